@@ -13,15 +13,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from visionair_client.observation import observe
-from visionair_data.photo import Photo, read_photo
+from visionair_client.features.observation import observe
+from visionair_data.photos.photo import Photo, read_photo
 from visionair_model.conditions import Conditions
 from visionair_model.progress import no_progress
-from visionair_sim.alterations import shaken
-from visionair_sim.evaluate import Trial, cross_validate
-from visionair_sim.methods import FEDERATED
-from visionair_sim.samples import Sample, real_samples
-from visionair_sim.scores import with_bootstrap
+from visionair_sim.datasets.alterations import shaken
+from visionair_sim.datasets.samples import Sample, real_samples
+from visionair_sim.evaluation.baselines import FEDERATED
+from visionair_sim.evaluation.cross_validation import Trial, cross_validate
+from visionair_sim.evaluation.scores import with_bootstrap
 
 MARK = " shaken, stops: "
 

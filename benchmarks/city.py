@@ -16,19 +16,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from visionair_city.classes import Classes
-from visionair_city.evaluate import evaluate
-from visionair_city.folds import Fold, dealt, hold_out, read_folds, with_filled_pm25
-from visionair_city.geometry import Grid
-from visionair_city.model import CityMap, Settings
-from visionair_city.network import Network
-from visionair_city.parts import DEFAULT_PARTS, PASSING, Part
+from visionair_city.evaluation.evaluate import evaluate
+from visionair_city.evaluation.folds import Fold, dealt, hold_out, read_folds, with_filled_pm25
+from visionair_city.interpolation.model import CityMap, Settings
+from visionair_city.interpolation.parts import DEFAULT_PARTS, PASSING, Part
+from visionair_city.interpolation.targets import Targets
 from visionair_city.patterns.describe import DEFAULT_RANK
 from visionair_city.patterns.tensors import hidden_errors
-from visionair_city.surroundings.sources import Files, read_surroundings
-from visionair_city.targets import Targets
-from visionair_data.readings import ReadOptions, read_readings
-from visionair_data.series import distance_km
+from visionair_city.stations.aqi_classes import Classes
+from visionair_city.stations.geometry import Grid
+from visionair_city.stations.hourly_readings import Network
+from visionair_city.uair.surroundings.reader import Files, read_surroundings
+from visionair_data.readings.reader import ReadOptions, read_readings
+from visionair_data.readings.series import distance_km
 
 DATA = Path(os.environ.get("VISIONAIR_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 URBAN_AIR, UCI = DATA / "beijing-urbanair", DATA / "beijing-uci"

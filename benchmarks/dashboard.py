@@ -22,7 +22,7 @@ import httpx
 from playwright.sync_api import CDPSession, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
-from visionair_server.store import FILE_NAME, RunStore
+from visionair_server.rounds.run_store import FILE_NAME, RunStore
 
 ROUNDS, VIEWERS, WATCHED_S = 10_000, 50, 15
 VISIONAIR = (sys.executable, "-m", "visionair")

@@ -22,9 +22,9 @@ from PIL.ExifTags import GPS, IFD, Base
 
 import visionair
 from visionair_client.device import Device
-from visionair_client.sources import Source, manifest_sources
-from visionair_data.photo import read_photo
-from visionair_sim.alterations import jpeg_of, shaken
+from visionair_client.library.intake import Source, manifest_sources
+from visionair_data.photos.photo import read_photo
+from visionair_sim.datasets.alterations import jpeg_of, shaken
 
 PHONE_PHOTO = "phone-photos/pixel6-ultrahdr-park.jpg"
 MILAN_DAY = "20250220"

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from visionair_client.photo_features import photo_features
-from visionair_client.sky import find_sky
-from visionair_data.hdr import merge_bracket
-from visionair_data.photo import read_photo
+from visionair_client.features.photo_features import photo_features
+from visionair_client.features.sky import find_sky
+from visionair_data.capture.hdr import merge_bracket
+from visionair_data.photos.photo import read_photo
 from visionair_model.arrays import Floats, Pixels
 from visionair_model.errors import InputError
 from visionair_sim.world.camera import Camera

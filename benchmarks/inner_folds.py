@@ -13,19 +13,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from visionair_client.predictor import Predictor
+from visionair_client.estimating.predictor import Predictor
 from visionair_data.workers import in_parallel
-from visionair_model.checkpoint import Checkpoint, Provenance
-from visionair_model.inputs import from_log
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.inputs import from_log
+from visionair_model.model.recipe import Recipe
 from visionair_model.progress import no_progress
-from visionair_model.recipe import Recipe
-from visionair_server.settings import Settings
-from visionair_server.store import RunStore
-from visionair_sim.federation import federate
-from visionair_sim.partition import deal, splits
-from visionair_sim.plan import HoldOut, Network
-from visionair_sim.samples import Sample, real_samples
-from visionair_sim.table import examples_of, measured
+from visionair_server.rounds.run_store import RunStore
+from visionair_server.rounds.settings import Settings
+from visionair_sim.datasets.partition import deal, splits
+from visionair_sim.datasets.samples import Sample, real_samples
+from visionair_sim.datasets.table import examples_of, measured
+from visionair_sim.engines.federation import federate
+from visionair_sim.runs.plan import HoldOut, Network
 
 # Epochs, batch size, devices a round.
 FINALISTS = ((2, 32, 5), (2, 8, 10), (3, 8, 10), (5, 8, 10))

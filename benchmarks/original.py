@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold
 
-from visionair_sim.methods import original_network
+from visionair_sim.evaluation.baselines import original_network
 
 BLOCK_ROWS = 125
 LEFT_OUT = {

@@ -14,16 +14,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from visionair_client.predictor import Predictor
-from visionair_model.checkpoint import Checkpoint, Provenance
-from visionair_server.privacy import Budget
-from visionair_server.settings import PRIVATE_ROUNDS, Settings, Strategy
-from visionair_server.store import RunStore
-from visionair_sim.federation import federate
-from visionair_sim.partition import deal
-from visionair_sim.plan import Network
-from visionair_sim.table import examples_of
-from visionair_sim.table_file import load_table
+from visionair_client.estimating.predictor import Predictor
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_server.rounds.privacy import Budget
+from visionair_server.rounds.run_store import RunStore
+from visionair_server.rounds.settings import PRIVATE_ROUNDS, Settings, Strategy
+from visionair_sim.datasets.partition import deal
+from visionair_sim.datasets.table import examples_of
+from visionair_sim.datasets.table_file import load_table
+from visionair_sim.engines.federation import federate
+from visionair_sim.runs.plan import Network
 
 # Devices, all of which are asked in each round, and rounds; and the epsilons to try with those.
 EPSILONS = {(100, PRIVATE_ROUNDS): (None, 16, 8, 5), (400, 10): (None, 2, 1)}

@@ -16,14 +16,14 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from visionair_client.photo_features import photo_features
-from visionair_client.refusals import refusal
-from visionair_client.sky import find_sky
-from visionair_data.photo import Photo, read_photo
+from visionair_client.features.photo_features import photo_features
+from visionair_client.features.refusals import refusal
+from visionair_client.features.sky import find_sky
+from visionair_data.photos.photo import Photo, read_photo
 from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
 from visionair_model.arrays import Pixels
 from visionair_model.conditions import Conditions
-from visionair_sim.alterations import as_jpeg, blurred, exposed, shaken, veiled
+from visionair_sim.datasets.alterations import as_jpeg, blurred, exposed, shaken, veiled
 
 CIVIL_DUSK_DEG = -6
 

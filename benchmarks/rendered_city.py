@@ -11,10 +11,10 @@ from pathlib import Path
 import cv2
 import pandas as pd
 
-from visionair_client.photo_features import photo_features
-from visionair_client.refusals import refusal
-from visionair_client.sky import find_sky
-from visionair_data.photo import read_photo
+from visionair_client.features.photo_features import photo_features
+from visionair_client.features.refusals import refusal
+from visionair_client.features.sky import find_sky
+from visionair_data.photos.photo import read_photo
 from visionair_model.conditions import Conditions
 from visionair_sim.world.city import City
 

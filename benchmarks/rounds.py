@@ -23,15 +23,15 @@ import numpy as np
 import pandas as pd
 
 import visionair_model
-from visionair_model.checkpoint import Checkpoint, Provenance
-from visionair_model.network import design
-from visionair_model.recipe import Recipe
-from visionair_server.settings import Settings
-from visionair_server.store import RunStore
-from visionair_sim.federation import engine_named, federate
-from visionair_sim.plan import EngineName, Network
-from visionair_sim.table import examples_of
-from visionair_sim.table_file import FILE_NAME, load_table
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.network import design
+from visionair_model.model.recipe import Recipe
+from visionair_server.rounds.run_store import RunStore
+from visionair_server.rounds.settings import Settings
+from visionair_sim.datasets.table import examples_of
+from visionair_sim.datasets.table_file import FILE_NAME, load_table
+from visionair_sim.engines.federation import engine_named, federate
+from visionair_sim.runs.plan import EngineName, Network
 
 PEERS = Path(__file__).with_name("peers")
 ROUNDS = 21

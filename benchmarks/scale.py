@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from visionair_server.store import RunStore
+from visionair_server.rounds.run_store import RunStore
 
 ROUNDS, PER_ROUND = 200, 100
 

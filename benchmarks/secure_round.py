@@ -21,11 +21,11 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from visionair_client.device import Device
-from visionair_client.sources import manifest_sources
-from visionair_model.checkpoint import Checkpoint
-from visionair_server.network.folder import ServerFolder
-from visionair_server.settings import Settings
-from visionair_server.store import RoundRecord, RunStore
+from visionair_client.library.intake import manifest_sources
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_server.deployment.folder import ServerFolder
+from visionair_server.rounds.run_store import RoundRecord, RunStore
+from visionair_server.rounds.settings import Settings
 
 DEVICES = 5
 PATIENCE_S = 1800
@@ -41,19 +41,19 @@ clientapp = "stock_client:app"
 """
 STOCK_CLIENT = """
 from pathlib import Path
-from visionair_client.app import client_app
+from visionair_client.federation.client_app import client_app
 from visionair_client.device import Device
-from visionair_sim.phones import Phone
+from visionair_sim.engines.phones import Phone
 
 app = client_app(lambda context: Phone(Device(Path(context.node_config["home"])).examples()))
 """
 STOCK_SERVER = """
 import time
 from pathlib import Path
-from visionair_model.flower import ServerApp
-from visionair_server.rounds import Conductor, server_app
-from visionair_server.settings import Settings
-from visionair_server.store import RunStore
+from visionair_model.protocol.flower import ServerApp
+from visionair_server.rounds.loop import Conductor, server_app
+from visionair_server.rounds.settings import Settings
+from visionair_server.rounds.run_store import RunStore
 
 app = ServerApp()
 

@@ -20,17 +20,17 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from scale import resident_mb
 from secure_round import free_port, listens, processes, until
 
-from visionair_client.app import client_app
-from visionair_client.network.connection import Connection, UnreachableError
-from visionair_model import wire
-from visionair_model.checkpoint import MAX_BYTES, Checkpoint
-from visionair_model.flower import Context, RecordDict
-from visionair_server.network.certificates import AUTHORITY_FILE
-from visionair_server.network.folder import ServerFolder
-from visionair_server.settings import Settings
-from visionair_sim.phones import Phone, Phones
-from visionair_sim.plan import Network
-from visionair_sim.table_file import FILE_NAME, load_table
+from visionair_client.federation.client_app import client_app
+from visionair_client.federation.connection import Connection, UnreachableError
+from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint
+from visionair_model.protocol import wire
+from visionair_model.protocol.flower import Context, RecordDict
+from visionair_server.deployment.certificates import AUTHORITY_FILE
+from visionair_server.deployment.folder import ServerFolder
+from visionair_server.rounds.settings import Settings
+from visionair_sim.datasets.table_file import FILE_NAME, load_table
+from visionair_sim.engines.phones import Phone, Phones
+from visionair_sim.runs.plan import Network
 
 # Devices online, and in a round.
 SIZES = ((100, 20), (100, 100), (800, 20))

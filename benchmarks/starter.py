@@ -10,19 +10,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from visionair_client.learning import train_centrally
-from visionair_client.predictor import Predictor
-from visionair_model.checkpoint import Checkpoint, Provenance
-from visionair_model.examples import Examples
-from visionair_model.inputs import in_blocks, without
+from visionair_client.estimating.predictor import Predictor
+from visionair_client.training.learning import train_centrally
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.examples import Examples
+from visionair_model.model.inputs import in_blocks, without
+from visionair_model.model.recipe import Recipe
 from visionair_model.progress import no_progress
-from visionair_model.recipe import Recipe
-from visionair_sim.experiments import rendered_cities
-from visionair_sim.partition import deal, splits
-from visionair_sim.plan import HoldOut
-from visionair_sim.samples import real_samples
-from visionair_sim.scores import scores
-from visionair_sim.table import examples_of, measured
+from visionair_sim.datasets.builders import rendered_cities
+from visionair_sim.datasets.partition import deal, splits
+from visionair_sim.datasets.samples import real_samples
+from visionair_sim.datasets.table import examples_of, measured
+from visionair_sim.evaluation.scores import scores
+from visionair_sim.runs.plan import HoldOut
 
 CITIES = 30
 MANIFESTS = ("milan/manifest.csv", "milan/unlabelled.csv", "india-nepal/manifest.csv")

@@ -59,8 +59,8 @@ def visionair():
 @pytest.fixture(scope="session")
 def planted():
     """Make examples whose PM2.5 follows a known law: haze to the power of one, less humidity."""
-    from visionair_model.examples import Examples
-    from visionair_model.inputs import COLUMN, NAMES, from_log, in_blocks
+    from visionair_model.model.examples import Examples
+    from visionair_model.model.inputs import COLUMN, NAMES, from_log, in_blocks
 
     def make(rows=400, seed=0, noise=0.15, offset=0.0, slope=1.0, a_day=2):
         rng = np.random.default_rng(seed)
@@ -79,9 +79,9 @@ def planted():
 
 @pytest.fixture(scope="session")
 def planted_model(planted):
-    from visionair_client.learning import train_centrally
-    from visionair_model.checkpoint import Provenance
-    from visionair_model.recipe import Recipe
+    from visionair_client.training.learning import train_centrally
+    from visionair_model.model.checkpoint import Provenance
+    from visionair_model.model.recipe import Recipe
 
     return train_centrally(planted(1000), Recipe(), Provenance("a test", ["planted"]))
 

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from visionair_client.device import Added, Device
-from visionair_client.estimate import Estimate
-from visionair_client.sources import Source, find_sources, labelled
+from visionair_client.estimating.estimate import Estimate
+from visionair_client.library.intake import Source, find_sources, labelled
 from visionair_model.aqi import SCALES
-from visionair_model.checkpoint import Checkpoint
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
+from visionair_model.model.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
-    from visionair_sim.simulate import Run
+    from visionair_sim.runs.simulate import Run
 
 Place = str | PathLike[str]
 Places = Place | Iterable[Place]
@@ -64,9 +64,9 @@ def simulate(
     **options: Any,
 ) -> "Run":
     """Run a federation into the new folder `out`. `options` are the command's: `per_round=10`."""
-    from visionair_sim import simulate as simulation
-    from visionair_sim.federation import engine_named
-    from visionair_sim.plan import Simulation
+    from visionair_sim.engines.federation import engine_named
+    from visionair_sim.runs import simulate as simulation
+    from visionair_sim.runs.plan import Simulation
 
     plan = Simulation.of(options | {"data": _paths(data)})
     runner = engine_named(engine, ray_address)
@@ -85,10 +85,10 @@ def evaluate(
 ) -> dict[str, Any]:
     """Cross-validated accuracy, as `evaluate --json` prints it."""
     from visionair_model.progress import no_progress
-    from visionair_server.settings import Settings
-    from visionair_sim.evaluate import Trial, cross_validate, summary
-    from visionair_sim.plan import HoldOut
-    from visionair_sim.samples import real_samples
+    from visionair_server.rounds.settings import Settings
+    from visionair_sim.datasets.samples import real_samples
+    from visionair_sim.evaluation.cross_validation import Trial, cross_validate, summary
+    from visionair_sim.runs.plan import HoldOut
 
     for value, choices in ((hold_out, tuple(HoldOut)), (scale, tuple(SCALES))):
         if value not in choices:
@@ -100,14 +100,14 @@ def evaluate(
 
 def train(manifests: Places, out: Place, *, rendered_cities: int = 0, seed: int = 0) -> None:
     """Train a model centrally, and write it to `out`."""
-    from visionair_sim import central
+    from visionair_sim.runs import central
 
     central.train(_paths(manifests), rendered_cities, seed, warn=warnings.warn).save(Path(out))
 
 
 def export(out: Place, *, model: Place | None = None) -> None:
     """Write a model for Keras if `out` ends in `.keras`, else for LiteRT."""
-    from visionair_model import export as exporting
+    from visionair_model.model import export as exporting
 
     with Device() as device:
         checkpoint = Checkpoint.load(Path(model)) if model else device.shared_model()

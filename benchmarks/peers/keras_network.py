@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from visionair_model.network import MEMBERS, WIDTH, forward, initial_weights, split_layers
+from visionair_model.model.network import MEMBERS, WIDTH, forward, initial_weights, split_layers
 
 HUBER = 0.35
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from visionair_model.flower import ClientApp, Message, RecordDict, ServerApp
-from visionair_sim.ray_cluster import cluster
+from visionair_model.protocol.flower import ClientApp, Message, RecordDict, ServerApp
+from visionair_sim.engines.ray_cluster import cluster
 
 # isort: split
 from flwr.app import ArrayRecord, MetricRecord

@@ -10,19 +10,19 @@ from typing import Self
 
 import numpy as np
 
-from visionair_client.entry import Entry
-from visionair_client.estimate import Estimate, estimate_of
-from visionair_client.library import Library
-from visionair_client.predictor import Predictor
-from visionair_client.sources import Source, find_sources, observe_all
+from visionair_client.estimating.estimate import Estimate, estimate_of
+from visionair_client.estimating.predictor import Predictor
+from visionair_client.library.entry import Entry
+from visionair_client.library.intake import Source, find_sources, observe_all
+from visionair_client.library.library import Library
 from visionair_data.home import device_home
 from visionair_model.aqi import SCALES
-from visionair_model.checkpoint import Checkpoint
 from visionair_model.conditions import Conditions, check_range
 from visionair_model.errors import InputError
-from visionair_model.examples import NO_VIEW, Examples
-from visionair_model.inputs import input_values, scaled
-from visionair_model.network import MEMBERS
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.examples import NO_VIEW, Examples
+from visionair_model.model.inputs import input_values, scaled
+from visionair_model.model.network import MEMBERS
 from visionair_model.progress import OnProgress, no_progress
 
 LIBRARY_FILE = "library.sqlite"
@@ -67,7 +67,7 @@ class Device:
         if aqi_scale not in SCALES:
             raise InputError(f"no AQI scale is called {aqi_scale}; choose from {', '.join(SCALES)}")
         if (bulletin := self._file.with_name(BULLETIN_FILE)).exists():
-            from visionair_client.network.briefing import informed
+            from visionair_client.library.bulletin_lookup import informed
 
             sources = informed(sources, bulletin)
         model = model or self.shared_model()
@@ -191,7 +191,7 @@ class Device:
         """Tune the shared model on this device's labels, and keep the result if it is better."""
         if not self._personalises:
             return
-        from visionair_client.learning import personalised
+        from visionair_client.training.learning import personalised
 
         shared, own = self.shared_model(), self.examples()
         tuned = personalised(shared, own)

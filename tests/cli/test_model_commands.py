@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from visionair_model.checkpoint import Checkpoint
-from visionair_model.inputs import NAMES
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.inputs import NAMES
 
 
 def test_train_estimate_export(visionair, album, tmp_path):
@@ -62,7 +62,8 @@ def test_evaluate_scores_every_rival(visionair, album, tmp_path):
     assert len(list((tmp_path / "report").glob("*.png"))) == 3
     assert "already holds" in visionair("evaluate", album, *arguments, status=1).stderr
 
-    from visionair.cli import console, evaluate
+    from visionair.cli import console
+    from visionair.cli.research import evaluate
 
     with console.out.capture() as printed:
         evaluate._report(results)

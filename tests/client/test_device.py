@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from visionair_client.device import Device
-from visionair_client.sources import Source, manifest_sources
-from visionair_data.photo import read_photo
-from visionair_model.checkpoint import Checkpoint
+from visionair_client.library.intake import Source, manifest_sources
+from visionair_data.photos.photo import read_photo
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
-from visionair_sim.alterations import jpeg_of, veiled
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_sim.datasets.alterations import jpeg_of, veiled
 
 
 def test_estimates_sharpen_as_a_view_is_learned_and_labelled(album):

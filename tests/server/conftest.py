@@ -2,13 +2,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from visionair_client.app import client_app
-from visionair_model.checkpoint import Checkpoint, Provenance
-from visionair_model.flower import Message
-from visionair_server.rounds import Conductor, server_app
-from visionair_server.store import RunStore
-from visionair_sim.grid import InProcessGrid
-from visionair_sim.phones import Phone
+from visionair_client.federation.client_app import client_app
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.protocol.flower import Message
+from visionair_server.rounds.loop import Conductor, server_app
+from visionair_server.rounds.run_store import RunStore
+from visionair_sim.engines.grid import InProcessGrid
+from visionair_sim.engines.phones import Phone
 
 
 class RememberingPhone(Phone):

@@ -12,24 +12,24 @@ from pathlib import Path
 import numpy as np
 
 from visionair_client.device import Device
-from visionair_client.network.membership import Membership
+from visionair_client.federation.membership import Membership
+from visionair_client.library.intake import manifest_sources
 from visionair_client.page.place import saved_place
-from visionair_client.sources import manifest_sources
-from visionair_data.bulletin import Bulletin
-from visionair_data.calibration import Calibration
-from visionair_data.readings import read_readings
-from visionair_model.checkpoint import Checkpoint
-from visionair_model.wire import Invitation, digest
-from visionair_server.network.folder import ServerFolder
-from visionair_server.store import RunStore
-from visionair_sim.preparation import load_tables
-from visionair_sim.simulate import stored_plan
-from visionair_sim.table_file import load_table
+from visionair_data.bulletin.bulletin import Bulletin
+from visionair_data.readings.calibration import Calibration
+from visionair_data.readings.reader import read_readings
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.protocol.wire import Invitation, digest
+from visionair_server.deployment.folder import ServerFolder
+from visionair_server.rounds.run_store import RunStore
+from visionair_sim.datasets.table_file import load_table
+from visionair_sim.runs.preparation import load_tables
+from visionair_sim.runs.simulate import stored_plan
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("visionair/**/*.py", "visionair_web/**/*.py", "*/visionair_*/**/*.py")
 # Worked out again when their version differs, so they need no fixture.
-CACHES = ("simulations/visionair_sim/cache.py",)
+CACHES = ("simulations/visionair_sim/datasets/cache.py",)
 
 
 def versions():

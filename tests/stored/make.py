@@ -25,19 +25,19 @@ import numpy as np
 import pandas as pd
 
 from visionair_client.device import Device
-from visionair_client.network import node
-from visionair_client.network.enrolment import enrol
-from visionair_client.network.membership import Membership
-from visionair_client.network.watch import Watch
+from visionair_client.federation import node
+from visionair_client.federation.enrolment import enrol
+from visionair_client.federation.membership import Membership
+from visionair_client.federation.watch import Watch
+from visionair_client.library.intake import Source
 from visionair_client.page.place import Place, save_place
-from visionair_client.sources import Source
-from visionair_model.wire import Invitation
-from visionair_server.network.folder import ServerFolder
-from visionair_server.privacy import Budget
-from visionair_server.settings import PRIVATE_ROUNDS, Settings
-from visionair_sim.federation import federate
-from visionair_sim.plan import Network
-from visionair_sim.table_file import load_table
+from visionair_model.protocol.wire import Invitation
+from visionair_server.deployment.folder import ServerFolder
+from visionair_server.rounds.privacy import Budget
+from visionair_server.rounds.settings import PRIVATE_ROUNDS, Settings
+from visionair_sim.datasets.table_file import load_table
+from visionair_sim.engines.federation import federate
+from visionair_sim.runs.plan import Network
 from visionair_sim.world.city import City
 
 COMMAND = (sys.executable, "-m", "visionair")

@@ -16,16 +16,16 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from visionair_client.device import Device
-from visionair_client.library import Library
-from visionair_client.network.enrolment import Enrolment
-from visionair_client.network.membership import Membership
-from visionair_client.sources import Source, manifest_sources, observed
+from visionair_client.federation.enrolment import Enrolment
+from visionair_client.federation.membership import Membership
+from visionair_client.library.intake import Source, manifest_sources, observed
+from visionair_client.library.library import Library
 from visionair_client.views.view import View
-from visionair_model import wire
-from visionair_model.checkpoint import MAX_BYTES, Checkpoint
-from visionair_server.dashboard.app import dashboard
-from visionair_server.network.certificates import AUTHORITY_FILE, create_certificates
-from visionair_server.network.folder import ServerFolder
+from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint
+from visionair_model.protocol import wire
+from visionair_server.dashboard.site import dashboard
+from visionair_server.deployment.certificates import AUTHORITY_FILE, create_certificates
+from visionair_server.deployment.folder import ServerFolder
 from visionair_web.access import Access
 from visionair_web.serving import serving
 

@@ -16,12 +16,12 @@ import httpx
 import pytest
 from PIL import ExifTags, Image
 
-from visionair_client.page.app import device_page
-from visionair_model.checkpoint import Checkpoint, Provenance
-from visionair_server.dashboard.app import dashboard
-from visionair_server.network.folder import ServerFolder
-from visionair_server.settings import Settings
-from visionair_server.store import RoundRecord, RunStore
+from visionair_client.page.site import device_page
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_server.dashboard.site import dashboard
+from visionair_server.deployment.folder import ServerFolder
+from visionair_server.rounds.run_store import RoundRecord, RunStore
+from visionair_server.rounds.settings import Settings
 from visionair_web.access import Access
 from visionair_web.serving import serving
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from visionair_server.network.certificates import create_certificates
+from visionair_server.deployment.certificates import create_certificates
 from visionair_web.access import Access
 from visionair_web.lan import home_address
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
 
-from visionair_server.dashboard.app import dashboard
-from visionair_server.network.newsroom import Newsroom, Sources
+from visionair_server.bulletin.bulletin_publisher import Newsroom, Sources
+from visionair_server.dashboard.site import dashboard
 
 NAME = "<img src=x onerror=alert(1)>"
 

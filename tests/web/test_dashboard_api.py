@@ -15,12 +15,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from visionair_model.checkpoint import Checkpoint
-from visionair_model.counts import Counts
-from visionair_server.dashboard.app import dashboard
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.counts import Counts
 from visionair_server.dashboard.progress import MAX_POINTS, curve_of, recent_of
+from visionair_server.dashboard.site import dashboard
 from visionair_server.dashboard.summed import summed_scores
-from visionair_server.store import RoundRecord, RunStore
+from visionair_server.rounds.run_store import RoundRecord, RunStore
 
 
 def runs_by_name(board):

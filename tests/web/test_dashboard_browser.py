@@ -6,10 +6,10 @@ from itertools import product
 
 from playwright.sync_api import expect
 
-from visionair_model.counts import Counts
-from visionair_model.wire import Invitation
-from visionair_server.dashboard.app import dashboard
-from visionair_server.settings import Settings
+from visionair_model.model.counts import Counts
+from visionair_model.protocol.wire import Invitation
+from visionair_server.dashboard.site import dashboard
+from visionair_server.rounds.settings import Settings
 
 MARKUP = "<img src=x onerror=alert(1)> <b>&amp;"
 
@@ -30,8 +30,8 @@ def wait_for_curves(page, *lengths):
 
 
 def test_a_real_simulations_curve_grows_and_gains_its_baselines(launch, visit, tmp_path):
-    from visionair_sim.plan import Simulation
-    from visionair_sim.simulate import simulate
+    from visionair_sim.runs.plan import Simulation
+    from visionair_sim.runs.simulate import simulate
 
     page = visit(launch("dashboard", tmp_path)[1])
     expect(page.get_by_text("No runs yet")).to_be_visible()

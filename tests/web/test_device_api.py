@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from visionair_client.device import Device
-from visionair_client.library import Library
+from visionair_client.library.intake import Source
+from visionair_client.library.library import Library
 from visionair_client.page.guidance import shown_scale
-from visionair_client.sources import Source
 from visionair_model.aqi import SCALES, aqi
-from visionair_model.checkpoint import Checkpoint
 from visionair_model.conditions import Conditions
+from visionair_model.model.checkpoint import Checkpoint
 
 
 def details(shot):
@@ -173,8 +173,8 @@ def test_history_never_scores_a_photo_with_its_own_label(device, shots):
 _USE_BOTH_PAGES = """
 import sys, httpx
 from pathlib import Path
-from visionair_client.page.app import device_page
-from visionair_server.dashboard.app import dashboard
+from visionair_client.page.site import device_page
+from visionair_server.dashboard.site import dashboard
 from visionair_web.access import Access
 from visionair_web.serving import serving
 
@@ -226,7 +226,7 @@ def test_what_a_bulletin_adds_is_shown_but_its_past_reading_is_not_kept(
 ):
     import pandas as pd
 
-    from visionair_data.bulletin import Bulletin
+    from visionair_data.bulletin.bulletin import Bulletin
 
     hours = pd.date_range("2025-06-01 04:00", periods=8, freq="h", tz="UTC")
     station = {"station": "a", "lat": 45.53, "lon": 9.2, "minutes": 60.0, "time": hours}

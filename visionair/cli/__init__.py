@@ -17,29 +17,29 @@ from visionair_model.errors import InputError
 
 # In the order of `--help`: each command's function, or its group's Typer, in this package.
 _COMMANDS = {
-    "estimate": "estimate.estimate",
-    "add": "library.add",
-    "forget": "library.forget",
-    "library": "library.library",
-    "simulate": "simulate.simulate",
-    "sweep": "sweep.sweep",
-    "evaluate": "evaluate.evaluate",
-    "train": "model.train",
-    "export": "model.export",
+    "estimate": "device.estimate.estimate",
+    "add": "device.library.add",
+    "forget": "device.library.forget",
+    "library": "device.library.library",
+    "simulate": "research.simulate.simulate",
+    "sweep": "research.sweep.sweep",
+    "evaluate": "research.evaluate.evaluate",
+    "train": "research.model.train",
+    "export": "research.model.export",
     "app": "pages.app",
     "dashboard": "pages.dashboard",
-    "join": "join.join",
-    "pause": "join.pause",
-    "sent": "join.sent",
-    "dataset": "dataset.app",
-    "city": "city.app",
-    "server": "server.app",
+    "join": "federation.join.join",
+    "pause": "federation.join.pause",
+    "sent": "federation.join.sent",
+    "dataset": "dataset.commands.app",
+    "city": "city.commands.app",
+    "server": "federation.server.app",
 }
 
 
 class _Commands(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
-        module, attribute = _COMMANDS[name].split(".")
+        module, attribute = _COMMANDS[name].rsplit(".", 1)
         found = getattr(import_module(f"{__name__}.{module}"), attribute)
         holder = typer.Typer()
         if isinstance(found, typer.Typer):

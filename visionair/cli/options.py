@@ -93,7 +93,7 @@ def _conditions(
     where = place(lat, lon)
     when = None if taken_at is None else moment("--taken-at", taken_at)
     if when and when.tzinfo is None and where:
-        from visionair_data.exif import in_zone_of
+        from visionair_data.photos.exif import in_zone_of
 
         when = in_zone_of(when, *where) or when
     weather = temperature_c, humidity_pct, wind_speed_ms, wind_dir_deg, pressure_hpa, precip_mm

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from visionair.cli import console
-from visionair.cli.city_dashboard import CityReadings, dashboard_city
+from visionair.cli.city.dashboard_readings import CityReadings, dashboard_city
 from visionair_model.errors import InputError
 from visionair_web.access import Access, Lock, is_loopback
 
@@ -51,8 +51,8 @@ def app(
     open_browser: Open = True,
 ) -> None:
     """Serve this device's page: estimates, each view's history, and what has left the device."""
-    from visionair_client.page.app import device_page
     from visionair_client.page.place import saved_place
+    from visionair_client.page.site import device_page
     from visionair_data.home import device_home
     from visionair_web.lan import lan_address
 
@@ -82,8 +82,8 @@ def dashboard(
     open_browser: Open = True,
 ) -> None:
     """Serve the dashboard of simulation runs and a live federation."""
-    from visionair_server.dashboard.app import dashboard as dashboard_app
-    from visionair_server.network.folder import ServerFolder
+    from visionair_server.dashboard.site import dashboard as dashboard_app
+    from visionair_server.deployment.folder import ServerFolder
 
     if folder and not folder.is_dir():
         raise InputError(f"{folder}: not a folder; name a run, a folder of runs or a server's")
@@ -101,7 +101,7 @@ def dashboard(
 @contextmanager
 def dashboard_beside(server_folder: Path, port: int) -> Iterator[str]:
     """Serves a server's dashboard on loopback while the block runs, and gives its link."""
-    from visionair_server.dashboard.app import dashboard as dashboard_app
+    from visionair_server.dashboard.site import dashboard as dashboard_app
     from visionair_web.serving import serving
 
     site = dashboard_app(_RUNS, server_folder, Access())
@@ -177,7 +177,7 @@ def _made_for(name: str) -> tuple[Path, Path]:
     from urllib.parse import quote
 
     from visionair_data.home import device_home
-    from visionair_server.network import certificates
+    from visionair_server.deployment import certificates
 
     device_home().mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = device_home() / "certificates" / quote(name, safe="")

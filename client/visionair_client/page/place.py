@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from visionair_model.errors import InputError
-from visionair_model.files import refuse_newer
-from visionair_model.private_files import write_privately
+from visionair_model.storage.files import refuse_newer
+from visionair_model.storage.private_files import write_privately
 
 FORMAT_VERSION = 1
 _FILE_NAME = "place.json"

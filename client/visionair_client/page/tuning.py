@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from visionair_client.device import Device
-from visionair_client.learning import DAYS_TO_PERSONALISE
+from visionair_client.training.learning import DAYS_TO_PERSONALISE
 
 
 class Editor:

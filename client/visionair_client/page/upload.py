@@ -8,11 +8,11 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel, Field
 
 from visionair_client.device import BULLETIN_FILE
-from visionair_client.network.membership import Membership
+from visionair_client.federation.membership import Membership
+from visionair_client.library.intake import Source, dated, with_fetched_weather
 from visionair_client.page.place import Place, saved_place
-from visionair_client.sources import Source, dated, with_fetched_weather
-from visionair_data.exif import in_zone_of
-from visionair_data.photo import Photo, located
+from visionair_data.photos.exif import in_zone_of
+from visionair_data.photos.photo import Photo, located
 from visionair_model.conditions import WEATHER, Conditions
 from visionair_model.errors import InputError
 
@@ -108,7 +108,7 @@ def settled(content: bytes, photo: Photo, details: Details, home: Path, *, to_ke
         known = filled.conditions
         credit("fetched")
     if not to_keep and (home / BULLETIN_FILE).exists():
-        from visionair_client.network.briefing import informed
+        from visionair_client.library.bulletin_lookup import informed
 
         known = informed([Source(b"", details.name, known)], home / BULLETIN_FILE)[0].conditions
         credit("bulletin")
@@ -141,7 +141,7 @@ def _impossible(when: datetime) -> Refused | None:
 
 
 def _log_weather_request(known: Conditions, home: Path) -> None:
-    from visionair_data.live.service import rounded
+    from visionair_data.live.json_client import rounded
 
     if known.taken_at and known.lat is not None and known.lon is not None:
         what = (

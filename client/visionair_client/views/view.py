@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from safetensors.numpy import load, save
 
-from visionair_client.photo_features import photo_features
-from visionair_client.sky import find_sky
+from visionair_client.features.photo_features import photo_features
+from visionair_client.features.sky import find_sky
 from visionair_client.views.alignment import (
     Landmarks,
     Relief,
@@ -20,9 +20,9 @@ from visionair_client.views.alignment import (
     relief,
     rough_placement,
 )
-from visionair_client.views.gauge import Gauge, learn_gauge, read_gauge
+from visionair_client.views.haze_zones import Gauge, learn_gauge, read_gauge
 from visionair_model.arrays import Floats, Mask, Pixels
-from visionair_model.inputs import SCENE
+from visionair_model.model.inputs import SCENE
 
 # A view is learned from at most this many photos, spread over its days.
 _EXEMPLARS = 24

@@ -7,7 +7,7 @@ from enum import Enum
 from pathlib import Path
 
 from visionair_data.home import device_home
-from visionair_model.files import write_atomically
+from visionair_model.storage.files import write_atomically
 
 _FORMAT = "v1"
 

@@ -11,9 +11,9 @@ from datetime import UTC, datetime, time, timedelta
 import pandas as pd
 
 from visionair_data.live.cache import Shelf
-from visionair_data.live.service import Allowance, Parsed, Service, connect, rounded
-from visionair_data.series import distance_km
-from visionair_data.sources.services import Json, openaq_table
+from visionair_data.live.json_client import Allowance, Parsed, Service, connect, rounded
+from visionair_data.readings.providers.saved_json import Json, openaq_table
+from visionair_data.readings.series import distance_km
 from visionair_model.conditions import check_range
 from visionair_model.errors import InputError
 

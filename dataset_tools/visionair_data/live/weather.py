@@ -8,8 +8,8 @@ from datetime import UTC, date, datetime, timedelta
 import pandas as pd
 
 from visionair_data.live.cache import Shelf
-from visionair_data.live.service import Allowance, Service, connect, rounded
-from visionair_data.sources.services import open_meteo_table
+from visionair_data.live.json_client import Allowance, Service, connect, rounded
+from visionair_data.readings.providers.saved_json import open_meteo_table
 from visionair_model.conditions import WEATHER, Conditions
 from visionair_model.errors import InputError
 

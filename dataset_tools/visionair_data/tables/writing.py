@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from visionair_model.files import write_atomically
+from visionair_model.storage.files import write_atomically
 
 _FORMULA = re.compile(r"'*\s*[-=+@]")
 

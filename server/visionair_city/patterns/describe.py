@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visionair_city.geometry import Plane
-from visionair_city.network import Network, wind_sector
 from visionair_city.patterns.factorise import factorise
 from visionair_city.patterns.tensors import bearable_rank, summarise
+from visionair_city.stations.geometry import Plane
+from visionair_city.stations.hourly_readings import Network, wind_sector
 from visionair_model.arrays import Floats
 from visionair_model.errors import InputError
 

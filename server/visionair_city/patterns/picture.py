@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from visionair_city.geometry import Plane
-from visionair_city.network import Network
 from visionair_city.patterns.describe import Pattern, Profile
+from visionair_city.stations.geometry import Plane
+from visionair_city.stations.hourly_readings import Network
 
 _TITLES = {
     "station": "Stations (north is up)",

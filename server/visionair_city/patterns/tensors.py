@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from visionair_city.network import HOUR_S, Network, wind_sector
 from visionair_city.patterns.factorise import Tensor, factorise
+from visionair_city.stations.hourly_readings import HOUR_S, Network, wind_sector
 from visionair_data.tables.units import POLLUTANTS
 from visionair_model.arrays import Floats, Ints, Mask
 

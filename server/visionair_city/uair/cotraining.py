@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from visionair_city.classes import Classes
-from visionair_city.geometry import KM_PER_DEGREE
-from visionair_city.signals import to_pm25
-from visionair_city.surroundings import Surroundings
-from visionair_city.targets import Outlook, Targets
+from visionair_city.interpolation.targets import Outlook, Targets
+from visionair_city.stations.aqi_classes import Classes
+from visionair_city.stations.geometry import KM_PER_DEGREE
+from visionair_city.stations.signals import to_pm25
 from visionair_city.uair.spatial import SpatialClassifier, pairings
+from visionair_city.uair.surroundings import Surroundings
 from visionair_city.uair.temporal import RUN_H, TemporalClassifier, observed
 from visionair_model.arrays import Floats, Ints, Mask
 

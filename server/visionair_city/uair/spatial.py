@@ -5,10 +5,10 @@ from itertools import combinations
 import numpy as np
 from sklearn.neural_network import MLPClassifier
 
-from visionair_city.classes import Classes
-from visionair_city.signals import SET_ASIDE, to_pm25
-from visionair_city.surroundings import Kind, Surroundings
-from visionair_city.targets import Outlook
+from visionair_city.interpolation.targets import Outlook
+from visionair_city.stations.aqi_classes import Classes
+from visionair_city.stations.signals import SET_ASIDE, to_pm25
+from visionair_city.uair.surroundings import Kind, Surroundings
 from visionair_model.arrays import Floats, Ints
 
 # The paper draws stations at random. Every three of the nearest five is the same idea, without the

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import softmax
 
 from visionair_city.extra import needs_extra
-from visionair_city.surroundings import Kind, Surroundings
-from visionair_city.targets import Outlook
+from visionair_city.interpolation.targets import Outlook
+from visionair_city.uair.surroundings import Kind, Surroundings
 from visionair_model.arrays import Floats, Ints
 
 with needs_extra("U-Air"):

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Self
 from fastapi import APIRouter, HTTPException
 
 from visionair_model.errors import InputError
-from visionair_model.files import change_stamps
+from visionair_model.storage.files import change_stamps
 from visionair_server.dashboard.city_schema import CityHour, CityOverview, CityPattern
-from visionair_server.network.folder import READINGS_FILE
+from visionair_server.deployment.folder import READINGS_FILE
 from visionair_web.site import Tab
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class CitySource:
     @classmethod
     def of_files(cls, files: Sequence[Path]) -> Self:
         def read() -> "pd.DataFrame":
-            from visionair_data.readings import read_readings
+            from visionair_data.readings.reader import read_readings
 
             return read_readings(files).table
 

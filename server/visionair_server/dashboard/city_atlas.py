@@ -7,14 +7,14 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
-from visionair_city.classes import Classes
-from visionair_city.geometry import Grid
-from visionair_city.model import MAX_DISTANCE_KM, CityMap
-from visionair_city.network import Network
+from visionair_city.interpolation.model import MAX_DISTANCE_KM, CityMap
+from visionair_city.interpolation.siting import best_sites
+from visionair_city.interpolation.targets import Targets
+from visionair_city.maps.snapshot import readings_at
 from visionair_city.patterns.describe import find_patterns
-from visionair_city.siting import best_sites
-from visionair_city.snapshot import readings_at
-from visionair_city.targets import Targets
+from visionair_city.stations.aqi_classes import Classes
+from visionair_city.stations.geometry import Grid
+from visionair_city.stations.hourly_readings import Network
 from visionair_model.aqi import SCALES
 from visionair_server.dashboard.city_schema import CityHour, CityOverview, CityPattern
 

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from statistics import fmean, stdev
 
 from visionair_server.dashboard.progress import SERIES, mean_of_known
+from visionair_server.dashboard.run_follower import WatchedRun
 from visionair_server.dashboard.schema import (
     Comparison,
     Detail,
@@ -16,7 +17,6 @@ from visionair_server.dashboard.schema import (
     Summary,
     Variant,
 )
-from visionair_server.dashboard.watched import WatchedRun
 
 Luck = tuple[Setting, Setting]
 """A run's city and seed."""

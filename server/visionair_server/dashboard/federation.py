@@ -10,12 +10,12 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from visionair_server.dashboard.progress import error_of
+from visionair_server.dashboard.run_follower import FRESH_S, WatchedRun
 from visionair_server.dashboard.schema import Detail
 from visionair_server.dashboard.summed import SummedScores, summed_scores
-from visionair_server.dashboard.watched import FRESH_S, WatchedRun
-from visionair_server.network.folder import INVITATION_H, ServerFolder, Status
-from visionair_server.network.roster import Member
-from visionair_server.store import Rollback
+from visionair_server.deployment.folder import INVITATION_H, ServerFolder, Status
+from visionair_server.deployment.roster import Member
+from visionair_server.rounds.run_store import Rollback
 
 
 class KeptCheckpoint(BaseModel):

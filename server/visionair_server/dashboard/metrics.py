@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from visionair_server.dashboard.federation import WatchedServer
-from visionair_server.dashboard.watched import Runs
+from visionair_server.dashboard.run_follower import Runs
 
 
 class RunMetrics(Collector):

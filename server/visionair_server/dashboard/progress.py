@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean, median, pstdev
 
 from visionair_server.dashboard.schema import Curve, Recent
-from visionair_server.store import RoundRecord
+from visionair_server.rounds.run_store import RoundRecord
 
 MAX_POINTS = 500
 _FEWEST_RECENT = 5

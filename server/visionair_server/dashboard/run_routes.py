@@ -8,8 +8,8 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel
 
 from visionair_server.dashboard.comparison import compared, comparison_csv
+from visionair_server.dashboard.run_follower import Runs, WatchedRun, printable
 from visionair_server.dashboard.schema import Comparison, Detail, RoundsPage, Summary
-from visionair_server.dashboard.watched import Runs, WatchedRun, printable
 
 MAX_COMPARED = 30
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from visionair_server.store import RoundRecord
+from visionair_server.rounds.run_store import RoundRecord
 
 Setting = str | int | float | bool | None
 Stage = Literal[

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from visionair_model.aqi import SCALES, aqi
-from visionair_model.counts import PM25_EDGES, Counts
+from visionair_model.model.counts import PM25_EDGES, Counts
 from visionair_server.dashboard.schema import Confusion
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from visionair_data.srgb import LUMINANCE
+from visionair_data.photos.srgb import LUMINANCE
 from visionair_model.arrays import Floats, Pixels
 from visionair_sim.world.noise import log_uniform, texture
 

@@ -15,12 +15,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from visionair_data import capture_sources
-from visionair_data.capture import Plan, capture
-from visionair_data.capture_files import save_frame
-from visionair_data.capture_sources import parse_source
-from visionair_data.photo import read_metadata, read_photo
-from visionair_data.srgb import to_srgb
+from visionair_data.capture import cameras
+from visionair_data.capture.cameras import parse_source
+from visionair_data.capture.frame_files import save_frame
+from visionair_data.capture.timed import Plan, capture
+from visionair_data.photos.photo import read_metadata, read_photo
+from visionair_data.photos.srgb import to_srgb
 from visionair_model.errors import InputError
 
 PASSWORD = "hunter2"
@@ -194,7 +194,7 @@ def test_other_video_is_decoded(webcam, tmp_path):
     [("cut", "no whole"), ("page", "no whole"), ("gone", "404"), ("silent", "no picture within")],
 )
 def test_a_bad_answer_names_its_cause(webcam, monkeypatch, path, cause):
-    monkeypatch.setattr(capture_sources, "TIMEOUT_S", 0.5)
+    monkeypatch.setattr(cameras, "TIMEOUT_S", 0.5)
     with pytest.raises(InputError, match=cause):
         parse_source(webcam.url(path)).grab()
 

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 
-from visionair_data.hdr import merge_bracket
-from visionair_data.photo import read_photo
-from visionair_data.srgb import to_linear, to_srgb
+from visionair_data.capture.hdr import merge_bracket
+from visionair_data.photos.photo import read_photo
+from visionair_data.photos.srgb import to_linear, to_srgb
 from visionair_model.errors import InputError
 
 STOPS = (0, -2, 2)

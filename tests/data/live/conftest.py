@@ -6,9 +6,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
+from visionair_data.live import json_client as service_module
 from visionair_data.live import openaq, weather
-from visionair_data.live import service as service_module
-from visionair_data.live.service import Allowance
+from visionair_data.live.json_client import Allowance
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from visionair_data.live import service as service_module
+from visionair_data.live import json_client as service_module
 from visionair_data.live.weather import fetch_weather
 from visionair_model.conditions import Conditions
 

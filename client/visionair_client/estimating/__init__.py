@@ -1,0 +1,1 @@
+"""From a measured photo to PM2.5, its interval and its explanation."""

@@ -1,0 +1,123 @@
+"""The answer for one photo."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from visionair_client.estimating.explanation import Explanation, explain
+from visionair_client.estimating.predictor import DAYS_TO_CALIBRATE, Predictor
+from visionair_client.features.observation import Observation
+from visionair_client.library.library import PHOTOS_FOR_A_VIEW, Reading
+from visionair_model.aqi import Aqi, aqi
+from visionair_model.arrays import Floats
+from visionair_model.model.counts import ViewCase
+from visionair_model.model.examples import NO_VIEW
+from visionair_model.model.inputs import COLUMN, input_values, scaled
+from visionair_model.model.intervals import lacks_weather, may_be_fog, never_seen
+
+_WORTH_A_WARNING = 0.25
+_STANDS_FOR = {"known views": "far_haze", "weather": "temperature_c", "past PM2.5": "past_trust"}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """PM2.5 in µg/m³ with its 90% interval, or the reason why there is none."""
+
+    photo: str
+    pm25: float | None = None
+    low: float | None = None
+    high: float | None = None
+    aqi: Aqi | None = None
+    taken_at: datetime | None = None
+    features: dict[str, float] = field(default_factory=dict)
+    refused: str | None = None
+    view: str | None = None
+    """`calibrated`, `known` or `unknown`."""
+    warnings: list[str] = field(default_factory=list)
+    """Reasons to doubt this estimate."""
+    advice: list[str] = field(default_factory=list)
+    """What would narrow the interval."""
+    explanation: Explanation | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """As `estimate --json` prints it."""
+        fields = asdict(self)
+        fields["taken_at"] = self.taken_at and self.taken_at.isoformat()
+        if self.explanation:
+            del fields["explanation"]["picture_png"]
+        else:
+            del fields["explanation"]
+        return fields
+
+
+def estimate_of(
+    name: str,
+    seen: Observation,
+    reading: Reading,
+    predictor: Predictor,
+    aqi_scale: str,
+    *,
+    explained: bool,
+) -> Estimate:
+    values = input_values(reading.features, seen.conditions)
+    features = {key: round(value, 4) for key, value in values.items()}
+    taken_at = seen.conditions.taken_at
+    if reading.refusal:
+        return Estimate(name, taken_at=taken_at, features=features, refused=str(reading.refusal))
+    inputs = scaled([values])
+    views = np.array([NO_VIEW if reading.view_id is None else reading.view_id])
+    found = predictor.predict(inputs, views)
+    pm25, low, high = (round(float(value[0]), 1) for value in (found.pm25, found.low, found.high))
+    case = ViewCase(found.case[0])
+    return Estimate(
+        photo=name,
+        pm25=pm25,
+        low=low,
+        high=high,
+        aqi=aqi(pm25, aqi_scale),
+        taken_at=taken_at,
+        features=features,
+        view=case.name.lower(),
+        warnings=_warnings(inputs, predictor, float(found.strangeness[0])),
+        advice=_advice(inputs, predictor, case),
+        explanation=explain(seen, reading, predictor, inputs, views) if explained else None,
+    )
+
+
+def _warnings(inputs: Floats, predictor: Predictor, strangeness: float) -> list[str]:
+    warnings = []
+    if predictor.checkpoint.provenance.synthetic:
+        warnings.append("This model has only seen rendered scenes: its number is synthetic.")
+    if strangeness > _WORTH_A_WARNING:
+        warnings.append(
+            "The photo or its weather is unlike what the model trained on: go by the interval."
+        )
+    if may_be_fog(inputs)[0]:
+        warnings.append("Fog or rain may be fading the view as smog would.")
+    return warnings
+
+
+def _advice(inputs: Floats, predictor: Predictor, case: ViewCase) -> list[str]:
+    knows = {
+        thing: not never_seen(predictor.checkpoint.counts)[COLUMN[name]]
+        for thing, name in _STANDS_FOR.items()
+    }
+    advice = [
+        f"This model never trained with {thing}, and ignores what was given."
+        for thing, name in _STANDS_FOR.items()
+        if not knows[thing] and not np.isnan(inputs[0, COLUMN[name]])
+    ]
+    if case is ViewCase.UNKNOWN and knows["known views"]:
+        advice.append(
+            f"To sharpen it: `visionair add` {PHOTOS_FOR_A_VIEW} or more photos of this view."
+        )
+    if case is ViewCase.KNOWN:
+        advice.append(
+            f"To sharpen it: `visionair add --pm25` this view on {DAYS_TO_CALIBRATE} or more days, "
+            "with a sensor's or a nearby station's reading."
+        )
+    if lacks_weather(inputs)[0] and knows["weather"]:
+        advice.append("To sharpen it: give --temperature-c and --humidity-pct, or --fetch-weather.")
+    return advice

@@ -1,0 +1,57 @@
+"""What a photo says before any view or model is involved."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import cast
+
+import cv2
+import numpy as np
+
+from visionair_client.features.photo_features import photo_features
+from visionair_client.features.refusals import Refusal, refusal
+from visionair_client.features.sky import find_sky
+from visionair_data.photos.photo import Photo, located
+from visionair_data.sun import sun_elevation_deg
+from visionair_model.arrays import Pixels
+from visionair_model.conditions import Conditions
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    picture: bytes
+    """The working-size pixels as a JPEG without metadata: what a library keeps."""
+    conditions: Conditions
+    day: date | None
+    """Known even where the zone, and so `conditions.taken_at`, is not."""
+    features: dict[str, float]
+    refusal: Refusal | None
+    refusal_at_known_view: Refusal | None
+    """Recognising the scene overrules most doubts: smog can hide a horizon that is still there."""
+
+    @property
+    def pixels(self) -> Pixels:
+        return decoded(self.picture)
+
+
+def observe(photo: Photo, given: Conditions) -> Observation:
+    conditions = located(photo, given)
+    sky = find_sky(photo.pixels)
+    features = photo_features(photo.pixels, sky)
+    when, lat, lon = conditions.taken_at, conditions.lat, conditions.lon
+    if when is not None and lat is not None and lon is not None:
+        features["sun_elevation_deg"] = sun_elevation_deg(when, lat, lon)
+    doubt = refusal(photo, conditions, sky)
+    certain = doubt and refusal(photo, conditions, sky, known_view=True)
+    clock = when or photo.clock
+    day = clock.date() if clock else None
+    return Observation(_encoded(photo.pixels), conditions, day, features, doubt, certain)
+
+
+def _encoded(pixels: Pixels) -> bytes:
+    full_colour = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
+    options = (cv2.IMWRITE_JPEG_QUALITY, 95, *full_colour)
+    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
+def decoded(picture: bytes) -> Pixels:
+    return cast(Pixels, cv2.imdecode(np.frombuffer(picture, np.uint8), cv2.IMREAD_COLOR_RGB))

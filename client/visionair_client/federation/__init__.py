@@ -1,0 +1,1 @@
+"""A device in a federation: the ClientApp, enrolment, the connection, and what it sent."""

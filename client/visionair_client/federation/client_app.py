@@ -1,0 +1,95 @@
+"""The Flower ClientApp: the same on a simulated phone and a real device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from visionair_client.estimating.predictor import Predictor
+from visionair_client.federation.masking import DeclinedError, is_masked, masked_reply
+from visionair_client.training.learning import federated_update
+from visionair_model.arrays import Floats
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.examples import Examples
+from visionair_model.protocol.flower import ClientApp, Context, Error, Message, RecordDict
+from visionair_model.protocol.messages import (
+    Excuse,
+    Task,
+    Training,
+    Trial,
+    answer,
+    read_checkpoint,
+    read_task,
+)
+from visionair_model.protocol.private_update import private_vector
+from visionair_model.protocol.update import Update
+
+# In log PM2.5. Keeps a device that is nearly exact from calling every change a large one.
+_NEGLIGIBLE_ERROR = 0.05
+
+
+class Participant(ABC):
+    @abstractmethod
+    def examples(self) -> Examples: ...
+
+    def receive(self, checkpoint: Checkpoint) -> None:  # noqa: B027
+        """A simulated phone keeps none, as it is scored with the server's copy."""
+
+    def excuse(self, *, masked: bool) -> Excuse | None:
+        """Why this device takes no part just now, if so."""
+        return None
+
+    def update(self, task: Training, own: Examples) -> Update:
+        return federated_update(task.checkpoint, own, task.recipe, task.seed)
+
+
+def client_app(participant_of: Callable[[Context], Participant]) -> ClientApp:
+    app = ClientApp()
+
+    @app.train()
+    def train(message: Message, context: Context) -> Message:
+        participant, masked = participant_of(context), is_masked(message)
+        try:
+            if excuse := participant.excuse(masked=masked):
+                raise DeclinedError(excuse)
+            if masked:
+                content = masked_reply(message, context, partial(vector_for, participant))
+            else:
+                content = answer(vector_for(participant, read_task(message.content)))
+        except DeclinedError as declined:
+            return Message(Error(0, declined.excuse.value), reply_to=message)
+        return Message(content, reply_to=message)
+
+    @app.evaluate()
+    def receive(message: Message, context: Context) -> Message:
+        participant_of(context).receive(read_checkpoint(message.content))
+        return Message(RecordDict(), reply_to=message)
+
+    return app
+
+
+def vector_for(participant: Participant, task: Task) -> Floats:
+    own = participant.examples()
+    if not len(own):
+        raise DeclinedError(Excuse.NO_EXAMPLES)
+    if isinstance(task, Trial):
+        before, after = (_held_out_error(one, own) for one in (task.checkpoint, task.candidate))
+        worsening = (after - before) / (before + _NEGLIGIBLE_ERROR)
+        vector: Floats = np.clip([np.nan_to_num(worsening, nan=1)], -1, 1).astype(np.float32)
+    elif task.private:
+        # A refusal would say something that the noise does not cover, so a failure sends zeros.
+        vector = private_vector(participant.update(task, own), task.recipe.clip_norm)
+        vector = np.zeros_like(vector) if task.fault(vector) else vector
+    else:
+        vector = participant.update(task, own).vector
+    # Checked here as well as on the server, which cannot look inside a masked sum.
+    if task.fault(vector):
+        raise DeclinedError(Excuse.DIVERGED)
+    return vector
+
+
+def _held_out_error(checkpoint: Checkpoint, own: Examples) -> float:
+    """Before each view's own calibration, which would hide a bias that other devices must bear."""
+    outputs = Predictor(checkpoint, own).outputs(own.inputs)[own.fold, np.arange(len(own))]
+    return float(np.average(np.abs(outputs - own.log_pm25), weights=own.weight))

@@ -1,0 +1,99 @@
+"""Using an invitation: check the server against its pin, make a key, and have the key enrolled."""
+
+import hashlib
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from http import HTTPStatus
+from pathlib import Path
+from typing import Self, cast
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from visionair_client.federation.connection import Connection, UnreachableError
+from visionair_client.federation.membership import Membership
+from visionair_model.errors import InputError
+from visionair_model.protocol import wire
+from visionair_model.protocol.wire import Invitation
+from visionair_model.storage.private_files import write_privately
+
+_MAX_AUTHORITY_BYTES = 10_000
+_REFUSALS: dict[int | None, str] = {
+    HTTPStatus.FORBIDDEN: "this invitation has been used, has expired or was withdrawn; ask the "
+    "operator for a new one",
+    HTTPStatus.TOO_MANY_REQUESTS: "too many failed enrolments from here; try again in a minute",
+}
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    address: str
+    name: str
+    authority: str
+    key_file: str
+
+    @classmethod
+    def stored(cls, membership: Membership) -> Self:
+        if not (stored := membership.note("enrolment")):
+            raise InputError(
+                "this device has joined no server; ask its operator for an invitation, then run "
+                "`visionair join INVITATION`"
+            )
+        return cls(**stored)
+
+    def connect(self, log: Membership) -> Connection:
+        return Connection(self.address, log, self.authority, _key(log.home / self.key_file))
+
+
+def enrol(invitation: Invitation, membership: Membership) -> None:
+    """A failure leaves an earlier enrolment as it was. The same invitation again does nothing."""
+    # Named after the invitation, so that an attempt whose answer was lost can be repeated.
+    key_file = f"device-{hashlib.sha256(str(invitation).encode()).hexdigest()[:12]}.key"
+    if (membership.note("enrolment") or {}).get("key_file") == key_file:
+        return
+    try:
+        authority = _pinned_authority(invitation, membership)
+        if not (membership.home / key_file).exists():
+            _create_key(membership.home / key_file)
+        key = _key(membership.home / key_file)
+        with closing(Connection(invitation.address, membership, authority, key)) as connection:
+            name = connection.enrol(invitation.token)
+    except UnreachableError as error:
+        unreachable = f"cannot be reached ({error}); check that `server run` is running there"
+        raise InputError(
+            f"{invitation.address}: {_REFUSALS.get(error.status, unreachable)}"
+        ) from None
+    # What its owner allowed one server, another is not allowed.
+    membership.keep_note("allows_unmasked", False)
+    membership.keep_note(
+        "enrolment", asdict(Enrolment(invitation.address, name, authority, key_file))
+    )
+    for path in membership.home.glob("device-*.key"):
+        if path.name != key_file:
+            path.unlink()
+
+
+def _pinned_authority(invitation: Invitation, log: Membership) -> str:
+    """This one request is sent before the server is trusted, and so holds nothing."""
+    with closing(Connection(invitation.address, log)) as untrusted:
+        pem = untrusted.download(wire.AUTHORITY, "the server's certificate", _MAX_AUTHORITY_BYTES)
+    if wire.digest(pem) != invitation.authority_digest:
+        raise InputError(
+            f"{invitation.address}: its certificate is not the invitation's, so this is another "
+            "server; ask the operator"
+        )
+    return pem.decode()
+
+
+def _create_key(path: Path) -> None:
+    key = ec.generate_private_key(ec.SECP256R1())
+    encoding = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    write_privately(path, key.private_bytes(*encoding, serialization.NoEncryption()))
+
+
+def _key(path: Path) -> ec.EllipticCurvePrivateKey:
+    try:
+        key = serialization.load_pem_private_key(path.read_bytes(), None)
+    except (OSError, ValueError):
+        raise InputError(f"{path}: this device's key is lost; join with a new invitation") from None
+    return cast(ec.EllipticCurvePrivateKey, key)

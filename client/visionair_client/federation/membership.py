@@ -1,0 +1,180 @@
+"""A device's place in a federation, its pause switch, and the log of all that it has sent."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from visionair_data.home import device_home
+from visionair_model.protocol.wire import LABEL_KM
+from visionair_model.storage.database import open_database
+from visionair_model.storage.private_files import is_held
+
+FORMAT_VERSION = 1
+FILE_NAME = "federation.sqlite"
+LOCK_FILE = "joined.lock"
+CONTENTS_KEPT = 2000
+"""Of older entries, the description stays and the bytes go."""
+_DAY_S = 86_400
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS sent (
+    id INTEGER PRIMARY KEY, at REAL NOT NULL, last_at REAL NOT NULL, times INTEGER NOT NULL,
+    server TEXT NOT NULL, route TEXT NOT NULL, what TEXT NOT NULL, round INTEGER,
+    size INTEGER NOT NULL, headers TEXT, body BLOB
+);
+CREATE INDEX IF NOT EXISTS sent_by_route ON sent (route, id);
+CREATE TABLE IF NOT EXISTS watched (file TEXT PRIMARY KEY)
+"""
+
+
+@dataclass(frozen=True)
+class Sent:
+    """One request. Those that repeat, such as asking for work, share an entry for a day."""
+
+    id: int
+    at: float
+    """In Unix seconds."""
+    last_at: float
+    times: int
+    server: str
+    route: str
+    what: str
+    """In words for the device's owner."""
+    round: int | None
+    size: int
+    """Of the body, in bytes."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    server: str | None
+    """None if this device has never joined."""
+    name: str | None
+    privacy: str | None
+    running: bool
+    """Whether `join` is running."""
+    activity: str
+    paused: bool
+    allows_unmasked: bool
+
+
+class Membership:
+    """A context manager, for one thread. Reading writes nothing; safe while `join` is running."""
+
+    def __init__(self, home: Path | None = None) -> None:
+        self.home = home or device_home()
+        self._file = self.home / FILE_NAME
+        self._open()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._db.close()
+
+    def standing(self) -> Standing:
+        enrolment, running = self.note("enrolment") or {}, is_held(self.home / LOCK_FILE)
+        return Standing(
+            server=enrolment.get("address"),
+            name=enrolment.get("name"),
+            privacy=self.note("privacy"),
+            running=running,
+            activity=(self.note("activity") or "starting") if running else "not running",
+            paused=self.paused,
+            allows_unmasked=bool(self.note("allows_unmasked")),
+        )
+
+    @property
+    def paused(self) -> bool:
+        """A paused device takes part in no round. It still gets checkpoints and bulletins."""
+        return bool(self.note("paused"))
+
+    @property
+    def max_km(self) -> float:
+        """The farthest station that may label this device's photos."""
+        chosen = self.note("max_km")
+        return LABEL_KM if chosen is None else float(chosen)
+
+    def set_paused(self, paused: bool) -> None:
+        self.keep_note("paused", paused)
+
+    def sent(self, limit: int = 100, before: int | None = None) -> list[Sent]:
+        """Newest first. For the next page, give the last entry's id as `before`."""
+        query = """
+            SELECT id, at, last_at, times, server, route, what, round, size FROM sent
+            WHERE :before IS NULL OR id < :before ORDER BY id DESC LIMIT :limit"""
+        rows = self._db.execute(query, {"before": before, "limit": limit})
+        return [Sent(*row) for row in rows]
+
+    def sent_in_all(self) -> tuple[int, int]:
+        """Requests, and bytes in their bodies."""
+        row = self._db.execute("SELECT total(times), total(times * size) FROM sent").fetchone()
+        return int(row[0]), int(row[1])
+
+    def content_sent(self, entry_id: int) -> tuple[dict[str, str], bytes] | None:
+        """The exact headers and body; None once they are no longer kept."""
+        query = "SELECT headers, body FROM sent WHERE id = ? AND body IS NOT NULL"
+        row = self._db.execute(query, (entry_id,)).fetchone()
+        return (json.loads(row["headers"]), row["body"]) if row else None
+
+    def record(
+        self,
+        server: str,
+        route: str,
+        what: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        round_number: int | None = None,
+    ) -> None:
+        """Call before sending, so that nothing can leave unrecorded."""
+        now = time.time()
+        values = {"now": now, "server": server, "route": route, "what": what, "body": body}
+        values |= {"round": round_number, "headers": json.dumps(dict(headers))}
+        with self._writable():
+            repeated = self._db.execute(
+                """UPDATE sent SET times = times + 1, last_at = :now, headers = :headers
+                WHERE id = (SELECT max(id) FROM sent WHERE route = :route) AND at > :since
+                AND server = :server AND what = :what AND body = :body AND round IS :round""",
+                values | {"since": now - _DAY_S},
+            )
+            if not repeated.rowcount:
+                added = self._db.execute(
+                    """INSERT INTO sent VALUES (NULL, :now, :now, 1, :server, :route, :what, :round,
+                    length(:body), :headers, :body)""",
+                    values,
+                )
+                old = (added.lastrowid or 0) - CONTENTS_KEPT
+                self._db.execute("UPDATE sent SET headers = NULL, body = NULL WHERE id = ?", (old,))
+
+    def note(self, name: str) -> Any:
+        row = self._db.execute("SELECT json FROM notes WHERE name = ?", (name,)).fetchone()
+        return json.loads(row["json"]) if row else None
+
+    def keep_note(self, name: str, value: Any) -> None:
+        with self._writable():
+            self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
+
+    def watched(self) -> set[str]:
+        """Digests of the files that `--watch` has dealt with, so a forgotten photo stays so."""
+        return {file for (file,) in self._db.execute("SELECT file FROM watched")}
+
+    def note_watched(self, files: list[str]) -> None:
+        with self._writable():
+            self._db.executemany("REPLACE INTO watched VALUES (?)", [(file,) for file in files])
+
+    def _open(self) -> None:
+        self._on_disk = self._file.exists()
+        path = self._file if self._on_disk else None
+        self._db = open_database(path, "federation log", FORMAT_VERSION, _SCHEMA)
+
+    def _writable(self) -> Any:
+        if not self._on_disk:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._file.touch(mode=0o600)
+            self._db.close()
+            self._open()
+        return self._db

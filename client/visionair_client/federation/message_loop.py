@@ -1,0 +1,143 @@
+"""The line to the server: one thread listens, and one answers through the ClientApp.
+
+A stock SuperNode starts a process, and so TensorFlow, for each message, and runs the server's code.
+"""
+
+import queue
+import random
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from http import HTTPStatus
+from pathlib import Path
+
+from visionair_client.federation.client_app import Participant, client_app
+from visionair_client.federation.connection import Connection, UnreachableError, printable
+from visionair_client.federation.enrolment import Enrolment
+from visionair_client.federation.masking import is_masked
+from visionair_client.federation.membership import Membership
+from visionair_client.federation.real_device import Allowance
+from visionair_model.errors import InputError
+from visionair_model.protocol.flower import Context, Error, Message, RecordDict
+from visionair_model.protocol.messages import Excuse
+from visionair_model.protocol.secure_aggregation import RECORD_KEY_CONFIGS, Key, Stage
+from visionair_model.storage.database import PASSING_ERRORS
+
+_RETRY_S = (0.5, 30.0)
+_DISK_RETRY_S = 10.0
+# Charged to the allowance, so that not even empty answers can keep a device busy.
+_COST_OF_A_POLL_S = 0.01
+_SENT_IN_STAGE = {
+    Stage.SETUP: "Two public keys, made for this one sum",
+    Stage.SHARE_KEYS: "Shares of its masks' secrets, each sealed for one other device",
+    Stage.UNMASK: "Its shares of the secrets that unmask the sum",
+}
+
+
+class Line:
+    def __init__(
+        self,
+        home: Path,
+        enrolment: Enrolment,
+        participant: Participant,
+        allowance: Allowance,
+        say: Callable[[str], None],
+    ) -> None:
+        self._home, self._enrolment, self._allowance, self._say = home, enrolment, allowance, say
+        self._app = client_app(lambda context: participant)
+        self._inbox = queue.Queue[Message](maxsize=4)
+        self._secrets = RecordDict()
+        self._stopped = threading.Event()
+        self.busy = threading.Lock()
+        self.news = threading.Event()
+        """Set whenever one of the fields below changes."""
+        self.session: object | None = None
+        """A new object for each connection; None while there is none."""
+        self.edition = self.privacy = self.problem = ""
+        self.failure: Exception | None = None
+
+    def start(self) -> None:
+        for job in (self._listen, self._answer):
+            threading.Thread(target=self._connected, args=(job,), daemon=True).start()
+
+    def stop(self) -> None:
+        """Lets a running piece of work end: TensorFlow aborts a process that exits under it."""
+        self._stopped.set()
+        self.busy.acquire(timeout=10)
+
+    def _connected(self, job: Callable[[Connection], None]) -> None:
+        while not self._stopped.is_set():
+            try:
+                with Membership(self._home) as log, closing(self._enrolment.connect(log)) as line:
+                    job(line)
+            except PASSING_ERRORS as error:  # what cannot be logged is not sent
+                self._say(f"warning: {error}; this device will try again")
+                self._stopped.wait(_DISK_RETRY_S)
+            except Exception as error:
+                self.failure = error
+                self.news.set()
+                return
+
+    def _listen(self, connection: Connection) -> None:
+        wait_s = _RETRY_S[0]
+        while not self._stopped.is_set():
+            try:
+                connection.activate()
+                self.session = object()
+                while not self._stopped.is_set():
+                    if (connection.edition, "") != (self.edition, self.problem):
+                        self.edition, self.privacy = connection.edition, connection.privacy
+                        self.problem = ""
+                        self.news.set()
+                    if message := connection.pull():
+                        self._inbox.put(message)
+                    wait_s = _RETRY_S[0]
+                    if self._allowance.spend(_COST_OF_A_POLL_S) <= 0:
+                        self._stopped.wait(5)
+            except UnreachableError as error:
+                if error.status == HTTPStatus.FORBIDDEN:
+                    raise InputError(
+                        f"{self._enrolment.address}: this device's key has been revoked; ask the "
+                        "operator for a new invitation"
+                    ) from None
+                self.session, self.problem = None, str(error)
+                self.news.set()
+                self._stopped.wait(wait_s * random.uniform(0.5, 1))
+                wait_s = min(1.5 * wait_s, _RETRY_S[1])
+
+    def _answer(self, connection: Connection) -> None:
+        while True:
+            message = self._inbox.get()
+            with self.busy, self._allowance.working():
+                reply, what = self._reply_to(message)
+            number = printable(message.metadata.group_id)
+            try:
+                connection.push(reply, what)
+            except UnreachableError as error:
+                self._say(f"Round {number}: the server did not take an answer: {error}.")
+            else:
+                if what not in _SENT_IN_STAGE.values():
+                    self._say(f"Round {number}: sent {what[0].lower()}{what[1:]}.")
+
+    def _reply_to(self, message: Message) -> tuple[Message, str]:
+        """The reply, and what it holds in words."""
+        about = message.metadata
+        try:
+            what = _described(message)
+            reply = self._app(
+                message, Context(about.run_id, about.dst_node_id, {}, self._secrets, {})
+            )
+        except Exception as error:  # its owner is told the cause, and the server is not
+            self._say(f"warning: this device failed its part in a round: {printable(repr(error))}")
+            reply = Message(Error(0, Excuse.FAILED.value), reply_to=message)
+        return reply, f"Only the words '{reply.error.reason}'" if reply.has_error() else what
+
+
+def _described(message: Message) -> str:
+    if message.metadata.message_type != "train":
+        return "A receipt for a checkpoint"
+    vector = "score of a new checkpoint" if "candidate" in message.content else "update"
+    if not is_masked(message):
+        return f"An unmasked {vector}"
+    stage = message.content.config_records[RECORD_KEY_CONFIGS][Key.STAGE]
+    return _SENT_IN_STAGE.get(str(stage), f"A masked {vector}")

@@ -1,0 +1,218 @@
+"""`join`: keep the model, the bulletin and the library up to date, and offer to take part."""
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+
+from visionair_client.device import BULLETIN_FILE, LIBRARY_FILE, Device
+from visionair_client.federation.connection import Connection, UnreachableError, printable
+from visionair_client.federation.enrolment import Enrolment, enrol
+from visionair_client.federation.membership import LOCK_FILE, Membership
+from visionair_client.federation.message_loop import Line
+from visionair_client.federation.real_device import Allowance, RealDevice
+from visionair_client.federation.watch import Watch, Watcher
+from visionair_client.library.bulletin_lookup import completed, out_of_reach
+from visionair_client.training.learning import federated_update
+from visionair_data.bulletin.bulletin import Bulletin
+from visionair_model.errors import InputError, UnavailableError
+from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint, Provenance
+from visionair_model.model.recipe import Recipe
+from visionair_model.protocol import wire
+from visionair_model.protocol.messages import Excuse
+from visionair_model.protocol.wire import Invitation
+from visionair_model.storage.database import PASSING_ERRORS
+from visionair_model.storage.files import change_stamps
+from visionair_model.storage.private_files import held, write_privately
+
+_LOOK_AGAIN_S = 0.5
+_TRY_AGAIN_S = 30.0
+# Of the allowance: enough to finish a round that is begun.
+_RESERVE = 0.1
+_NOT_TAKING_PART = {
+    Excuse.PAUSED: "paused",
+    Excuse.UNMASKED: "the server wants unmasked updates; `join --allow-unmasked` would send them",
+    Excuse.TOO_MUCH_WORK: "it has done its work for this hour",
+    Excuse.NO_EXAMPLES: "it has no labelled photos yet",
+}
+
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the owner says this time. What is None stays as it was the last time."""
+
+    watch: Watch | None = None
+    stop_watching: bool = False
+    allows_unmasked: bool | None = None
+    max_km: float | None = None
+    minutes_an_hour: float | None = None
+
+
+def join(
+    invitation: Invitation | None, choices: Choices, say: Say, home: Path | None = None
+) -> None:
+    """Until Ctrl-C, or until the server revokes this device."""
+    with Membership(home) as membership:
+        if invitation is None:
+            Enrolment.stored(membership)
+        if choices.watch:
+            choices.watch.check()
+        membership.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        running = f"{membership.home}: `join` is already running for this device; stop that first"
+        with held(membership.home / LOCK_FILE, running):
+            if invitation:
+                enrol(invitation, membership)
+            for name, value in asdict(choices).items():
+                if value is not None and name != "stop_watching":
+                    membership.keep_note(name, value)
+            if choices.stop_watching:
+                membership.keep_note("watch", None)
+            enrolment = Enrolment.stored(membership)
+            with closing(enrolment.connect(membership)) as connection:
+                _Node(membership, enrolment, connection, say).run()
+
+
+class _Node:
+    def __init__(
+        self, membership: Membership, enrolment: Enrolment, connection: Connection, say: Say
+    ) -> None:
+        self._membership, self._connection, self._say = membership, connection, say
+        self._home = membership.home
+        self._allowance = Allowance(
+            60 * (membership.note("minutes_an_hour") or wire.MINUTES_AN_HOUR)
+        )
+        self._device = RealDevice(self._home, self._allowance)
+        self._line = Line(self._home, enrolment, self._device, self._allowance, say)
+        watch = membership.note("watch")
+        self._watcher = Watcher(Watch(**watch), membership, say) if watch else None
+        self._fetched: dict[str, str] = {}
+        self._reviewed: object = None
+        self._has_labels = False
+        self._warned: str | None = None
+        self._told: tuple[object, bool] | None = None
+        self._activity = ""
+        self._load_trainer = cache(self._train_once)
+        membership.keep_note("activity", None)
+        watching = f", watching {watch['folder']}" if watch else ""
+        say(f"This is {enrolment.name} at {enrolment.address}{watching}. Ctrl-C stops it.")
+
+    def run(self) -> None:
+        self._line.start()
+        try:
+            while self._line.failure is None:
+                self._line.news.clear()
+                wait_s = _LOOK_AGAIN_S
+                # Each by itself, so that a failing folder does not keep the device out of rounds.
+                for chore in (self._watch, self._fetch_news, self._review_library, self._offer):
+                    try:
+                        with suppress(UnreachableError):  # the listener will find the same
+                            chore()
+                    except PASSING_ERRORS as error:  # a full disk, or a long `add` beside it
+                        self._say(f"warning: {error}; this device will try again")
+                        wait_s = _TRY_AGAIN_S
+                self._line.news.wait(wait_s)
+            raise self._line.failure
+        finally:
+            self._line.stop()
+
+    def _watch(self) -> None:
+        if self._watcher and self._watcher.take_in():
+            self._line.news.set()  # more photos are waiting
+
+    def _fetch_news(self) -> None:
+        if not self._line.session or self._allowance.share_left <= 0:
+            return
+        downloads = (
+            (wire.CHECKPOINT, "the checkpoint", MAX_BYTES, self._take_checkpoint),
+            (wire.BULLETIN, "the bulletin", wire.MAX_BULLETIN_BYTES, self._take_bulletin),
+        )
+        for announced, download in zip(self._line.edition.split(","), downloads, strict=False):
+            route, what, most_bytes, take = download
+            if announced in (self._fetched.get(route), wire.NO_BULLETIN, ""):
+                continue
+            with self._allowance.working():
+                content = self._connection.download(route, what, most_bytes)
+                try:
+                    # By this answer's own edition, which may be newer than the one announced.
+                    if wire.digest(content) not in self._connection.edition.split(","):
+                        raise InputError(f"{what} does not match its digest")
+                    take(content)
+                    self._fetched[route] = wire.digest(content)
+                except UnavailableError:
+                    raise
+                except InputError as error:
+                    self._fetched[route] = announced
+                    self._say(f"warning: refused a download: {printable(str(error))}")
+
+    def _take_checkpoint(self, content: bytes) -> None:
+        checkpoint = Checkpoint.from_bytes(content)
+        self._device.receive(checkpoint)
+        number = printable(str(checkpoint.provenance.round))
+        self._say(f"Now using the checkpoint of round {number} ({checkpoint.id}).")
+
+    def _take_bulletin(self, content: bytes) -> None:
+        Bulletin.from_bytes(content)
+        write_privately(self._home / BULLETIN_FILE, content)
+
+    def _review_library(self) -> None:
+        """Label what the bulletin can, whenever it or the library has changed."""
+        stamp = change_stamps(self._home / name for name in (LIBRARY_FILE, BULLETIN_FILE))
+        if stamp == self._reviewed:
+            return
+        with Device(self._home) as device:
+            labelled = len(device.examples())
+            if news := self._stored_bulletin():
+                max_km = self._membership.max_km
+                device.complete(completed(device.entries(), news, max_km))
+                if (gained := len(device.examples()) - labelled) > 0:
+                    self._say(f"The bulletin labelled {gained} photos.")
+                if (why := out_of_reach(device.entries(), news, max_km)) and why != self._warned:
+                    self._warned = why
+                    self._say(f"warning: {printable(why)}")
+            self._has_labels = len(device.examples()) > 0
+        self._reviewed = stamp
+        if self._has_labels:
+            self._load_trainer()
+
+    def _stored_bulletin(self) -> Bulletin | None:
+        """One that the disk has damaged is fetched again."""
+        path = self._home / BULLETIN_FILE
+        try:
+            return Bulletin.from_bytes(path.read_bytes()) if path.exists() else None
+        except InputError:
+            path.unlink()
+            self._fetched.pop(wire.BULLETIN, None)
+            return None
+
+    def _train_once(self) -> None:
+        """Loading and compiling take seconds, which a round's deadline should not have to cover."""
+        if len(own := self._device.examples()):
+            federated_update(Checkpoint.untrained(Provenance()), own, Recipe(), seed=0)
+
+    def _offer(self) -> None:
+        session, privacy, problem = self._line.session, self._line.privacy, self._line.problem
+        if not session or not privacy:
+            if problem:
+                self._note(f"cannot reach the server ({problem}), and keeps trying")
+            return
+        excuse = self._device.excuse(masked=privacy.startswith("secure"))
+        excuse = excuse or (None if self._has_labels else Excuse.NO_EXAMPLES)
+        excuse = excuse or (Excuse.TOO_MUCH_WORK if self._allowance.share_left < _RESERVE else None)
+        if self._told != (session, not excuse):
+            self._connection.say_ready(not excuse)
+            self._told = session, not excuse
+            self._membership.keep_note("privacy", privacy)
+        self._note(
+            f"online, but takes no part in rounds: {_NOT_TAKING_PART[excuse]}"
+            if excuse
+            else f"online, and ready for rounds with {privacy}"
+        )
+
+    def _note(self, activity: str) -> None:
+        if activity != self._activity:
+            self._membership.keep_note("activity", activity)
+            self._activity = activity
+            self._say(f"{activity[0].upper()}{activity[1:]}.")

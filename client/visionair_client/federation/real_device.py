@@ -1,0 +1,86 @@
+"""A real device as the ClientApp sees it, with the limits on what a server can make it do."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from visionair_client.device import Device
+from visionair_client.federation.client_app import Participant
+from visionair_client.federation.masking import DeclinedError
+from visionair_client.federation.membership import Membership
+from visionair_model.errors import InputError
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.examples import Examples
+from visionair_model.model.inputs import NAMES
+from visionair_model.model.network import member_outputs
+from visionair_model.protocol.messages import Excuse, Training
+from visionair_model.protocol.update import Update
+
+MAX_EPOCHS = 20
+BATCH_SIZES = (8, 16, 32, 64, 128, 256)
+"""Few, because each one is compiled anew and kept."""
+# For average inputs a model says about 3.4; this is from clean air to far beyond the worst smog.
+_BELIEVABLE_LOG_PM25 = (-2, 10)
+
+
+class Allowance:
+    """The time that a server may take of this device. It comes back evenly over an hour."""
+
+    def __init__(self, seconds_an_hour: float) -> None:
+        self._full = self._left = seconds_an_hour
+        self._at, self._lock = time.monotonic(), threading.Lock()
+
+    def spend(self, seconds: float) -> float:
+        """Returns the share that is left."""
+        with self._lock:
+            elapsed, self._at = time.monotonic() - self._at, time.monotonic()
+            self._left = min(self._left + elapsed * self._full / 3600, self._full) - seconds
+            return self._left / self._full
+
+    @property
+    def share_left(self) -> float:
+        return self.spend(0)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.spend(time.monotonic() - started)
+
+
+class RealDevice(Participant):
+    """Reads the library afresh each time, so that a forgotten photo or a pause counts at once."""
+
+    def __init__(self, home: Path, allowance: Allowance) -> None:
+        self._home, self._allowance = home, allowance
+
+    def examples(self) -> Examples:
+        with Device(self._home) as device:
+            return device.examples()
+
+    def receive(self, checkpoint: Checkpoint) -> None:
+        with np.errstate(all="ignore"):
+            typical = member_outputs(checkpoint.weights, np.zeros((1, len(NAMES)))).mean()
+        if not _BELIEVABLE_LOG_PM25[0] < typical < _BELIEVABLE_LOG_PM25[1]:
+            raise InputError("the checkpoint gives absurd estimates; tell the server's operator")
+        with Device(self._home) as device:
+            device.receive(checkpoint)
+
+    def excuse(self, *, masked: bool) -> Excuse | None:
+        with Membership(self._home) as membership:
+            if membership.paused:
+                return Excuse.PAUSED
+            if not masked and not membership.note("allows_unmasked"):
+                return Excuse.UNMASKED
+        return Excuse.TOO_MUCH_WORK if self._allowance.share_left <= 0 else None
+
+    def update(self, task: Training, own: Examples) -> Update:
+        if task.recipe.epochs > MAX_EPOCHS or task.recipe.batch_size not in BATCH_SIZES:
+            raise DeclinedError(Excuse.TOO_MUCH_WORK)
+        return super().update(task, own)

@@ -1,0 +1,1 @@
+"""The photos that a device keeps, with their labels and conditions."""

@@ -1,0 +1,275 @@
+"""A device's photos and the views learned from them, in one SQLite file that never leaves it."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from visionair_client.features.observation import Observation, decoded
+from visionair_client.features.refusals import Refusal
+from visionair_client.library.entry import Entry
+from visionair_client.views import store
+from visionair_client.views.alignment import lay_over
+from visionair_client.views.search import Search
+from visionair_client.views.store import PHOTOS_FOR_A_VIEW, ViewStore
+from visionair_client.views.view import View, learn_view, spread_over_days
+from visionair_data.workers import in_threads
+from visionair_model.arrays import Floats
+from visionair_model.conditions import Conditions
+from visionair_model.progress import OnProgress, no_progress
+from visionair_model.storage.database import open_database
+
+__all__ = ["PHOTOS_FOR_A_VIEW", "Entry", "Library", "Reading"]
+
+FORMAT_VERSION = 1
+
+# A photo's `pm25` and `conditions` are its owner's; `bulletin` holds what the bulletin adds.
+# `picture` comes last, so that SQLite need not read through it for the other columns.
+_SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS photos (
+    id TEXT PRIMARY KEY, name TEXT NOT NULL, day INTEGER NOT NULL, pm25 REAL,
+    conditions TEXT NOT NULL, features TEXT NOT NULL,
+    view INTEGER NOT NULL, placement BLOB NOT NULL, view_features TEXT,
+    bulletin TEXT NOT NULL, label_removed INTEGER NOT NULL, picture BLOB NOT NULL
+);
+CREATE INDEX IF NOT EXISTS photos_by_view ON photos (view, day);
+{store.SCHEMA};
+CREATE TABLE IF NOT EXISTS models (role TEXT PRIMARY KEY, parent TEXT, content BLOB NOT NULL)
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A photo as this library sees it. The last three fields are set if it shows a known view."""
+
+    features: dict[str, float]
+    refusal: Refusal | None
+    view_id: int | None = None
+    view: View | None = None
+    placement: Floats | None = None
+
+
+class Library:
+    def __init__(self, path: Path | None = None) -> None:
+        """With no `path`, the library lives in memory."""
+        self._db = open_database(path, "photo library", FORMAT_VERSION, _SCHEMA)
+        self._views = ViewStore(self._db)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def add(
+        self,
+        photo_id: str,
+        name: str,
+        seen: Observation,
+        pm25: float | None,
+        search: Search | None = None,
+    ) -> Refusal | None:
+        """Keep a photo, unless it is refused. Call `learn` after the last one.
+
+        A photo that is there already keeps its view, and its label unless it is given another.
+        """
+        if seen.refusal_at_known_view:
+            return seen.refusal_at_known_view
+        old = self._db.execute("SELECT * FROM photos WHERE id = ?", (photo_id,)).fetchone()
+        conditions, features = seen.conditions, seen.features
+        before = Entry.from_record(old) if old else None
+        day = seen.day or (before.day if before else datetime.now().astimezone().date())
+        bulletin, removed = "{}", False
+        with self._db:
+            if before:
+                if _when_and_where(before.conditions) == _when_and_where(conditions):
+                    bulletin = old["bulletin"]
+                if bulletin != old["bulletin"] or pm25 not in (None, before.pm25):
+                    self._drop_personal_model()
+                removed = before.label_removed and pm25 is None
+                pm25 = old["pm25"] if pm25 is None else pm25
+                view_id, placement = old["view"], _placement(old)
+            elif found := self._home_for(seen, search):
+                view_id, placement = found
+            else:
+                return seen.refusal
+            described = json.dumps(asdict(conditions), default=datetime.isoformat)
+            added = self._db.execute(
+                "REPLACE INTO photos VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?)",
+                (
+                    *(photo_id, name, day.toordinal(), pm25, described, json.dumps(features)),
+                    *(view_id, placement.tobytes(), bulletin, removed, seen.picture),
+                ),
+            )
+            self._views.count_photo(view_id, added.lastrowid, is_new=old is None)
+        return None
+
+    def searches(self, photos: Iterable[Observation]) -> Iterator[Search | None]:
+        """For `add`, which then gives the same results sooner: other cores look ahead of it."""
+
+        def begun(
+            job: tuple[Observation, Callable[[Search], Iterator[tuple[int, View]]]],
+        ) -> Search | None:
+            seen, to_join = job
+            if seen.refusal:
+                return None
+            search = Search(seen.pixels)
+            search.first_of(to_join(search))
+            return search
+
+        return in_threads(begun, ((seen, self._views.to_join_later()) for seen in photos))
+
+    def learn(self, progress: OnProgress = no_progress) -> None:
+        """Bring the views up to date with the photos, and measure the photos against them."""
+        for relearned in self._relearned(self._views.grown()):
+            with self._db:
+                self._revise(*relearned)
+        waiting = self._db.execute("SELECT id FROM photos WHERE view_features IS NULL").fetchall()
+        query = "SELECT id, view, placement, picture FROM photos WHERE id = ?"
+        rows = (row for (id_,) in waiting for row in self._db.execute(query, (id_,)).fetchall())
+        jobs = ((row, *self._views.get(row["view"])) for row in rows)
+        for done, measured in enumerate(in_threads(_measured, jobs), 1):
+            with self._db:
+                self._db.execute(
+                    "UPDATE photos SET view_features = ? "
+                    "WHERE id = ? AND ? = (SELECT revision FROM views WHERE id = view)",
+                    measured,
+                )
+            progress("Measuring haze", done, len(waiting))
+
+    def forget(self, photo_ids: Iterable[str]) -> None:
+        """Remove photos and all that came from them, in one step. Call `learn` afterwards."""
+        with self._db:
+            removal = "DELETE FROM photos WHERE id = ? RETURNING view"
+            touched = {view for id_ in photo_ids for (view,) in self._db.execute(removal, (id_,))}
+            for relearned in self._relearned(sorted(touched)):
+                self._revise(*relearned)
+            if touched:
+                self._drop_personal_model()
+
+    def label(self, photo_id: str, pm25: float | None) -> None:
+        """The owner's word. None removes the label, and the bulletin then gives no other."""
+        with self._db:
+            self._db.execute(
+                "UPDATE photos SET pm25 = ?, label_removed = ? WHERE id = ?",
+                (pm25, pm25 is None, photo_id),
+            )
+            self._drop_personal_model()
+
+    def complete(self, entries: Iterable[Entry]) -> None:
+        """Keep what they have from the bulletin, in place of what it gave before."""
+        found = [(json.dumps(entry.from_bulletin), entry.id) for entry in entries]
+        with self._db:
+            self._db.executemany("UPDATE photos SET bulletin = ? WHERE id = ?", found)
+            self._drop_personal_model()
+
+    def picture(self, photo_id: str) -> bytes | None:
+        row = self._db.execute("SELECT picture FROM photos WHERE id = ?", (photo_id,)).fetchone()
+        return row["picture"] if row else None
+
+    def read(self, seen: Observation) -> Reading:
+        """Measure a photo against the known views, without keeping it."""
+        if seen.refusal_at_known_view:
+            return Reading(seen.features, seen.refusal_at_known_view)
+        search = Search(seen.pixels)
+        if found := search.first_of(self._views.to_read(search)):
+            view_id, placement = found
+            _, view = self._views.get(view_id)
+            if features := view.measure(search.pixels, placement):
+                return Reading(seen.features | features, None, view_id, view, placement)
+        return Reading(seen.features, seen.refusal)
+
+    def records(self, view_id: int | None = None) -> tuple[sqlite3.Row, ...]:
+        """The entries, or one view's, as they are stored: quick to read and to compare."""
+        columns = "id, name, day, pm25, conditions, features, view, view_features, bulletin"
+        which = "" if view_id is None else f"WHERE view = {view_id:d}"
+        query = f"SELECT {columns}, label_removed FROM photos {which} ORDER BY day, id"
+        return tuple(self._db.execute(query))
+
+    def entries(self) -> list[Entry]:
+        return [Entry.from_record(record) for record in self.records()]
+
+    def model(self, role: str, parent: str | None = None) -> bytes | None:
+        """A stored checkpoint. One with a `parent` was tuned from it on this library's photos."""
+        query = "SELECT content FROM models WHERE role = ? AND parent IS ?"
+        row = self._db.execute(query, (role, parent)).fetchone()
+        return row["content"] if row else None
+
+    def keep_model(self, role: str, content: bytes | None, parent: str | None = None) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM models WHERE role = ?", (role,))
+            if content is not None:
+                self._db.execute("INSERT INTO models VALUES (?, ?, ?)", (role, parent, content))
+
+    def _drop_personal_model(self) -> None:
+        """It may have learned from a label or a photo that is no more."""
+        self._db.execute("DELETE FROM models WHERE parent IS NOT NULL")
+
+    def _home_for(self, seen: Observation, search: Search | None) -> tuple[int, Floats] | None:
+        """The view that a new photo joins or starts; None if it is too doubtful for either."""
+        if seen.refusal:
+            if not self._views.any_learned():
+                return None
+            reading = self.read(seen)
+            if reading.view_id is None or reading.placement is None:
+                return None
+            return reading.view_id, reading.placement
+        search = search or Search(seen.pixels)
+        if found := search.first_of(self._views.to_join(search)):
+            return found
+        laid = lay_over(search.pixels, np.eye(3), search.pixels.shape)
+        return self._views.create(learn_view([laid], ready=False)), np.eye(3)
+
+    def _relearned(self, view_ids: Sequence[int]) -> Iterator[tuple[int, int, View | None, int]]:
+        """The arguments of `_revise` for each view, learned from the photos that it has now."""
+
+        def lesson(view_id: int) -> _Lesson:
+            revision, view = self._views.get(view_id)
+            query = "SELECT rowid, day FROM photos WHERE view = ? ORDER BY day, rowid"
+            members = self._db.execute(query, (view_id,)).fetchall()
+            chosen = (members[i]["rowid"] for i in spread_over_days([m["day"] for m in members]))
+            query = "SELECT picture, placement FROM photos WHERE rowid = ?"
+            rows = [row for rowid in chosen for row in self._db.execute(query, (rowid,))]
+            return _Lesson(view_id, revision, view.sky.shape, len(members), rows)
+
+        return in_threads(_Lesson.learned, map(lesson, view_ids))
+
+    def _revise(self, view_id: int, revision: int, view: View | None, photos: int) -> None:
+        self._views.revise(view_id, revision, view, photos)
+        self._db.execute("UPDATE photos SET view_features = NULL WHERE view = ?", (view_id,))
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    """All that learning a view needs, as only one thread may use the database."""
+
+    view_id: int
+    revision: int
+    shape: tuple[int, ...]
+    photos: int
+    exemplars: list[sqlite3.Row]
+
+    def learned(self) -> tuple[int, int, View | None, int]:
+        laid = list(
+            in_threads(
+                lambda row: lay_over(decoded(row["picture"]), _placement(row), self.shape),
+                self.exemplars,
+            )
+        )
+        view = learn_view(laid, ready=self.photos >= PHOTOS_FOR_A_VIEW) if laid else None
+        return self.view_id, self.revision, view, self.photos
+
+
+def _measured(job: tuple[sqlite3.Row, int, View]) -> tuple[str, str, int]:
+    row, revision, view = job
+    features = view.gauge and view.measure(decoded(row["picture"]), _placement(row))
+    return json.dumps(features or {}), row["id"], revision
+
+
+def _when_and_where(known: Conditions) -> tuple[object, ...]:
+    return known.taken_at, known.lat, known.lon
+
+
+def _placement(row: sqlite3.Row) -> Floats:
+    return np.frombuffer(row["placement"]).reshape(3, 3)

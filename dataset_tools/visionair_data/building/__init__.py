@@ -1,1 +1,0 @@
-"""From a folder of photos and some readings to a manifest."""

@@ -1,0 +1,1 @@
+"""The readings and city map that a server sends to every device."""

@@ -1,0 +1,98 @@
+"""The bulletin: recent station readings and weather, the same for every device.
+
+It is one JSON object: `format`, and `readings` as a list of values for each column, with `time` in
+Unix seconds; `map` if there is one (see `bulletin_map`); and if any PM2.5 is withheld, `withheld`,
+the positions of its rows. A reader passes over any other member, so a later release can add one.
+"""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Self
+
+import pandas as pd
+
+from visionair_data.bulletin.city_map import BulletinMap
+from visionair_data.readings.series import measured
+from visionair_model.arrays import Mask
+from visionair_model.conditions import RANGES, WEATHER
+from visionair_model.errors import InputError
+from visionair_model.protocol.wire import MAX_BULLETIN_BYTES
+from visionair_model.storage.files import refuse_newer
+
+FORMAT_VERSION = 1
+MAX_STATIONS = 2000
+_QUANTITIES = ("pm25", *WEATHER)
+_LIMITS = {name: RANGES[name] for name in ("lat", "lon", *_QUANTITIES)}
+_LIMITS |= {"time": (0, 2**33), "minutes": (0, 366 * 1440)}
+
+
+@dataclass(frozen=True, eq=False)
+class Bulletin:
+    readings: pd.DataFrame
+    """In the readings format, with every quantity's column."""
+    map: BulletinMap | None = None
+    withheld: tuple[int, ...] = ()
+    """The rows whose PM2.5 was taken out. Devices take back what they had from those."""
+
+    @classmethod
+    def of(
+        cls, readings: pd.DataFrame, days: float, now: datetime, unsure: Mask | None = None
+    ) -> Self:
+        """The `days` up to the newest reading, even if that is among the `unsure` rows.
+
+        Their PM2.5 is withheld. Interpolated PM2.5 is left out, forecasts too.
+        """
+        table = readings.reindex(columns=["station", *_LIMITS])
+        table["pm25"] = table["pm25"].where(table.index.isin(measured(readings).index))
+        table["unsure"] = table["pm25"].notna() & (False if unsure is None else unsure)
+        table = table[table["time"] <= now].dropna(subset=list(_QUANTITIES), how="all")
+        with_pm25 = table.dropna(subset="pm25")
+        newest = (with_pm25 if len(with_pm25) else table)["time"].max()
+        table = table[table["time"] > newest - timedelta(days=days)].reset_index(drop=True)
+        withheld = table.pop("unsure")
+        table["pm25"] = table["pm25"].mask(withheld)
+        return cls(table, withheld=tuple(table.index[withheld].tolist()))
+
+    def begins(self, quantity: str) -> pd.Timestamp:
+        """From when on it speaks of a quantity, if only to withhold it. NaT if it never does."""
+        rows = self.readings[quantity].notna()
+        if quantity == "pm25":
+            rows |= self.readings.index.isin(self.withheld)
+        first: pd.Timestamp = self.readings["time"][rows].min()
+        return first
+
+    def to_bytes(self) -> bytes:
+        table = self.readings.assign(time=self.readings["time"].dt.as_unit("s").astype("int64"))
+        columns = table.round(5).astype(object).where(table.notna(), None).to_dict("list")
+        document = {"format": FORMAT_VERSION, "readings": columns}
+        document |= {"map": self.map.to_document()} if self.map else {}
+        document |= {"withheld": self.withheld} if self.withheld else {}
+        content = json.dumps(document, separators=(",", ":")).encode()
+        if len(content) > MAX_BULLETIN_BYTES or table["station"].nunique() > MAX_STATIONS:
+            raise InputError(
+                f"the bulletin would pass {MAX_BULLETIN_BYTES // 10**6} MB or {MAX_STATIONS} "
+                "stations; give fewer stations, or fewer --bulletin-days"
+            )
+        return content
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: object = "the server's copy") -> Self:
+        try:
+            document = json.loads(content)
+            refuse_newer(name, "a bulletin", document["format"], FORMAT_VERSION)
+            city_map = BulletinMap.from_document(document["map"]) if "map" in document else None
+            withheld = tuple(map(int, document.get("withheld", ())))
+            return cls(_checked(document["readings"]), city_map, withheld)
+        except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
+            raise InputError(f"{name}: a damaged bulletin; `join` fetches another") from None
+
+
+def _checked(columns: Any) -> pd.DataFrame:
+    table = pd.DataFrame({name: columns[name] for name in ("station", *_LIMITS)})
+    table = table.astype({"station": str} | dict.fromkeys(_LIMITS, float))
+    in_range = all(table[name].dropna().between(*_LIMITS[name]).all() for name in _LIMITS)
+    complete = table[["station", "time", "minutes"]].notna().all(axis=None)
+    if table.empty or not in_range or not complete or table["station"].nunique() > MAX_STATIONS:
+        raise ValueError("not readings")
+    return table.assign(time=pd.to_datetime(table["time"], unit="s", utc=True))

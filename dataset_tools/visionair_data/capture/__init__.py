@@ -1,0 +1,1 @@
+"""Taking photos with a camera, a snapshot URL or a stream."""

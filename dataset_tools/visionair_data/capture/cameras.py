@@ -1,0 +1,150 @@
+"""Getting one frame from a camera, a snapshot URL or a stream.
+
+A source is opened anew for each frame. That costs little at one frame in minutes, never yields a
+stale frame from a buffer, and needs no reconnecting after an outage.
+"""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from email.message import Message
+from typing import Protocol
+
+import cv2
+import httpx
+
+from visionair_data.capture.video import TIMEOUT_S, LocalCamera, opened, settled_frame
+from visionair_data.photos.photo import read_photo
+from visionair_model.arrays import Pixels
+from visionair_model.errors import InputError
+
+MAX_FRAME_BYTES = 50_000_000
+_STREAM_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps")
+_VIDEO_TYPES = re.compile(r"video/.*|.*mpegurl|application/dash\+xml")
+
+
+class Source(Protocol):
+    @property
+    def name(self) -> str:
+        """What may be printed. A URL's user, path and query can each hold a password."""
+
+    def grab(self) -> Pixels:
+        """The present picture, or `InputError` with the cause."""
+
+
+def parse_source(text: str) -> Source:
+    if re.fullmatch(r"\d{1,3}", text := text.strip()):
+        return LocalCamera(int(text))
+    if re.fullmatch(r"/dev/(video\d+|v4l/.+)", text):
+        return LocalCamera(text)
+    try:
+        url = httpx.URL(text)
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    # An @ after the host means that a / ? or # in the password was taken for the host's end.
+    if url.host and "@" not in url.fragment + url.raw_path.decode() and (url.port or 0) < 2**16:
+        if url.scheme in ("http", "https"):
+            return WebCamera(url)
+        if url.scheme in _STREAM_SCHEMES:
+            return VideoStream(url)
+    raise InputError(
+        "the source is no camera number, http(s), rtsp or rtmp URL, or existing file or folder; "
+        "check it, and in a password write / ? # @ as %2F %3F %23 %40"
+    )
+
+
+@dataclass(frozen=True)
+class VideoStream:
+    url: httpx.URL = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return f"{self.url.scheme}://{self.url.netloc.decode()}"
+
+    def grab(self) -> Pixels:
+        limit_ms = round(1000 * TIMEOUT_S)
+        limits = [
+            cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
+            limit_ms,
+            cv2.CAP_PROP_READ_TIMEOUT_MSEC,
+            limit_ms,
+        ]
+        with opened(str(self.url), cv2.CAP_FFMPEG, limits) as video:
+            return settled_frame(video)
+
+
+class WebCamera(VideoStream):
+    """A snapshot, an MJPEG stream or other video, told apart by what the server sends."""
+
+    def grab(self) -> Pixels:
+        try:
+            with self._answer() as response:
+                content = None if _is_video(response) else _picture(response)
+        except httpx.TimeoutException:
+            raise InputError(f"no picture within {TIMEOUT_S:g} s") from None
+        except (httpx.HTTPError, httpx.InvalidURL):
+            raise InputError("the connection failed") from None
+        if content is None:
+            return super().grab()
+        try:
+            return read_photo(content, max_side_px=None).pixels
+        except InputError:
+            raise InputError("it sent no whole picture; use its snapshot or stream URL") from None
+
+    @contextmanager
+    def _answer(self) -> Iterator[httpx.Response]:
+        """The password goes only to the named host, and only in the way that it asks for."""
+        url = self.url.copy_with(username=None, password=None)
+        with httpx.Client(timeout=TIMEOUT_S, headers={"Cache-Control": "no-cache"}) as client:
+            with client.stream("GET", url, follow_redirects=True) as response:
+                challenged = response.status_code == 401 and self.url.userinfo
+                as_secure = response.url.scheme in (url.scheme, "https")
+                if not (challenged and as_secure and response.url.netloc == url.netloc):
+                    yield _accepted(response)
+                    return
+            digest = "digest" in response.headers.get("www-authenticate", "").lower()
+            scheme = httpx.DigestAuth if digest else httpx.BasicAuth
+            auth = scheme(self.url.username, self.url.password)
+            with client.stream("GET", response.url, auth=auth) as response:
+                yield _accepted(response)
+
+
+def _accepted(response: httpx.Response) -> httpx.Response:
+    if response.status_code in (401, 403):
+        raise InputError(f"HTTP {response.status_code}; check the user name and password")
+    if response.status_code != 200:
+        raise InputError(f"HTTP {response.status_code}")
+    return response
+
+
+def _content_type(response: httpx.Response) -> Message:
+    header = Message()
+    header["content-type"] = response.headers.get("content-type", "")
+    return header
+
+
+def _is_video(response: httpx.Response) -> bool:
+    return bool(_VIDEO_TYPES.fullmatch(_content_type(response).get_content_type()))
+
+
+def _picture(response: httpx.Response) -> bytes:
+    """The whole body, or the first JPEG of a multipart stream."""
+    # Cameras disagree on whether the header's boundary includes its two dashes.
+    boundary = _content_type(response).get_boundary("").lstrip("-").encode()
+    deadline = time.monotonic() + TIMEOUT_S
+    body = bytearray()
+    start = -1
+    for chunk in response.iter_bytes():
+        unseen = max(0, len(body) - len(boundary) - 3)
+        body += chunk
+        if boundary and start < 0:
+            start = body.find(b"\xff\xd8\xff", unseen)
+        if start >= 0 and (end := body.find(b"--" + boundary, max(start, unseen))) > 0:
+            return bytes(body[start:end])
+        if len(body) > MAX_FRAME_BYTES:
+            raise InputError(f"its picture is larger than {MAX_FRAME_BYTES // 10**6} MB")
+        if time.monotonic() > deadline:
+            raise httpx.ReadTimeout("")
+    return bytes(body[max(start, 0) :])

@@ -1,0 +1,75 @@
+"""Writing frames as JPEGs that say when and where they were taken."""
+
+import io
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+from PIL import Image
+from PIL.ExifTags import GPS, IFD, Base
+from PIL.TiffImagePlugin import IFDRational
+
+from visionair_model.arrays import Pixels
+from visionair_model.storage.files import write_atomically
+
+HDR_ENDING = "-hdr"
+
+
+def save_frame(
+    pixels: Pixels,
+    folder: Path,
+    stem: str,
+    when: datetime | None,
+    place: tuple[float, float] | None,
+) -> Path:
+    """Write `stem`.jpg, or a numbered name if another picture has that one.
+
+    `when` may lack an offset, if the camera that took the picture recorded none.
+    """
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=95, subsampling=0, exif=_exif(when, place))
+    jpeg = file.getvalue()
+    folder.mkdir(parents=True, exist_ok=True)
+    numbers = count(2)
+    path = folder / f"{stem}.jpg"
+    while not _claim(path):
+        if path.is_file() and path.stat().st_size == len(jpeg) and path.read_bytes() == jpeg:
+            return path
+        path = folder / f"{stem}-{next(numbers)}.jpg"
+    try:
+        write_atomically(path, jpeg)
+    except BaseException:
+        path.unlink()
+        raise
+    return path
+
+
+def _claim(path: Path) -> bool:
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _exif(when: datetime | None, place: tuple[float, float] | None) -> Image.Exif:
+    exif = Image.Exif()
+    exif[Base.Software] = "VisionAir"
+    capture, gps = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo)
+    if when:
+        capture[Base.DateTimeOriginal] = f"{when:%Y:%m:%d %H:%M:%S}"
+    if when and (offset := f"{when:%z}"):
+        capture[Base.OffsetTimeOriginal] = f"{offset[:3]}:{offset[3:5]}"
+        utc = when.astimezone(UTC)
+        gps[GPS.GPSDateStamp] = f"{utc:%Y:%m:%d}"
+        gps[GPS.GPSTimeStamp] = (utc.hour, utc.minute, utc.second)
+    if place:
+        lat, lon = place
+        gps[GPS.GPSLatitudeRef], gps[GPS.GPSLatitude] = "NS"[lat < 0], _sexagesimal(lat)
+        gps[GPS.GPSLongitudeRef], gps[GPS.GPSLongitude] = "EW"[lon < 0], _sexagesimal(lon)
+    return exif
+
+
+def _sexagesimal(degrees: float) -> tuple[IFDRational, ...]:
+    minutes, milliseconds = divmod(round(abs(degrees) * 3_600_000), 60_000)
+    return (*map(IFDRational, divmod(minutes, 60)), IFDRational(milliseconds, 1000))

@@ -1,0 +1,100 @@
+"""Timed capture: a frame at each interval while the sun is up."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from tzfpy import get_tz
+
+from visionair_data.capture.cameras import Source
+from visionair_data.capture.frame_files import HDR_ENDING, save_frame
+from visionair_data.capture.hdr import merge_bracket
+from visionair_data.capture.video import LocalCamera
+from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
+from visionair_model.arrays import Pixels
+from visionair_model.conditions import check_range
+from visionair_model.errors import InputError
+
+# A source that is down is tried again this soon, so that a blip does not cost a whole interval.
+_RETRY_S = 30.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: Path
+    lat: float
+    lon: float
+    every_s: float
+    night: bool = False
+    hdr: bool = False
+
+    def __post_init__(self) -> None:
+        check_range("lat", self.lat)
+        check_range("lon", self.lon)
+
+
+def capture(source: Source, plan: Plan, say: Callable[[str], None]) -> Iterator[list[Path]]:
+    """Yield the files of each capture, for ever. `say` hears of a change of state, once."""
+    if plan.hdr and not isinstance(source, LocalCamera):
+        raise InputError(
+            f"{source.name}: exposure cannot be set through a URL; leave out --hdr, "
+            "or bracket in the camera and give the files"
+        )
+    plan.folder.mkdir(parents=True, exist_ok=True)
+    zone = ZoneInfo(get_tz(plan.lon, plan.lat) or "UTC")
+    previous: Pixels | None = None
+    state = ""
+    while True:
+        started, wait_s = time.monotonic(), plan.every_s
+        saved: list[Path] = []
+        elevation_deg = sun_elevation_deg(datetime.now(UTC), plan.lat, plan.lon)
+        if not plan.night and elevation_deg < DAYLIGHT_ELEVATION_DEG:
+            trouble = "waiting for daylight (--night captures anyway)"
+        else:
+            try:
+                plain, bracket = _frames(source, plan, previous)
+            except InputError as error:
+                trouble, wait_s = f"{error}; will keep trying", min(wait_s, _RETRY_S)
+            else:
+                previous = plain
+                saved, trouble = _save(plain, bracket, plan, datetime.now(zone))
+        if trouble != state:
+            say(f"{datetime.now(zone):%H:%M:%S} {source.name}: {trouble or 'capturing'}")
+            state = trouble
+        if saved:
+            yield saved
+        time.sleep(max(0, started + wait_s - time.monotonic()))
+
+
+def _frames(
+    source: Source, plan: Plan, previous: Pixels | None
+) -> tuple[Pixels, dict[float, Pixels]]:
+    if plan.hdr and isinstance(source, LocalCamera):
+        plain, bracket = source.bracket()
+    else:
+        plain, bracket = source.grab(), {}
+    # Saved again, a frozen picture would be labelled with air that it does not show.
+    if previous is not None and np.array_equal(plain, previous):
+        raise InputError("its picture has not changed")
+    return plain, bracket
+
+
+def _save(
+    plain: Pixels, bracket: dict[float, Pixels], plan: Plan, when: datetime
+) -> tuple[list[Path], str]:
+    """The files, and why the HDR picture is not among them."""
+    stem, place = f"{when:%Y%m%d-%H%M%S}", (plan.lat, plan.lon)
+    saved = [save_frame(plain, plan.folder, stem, when, place)]
+    if len(bracket) == 1:
+        return saved, "saving plain frames only: its exposure cannot be set"
+    if bracket:
+        try:
+            merged = merge_bracket(list(bracket.values()), list(bracket))
+        except InputError as error:
+            return saved, f"saving plain frames only: {error}"
+        saved.append(save_frame(merged, plan.folder, stem + HDR_ENDING, when, place))
+    return saved, ""

@@ -1,0 +1,1 @@
+"""Tables of labelled photos: reading one, and building one from photos and readings."""

@@ -1,0 +1,98 @@
+"""When a manifest says that its photos were taken."""
+
+import math
+import re
+from datetime import datetime, timedelta, tzinfo
+from datetime import timezone as fixed_offset
+from functools import lru_cache
+
+import pandas as pd
+
+from visionair_data.readings.providers.description import Source
+from visionair_data.readings.providers.periods import written_stamps
+from visionair_data.readings.providers.values import find_column
+from visionair_data.tables.table import Table, key
+from visionair_data.tables.times import DayOrderError, parse_stamps, parse_zone, with_offset
+from visionair_model.errors import InputError
+
+EXAMPLE_TIME = "2025-01-29T16:00+05:30"
+_NO_CLOCK = re.compile(r"[^:]*[ T]0?0:00(:00)?")
+_HALF_YEAR = timedelta(days=182)
+_zone_named = lru_cache(maxsize=100)(parse_zone)
+
+
+def has_own_heading(table: Table, sheet: Source) -> bool:
+    column = find_column(table, sheet, "time")
+    return column is not None and table.keys[column] == key("taken_at")
+
+
+def read_times(table: Table, sheet: Source) -> tuple[list[datetime | None], tzinfo | None]:
+    """Each row's time as written, and the zone that their heading names.
+
+    Unless they are under `taken_at`, dates alone and clocks alone are no times.
+    """
+    written, time_column = written_stamps(table, sheet), find_column(table, sheet, "time")
+    is_own = has_own_heading(table, sheet)
+    if written and (is_own or not _dates_alone(written.cells)):
+        column, cells, zone = written
+    elif is_own and time_column is not None:
+        column, cells, zone = time_column, table.text(time_column), None  # refused below
+    else:
+        return [None] * len(table.cells), None
+    try:
+        stamps = parse_stamps(cells)
+    except DayOrderError as date:
+        raise InputError(
+            f"{table.name}: the date {date} could have its day or its month first; "
+            f"write it year first, like {EXAMPLE_TIME}"
+        ) from None
+    except InputError as error:
+        raise InputError(f"{table.name}: {error}") from None
+    if (unusable := stamps.unreadable | stamps.date_only).any():
+        line, cell = unusable.idxmax(), cells[unusable].iloc[0][:60]
+        raise InputError(
+            f"{table.name}, line {line}, column {table.headings[column]!r}: {cell!r} "
+            f"is not a date and time; write it like {EXAMPLE_TIME}, or rename the column to "
+            "use each photo's own time"
+        )
+    return [
+        None
+        if pd.isna(clock)
+        else clock.to_pydatetime().replace(
+            tzinfo=None if math.isnan(offset_s) else fixed_offset(timedelta(seconds=offset_s))
+        )
+        for clock, offset_s in zip(stamps.clock, stamps.offset_s, strict=True)
+    ], zone
+
+
+def _dates_alone(cells: "pd.Series[str]") -> bool:
+    """A spreadsheet stores a date as its midnight. The order of day and month does not matter."""
+    try:
+        stamps = parse_stamps(cells, "day-first")
+    except InputError:
+        return False
+    at_midnight = cells.map(lambda cell: bool(_NO_CLOCK.fullmatch(cell)))
+    timed = stamps.clock.notna() & ~stamps.date_only & ~at_midnight
+    return not (timed | stamps.unreadable).any()
+
+
+def zone_called(name: str, clock: datetime, local: tzinfo | None) -> tzinfo:
+    """An abbreviation such as IST means several zones, and `local`, the place's, settles which."""
+    if local is None:
+        return _zone_named(name)
+    if name.upper() in (local.tzname(clock), "LOCAL"):
+        return local
+    zone = _zone_named(name)
+    other_season = name.upper() == local.tzname(clock + _HALF_YEAR)
+    if other_season and zone.utcoffset(clock) != local.utcoffset(clock):
+        raise InputError(
+            f"clocks at that place showed {local.tzname(clock)} on {clock:%Y-%m-%d}, not {name}; "
+            f"write {local} if the time is theirs, or else its offset"
+        )
+    return zone
+
+
+def in_zone(clock: datetime, zone: tzinfo) -> datetime:
+    if (time := with_offset(clock, zone)) is None:
+        raise InputError(f"the clocks of {zone} changed around {clock}; add the time's offset")
+    return time

@@ -1,0 +1,1 @@
+"""PM2.5 and weather from stations and sensors."""

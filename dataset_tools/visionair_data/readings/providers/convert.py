@@ -1,0 +1,93 @@
+"""From one table and the description of its source to rows in the readings format."""
+
+import math
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from visionair_data.readings.providers.account import Account
+from visionair_data.readings.providers.description import Context, ReadOptions, Source
+from visionair_data.readings.providers.periods import read_periods, written_offsets_s
+from visionair_data.readings.providers.values import (
+    QUANTITIES,
+    find_column,
+    flagged_rows,
+    is_true,
+    read_quantity,
+    read_values,
+)
+from visionair_data.tables.table import Table
+from visionair_data.tables.times import parse_zone
+from visionair_data.tables.units import LIMITS
+
+IDENTITY = ("station", "lat", "lon", "time", "minutes")
+
+
+def convert(table: Table, source: Source, options: ReadOptions, account: Account) -> pd.DataFrame:
+    """The table's readings by line. `named` says whether the file itself names the station."""
+    account.note(table.name, f"read as {source.name}" + f"; {source.note}" * bool(source.note))
+    context = source.context(table, options) if source.context else Context()
+    stem = re.sub(r"\.\w+(\.gz)?(?=$|, sheet )", "", PurePath(table.name).name)
+    stations = pd.Series(context.station or "", index=table.cells.index, dtype=object)
+    if (column := find_column(table, source, "station")) is not None:
+        stations = table.text(column)
+    named = stations != ""
+    stations = stations.where(named, options.station or stem)
+
+    zone = context.zone or (parse_zone(source.zone) if source.zone else None)
+    readings = read_periods(table, source, zone, stations, options, account)
+    readings = readings.join(pd.DataFrame({"station": stations, "named": named}))
+    for name, given in (("lat", context.lat), ("lon", context.lon)):
+        readings[name] = math.nan if given is None else given
+        if (column := find_column(table, source, name)) is not None:
+            readings[name] = read_quantity(table, column, name, "", account)
+    # 0, 0 is what a receiver without a fix reports.
+    unplaced = readings[["lat", "lon"]].isna().any(axis=1) | readings[["lat", "lon"]].eq(0).all(
+        axis=1
+    )
+    readings.loc[unplaced, ["lat", "lon"]] = math.nan
+    readings = readings.dropna(subset="time")
+    readings = readings[~flagged_rows(table, options, account)[readings.index]]
+    offsets_s = partial(written_offsets_s, table, source, options)
+    table = replace(table, cells=table.cells.loc[readings.index])
+    readings = readings.join(read_values(table, source, options, account, offsets_s))
+    if (column := find_column(table, source, "filled")) is not None:
+        readings["filled"] = is_true(table, column)
+    if source.adjust:
+        source.adjust(readings, table, account)
+
+    quantities = [name for name in QUANTITIES if name in readings]
+    for name in quantities:
+        impossible = readings[name].notna() & ~readings[name].between(*LIMITS[name])
+        account.drop(table.name, impossible, f"impossible {name}")
+        readings[name] = readings[name].mask(impossible)
+    empty = readings[quantities].isna().all(axis=1)
+    account.drop(table.name, empty, "row with no value, or none left")
+    return readings[~empty]
+
+
+def tidy(readings: pd.DataFrame, account: Account) -> pd.DataFrame:
+    """One row for each station and period, in order. Values that contradict each other go."""
+    quantities = [name for name in QUANTITIES if name in readings and readings[name].notna().any()]
+    columns = [*IDENTITY, *quantities]
+    if "filled" in readings:
+        readings = readings.assign(filled=readings["filled"].eq(True))
+        columns.append("filled")
+    readings = readings[columns].astype({"station": "str"})
+    repeated = readings.duplicated(list(IDENTITY), keep=False)
+    if repeated.any():
+        periods = readings[repeated].groupby(list(IDENTITY), dropna=False)
+        merged = periods.max()
+        differ = ~np.isclose(merged[quantities], periods[quantities].min(), 1e-3, equal_nan=True)
+        merged[quantities] = merged[quantities].mask(differ)
+        merged = merged.reset_index()
+        clashes = pd.Series(differ.any(axis=1))
+        for station, rows in merged[clashes].groupby("station"):
+            reason = "period with two different values"
+            account.drop(str(station), clashes[rows.index], reason, rows["time"].min().isoformat())
+        readings = pd.concat([readings[~repeated], merged.dropna(how="all", subset=quantities)])
+    return readings.sort_values(["station", "time", "minutes"], ignore_index=True)

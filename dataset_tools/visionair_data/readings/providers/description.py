@@ -1,0 +1,70 @@
+"""What has to be known to read a table of readings, whether a source or the user says it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from visionair_data.readings.providers.account import Account
+from visionair_data.tables.table import Table
+from visionair_data.tables.times import DayOrder
+
+Stamp = Literal["start", "end"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user adds. None of it overrides what a file, or its known source, says."""
+
+    timezone: str | None = None
+    day_order: DayOrder | None = None
+    stamp: Stamp | None = None
+    minutes: float | None = None
+    station: str | None = None
+    lat: float | None = None
+    lon: float | None = None
+    stations: Path | None = None
+    """A table of `station`, `lat` and `lon`."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Our name for a column, to the sheet's heading."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    good_flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a source says outside its columns: in title rows, or by its nature."""
+
+    station: str | None = None
+    lat: float | None = None
+    lon: float | None = None
+    zone: tzinfo | None = None
+
+
+Adjust = Callable[[pd.DataFrame, Table, Account], None]
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    signature: tuple[str, ...]
+    """Headings that together identify the source."""
+    columns: Mapping[str, tuple[str, ...]]
+    """Our name, to the headings it may have, best first."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """The unit of each quantity whose heading may not name it, where that is not ours."""
+    zone: str | None = None
+    stamp: Stamp | None = "start"
+    """None if only the user knows."""
+    minutes: float | None = None
+    """None if the spacing of the rows has to tell."""
+    gapless: bool = False
+    """Every period has a row, so that even a long spacing is the period's length."""
+    day_order: str = ""
+    context: Callable[[Table, ReadOptions], Context] | None = None
+    adjust: Adjust | None = None
+    """Changes the readings in place, once they are in our names and units."""
+    note: str = ""

@@ -1,0 +1,56 @@
+"""Coordinates for the stations whose files have none."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from visionair_data.readings.providers.account import Account
+from visionair_data.readings.providers.catalog import OWN_SHEET
+from visionair_data.readings.providers.description import ReadOptions
+from visionair_data.readings.providers.values import find_column, read_quantity
+from visionair_data.tables.table import key, read_tables
+from visionair_model.errors import InputError
+
+
+def place_stations(readings: pd.DataFrame, options: ReadOptions, account: Account) -> pd.DataFrame:
+    """Fill in `lat` and `lon` from the list of stations, then from the one place given."""
+    if options.stations:
+        places = _read_places(options.stations, account)
+        keys = readings["station"].map({name: _name_key(name) for name in set(readings["station"])})
+        readings = readings.fillna({name: keys.map(places[name]) for name in ("lat", "lon")})
+    if options.lat is None:
+        for station in readings.loc[readings["lat"].isna(), "station"].unique()[:20]:
+            account.note(station, "no coordinates are given")
+        return readings
+    unplaced = readings.loc[readings["lat"].isna() & readings["named"], "station"].unique()
+    if len(unplaced) > 1:
+        raise InputError(
+            f"{unplaced[0]!r} and {unplaced[1]!r} cannot both be at the one place given; "
+            "list each station, lat and lon in a file for --stations"
+        )
+    return readings.fillna({"lat": options.lat, "lon": options.lon})
+
+
+def _name_key(station: str) -> str:
+    return key(station.replace("(", "").replace("[", ""))
+
+
+def _read_places(path: Path, account: Account) -> pd.DataFrame:
+    names = ("station", "lat", "lon")
+
+    def is_header(keys: set[str]) -> bool:
+        return all(keys & set(map(key, OWN_SHEET.columns[name])) for name in names)
+
+    table = read_tables(path, is_header, "station, lat and lon; name the columns so")[0]
+    station, lat, lon = (find_column(table, OWN_SHEET, name) or 0 for name in names)
+    places = pd.DataFrame(
+        {
+            "station": table.text(station).map(_name_key),
+            "lat": read_quantity(table, lat, "lat", "", account),
+            "lon": read_quantity(table, lon, "lon", "", account),
+        }
+    )
+    places = places.dropna().drop_duplicates()
+    if (again := places["station"].duplicated()).any():
+        raise table.error(again, station, "is listed at two places; keep one")
+    return places.set_index("station")

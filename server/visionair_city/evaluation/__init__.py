@@ -1,0 +1,1 @@
+"""Scoring the map at stations that are held out."""

@@ -1,0 +1,267 @@
+"""The city map: fit on the past, then estimate any place at any hour."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from visionair_city.interpolation import features
+from visionair_city.interpolation.kriging import Kernel
+from visionair_city.interpolation.parts import DEFAULT_PARTS, Part
+from visionair_city.interpolation.residual import Residual
+from visionair_city.interpolation.spread import Clues, Spread
+from visionair_city.interpolation.targets import Outlook, Targets, weighted
+from visionair_city.stations.aqi_classes import Classes
+from visionair_city.stations.geometry import Plane
+from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.signals import MAX_AGE_H, SET_ASIDE, Signals, to_pm25
+from visionair_city.uair.count_features import CountTables
+from visionair_city.uair.surroundings import Surroundings
+from visionair_model.arrays import Floats, Ints, Mask
+from visionair_model.progress import OnProgress, no_progress
+
+if TYPE_CHECKING:
+    from visionair_city.uair.cotraining import UAir
+
+MAX_DISTANCE_KM = 75.0
+NO_READING = f"no station has a reading for that hour or the {MAX_AGE_H} before it"
+TOO_FAR = f"more than {MAX_DISTANCE_KM:.0f} km from every station that was reporting"
+
+_HISTORY_H = 365 * 24
+_EARLY_FITS_H = 24 * np.array([0, 1, 2, 4, 8, 16, 32])
+_TRAINING_ROWS = 40_000
+_PAIRS_AT_ONCE = 300_000
+# A share of the level: the air 10 km from the station that is right usually differs by this much.
+_BEYOND_DISPUTE = 0.2
+_FEATURES = {
+    Part.RECENT: features.recent,
+    Part.CONTRAST: features.contrast,
+    Part.WIND: features.wind,
+    Part.WEATHER: features.weather,
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    parts: frozenset[Part] = DEFAULT_PARTS
+    surroundings: Surroundings = field(default_factory=Surroundings)
+    classes: Classes = field(default_factory=Classes.of_scale)
+    """What U-Air tells apart."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """In µg/m³ to a tenth, with a 90% interval; NaN where there is no answer."""
+
+    pm25: Floats
+    low: Floats
+    high: Floats
+    nearest_km: Floats
+    """To a reporting station; infinite if there is none."""
+
+    def refusals(self) -> dict[str, int]:
+        """How many targets have no answer, by reason."""
+        silent = np.isinf(self.nearest_km)
+        counts = {NO_READING: silent.sum(), TOO_FAR: (np.isnan(self.pm25) & ~silent).sum()}
+        return {reason: int(count) for reason, count in counts.items() if count}
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """All that was learned from the hours before one cut-off."""
+
+    plane: Plane
+    kernel: Kernel
+    residual: Residual = field(default_factory=Residual)
+    spread: Spread = field(default_factory=Spread)
+    uair: "UAir | None" = None
+
+
+class CityMap:
+    """An estimate uses nothing later than its hour, and does not depend on what else is asked.
+
+    That includes the fitted parameters. They are learned anew at the start of each month, and more
+    often in the readings' first month, whenever an estimate first needs them.
+    """
+
+    def __init__(self, network: Network, settings: Settings | None = None) -> None:
+        self.network, self.settings = network, settings or Settings()
+        self.signals = Signals.of(network)
+        self._fitted = cache(self._fit)
+
+    def estimate(self, targets: Targets, on_progress: OnProgress = no_progress) -> Estimates:
+        found = np.full((4, len(targets)), np.nan)
+        found[3] = np.inf
+        done = 0
+        for rows, fit, outlook in self._batches(targets):
+            found[3, rows] = outlook.nearest_km
+            if (near := outlook.nearest_km <= MAX_DISTANCE_KM).any():
+                found[:3, rows[near]] = self._answer(fit, _only(outlook, near)).round(1)
+            done += len(rows)
+            on_progress("Estimating", done, len(targets))
+        return Estimates(*found)
+
+    def uair_probabilities(self, targets: Targets) -> dict[str, Floats]:
+        """Targets × classes, from each of U-Air's classifiers; NaN where there is no answer."""
+        found: dict[str, Floats] = {}
+        for rows, fit, outlook in self._batches(targets):
+            if fit.uair and (near := outlook.nearest_km <= MAX_DISTANCE_KM).any():
+                for name, shares in fit.uair.opinions(_only(outlook, near)).items():
+                    blank = np.full((len(targets), shares.shape[1]), np.nan)
+                    found.setdefault(name, blank)[rows[near]] = shares
+        return found
+
+    def doubted_hours(self, hours: Ints) -> Counter[str]:
+        """In how many of these hours each station was set aside."""
+        doubt = self.signals.doubt[np.intersect1d(hours, range(self.network.hours))]
+        return Counter(self.network.names[np.nonzero(doubt >= SET_ASIDE)[1]])
+
+    def cautions(self, hours: Ints) -> list[str]:
+        """What a user should be told of the stations in these hours."""
+        lines = []
+        if doubted := self.doubted_hours(hours):
+            names = ", ".join(f"{name} ({count:,} h)" for name, count in doubted.most_common(5))
+            lines.append(f"far out of line with their neighbours, and set aside: {names}")
+        disputed = np.intersect1d(hours, np.flatnonzero(self.signals.disputed))
+        if len(disputed):
+            last = int(disputed[-1])
+            level = np.where(self.signals.doubt[last] < SET_ASIDE, self.signals.level[last], np.nan)
+            low, high = (
+                f"{self.network.names[station]} {to_pm25(level)[station]:.0f}"
+                for station in (np.nanargmin(level), np.nanargmax(level))
+            )
+            lines.append(
+                f"the stations disagree grossly in {len(disputed):,} h, and are too few to tell "
+                f"which is right; check them ({self.network.time_of(last):%Y-%m-%d %H:%M}: {low}, "
+                f"{high} µg/m³)"
+            )
+        return lines
+
+    def screened(self) -> Network:
+        """The readings without the PM2.5 that was set aside. Hindsight, so not for estimates."""
+        return self.network.without_pm25(self.signals.faulty())
+
+    def borne_out(self) -> "CityMap":
+        """The map of only the readings that are not set aside, contested or outlying."""
+        unsure = self.signals.contested() | self.signals.outlying()
+        return CityMap(self.screened().without_pm25(unsure), self.settings)
+
+    def silencing(self, stations: Mask) -> "CityMap":
+        """As if these stations had never reported, but with this map's fitted parameters."""
+        values = {name: np.where(stations, np.nan, v) for name, v in self.network.values.items()}
+        silenced = CityMap(replace(self.network, values=values), self.settings)
+        silenced._fitted = self._fitted
+        return silenced
+
+    def fit_for(self, hour: int) -> Fit:
+        return self._fitted(int(self._cutoffs(np.array([hour]))[0]))
+
+    def outlook(self, fit: Fit, targets: Targets) -> Outlook:
+        return Outlook(self.network, self.signals, fit.plane, fit.kernel, targets)
+
+    @cached_property
+    def _counts(self) -> CountTables:
+        return CountTables.of(self.network, self.signals)
+
+    def _cutoffs(self, hour: Ints) -> Ints:
+        solar = self.network.solar_hours(hour)
+        month_start = solar.astype("datetime64[h]").astype("datetime64[M]").astype("datetime64[h]")
+        early = _EARLY_FITS_H[np.searchsorted(_EARLY_FITS_H, hour, side="right") - 1]
+        return np.asarray(np.maximum(hour - (solar - month_start.astype(int)), early))
+
+    def _batches(self, targets: Targets) -> Iterator[tuple[Ints, Fit, Outlook]]:
+        reported = np.flatnonzero(np.isfinite(self.signals.level).any(axis=1))
+        order = np.argsort(targets.hour, kind="stable")
+        order = order[np.isin(targets.hour[order], reported)]
+        cutoffs = self._cutoffs(targets.hour[order])
+        for cutoff in np.unique(cutoffs):
+            for rows in self._chunks(order[cutoffs == cutoff]):
+                fit = self.fit_for(int(targets.hour[rows[0]]))
+                yield rows, fit, self.outlook(fit, targets[rows])
+
+    def _chunks(self, rows: Ints) -> list[Ints]:
+        return np.array_split(rows, 1 + len(rows) * len(self.network.names) // _PAIRS_AT_ONCE)
+
+    def _fit(self, cutoff: int) -> Fit:
+        network, first = self.network, max(0, cutoff - _HISTORY_H)
+        levels = self.signals.trusted(slice(first, cutoff))
+        known = np.isfinite(levels)
+        if not (active := known.any(axis=0)).any():
+            active = np.isfinite(network.pm25[np.isfinite(network.pm25).any(axis=1).argmax()])
+        plane = Plane.around(network.lat[active], network.lon[active])
+        fit = Fit(plane, Kernel.fit(plane.km(network.lat, network.lon), levels))
+        known &= known.sum(axis=1, keepdims=True) >= 2
+        rng = np.random.default_rng(0)
+        if Part.UAIR in self.settings.parts:
+            from visionair_city.uair.cotraining import UAir, labelled_runs
+
+            hour, station = labelled_runs(known, rng)
+            # U-Air's opinion of the readings that it learned from would be too good.
+            known[hour, station] = False
+            runs = self.outlook(fit, Targets.stations(network, first + hour, station))
+            uair = UAir.fit(runs, self.settings.classes, self.settings.surroundings, rng)
+            fit = replace(fit, uair=uair)
+
+        shuffled = rng.permutation(len(known))
+        known[shuffled[known.sum(axis=1)[shuffled].cumsum() > _TRAINING_ROWS]] = False
+        hour, station = np.nonzero(known)
+        if not len(hour):
+            return fit
+        targets = Targets.stations(network, first + hour, station)
+        parts = [part for part in Part if part in self.settings.parts]
+        batches = []
+        for rows in self._chunks(np.arange(len(hour))):
+            outlook = self.outlook(fit, targets[rows])
+            batches.append((outlook.kriged, self._features(fit, outlook, parts), Clues.of(outlook)))
+        kriged = np.concatenate([batch[0] for batch in batches])
+        columns = {part: np.concatenate([batch[1][part] for batch in batches]) for part in parts}
+        clues = Clues(
+            *(np.concatenate([getattr(b[2], f.name) for b in batches]) for f in fields(Clues))
+        )
+        missed = levels[hour, station] - kriged
+        residual = Residual.fit(columns, missed, kriged, hour, station)
+        spread = Spread.fit(clues, missed - residual.correction(columns), station)
+        return replace(fit, residual=residual, spread=spread)
+
+    def _features(self, fit: Fit, outlook: Outlook, parts: list[Part]) -> Mapping[Part, Floats]:
+        def of(part: Part) -> Floats:
+            if part in _FEATURES:
+                return _FEATURES[part](outlook)
+            if part is Part.COUNTS:
+                return self._counts.features(outlook)
+            if part is Part.SURROUNDINGS and self.settings.surroundings.layers:
+                return features.surroundings(outlook, self.settings.surroundings)
+            if part is Part.UAIR and fit.uair:
+                return fit.uair.features(outlook)
+            return np.empty((len(outlook.targets), 0))
+
+        return {part: of(part) for part in parts}
+
+    def _answer(self, fit: Fit, outlook: Outlook) -> Floats:
+        columns = self._features(fit, outlook, list(fit.residual.coefficients))
+        level = outlook.bounded(outlook.kriged + fit.residual.correction(columns))
+        below, above = fit.spread.margins(Clues.of(outlook))
+        # A doubted station may be right about a fire next door, so the interval allows for that.
+        if (doubtful := outlook.now(self.signals.doubt).max(axis=1) > 0).any():
+            some = _only(outlook, doubtful)
+            weights, _ = some.kriging(np.broadcast_to(0.0, self.signals.doubt.shape))
+            shift = some.bounded(weighted(weights, some.levels)) - outlook.kriged[doubtful]
+            below[doubtful] = np.hypot(below[doubtful], np.minimum(shift, 0))
+            above[doubtful] = np.hypot(above[doubtful], np.maximum(shift, 0))
+        low, high = level - below, level + above
+        # In a dispute any station may be the one that is right, so the interval spans them all.
+        if (disputed := self.signals.unsettled[outlook.targets.hour]).any():
+            sides = outlook.visible & disputed[:, None]
+            sides &= outlook.now(self.signals.doubt) < SET_ASIDE
+            lowest = outlook.levels.min(axis=1, where=sides, initial=np.inf)
+            highest = outlook.levels.max(axis=1, where=sides, initial=0)
+            low = np.minimum(low, (1 - _BEYOND_DISPUTE) * lowest)
+            high = np.maximum(high, (1 + _BEYOND_DISPUTE) * highest)
+        return to_pm25(np.stack([level, low, high]))
+
+
+def _only(outlook: Outlook, rows: Mask) -> Outlook:
+    return outlook if rows.all() else replace(outlook, targets=outlook.targets[rows])

@@ -1,0 +1,1 @@
+"""What the city model gives out: a grid, a picture, a table of places."""

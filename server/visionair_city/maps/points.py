@@ -1,0 +1,65 @@
+"""The table of places and times to estimate."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from visionair_city.interpolation.model import Estimates
+from visionair_city.interpolation.targets import Targets
+from visionair_city.stations.columns import PLACE, TIME, places_in, seconds_in, tables_with
+from visionair_city.stations.hourly_readings import Network
+from visionair_data.readings.providers.catalog import OWN_SHEET
+from visionair_data.readings.providers.values import find_column, read_values
+from visionair_data.readings.reader import Account, ReadOptions
+from visionair_data.tables.table import Table, key
+from visionair_data.tables.writing import csv_text
+from visionair_model.conditions import WEATHER
+
+_ANSWERS = ("pm25", "low", "high")
+_WEATHER_SHEET = replace(OWN_SHEET, columns={name: OWN_SHEET.columns[name] for name in WEATHER})
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    written: pd.DataFrame
+    """The user's own columns, to be handed back."""
+    values: pd.DataFrame
+    """`lat`, `lon`, `time_s`, and any weather."""
+    account: Account
+
+    def targets(self, network: Network) -> Targets:
+        """A point belongs to the hour that starts at or before its time."""
+        columns = {str(name): column.to_numpy() for name, column in self.values.items()}
+        hour = network.hour_of(columns.pop("time_s"))
+        return Targets.at(hour, columns.pop("lat"), columns.pop("lon"), columns)
+
+    def csv(self, estimates: Estimates) -> str:
+        return csv_text(self.written.assign(**{n: getattr(estimates, n) for n in _ANSWERS}))
+
+
+def read_points(path: Path, options: ReadOptions) -> Points:
+    account, written, values = Account(), [], []
+    for table in tables_with(path, PLACE | TIME):
+        places = places_in(table)
+        weather = read_values(table, _WEATHER_SHEET, options, account)
+        values.append(places.assign(time_s=seconds_in(table, options)).join(weather))
+        written.append(_as_written(table, places))
+    return Points(pd.concat(written), pd.concat(values), account)
+
+
+def _as_written(table: Table, places: pd.DataFrame) -> pd.DataFrame:
+    parsed = {find_column(table, OWN_SHEET, name): places[name] for name in PLACE}
+    columns: dict[str, pd.Series] = {}
+    for column, heading in enumerate(table.headings):
+        cells = table.text(column)
+        if not heading and (cells == "").all():
+            continue
+        while heading in columns or key(heading) in _ANSWERS:
+            heading = f"given_{heading}"
+        # As text, a negative number would be guarded like a formula.
+        negative = cells.str.fullmatch(r"-\d+(\.\d+)?").to_numpy(bool)
+        values = np.where(negative, cells.where(negative, "nan").to_numpy(float), cells.to_numpy())
+        columns[heading] = parsed.get(column, pd.Series(values, cells.index, object))
+    return pd.DataFrame(columns)

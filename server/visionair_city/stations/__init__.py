@@ -1,0 +1,1 @@
+"""A city's stations: where they are, and what they read."""

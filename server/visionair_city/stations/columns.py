@@ -1,0 +1,85 @@
+"""Places and times in users' tables. A cell that cannot be read is refused by its line."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from visionair_city.stations.hourly_readings import unix_seconds
+from visionair_data.readings.providers.catalog import OWN_SHEET
+from visionair_data.readings.providers.periods import read_periods, read_stamps
+from visionair_data.readings.providers.values import find_column, read_quantity
+from visionair_data.readings.reader import Account, ReadOptions
+from visionair_data.tables.table import Table, key, read_tables
+from visionair_model.arrays import Ints
+from visionair_model.errors import InputError
+
+PLACE = {name: OWN_SHEET.columns[name] for name in ("lat", "lon")}
+TIME = {"time": (*OWN_SHEET.columns["time"], *OWN_SHEET.columns["date"])}
+_NO_PERIODS = {n: names for n, names in OWN_SHEET.columns.items() if n not in ("end", "minutes")}
+_MOMENTS = replace(OWN_SHEET, columns=_NO_PERIODS, stamp="start", minutes=60)
+_EXAMPLE_TIME = "2025-01-29T16:00+05:30"
+
+
+def has(keys: set[str], needed: Mapping[str, Sequence[str]]) -> bool:
+    return all(keys & set(map(key, headings)) for headings in needed.values())
+
+
+def tables_with(path: Path, needed: Mapping[str, Sequence[str]]) -> list[Table]:
+    """The file's tables that have rows. `needed` gives each column's possible headings."""
+    *others, last = needed
+    names = f"{', '.join(others)} and {last}; name the columns so"
+    return with_rows(path, read_tables(path, lambda keys: has(keys, needed), names))
+
+
+def with_rows(path: Path, tables: list[Table]) -> list[Table]:
+    if not (tables := [table for table in tables if len(table.cells)]):
+        raise InputError(f"{path}: has a header but no rows")
+    return tables
+
+
+def names_in(table: Table, headings: Sequence[str]) -> "pd.Series[str]":
+    """A column of names or labels, none of them empty, in one case and spelling."""
+    column = table.find(headings) or 0
+    names = table.text(column).map(plain)
+    if (lacking := names.isin(["", "nan", "n/a"])).any():
+        raise table.error(lacking, column, "names nothing; fill it in or delete the row")
+    return names
+
+
+def plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip(" .")
+
+
+def places_in(table: Table, *, strict: bool = True) -> pd.DataFrame:
+    """`lat` and `lon` by line. Unless `strict`, what is no coordinate is NaN."""
+    places = {}
+    for name, word in (("lat", "latitude"), ("lon", "longitude")):
+        column = find_column(table, OWN_SHEET, name) or 0
+        places[name] = read_quantity(table, column, name, "", Account())
+        if (lacking := places[name].isna()).all() or (strict and lacking.any()):
+            raise table.error(lacking, column, f"is not a {word}; give decimal degrees")
+    return pd.DataFrame(places)
+
+
+def seconds_in(table: Table, options: ReadOptions) -> Ints:
+    """Unix seconds by row. A time without an offset is in `options.timezone`."""
+    options = replace(options, stamp=None)  # That is about the readings' periods.
+    column, stamps = read_stamps(table, _MOMENTS, options)
+    for wrong, problem in (
+        (stamps.clock.isna(), "is not a time"),
+        (stamps.date_only, "has no time of day"),
+    ):
+        if wrong.any():
+            raise table.error(wrong, column, f"{problem}; write it like {_EXAMPLE_TIME}")
+    # Rows are no series, so their order cannot tell summer time from winter time.
+    apart = table.cells.index.to_series().astype(str)
+    times = read_periods(table, _MOMENTS, None, apart, options, Account())["time"]
+    times = times.reindex(table.cells.index)
+    if (unclear := times.isna()).any():
+        problem = "is skipped or repeated when the clocks change"
+        raise table.error(unclear, column, f"{problem}; add its offset, as in {_EXAMPLE_TIME}")
+    return np.asarray(unix_seconds(times))

@@ -1,0 +1,184 @@
+"""What is known of each station at each hour, from that hour and earlier ones alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from visionair_city.stations.hourly_readings import Network
+from visionair_data.readings.series import distance_km
+from visionair_model.arrays import Floats, Mask
+
+MAX_AGE_H = 6
+"""How long a silent station's last reading is carried along with the city's level."""
+SET_ASIDE = 3.0
+"""The doubt above which a reading is not learned from, and is shown as doubted."""
+ENOUGH_TO_JUDGE = 5
+"""With fewer stations, a wrong one may never be doubted."""
+
+# Half a percent of the UCI stations' readings pass this without being doubted.
+_GROSS_EXCESS = 2.0
+_GROSS_RATIO = 2.0
+_LINGERING_RATIO = 1.5
+_OFFSET_UG_M3 = 5.0
+_WITNESSES = 6
+_CANDIDATES = 40
+_WEEK_H = 7 * 24
+
+
+def to_level(pm25: Floats) -> Floats:
+    """The square root evens out errors between clean and dirty hours; a logarithm overdoes it."""
+    return np.asarray(np.sqrt(pm25 + _OFFSET_UG_M3))
+
+
+def to_pm25(level: Floats) -> Floats:
+    return np.asarray(np.maximum(np.maximum(level, 0) ** 2 - _OFFSET_UG_M3, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Signals:
+    """Hours × stations, running `MAX_AGE_H` past the last reading."""
+
+    level: Floats
+    """NaN where a station has been silent too long."""
+    age_h: Floats
+    doubt: Floats
+    """0 for a reading that its neighbours bear out. A reading weighs 1 / (1 + doubt)."""
+    excess: Floats
+    """Over 1 where a reading is farther outside its neighbours' range than it may be."""
+    step: Floats
+    """The change in level since the hour before."""
+    drift: Floats
+    """The level less its mean over the last few hours."""
+    weather: dict[str, Floats]
+    wind_ms: Floats
+    """Hours × (east, north): the city's mean over the last hours, 0 if unknown."""
+
+    @classmethod
+    def of(cls, network: Network) -> Self:
+        values = {
+            name: np.pad(series, ((0, MAX_AGE_H), (0, 0)), constant_values=np.nan)
+            for name, series in network.values.items()
+        }
+        pm25 = values.pop("pm25")
+        level, age_h = _carried(to_level(pm25))
+        excess = _excess(pm25, network)
+        doubt = pd.DataFrame(_doubt(excess)).ffill(limit=MAX_AGE_H).fillna(0).to_numpy()
+        step = np.nan_to_num(np.diff(level, axis=0, prepend=np.nan))
+        drift = np.nan_to_num(level - _recent_mean(level, 2))
+        weather = {n: pd.DataFrame(v).ffill(limit=MAX_AGE_H).to_numpy() for n, v in values.items()}
+        wind_ms = np.zeros((len(level), 2))
+        for axis, name in enumerate(("wind_east_ms", "wind_north_ms")):
+            if name in weather:
+                city = pd.DataFrame(weather[name]).mean(axis=1).fillna(0).to_numpy()
+                wind_ms[:, axis] = _recent_mean(city, 1)[:, 0]
+        return cls(level, age_h, doubt, excess, step, drift, weather, wind_ms)
+
+    @cached_property
+    def disputed(self) -> Mask:
+        """By hour: the stations that count disagree grossly, and are too few to judge."""
+        return self._ratio_among_few > _GROSS_RATIO
+
+    @cached_property
+    def unsettled(self) -> Mask:
+        """By hour. A dispute does not end when the air happens to narrow the gap."""
+        lately = pd.Series(self.disputed).rolling(24, min_periods=1).max() > 0
+        return np.asarray(lately & (self._ratio_among_few > _LINGERING_RATIO))
+
+    def contested(self) -> Mask:
+        """The readings of an unsettled hour that no majority of its stations bears out."""
+        contested = np.zeros(self.level.shape, bool)
+        for hour in np.flatnonzero(self.unsettled):
+            padded = self._padded[hour]
+            alike = np.abs(np.log(padded[:, None] / padded)) <= np.log(_LINGERING_RATIO)
+            contested[hour] = 2 * alike.sum(axis=1) <= np.isfinite(padded).sum()
+        return contested
+
+    def outlying(self) -> Mask:
+        """Grossly beyond all their neighbours, whether or not doubt has had time to build."""
+        return np.asarray(self.excess > _GROSS_EXCESS)
+
+    @cached_property
+    def _padded(self) -> Floats:
+        """The PM2.5 of the stations that count, raised so that clean air gives no gross ratio."""
+        return np.where(self.doubt < SET_ASIDE, to_pm25(self.level) + 2 * _OFFSET_UG_M3, np.nan)
+
+    @cached_property
+    def _ratio_among_few(self) -> Floats:
+        padded, counted = self._padded, np.isfinite(self._padded)
+        highest = padded.max(axis=1, where=counted, initial=0)
+        lowest = padded.min(axis=1, where=counted, initial=np.inf)
+        return np.where(counted.sum(axis=1) < ENOUGH_TO_JUDGE, highest / lowest, 1)
+
+    def faulty(self) -> Mask:
+        """What was set aside and, in hindsight, the run of stray readings that led to it."""
+        aside = self.doubt >= SET_ASIDE
+        verdict = np.where(aside, 1, np.where(self.excess <= 1, 0, np.nan))
+        led_to_it = pd.DataFrame(verdict).bfill().to_numpy() == 1
+        return np.asarray(aside | (led_to_it & (self.excess > 1)))
+
+    def trusted(self, hours: slice) -> Floats:
+        """The levels that may be learned from: measured in their own hour, and not set aside."""
+        fresh = (self.age_h[hours] == 0) & (self.doubt[hours] < SET_ASIDE)
+        return np.where(fresh, self.level[hours], np.nan)
+
+
+def _recent_mean(series: Floats, half_life_h: float) -> Floats:
+    return pd.DataFrame(series).ewm(halflife=half_life_h).mean().to_numpy()
+
+
+def _carried(level: Floats) -> tuple[Floats, Floats]:
+    changes = pd.DataFrame(level).dropna(how="all").diff()
+    # The median of fewer than three changes would pass on one station's fault.
+    typical = changes.median(axis=1).where(changes.count(axis=1) >= 3)
+    city = typical.reindex(range(len(level))).fillna(0).cumsum().to_numpy()[:, None]
+    carried = pd.DataFrame(level - city).ffill(limit=MAX_AGE_H).to_numpy() + city
+    hour = np.arange(len(level))[:, None]
+    age_h = hour - np.maximum.accumulate(np.where(np.isfinite(level), hour, -np.inf))
+    carried = np.where(age_h == 0, level, np.maximum(carried, np.sqrt(_OFFSET_UG_M3)))
+    return carried, np.minimum(age_h, MAX_AGE_H + 1)
+
+
+def _excess(pm25: Floats, network: Network) -> Floats:
+    """A station may go as far out as it used to, and no farther than its remoteness explains."""
+    above, below, by_distance = _outside_neighbours(np.log(pm25 + 2 * _OFFSET_UG_M3), network)
+    excess = np.zeros(pm25.shape)
+    for outside in (above, below):
+        # The last week is left out, so that a fault does not become its own excuse.
+        squares = pd.DataFrame(outside**2).ewm(halflife=30 * 24, min_periods=_WEEK_H).mean()
+        by_habit = 0.12 + 2 * np.sqrt(squares.shift(_WEEK_H).to_numpy())
+        excess += outside / np.fmin(by_distance, by_habit)
+    return excess
+
+
+def _doubt(excess: Floats) -> Floats:
+    """Grows as a station stays outside the range of its nearest neighbours.
+
+    A real plume passes within hours, so it takes most of a day to be doubted, unless a reading is
+    gross.
+    """
+    evidence = np.maximum(excess / 6, 1.5 * _recent_mean(np.minimum(excess, 3), 24))
+    return np.asarray(np.minimum(20 * (np.maximum(evidence - 1, 0) * (1 + excess)) ** 2, 1e4))
+
+
+def _outside_neighbours(logs: Floats, network: Network) -> Floats:
+    """How far each reading is above its neighbours' range, how far below, and how far it may be."""
+    apart_km = distance_km(network.lat[:, None], network.lon[:, None], network.lat, network.lon)
+    found = np.full((3, *logs.shape), np.nan)
+    for station, km in enumerate(apart_km):
+        order = np.argsort(km, kind="stable")
+        order = order[order != station][:_CANDIDATES]
+        others = logs[:, order]
+        reporting = np.isfinite(others)
+        rank = np.where(reporting, reporting.cumsum(axis=1, dtype=np.int8), _CANDIDATES)
+        witness = rank <= _WITNESSES
+        count = witness.sum(axis=1)
+        above = logs[:, station] - others.max(axis=1, where=witness, initial=-np.inf)
+        below = others.min(axis=1, where=witness, initial=np.inf) - logs[:, station]
+        found[:2, :, station] = np.where(count >= 2, np.maximum([above, below], 0), np.nan)
+        allowed = 0.25 + 0.02 * ((rank <= 2) @ km[order]) / 2
+        # Few witnesses span a narrow range by chance.
+        found[2, :, station] = allowed * np.sqrt(_WITNESSES / np.maximum(count, 1))
+    return found

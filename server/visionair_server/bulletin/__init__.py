@@ -1,0 +1,1 @@
+"""Making the bulletin that every device downloads."""

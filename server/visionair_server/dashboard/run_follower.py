@@ -1,0 +1,207 @@
+"""Following a run that another process is writing.
+
+A reader holds up the writer's next commit. So however many people watch, a run is read at most
+twice a second, and only its new rounds are.
+"""
+
+import hashlib
+import os
+import sqlite3
+import threading
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from visionair_model.errors import InputError
+from visionair_server.dashboard.progress import curve_of, error_of, recent_of
+from visionair_server.dashboard.schema import Detail, Results, Scores, Setting, Stage, Summary
+from visionair_server.deployment.folder import ServerFolder
+from visionair_server.rounds.run_store import FILE_NAME, RoundRecord, RunStore
+
+FRESH_S = 0.5
+# File times are this coarse at worst, so a later write can leave a recent time unchanged.
+_SETTLED_S = 2
+# How long a simulation may go without writing, at each stage, before it counts as stopped.
+_PATIENCE_S: dict[Stage, float] = {"preparing": 900, "training": 60, "scoring": 600}
+
+
+class WatchedRun:
+    def __init__(self, folder: Path, name: str, run_id: str | None = None) -> None:
+        self.folder = folder
+        self.id = run_id or hashlib.sha256(os.fsencode(name)).hexdigest()[:10]
+        self.name = printable(name)
+        self._lock = threading.RLock()
+        self._checked_at = -FRESH_S
+        self._settled_mtime: float | None = None
+        self._summary = Summary(id=self.id, name=self.name, stage="preparing")
+        self._results: Results | None = None
+        self._baselines: dict[str, Scores] = {}
+        self._checkpoints: list[int] = []
+        self._records: list[RoundRecord] = []
+        self._opened = False
+        self._detail: Detail | None = None
+
+    def summary(self) -> Summary:
+        with self._lock:
+            self._refresh()
+            summary = self._summary
+        if summary.updated_at and summary.stage in _PATIENCE_S:
+            silent_s = (datetime.now(UTC) - summary.updated_at).total_seconds()
+            if silent_s > _PATIENCE_S[summary.stage]:
+                return summary.model_copy(update={"stage": "stopped"})
+        return summary
+
+    def records(self) -> list[RoundRecord]:
+        """All of them. Until this is first called, only the latest is held."""
+        with self._lock:
+            if not self._opened:
+                self._opened, self._records = True, []
+                self._checked_at, self._settled_mtime = -FRESH_S, None
+            self._refresh()
+            return self._records
+
+    def detail(self) -> Detail:
+        with self._lock:
+            self.records()
+            summary = self.summary()
+            self._detail = self._detail or Detail(
+                summary=summary,
+                folder=printable(str(self.folder)),
+                curve=curve_of(self._records),
+                recent=recent_of(self._records),
+                latest=self._records[-1] if self._records else None,
+                baselines=self._baselines,
+                results=self._results,
+                checkpoints=self._checkpoints,
+            )
+            return self._detail.model_copy(update={"summary": summary})
+
+    def checkpoint(self, round_number: int) -> bytes | None:
+        with closing(RunStore.open(self.folder)) as store:
+            kept = round_number in store.kept_rounds()
+            return store.checkpoint(round_number).to_bytes() if kept else None
+
+    def _refresh(self) -> None:
+        if time.monotonic() - self._checked_at < FRESH_S:
+            return
+        try:
+            file = (self.folder / FILE_NAME).stat()
+            # An empty file is a run being created, and opening it would write to it.
+            if file.st_size and file.st_mtime != self._settled_mtime:
+                settled = abs(time.time() - file.st_mtime) > _SETTLED_S
+                with closing(RunStore.open(self.folder)) as store:
+                    self._read(store, datetime.fromtimestamp(file.st_mtime, UTC))
+                self._settled_mtime = file.st_mtime if settled else None
+        except (InputError, OSError, sqlite3.Error, KeyError, TypeError, ValueError) as error:
+            problem = str(error) if isinstance(error, InputError) else f"cannot be read ({error})"
+            self._summary = Summary(
+                id=self.id, name=self.name, stage="unreadable", problem=printable(problem)
+            )
+            self._records, self._checkpoints, self._results, self._detail = [], [], None, None
+            self._baselines, self._settled_mtime = {}, None
+        self._checked_at = time.monotonic()
+
+    def _read(self, store: RunStore, updated_at: datetime) -> None:
+        simulation, server, results = map(store.note, ("simulation", "server", "results"))
+        self._checkpoints = store.kept_rounds()
+        if not self._opened:
+            self._records = [last] if (last := store.last_record()) else []
+        else:
+            self._records = _caught_up(self._records, store)
+        self._results = results and Results.model_validate(results)
+        # The early ones stay first, so that their lines keep their colours when the rest join.
+        scores = (store.note("baselines") or {}) | (results["scores"] if results else {})
+        self._baselines = {
+            name: Scores.model_validate(one) for name, one in scores.items() if name != "federated"
+        }
+        self._detail = None
+        latest = self._records[-1] if self._records else None
+        done = latest.number if latest else 0
+        planned = simulation["settings"]["rounds"] if simulation else None
+        stage = _stage(done, planned, finished=results is not None)
+        if stage == "preparing" and store.note("queued") and not self._baselines:
+            stage = "waiting"
+        self._summary = Summary(
+            id=self.id,
+            name=self.name,
+            stage="live" if server else stage,
+            synthetic=bool(simulation) and not simulation["data"],
+            round=done,
+            rounds=planned,
+            updated_at=updated_at,
+            rmse=error_of(latest) if latest else None,
+            settings=_flat(simulation or server or {}),
+            **(_outcome(self._results) if self._results else {}),
+        )
+
+
+class Runs:
+    """The simulations in a folder or up to two levels below it, and a server's `live` run."""
+
+    def __init__(self, folder: Path, live: WatchedRun | None) -> None:
+        self.folder = folder
+        self._live = [live] if live else []
+        self._lock = threading.Lock()
+        self._listed_at = -FRESH_S
+        self._runs: dict[Path, WatchedRun] = {}
+
+    def all(self) -> list[WatchedRun]:
+        return self._live + self.simulations()
+
+    def simulations(self) -> list[WatchedRun]:
+        with self._lock:
+            if time.monotonic() - self._listed_at >= FRESH_S:
+                stores = (f for n in range(3) for f in self.folder.glob("*/" * n + FILE_NAME))
+                self._runs = {
+                    file: self._runs.get(file) or WatchedRun(file.parent, self._name(file.parent))
+                    for file in stores
+                    if not (ServerFolder.is_at(file.parent) or file.parent.name.startswith("."))
+                }
+                self._listed_at = time.monotonic()
+            return list(self._runs.values())
+
+    def _name(self, folder: Path) -> str:
+        if folder == self.folder:
+            return folder.resolve().name
+        return folder.relative_to(self.folder).as_posix()
+
+
+def _caught_up(known: list[RoundRecord], store: RunStore) -> list[RoundRecord]:
+    if known and (new := store.records(known[-1].number)) and new[0] == known[-1]:
+        return known + new[1:]
+    return store.records()  # for the first time, or another run has taken this folder
+
+
+def _outcome(results: Results) -> dict[str, Any]:
+    labels = repr(sorted(results.estimates.pm25)).encode()
+    return {
+        "devices": results.devices,
+        "devices_reusing": results.devices_reusing,
+        "test_photos_id": hashlib.sha256(labels).hexdigest()[:8],
+        "final": results.scores["federated"],
+    }
+
+
+def _stage(done: int, planned: int | None, *, finished: bool) -> Stage:
+    if finished:
+        return "finished"
+    return "preparing" if done == 0 else "scoring" if done == planned else "training"
+
+
+def _flat(plan: dict[str, Any]) -> dict[str, Setting]:
+    flat: dict[str, Setting] = {}
+    for name, value in plan.items():
+        if isinstance(value, dict):
+            flat |= _flat(value)
+        elif name == "data":
+            flat[name] = printable(", ".join(value)) or "rendered city"
+        else:
+            flat[name] = value
+    return flat
+
+
+def printable(text: str) -> str:
+    """A file name need not be valid UTF-8, but JSON must."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,147 @@
+"""A server's folder, as its operator sees it. Safe to use while `server run` is running."""
+
+import ipaddress
+import re
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from visionair_model.errors import InputError
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.protocol.update import MIN_SURVIVORS
+from visionair_model.protocol.wire import HOST, Invitation, digest
+from visionair_model.storage.private_files import is_held
+from visionair_server.deployment import roster
+from visionair_server.deployment.certificates import AUTHORITY_FILE, create_certificates
+from visionair_server.deployment.roster import Member, Roster
+from visionair_server.rounds.privacy import check_cohort
+from visionair_server.rounds.run_store import RunStore
+from visionair_server.rounds.settings import Settings
+
+LOCK_FILE = "running.lock"
+READINGS_FILE = "city-readings.csv"
+INVITATION_H = 72.0
+
+
+@dataclass(frozen=True)
+class Status:
+    address: str
+    running: bool
+    activity: str
+    """What the rounds are doing or waiting for, in words."""
+    next_round_at: float | None
+    """In Unix seconds, and in the past if overdue; None if stopped, or no round is to come."""
+    enrolled: int
+    online: int
+    ready: int
+    rounds: int
+    privacy: str
+    secure: bool
+    epsilon_spent: float | None
+    epsilon_budget: float | None
+    delta: float | None
+    published_round: int
+    published_id: str
+
+
+class ServerFolder:
+    """A context manager, for one thread. `store` has the rounds, checkpoints and rollbacks."""
+
+    def __init__(self, path: Path) -> None:
+        if not self.is_at(path):
+            raise InputError(f"{path}: holds no server; name its --dir, or run `server init` first")
+        self.path = path
+        self.store, self.roster = RunStore.open(path), Roster(path)
+        about = self.store.note("server")
+        self.host: str = about["host"]
+        self.port: int = about["port"]
+        self.settings = Settings.from_dict(about["settings"])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.store.close()
+        self.roster.close()
+
+    @staticmethod
+    def is_at(path: Path) -> bool:
+        return (path / roster.FILE_NAME).is_file()
+
+    @classmethod
+    def create(
+        cls, path: Path, host: str, port: int, settings: Settings, start: Checkpoint
+    ) -> Self:
+        with suppress(ValueError):
+            host = f"[{ipaddress.IPv6Address(host)}]"
+        if not re.fullmatch(HOST, host) or host in ("0.0.0.0", "[::]"):
+            raise InputError(
+                f"--host {host}: give the name or IP address by which devices reach this machine, "
+                "without a port"
+            )
+        if path.exists() and any(path.iterdir()):
+            raise InputError(f"{path}: already holds files; choose a new --dir")
+        if settings.per_round < MIN_SURVIVORS:
+            raise InputError(f"--per-round: a real network needs {MIN_SURVIVORS} or more")
+        check_cohort(settings, settings.per_round)
+        with closing(RunStore.create(path)) as store:
+            path.chmod(0o700)
+            create_certificates(path, host)
+            store.begin(start)
+            store.keep_note("server", {"host": host, "port": port, "settings": asdict(settings)})
+        Roster(path).close()  # last: it marks the folder as complete
+        return cls(path)
+
+    @property
+    def address(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    @property
+    def running(self) -> bool:
+        return is_held(self.path / LOCK_FILE)
+
+    def status(self) -> Status:
+        running, members = self.running, self.members()
+        published, last = self.checkpoint(), self.store.last_record()
+        now = self.store.note("activity") if running else None
+        private = self.settings.epsilon is not None
+        return Status(
+            address=self.address,
+            running=running,
+            activity=now["doing"] if now else "starting" if running else "not running",
+            next_round_at=now["next"] if now else None,
+            enrolled=sum(member.standing == "enrolled" for member in members),
+            online=sum(member.online for member in members),
+            ready=sum(member.ready for member in members),
+            rounds=last.number if last else 0,
+            privacy=self.settings.privacy,
+            secure=self.settings.secure,
+            epsilon_spent=self.store.epsilon_spent() if private else None,
+            epsilon_budget=self.settings.epsilon,
+            delta=self.settings.delta if private else None,
+            published_round=published.provenance.round,
+            published_id=published.id,
+        )
+
+    def members(self) -> list[Member]:
+        """Every invitation, with the device that used it."""
+        members = self.roster.members()
+        return members if self.running else [replace(m, online=False, ready=False) for m in members]
+
+    def checkpoint(self, round_number: int | None = None) -> Checkpoint:
+        """By default, the published one."""
+        number = self.store.published_round() if round_number is None else round_number
+        return self.store.checkpoint(number)
+
+    def roll_back(self, round_number: int) -> None:
+        self.store.roll_back(round_number)
+
+    def invite(self, name: str | None = None, hours: float = INVITATION_H) -> tuple[str, str]:
+        """The device's name, and its invitation, which cannot be shown again."""
+        name, token = self.roster.invite(name, hours)
+        pin = digest((self.path / AUTHORITY_FILE).read_bytes())
+        return name, str(Invitation(self.address, pin, token))
+
+    def revoke(self, name: str) -> None:
+        self.roster.revoke(name)

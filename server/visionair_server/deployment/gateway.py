@@ -1,0 +1,203 @@
+"""The public endpoint. It has the fleet, enrolment and download routes, and no other."""
+
+import asyncio
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from starlette.requests import ClientDisconnect
+
+from visionair_model.protocol import wire
+from visionair_server.deployment.certificates import AUTHORITY_FILE
+from visionair_server.deployment.folder import ServerFolder
+from visionair_server.deployment.superlink import SuperLink, signer_of
+
+MAX_FAILED_ENROLMENTS = 10
+"""From one address in a minute."""
+_MAX_ADDRESSES = 100_000
+_MAX_TOKEN_BYTES = 100
+_MAX_REQUEST_BYTES = 1000
+_BODY_TIMEOUT_S = 60
+_NOTE_PRESENCE_EVERY_S = 15
+
+
+class Gateway:
+    """Use in the event loop's thread, and call `tick` a few times a second."""
+
+    def __init__(
+        self,
+        folder: ServerFolder,
+        link: SuperLink,
+        bulletin: Callable[[], bytes],
+        say: Callable[[str], None],
+    ) -> None:
+        self._folder, self._link, self._latest_bulletin, self._say = folder, link, bulletin, say
+        self._authority = (folder.path / AUTHORITY_FILE).read_bytes()
+        self._published = -1
+        self._checkpoint = self._bulletin = b""
+        self._edition = ""
+        self._polls: dict[int, asyncio.Event] = {}
+        self._failures, self._minute = Counter[str](), 0
+        self._noted: tuple[dict[bytes, bool], int] | None = None
+        self._revoked: set[bytes] = set()
+        self._closing = False
+
+        self.app = FastAPI(openapi_url=None, redirect_slashes=False)
+        self.app.get(wire.AUTHORITY)(self._download_authority)
+        self.app.get(wire.CHECKPOINT)(self._download_checkpoint)
+        self.app.get(wire.BULLETIN)(self._download_bulletin)
+        self.app.post(wire.ENROL)(self._enrol)
+        self.app.post(wire.ACTIVATE)(self._activate)
+        self.app.post(wire.HEARTBEAT)(self._heartbeat)
+        self.app.post(wire.PULL)(self._pull)
+        self.app.post(wire.PUSH)(self._push)
+
+    def tick(self) -> None:
+        """Take up what the rounds, the bulletin and the operator's other commands have changed."""
+        self._link.supervise()
+        published, bulletin = self._folder.store.published_round(), self._latest_bulletin()
+        if published != self._published or bulletin is not self._bulletin:
+            self._checkpoint = self._folder.checkpoint(published).without_scores().to_bytes()
+            self._published, self._bulletin = published, bulletin
+            self._edition = f"{wire.digest(self._checkpoint)},{_digest_or_none(bulletin)}"
+            self._wake_all()
+        for key in self._folder.roster.revoked_keys() - self._revoked:
+            self._revoked.add(key)
+            if node := self._link.node_of(key):
+                self._link.deactivate(node)
+                self.wake(node)
+        presence = self._link.presence(), int(time.monotonic() / _NOTE_PRESENCE_EVERY_S)
+        if presence != self._noted:
+            self._folder.roster.note_presence(presence[0])
+            self._noted = presence
+
+    def wake(self, node: int) -> None:
+        if poll := self._polls.get(node):
+            poll.set()
+
+    def close(self) -> None:
+        self._closing = True
+        self._wake_all()
+
+    async def _download_authority(self) -> Response:
+        return Response(self._authority, media_type="application/x-pem-file")
+
+    async def _download_checkpoint(self, request: Request) -> Response:
+        self._member(request)
+        return self._reply(self._checkpoint)
+
+    async def _download_bulletin(self, request: Request) -> Response:
+        self._member(request)
+        return self._reply(self._bulletin)
+
+    async def _enrol(self, request: Request) -> Response:
+        """The body is an invitation's token, and the key that signs the request is enrolled."""
+        address = request.client.host if request.client else ""
+        minute = int(time.monotonic() / 60)
+        if minute != self._minute or len(self._failures) > _MAX_ADDRESSES:
+            self._failures, self._minute = Counter(), minute
+        if self._failures[address] >= MAX_FAILED_ENROLMENTS:
+            raise HTTPException(429, "too many enrolments", {"Retry-After": "60"})
+        # Counted first, so that requests side by side cannot pass the limit together.
+        failures = self._failures
+        failures[address] += 1
+        token = (await _body(request, _MAX_TOKEN_BYTES)).decode("ascii", "replace")
+        if not (name := self._folder.roster.enrol(token, _signer(request))):
+            raise HTTPException(403, "this invitation is unknown, used, expired or withdrawn")
+        failures[address] -= 1
+        self._say(f"{name} enrolled.")
+        return self._reply(name.encode())
+
+    async def _activate(self, request: Request) -> Response:
+        key = self._member(request)
+        await _body(request, _MAX_REQUEST_BYTES)
+        activated = self._link.activate(key)
+        if earlier := self._polls.pop(self._link.node_of(key) or 0, None):
+            earlier.set()
+        return self._reply(activated)
+
+    async def _heartbeat(self, request: Request) -> Response:
+        node = self._node(request)
+        await _body(request, _MAX_REQUEST_BYTES)
+        self._link.heartbeat(node, ready=request.headers.get(wire.READY_HEADER) == "1")
+        return self._reply(b"")
+
+    async def _pull(self, request: Request) -> Response:
+        """Held until there is news. While it is open, the device is known to be alive."""
+        node = self._node(request)
+        await _body(request, _MAX_REQUEST_BYTES)
+        self._link.heartbeat(node)
+        self.wake(node)
+        poll = self._polls[node] = asyncio.Event()
+        found = self._link.pull(node)
+        if found or self._closing or request.headers.get(wire.EDITION_HEADER) != self._edition:
+            return self._reply(found)
+        hung_up, woken = asyncio.ensure_future(request.receive()), asyncio.create_task(poll.wait())
+        done, waiting = await asyncio.wait(
+            (hung_up, woken), timeout=self._link.heartbeat_s, return_when=asyncio.FIRST_COMPLETED
+        )
+        for task in waiting:
+            task.cancel()
+        if self._polls.get(node) is not poll:  # the device has connected again since
+            return self._reply(b"")
+        if hung_up in done:
+            self._link.deactivate(node)
+        return self._reply(self._link.pull(node))
+
+    async def _push(self, request: Request) -> Response:
+        node = self._node(request)
+        if not self._link.push(node, await _body(request, wire.MAX_MESSAGE_BYTES)):
+            raise HTTPException(410, "no round is waiting for this reply")
+        return self._reply(b"")
+
+    def _member(self, request: Request) -> bytes:
+        key = _signer(request)
+        with suppress(sqlite3.OperationalError):
+            if self._folder.roster.admits(key):
+                return key
+            raise HTTPException(403, "this key is unknown or revoked")
+        raise HTTPException(503, "the roster cannot be read")
+
+    def _node(self, request: Request) -> int:
+        """Whatever node a body claims, the signature decides."""
+        if (node := self._link.node_of(self._member(request))) is None:
+            raise HTTPException(409, "activate this node first")
+        return node
+
+    def _reply(self, content: bytes) -> Response:
+        privacy = self._folder.settings.privacy
+        headers = {wire.EDITION_HEADER: self._edition, wire.PRIVACY_HEADER: privacy}
+        return Response(content, headers=headers, media_type="application/octet-stream")
+
+    def _wake_all(self) -> None:
+        for poll in self._polls.values():
+            poll.set()
+
+
+def _digest_or_none(content: bytes) -> str:
+    return wire.digest(content) if content else wire.NO_BULLETIN
+
+
+def _signer(request: Request) -> bytes:
+    if (key := signer_of(request)) is None:
+        raise HTTPException(401, "the signature is wrong or out of date")
+    return key
+
+
+async def _body(request: Request, most_bytes: int) -> bytes:
+    too_large = HTTPException(413, f"the limit is {most_bytes} bytes", {"Connection": "close"})
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_TIMEOUT_S):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > most_bytes:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, "the body did not arrive", {"Connection": "close"}) from None
+    return bytes(body)

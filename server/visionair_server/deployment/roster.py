@@ -1,0 +1,137 @@
+"""Who was invited, who joined, and who is online. Only the digests of tokens are stored."""
+
+import secrets
+import sqlite3
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from visionair_model.errors import InputError
+from visionair_model.protocol.wire import digest
+from visionair_model.storage.database import open_database
+
+FORMAT_VERSION = 1
+FILE_NAME = "roster.sqlite"
+MAX_NAME_LENGTH = 64
+MAX_INVITATION_H = 90 * 24
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS members (
+    name TEXT PRIMARY KEY COLLATE NOCASE, token_digest TEXT NOT NULL UNIQUE,
+    invited_at REAL NOT NULL, expires_at REAL NOT NULL, public_key BLOB UNIQUE, enrolled_at REAL,
+    revoked_at REAL, last_seen_at REAL,
+    online INTEGER NOT NULL DEFAULT 0, ready INTEGER NOT NULL DEFAULT 0
+)
+"""
+
+Standing = Literal["invited", "expired", "enrolled", "revoked"]
+
+
+@dataclass(frozen=True)
+class Member:
+    """An invitation and, once it is used, the device that used it. Times are Unix seconds."""
+
+    name: str
+    standing: Standing
+    invited_at: float
+    expires_at: float
+    enrolled_at: float | None
+    last_seen_at: float | None
+    online: bool
+    ready: bool
+    """Online, with labelled photos, and willing to take part."""
+
+
+class Roster:
+    def __init__(self, folder: Path) -> None:
+        self._db = open_database(folder / FILE_NAME, "roster", FORMAT_VERSION, _SCHEMA)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def members(self) -> list[Member]:
+        return [_member(row) for row in self._db.execute("SELECT * FROM members ORDER BY rowid")]
+
+    def invite(self, name: str | None, hours: float) -> tuple[str, str]:
+        """The name, and the token."""
+        if not 0 < hours <= MAX_INVITATION_H:
+            raise InputError(f"an invitation lasts above 0 and up to {MAX_INVITATION_H} hours")
+        token, now = secrets.token_urlsafe(16), time.time()
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            taken = {member.name.casefold() for member in self.members()}
+            spare = (f"device-{n}" for n in range(len(taken) + 1, 2 * len(taken) + 2))
+            name = (name or "").strip() or next(one for one in spare if one not in taken)
+            if len(name) > MAX_NAME_LENGTH or not name.isprintable():
+                raise InputError(f"a device's name is one line of up to {MAX_NAME_LENGTH} letters")
+            if name.casefold() in taken:
+                raise InputError(f"{name}: this name has been given out; choose another")
+            self._db.execute(
+                "INSERT INTO members (name, token_digest, invited_at, expires_at) "
+                "VALUES (?, ?, ?, ?)",
+                (name, digest(token.encode()), now, now + 3600 * hours),
+            )
+        return name, token
+
+    def enrol(self, token: str, public_key: bytes) -> str | None:
+        """The device's name, or None. A device may repeat its enrolment: its reply can be lost."""
+        values = {"token": digest(token.encode()), "key": public_key, "now": time.time()}
+        try:
+            with self._db:
+                row = self._db.execute(
+                    """UPDATE members
+                    SET public_key = :key, enrolled_at = coalesce(enrolled_at, :now)
+                    WHERE token_digest = :token AND revoked_at IS NULL
+                    AND (public_key = :key OR public_key IS NULL AND expires_at > :now)
+                    RETURNING name""",
+                    values,
+                ).fetchone()
+        except sqlite3.IntegrityError:  # the key is, or was, another member's
+            return None
+        return row["name"] if row else None
+
+    def revoke(self, name: str) -> None:
+        """Shut a device out, or withdraw an invitation."""
+        with self._db:
+            changed = self._db.execute(
+                "UPDATE members SET revoked_at = coalesce(revoked_at, ?), online = 0, ready = 0 "
+                "WHERE name = ?",
+                (time.time(), name.strip()),
+            )
+        if not changed.rowcount:
+            raise InputError(f"{name}: no device or invitation has this name; see `server status`")
+
+    def admits(self, public_key: bytes) -> bool:
+        query = "SELECT 1 FROM members WHERE public_key = ? AND revoked_at IS NULL"
+        return self._db.execute(query, (public_key,)).fetchone() is not None
+
+    def revoked_keys(self) -> set[bytes]:
+        query = "SELECT public_key FROM members WHERE revoked_at AND public_key IS NOT NULL"
+        return {key for (key,) in self._db.execute(query)}
+
+    def note_presence(self, ready_by_key: Mapping[bytes, bool]) -> None:
+        """These devices are online now, and no others."""
+        with self._db:
+            self._db.execute("UPDATE members SET online = 0, ready = 0 WHERE online")
+            self._db.executemany(
+                "UPDATE members SET online = 1, ready = ?, last_seen_at = ? "
+                "WHERE public_key = ? AND revoked_at IS NULL",
+                [(ready, time.time(), key) for key, ready in ready_by_key.items()],
+            )
+
+
+def _member(row: sqlite3.Row) -> Member:
+    standing: Standing = "invited" if row["expires_at"] > time.time() else "expired"
+    standing = "revoked" if row["revoked_at"] else "enrolled" if row["enrolled_at"] else standing
+    return Member(
+        name=row["name"],
+        standing=standing,
+        invited_at=row["invited_at"],
+        expires_at=row["expires_at"],
+        enrolled_at=row["enrolled_at"],
+        last_seen_at=row["last_seen_at"],
+        online=bool(row["online"]),
+        ready=bool(row["ready"]),
+    )

@@ -1,0 +1,130 @@
+"""When a real network's rounds run, and which of their checkpoints are published."""
+
+import math
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from visionair_model.errors import InputError
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.protocol.flower import Grid
+from visionair_model.protocol.update import MIN_SURVIVORS
+from visionair_server.deployment.folder import ServerFolder
+from visionair_server.deployment.validation import Validation
+from visionair_server.rounds.exchange import SpoiledError
+from visionair_server.rounds.loop import CLEARLY_WORSE, Conductor, Round
+from visionair_server.rounds.privacy import Budget
+from visionair_server.rounds.run_store import RoundRecord, RunStore
+from visionair_server.rounds.settings import Settings
+
+_LOOK_AGAIN_S = 0.2
+# A round that too few devices answered is not worth a day's wait, nor a tight loop.
+_RETRY_S = (1.0, 300.0)
+# After a restart devices come back one by one: a round short of devices waits for the rest.
+_GATHER_S = 15.0
+
+
+@dataclass(frozen=True)
+class Timetable:
+    every_s: float
+    min_devices: int | None = None
+    last_round: int | None = None
+
+    def least_devices(self, settings: Settings) -> int:
+        budget = Budget.of(settings)
+        floor = max(MIN_SURVIVORS, budget.least_cohort if budget else 0)
+        if self.min_devices is not None and self.min_devices < floor:
+            raise InputError(f"--min-devices: this server's privacy needs {floor} or more")
+        return self.min_devices or floor
+
+
+class Schedule(Conductor):
+    def __init__(
+        self,
+        folder: ServerFolder,
+        settings: Settings,
+        timetable: Timetable,
+        validation: Validation | None,
+        say: Callable[[str], None],
+    ) -> None:
+        super().__init__(settings)
+        self._store, self._host = folder.store, folder.host
+        self._timetable, self._validation, self._say = timetable, validation, say
+        self._least = timetable.least_devices(settings)
+        self._activity: tuple[str, float | None] | None = None
+        self._seen, self._newcomer_at = set[int](), 0.0
+        self._errors: dict[int, float] = {}
+
+    def wait_for_round(self, grid: Grid, store: RunStore) -> list[int] | None:
+        state, limit = store.latest(), self._timetable.last_round or math.inf
+        if self.settings.epsilon is not None and len(store.releases()) >= self.settings.rounds:
+            self._note("training has ended: the privacy budget is spent", None)
+            return None
+        if state.round >= limit:
+            self._note(f"training has ended after {state.round} rounds", None)
+            return None
+        due = self._due(store.last_record())
+        while True:
+            ready = list(grid.get_node_ids())
+            if not self._seen.issuperset(ready):
+                self._seen, self._newcomer_at = self._seen.union(ready), time.monotonic()
+            gathering = time.monotonic() - self._newcomer_at < _GATHER_S
+            if time.time() < due:
+                self._note("waiting for the next round", due)
+            elif len(ready) < self._least:
+                self._note(f"waiting for devices: {len(ready)} of {self._least} are ready", due)
+            elif len(ready) >= self.settings.per_round or not gathering:
+                self._note(f"running round {state.round + 1}", due, aloud=False)
+                return ready
+            time.sleep(_LOOK_AGAIN_S)
+
+    def chance(self, round_number: int) -> random.Random:
+        """The system's cryptographic generator: nobody may foresee the noise."""
+        return random.SystemRandom()
+
+    def vetted(self, candidate: Checkpoint, round_: Round) -> Checkpoint:
+        if self._validation is None:
+            round_.try_on_devices(candidate)
+        elif (worsening := self._worsening(candidate, self._validation)) > CLEARLY_WORSE:
+            raise SpoiledError(f"{worsening:.0%} worse on the validation table")
+        source, before = f"photos on the devices of {self._host}", candidate.provenance.real_data
+        provenance = replace(
+            candidate.provenance,
+            method=f"federation at {self._host}",
+            real_data=list(dict.fromkeys([*before, source])),
+        )
+        return replace(candidate, provenance=provenance)
+
+    def finished(self, record: RoundRecord) -> None:
+        self._say(record.in_words())
+
+    def _worsening(self, candidate: Checkpoint, validation: Validation) -> float:
+        """Against the best since the last rollback, so that small steps down cannot add up."""
+        since = max((rollback.after_round for rollback in self._store.rollbacks()), default=-1)
+        rivals = {self._store.published_round()}
+        rivals.update(number for number in self._store.kept_rounds() if number > since)
+        for number in rivals - self._errors.keys():
+            self._errors[number] = validation.log_error(self._store.checkpoint(number))
+        best = min(
+            error for number, error in self._errors.items() if number > since or number in rivals
+        )
+        return validation.log_error(candidate) / max(best, 1e-9) - 1
+
+    def _due(self, last: RoundRecord | None) -> float:
+        every_s = self._timetable.every_s
+        if last is None:
+            return time.time()
+        # With --epsilon, an untried round was charged, and retries would drain the budget.
+        if last.answered and not (last.untried and self.settings.epsilon is None):
+            return last.finished_at - last.seconds + every_s
+        return last.finished_at + min(max(every_s, _RETRY_S[0]), _RETRY_S[1])
+
+    def _note(self, doing: str, due: float | None, *, aloud: bool = True) -> None:
+        if (doing, due) != self._activity:
+            self._activity = doing, due
+            self._store.keep_note("activity", {"doing": doing, "next": due})
+            ahead = due is not None and due > time.time()
+            when = time.strftime(", at %Y-%m-%d %H:%M:%S", time.localtime(due)) if ahead else ""
+            if aloud:
+                self._say(f"{doing[0].upper()}{doing[1:]}{when}.")

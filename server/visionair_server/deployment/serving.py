@@ -1,0 +1,147 @@
+"""`server run`: SuperLink, the TLS endpoint, the rounds and the bulletin, each kept going."""
+
+import asyncio
+import socket
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from visionair_model.errors import InputError
+from visionair_model.storage.private_files import held
+from visionair_server.bulletin.bulletin_publisher import Newsroom, Sources
+from visionair_server.deployment.certificates import CERTIFICATE_FILE, KEY_FILE
+from visionair_server.deployment.folder import LOCK_FILE, ServerFolder
+from visionair_server.deployment.gateway import Gateway
+from visionair_server.deployment.schedule import Schedule, Timetable
+from visionair_server.deployment.superlink import SuperLink
+from visionair_server.deployment.validation import Validation
+from visionair_server.rounds.loop import server_app
+from visionair_web.serving import listening
+
+_TICK_S = 0.2
+_BULLETIN_EVERY_S = 2
+_RESTART_AFTER_S = 10
+_HEADERS_TIMEOUT_S = 30
+
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Service:
+    bind: str
+    timetable: Timetable
+    deadline_s: float
+    heartbeat_s: float
+    validation: Path | None = None
+    sources: Sources = field(default_factory=Sources)
+
+
+def serve(path: Path, service: Service, say: Say) -> None:
+    """Until Ctrl-C. When training has ended, devices still get the checkpoint and the bulletin."""
+    running = f"{path}: this server is already running; stop the other `server run` first"
+    with ServerFolder(path) as folder, held(path / LOCK_FILE, running):
+        service.timetable.least_devices(folder.settings)
+        validation = Validation.read(service.validation) if service.validation else None
+        newsroom = Newsroom(service.sources, say, path)
+        folder.store.keep_note("activity", None)
+        folder.store.keep_note("bulletin", newsroom.summary)
+        link = SuperLink(service.heartbeat_s)
+        gateway = Gateway(folder, link, lambda: newsroom.content, say)
+        gateway.tick()
+
+        def rounds() -> None:
+            with ServerFolder(path) as own:
+                settings = replace(own.settings, deadline_s=service.deadline_s)
+                schedule = Schedule(own, settings, service.timetable, validation, say)
+                score = validation.rmse if validation else None
+                link.serve(server_app(own.store, schedule, score))
+
+        def bulletins() -> None:
+            with ServerFolder(path) as own:
+                noted = own.store.note("bulletin")
+                while True:
+                    newsroom.refresh()
+                    if newsroom.summary != noted:
+                        own.store.keep_note("bulletin", noted := newsroom.summary)
+                    time.sleep(_BULLETIN_EVERY_S)
+
+        with listening(service.bind, folder.port) as listener:
+            say(
+                f"Serving {folder.address} on {service.bind}, with {folder.settings.privacy}. "
+                "Ctrl-C stops it."
+            )
+            for name, job in (("the rounds", rounds), ("the bulletin", bulletins)):
+                threading.Thread(target=_keep_going, args=(name, job, say), daemon=True).start()
+            asyncio.run(_answer(listener, path, gateway, link, say))
+
+
+def _keep_going(name: str, job: Callable[[], None], say: Say) -> None:
+    while True:
+        try:
+            return job()
+        except Exception as error:  # a full disk, say: nobody is there to start it again
+            say(f"warning: {name} stopped ({error!r}); starting again in {_RESTART_AFTER_S} s")
+            time.sleep(_RESTART_AFTER_S)
+
+
+class _Impatient(H11Protocol):
+    """Uvicorn alone would keep a connection that never finishes a request's headers for ever."""
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self.loop.call_later(_HEADERS_TIMEOUT_S, self._close_if_idle, None)
+
+    def shutdown(self) -> None:
+        """A polite TLS goodbye would wait for an idle device to notice it."""
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.abort()
+        else:
+            super().shutdown()
+
+    def _close_if_idle(self, answered_before: object) -> None:
+        if self.cycle is answered_before:
+            self.transport.abort()
+        elif not self.transport.is_closing():
+            answered = self.cycle if self.cycle.response_complete else None
+            self.loop.call_later(_HEADERS_TIMEOUT_S, self._close_if_idle, answered)
+
+
+async def _answer(
+    listener: socket.socket, path: Path, gateway: Gateway, link: SuperLink, say: Say
+) -> None:
+    config = uvicorn.Config(
+        gateway.app,
+        ssl_certfile=path / CERTIFICATE_FILE,
+        ssl_keyfile=path / KEY_FILE,
+        http=_Impatient,
+        ws="none",
+        lifespan="off",
+        proxy_headers=False,
+        server_header=False,
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        timeout_keep_alive=_HEADERS_TIMEOUT_S,
+        timeout_graceful_shutdown=2,
+    )
+    server, loop = uvicorn.Server(config), asyncio.get_running_loop()
+    link.on_message = lambda node: loop.call_soon_threadsafe(gateway.wake, node)
+
+    async def tick() -> None:
+        while not server.should_exit:
+            try:
+                gateway.tick()
+            except (sqlite3.Error, InputError) as error:
+                say(f"warning: {path}: cannot be used just now ({error})")
+                await asyncio.sleep(_RESTART_AFTER_S)
+            await asyncio.sleep(_TICK_S)
+        gateway.close()
+
+    await asyncio.gather(server.serve([listener]), tick())

@@ -1,0 +1,79 @@
+"""The operator's validation table, as `dataset features` writes it, and scores on it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from visionair_data.tables.table import Table, key, read_tables
+from visionair_model.arrays import Floats
+from visionair_model.conditions import RANGES
+from visionair_model.errors import InputError
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.inputs import (
+    CENTRES,
+    LIMIT,
+    NAMES,
+    SCALES,
+    from_log,
+    scaled,
+    to_log,
+    without,
+)
+from visionair_model.model.intervals import never_seen
+from visionair_model.model.network import member_outputs
+
+MIN_ROWS = 20
+_NEEDED = ("pm25", NAMES[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    inputs: Floats
+    pm25: Floats
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        needs = f"{' and '.join(_NEEDED)}; make the table with `visionair dataset features`"
+        tables = read_tables(path, lambda keys: keys >= set(map(key, _NEEDED)), needs)
+        rows = pd.concat(map(_usable_rows, tables))
+        if len(rows) < MIN_ROWS:
+            raise InputError(
+                f"{path}: {len(rows)} labelled photos are too few to judge a checkpoint; "
+                f"give {MIN_ROWS} or more"
+            )
+        by_name = ({str(name): value for name, value in row.items()} for _, row in rows.iterrows())
+        return cls(scaled(by_name), rows["pm25"].to_numpy())
+
+    def log_error(self, checkpoint: Checkpoint) -> float:
+        """What checkpoints are compared by: in µg/m³, one smoggy day would outvote the rest."""
+        return float(np.sqrt(np.mean((self._outputs(checkpoint) - to_log(self.pm25)) ** 2)))
+
+    def rmse(self, checkpoint: Checkpoint) -> float:
+        return float(np.sqrt(np.mean((from_log(self._outputs(checkpoint)) - self.pm25) ** 2)))
+
+    def _outputs(self, checkpoint: Checkpoint) -> Floats:
+        """As on a device that has no labels of its own."""
+        unseen = never_seen(checkpoint.counts)
+        shown = without(self.inputs, unseen & ~unseen.all())
+        return np.asarray(member_outputs(checkpoint.weights, shown).mean(axis=0))
+
+
+def _usable_rows(table: Table) -> pd.DataFrame:
+    columns = {}
+    for name in ("pm25", *NAMES):
+        if (column := table.find([name])) is None:
+            continue
+        numbers = table.numbers(column)
+        if numbers.unreadable.any():
+            raise table.error(numbers.unreadable, column, "is not a number; mend or empty it")
+        columns[name] = numbers.values
+    rows = pd.DataFrame(columns)
+    # A spreadsheet's row of totals has a haze that no photo could.
+    is_photo = (rows[NAMES[0]] - CENTRES[0]).abs() <= LIMIT * SCALES[0]
+    usable = rows["pm25"].between(*RANGES["pm25"]) & is_photo
+    if (refused := table.find(["refused"])) is not None:
+        usable &= table.text(refused).str.lower().isin(["", "false", "0"])
+    return pd.DataFrame(rows[usable])

@@ -1,0 +1,1 @@
+"""Federated rounds, the same in a simulation and on a real server."""

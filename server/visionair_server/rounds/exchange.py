@@ -1,0 +1,77 @@
+"""Asking devices, and keeping count of what came of it."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from visionair_model.arrays import Floats
+from visionair_model.protocol.flower import Grid, Message, RecordDict, recorddict_to_proto
+from visionair_model.protocol.messages import Excuse, Task, read_answer, request
+
+OFFLINE = "offline"
+"""What a Grid answers for a node that went away."""
+Said = TypeVar("Said")
+_MALFORMED = (KeyError, TypeError, ValueError, EOFError, MemoryError, SyntaxError, OverflowError)
+
+
+class SpoiledError(Exception):
+    """The round cannot give a checkpoint. The text says why."""
+
+
+@dataclass
+class Exchange:
+    """The messages of one round."""
+
+    grid: Grid
+    round: int
+    deadline_s: float
+    dropped: Counter[str] = field(default_factory=Counter)
+    rejected: Counter[str] = field(default_factory=Counter)
+    lost: set[int] = field(default_factory=set)
+    """The nodes behind `dropped` and `rejected`."""
+    bytes_sent: int = 0
+    bytes_received: int = 0
+
+    def ask(
+        self, contents: Mapping[int, RecordDict], read: Callable[[int, RecordDict], Said]
+    ) -> dict[int, Said]:
+        """What `read` makes of each node's reply, in the order asked. It may raise on any reply."""
+        messages = [
+            Message(content, node, "train", group_id=str(self.round))
+            for node, content in contents.items()
+        ]
+        # Often all are sent the same, and measuring it is as slow as sending it.
+        distinct = {id(content): content for content in contents.values()}
+        sizes = {key: _size(content) for key, content in distinct.items()}
+        self.bytes_sent += sum(sizes[id(content)] for content in contents.values())
+        replies = self.grid.send_and_receive(messages, timeout=self.deadline_s) if messages else []
+        by_node = {reply.metadata.src_node_id: reply for reply in replies}
+        said = {}
+        for node in contents:
+            if (reply := by_node.get(node)) is None:
+                self.dropped["late"] += 1
+            elif reply.has_error():
+                # A device's own words never reach the store.
+                known = reply.error.reason in (*Excuse, OFFLINE)
+                self.dropped[str(reply.error.reason if known else Excuse.FAILED)] += 1
+            else:
+                try:
+                    self.bytes_received += _size(reply.content)
+                    said[node] = read(node, reply.content)
+                except _MALFORMED:
+                    self.rejected["unreadable"] += 1
+        self.lost |= contents.keys() - said.keys()
+        return said
+
+    def unmasked(self, task: Task, nodes: Sequence[int]) -> dict[int, Floats]:
+        """Each node's vector, if an honest device could have sent it."""
+        vectors = self.ask(dict.fromkeys(nodes, request(task)), lambda _, said: read_answer(said))
+        faults = {node: task.fault(vector) for node, vector in vectors.items()}
+        self.rejected.update(filter(None, faults.values()))
+        self.lost.update(filter(faults.get, vectors))
+        return {node: vector for node, vector in vectors.items() if not faults[node]}
+
+
+def _size(content: RecordDict) -> int:
+    return int(recorddict_to_proto(content).ByteSize())

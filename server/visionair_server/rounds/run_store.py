@@ -1,0 +1,246 @@
+"""A run on disk. A round's record and checkpoint are written in one transaction."""
+
+import json
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from visionair_model.errors import InputError
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.counts import Counts
+from visionair_model.model.network import SHAPE
+from visionair_model.storage.database import open_database
+from visionair_server.rounds.aggregation import State
+
+FORMAT_VERSION = 1
+FILE_NAME = "run.sqlite"
+# The latest checkpoints are all kept; of older ones, those of every so many rounds.
+_KEPT_LATEST = 20
+_KEPT_EVERY = 50
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS rounds (number INTEGER PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS checkpoints (
+    round INTEGER PRIMARY KEY, content BLOB NOT NULL, own_counts BLOB NOT NULL
+);
+CREATE TABLE IF NOT EXISTS releases (draw TEXT PRIMARY KEY, epsilon REAL NOT NULL);
+CREATE TABLE IF NOT EXISTS rollbacks (
+    after_round INTEGER NOT NULL, to_round INTEGER NOT NULL, at REAL NOT NULL
+);
+CREATE TABLE IF NOT EXISTS state (
+    only INTEGER PRIMARY KEY CHECK (only = 1), round INTEGER NOT NULL,
+    published INTEGER NOT NULL, moments BLOB NOT NULL, summary BLOB NOT NULL
+)
+"""
+
+
+@dataclass
+class RoundRecord:
+    number: int
+    asked: int
+    answered: int
+    dropped: dict[str, int]
+    """Devices that fell silent or declined at some stage, by reason."""
+    rejected: dict[str, int]
+    """Replies that were kept from the model, by reason."""
+    seconds: float
+    bytes_sent: int
+    bytes_received: int
+    step_norm: float
+    device_rmse: float | None
+    """On the devices' own held-out days, from their summed counts."""
+    device_coverage: float | None
+    test_rmse: float | None = None
+    held_back: str | None = None
+    """Why the round published no checkpoint; None if it did."""
+    epsilon: float | None = None
+    """Spent by this round and all before it."""
+    finished_at: float = 0.0
+    """In Unix seconds."""
+    untried: bool = False
+    """Held back because too few devices answered the trial."""
+
+    def in_words(self) -> str:
+        failures = Counter(self.dropped) + Counter(self.rejected)
+        causes = "".join(f", {count} {cause}" for cause, count in failures.most_common())
+        error = "" if self.test_rmse is None else f", RMSE {self.test_rmse:.1f}"
+        spent = "" if self.epsilon is None else f", ε = {self.epsilon:.2f}"
+        outcome = f"held back: {self.held_back}" if self.held_back else "published"
+        # `answered` counts the updates that were summed: none, if the round broke off before that.
+        devices = f"{self.answered} of {self.asked} devices"
+        devices = devices if self.answered else f"{self.asked} devices asked"
+        return (
+            f"Round {self.number}: {devices}{causes}, "
+            f"{self.seconds:.1f} s{error}{spent}; {outcome}."
+        )
+
+
+@dataclass(frozen=True)
+class Rollback:
+    after_round: int
+    to_round: int
+    at: float
+
+
+class RunStore:
+    def __init__(self, folder: Path | None = None) -> None:
+        """With no `folder`, the run lives in memory. Use `create` or `open` for one on disk."""
+        self._name = str(folder)
+        self._db = open_database(folder and folder / FILE_NAME, "run", FORMAT_VERSION, _SCHEMA)
+
+    @classmethod
+    def create(cls, folder: Path) -> Self:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            remedy = "add --resume to continue it, or " if (folder / FILE_NAME).exists() else ""
+            raise InputError(f"{folder}: already holds files; {remedy}choose a new --out")
+        (folder / FILE_NAME).touch(exist_ok=False)
+        return cls(folder)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if not (folder / FILE_NAME).is_file():
+            raise InputError(f"{folder}: holds no run; check the path")
+        return cls(folder)
+
+    @staticmethod
+    def discard(folder: Path) -> None:
+        """Undo `create`."""
+        (folder / FILE_NAME).unlink()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def note(self, name: str) -> Any:
+        """What `keep_note` stored under `name`, such as settings or results; None if nothing."""
+        row = self._db.execute("SELECT json FROM notes WHERE name = ?", (name,)).fetchone()
+        return json.loads(row["json"]) if row else None
+
+    def keep_note(self, name: str, value: Any) -> None:
+        with self._db:
+            self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
+
+    def begin(self, checkpoint: Checkpoint) -> None:
+        """Set the starting weights, unless the run has begun already."""
+        provenance = replace(checkpoint.provenance, round=0)
+        checkpoint = replace(checkpoint.without_scores(), provenance=provenance)
+        with self._db:
+            if not self._db.execute("SELECT 1 FROM state").fetchone():
+                self._keep(state := State(checkpoint, checkpoint))
+                self._put(state)
+
+    def charge(self, draw: str, epsilon_of: Callable[[int], float]) -> None:
+        """Commit a release, whatever becomes of its round. The same `draw` is charged once."""
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            values = (draw, epsilon_of(len(self.releases()) + 1))
+            self._db.execute("INSERT OR IGNORE INTO releases VALUES (?, ?)", values)
+
+    def releases(self) -> set[str]:
+        """The draws of noise that were charged."""
+        return {draw for (draw,) in self._db.execute("SELECT draw FROM releases")}
+
+    def epsilon_spent(self) -> float:
+        return float(self._db.execute("SELECT max(epsilon) FROM releases").fetchone()[0] or 0)
+
+    def append(self, state: State, record: RoundRecord) -> RoundRecord:
+        """Returns the record as stored: a rollback during a round wins over that round."""
+        try:
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                if len(self.rollbacks()) != state.rollbacks:
+                    state = replace(self.latest(), round=state.round)
+                    why = "the operator rolled back during the round"
+                    record = replace(record, held_back=why, step_norm=0.0, test_rmse=None)
+                self._db.execute(
+                    "INSERT INTO rounds VALUES (?, ?)", (record.number, json.dumps(asdict(record)))
+                )
+                if record.held_back is None:
+                    self._keep(state)
+                self._put(state)
+        except sqlite3.IntegrityError:
+            raise InputError(
+                f"{self._name}: another process is running this run; let it finish"
+            ) from None
+        return record
+
+    def roll_back(self, to_round: int) -> None:
+        """Publish an earlier checkpoint again. The rounds run and the privacy spent stay."""
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            now = self.latest()
+            self._put(State(self.checkpoint(to_round), now.start, now.round))
+            values = (now.round, to_round, time.time())
+            self._db.execute("INSERT INTO rollbacks VALUES (?, ?, ?)", values)
+
+    def rollbacks(self) -> list[Rollback]:
+        return [Rollback(*row) for row in self._db.execute("SELECT * FROM rollbacks")]
+
+    def latest(self) -> State:
+        query = """
+            SELECT state.*, content, own_counts, (SELECT count(*) FROM rollbacks) AS rollbacks
+            FROM state JOIN checkpoints ON checkpoints.round = published"""
+        row = self._db.execute(query).fetchone()
+        return State(
+            Checkpoint.from_bytes(row["content"], self._name),
+            self.checkpoint(0),
+            *(row["round"], row["rollbacks"]),
+            np.frombuffer(row["moments"], np.float32).reshape(2, *SHAPE),
+            np.frombuffer(row["summary"], np.float64),
+            Counts.from_vector(np.frombuffer(row["own_counts"], np.float32)),
+        )
+
+    def rounds_run(self) -> int:
+        return int(self._db.execute("SELECT round FROM state").fetchone()[0])
+
+    def published_round(self) -> int:
+        return int(self._db.execute("SELECT published FROM state").fetchone()[0])
+
+    def kept_rounds(self) -> list[int]:
+        """The rounds whose checkpoints can be read and rolled back to; 0 is the start."""
+        return [n for (n,) in self._db.execute("SELECT round FROM checkpoints ORDER BY round")]
+
+    def checkpoint(self, round_number: int) -> Checkpoint:
+        if round_number not in (kept := self.kept_rounds()):
+            raise InputError(
+                f"{self._name}: holds no checkpoint of round {round_number}; "
+                f"choose from {', '.join(map(str, kept[-2 * _KEPT_LATEST :]))}"
+            )
+        query = "SELECT content FROM checkpoints WHERE round = ?"
+        content = self._db.execute(query, (round_number,)).fetchone()[0]
+        return Checkpoint.from_bytes(content, self._name)
+
+    def records(self, first: int = 1) -> list[RoundRecord]:
+        query = "SELECT json FROM rounds WHERE number >= ? ORDER BY number"
+        rows = self._db.execute(query, (first,)).fetchall()
+        return [RoundRecord(**json.loads(text)) for (text,) in rows]
+
+    def last_record(self) -> RoundRecord | None:
+        row = self._db.execute("SELECT json FROM rounds ORDER BY number DESC LIMIT 1").fetchone()
+        return RoundRecord(**json.loads(row["json"])) if row else None
+
+    def _keep(self, state: State) -> None:
+        values = (state.round, state.checkpoint.to_bytes(), state.counts.to_vector().tobytes())
+        self._db.execute("INSERT INTO checkpoints VALUES (?, ?, ?)", values)
+        self._db.execute(
+            """DELETE FROM checkpoints WHERE round % ?
+            AND round NOT IN (SELECT round FROM checkpoints ORDER BY round DESC LIMIT ?)
+            AND round NOT IN (SELECT to_round FROM rollbacks)""",
+            (_KEPT_EVERY, _KEPT_LATEST),
+        )
+
+    def _put(self, state: State) -> None:
+        self._db.execute(
+            "REPLACE INTO state VALUES (1, ?, ?, ?, ?)",
+            (
+                *(state.round, state.checkpoint.provenance.round),
+                *(state.moments.tobytes(), state.summary.tobytes()),
+            ),
+        )

@@ -1,0 +1,1 @@
+"""The regressor: its inputs, layers, training, intervals and checkpoint."""

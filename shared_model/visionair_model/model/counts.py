@@ -1,0 +1,98 @@
+"""Fixed-bin counts of a device's inputs and held-out errors.
+
+Counts add up, so a server that sees only their sum can still score the model, size its intervals
+and know which inputs it has met.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import accumulate
+from typing import Self
+
+import numpy as np
+
+from visionair_model.arrays import Floats, Ints
+from visionair_model.model.inputs import LIMIT, NAMES
+
+
+class ViewCase(IntEnum):
+    CALIBRATED = 0
+    KNOWN = 1
+    UNKNOWN = 2
+
+
+ERROR_EDGES = np.linspace(0, 2.4, 41)
+"""Of the size of an error in log PM2.5. The last bin of every histogram is open-ended."""
+INPUT_EDGES = np.linspace(-LIMIT, LIMIT, 33)
+PM25_EDGES = np.array(
+    [0, 5, 9.1, 15, 20, 27, 35.5, 45, 55.5, 70, 95, 125.5, 170, 225.5, 325.5, 500, 1000]
+)
+
+_SHAPES = {
+    "errors": (len(ViewCase), 2, 2, len(ERROR_EDGES) - 1),
+    "fog_errors": (len(ERROR_EDGES) - 1,),
+    "inputs": (len(NAMES), len(INPUT_EDGES) - 1),
+    "pairs": (len(PM25_EDGES) - 1,) * 2,
+    "covered": (2,),
+}
+_ENDS = list(accumulate(map(math.prod, _SHAPES.values())))
+_SLICES = dict(zip(_SHAPES, map(slice, [0, *_ENDS], _ENDS), strict=False))
+SIZE = _ENDS[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    errors: Floats
+    """View case x weather missing x past PM2.5 missing x error bin.
+
+    A photo is counted in every case that hiding some of its inputs can make of it.
+    """
+    fog_errors: Floats
+    inputs: Floats
+    """Input x bin."""
+    pairs: Floats
+    """Bin of the label x bin of the estimate."""
+    covered: Floats
+    """Labels outside their interval, and inside."""
+
+    @classmethod
+    def from_vector(cls, vector: Floats) -> Self:
+        return cls(**{name: vector[_SLICES[name]].reshape(_SHAPES[name]) for name in _SHAPES})
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls.from_vector(np.zeros(SIZE, np.float32))
+
+    def to_vector(self) -> Floats:
+        return np.concatenate([getattr(self, name).ravel() for name in _SHAPES], dtype=np.float32)
+
+    def largest_total(self) -> float:
+        """The most rows in any one histogram: never more than the rows counted."""
+        by_last_axis = (self.errors, self.fog_errors, self.inputs, self.pairs.ravel(), self.covered)
+        return max(float(part.sum(axis=-1).max()) for part in by_last_axis)
+
+    def photos(self) -> float:
+        return float(self.inputs.sum(axis=1).max())
+
+    def coverage(self) -> float | None:
+        return float(self.covered[1] / total) if (total := self.covered.sum()) > 0 else None
+
+    def rmse(self) -> float | None:
+        """In µg/m³, as far as the bins tell it."""
+        middles = (PM25_EDGES[1:] + PM25_EDGES[:-1]) / 2
+        if (total := self.pairs.sum()) <= 0:
+            return None
+        return math.sqrt((self.pairs * np.subtract.outer(middles, middles) ** 2).sum() / total)
+
+
+def bin_of(values: Floats, edges: Floats) -> Ints:
+    return edges[1:-1].searchsorted(values, side="right")
+
+
+def quantile(histograms: Floats, edges: Floats, share: float) -> Floats:
+    """Along the last axis, taking the rows in a bin to be spread evenly over it."""
+    below = np.cumsum(histograms, axis=-1) - histograms
+    wanted = share * histograms.sum(axis=-1, keepdims=True)
+    passed = np.clip((wanted - below) / np.maximum(histograms, 1e-9), 0, 1)
+    return np.asarray(edges[0] + passed @ np.diff(edges))

@@ -1,0 +1,57 @@
+"""Labelled photos, reduced to what training needs."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from visionair_model.arrays import Floats, Ints, Mask
+from visionair_model.model.counts import INPUT_EDGES, bin_of
+from visionair_model.model.inputs import NAMES, to_log
+
+NO_VIEW = -1
+_PHOTOS_THAT_COUNT_A_DAY = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    inputs: Floats
+    pm25: Floats
+    day: Ints
+    fold: Ints
+    """The member of the network that never trains on this row. One day has one fold."""
+    view: Ints
+    """Rows with the same number share a calibration; `NO_VIEW` where the view is unknown."""
+
+    def __len__(self) -> int:
+        return len(self.pm25)
+
+    def where(self, rows: Mask | Ints) -> Self:
+        return type(self)(**{field.name: getattr(self, field.name)[rows] for field in fields(self)})
+
+    @cached_property
+    def log_pm25(self) -> Floats:
+        return to_log(self.pm25)
+
+    @cached_property
+    def photos_that_day(self) -> Ints:
+        """For each row, the rows with its view and day."""
+        _, which, counts = np.unique(
+            (self.view.astype(np.int64) << 32) + self.day, return_inverse=True, return_counts=True
+        )
+        return counts[which]
+
+    @cached_property
+    def weight(self) -> Floats:
+        """A frame every five minutes says little more than one an hour, and counts so."""
+        return np.minimum(1, _PHOTOS_THAT_COUNT_A_DAY / self.photos_that_day)
+
+    @cached_property
+    def input_counts(self) -> Floats:
+        """Their share of `Counts.inputs`, which is the same in every round."""
+        counts = np.zeros((len(NAMES), len(INPUT_EDGES) - 1), np.float32)
+        rows, columns = np.nonzero(~np.isnan(self.inputs))
+        bins = bin_of(self.inputs[rows, columns], INPUT_EDGES)
+        np.add.at(counts, (columns, bins), self.weight[rows])
+        return counts

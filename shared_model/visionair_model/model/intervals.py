@@ -1,0 +1,117 @@
+"""The 90% interval, from the federation's summed counts."""
+
+import math
+
+import numpy as np
+
+from visionair_model.arrays import Floats, Ints, Mask
+from visionair_model.model.counts import ERROR_EDGES, INPUT_EDGES, Counts, ViewCase, quantile
+from visionair_model.model.inputs import (
+    from_log,
+    humidity_growth,
+    in_blocks,
+    to_log,
+    unscaled,
+    without,
+)
+from visionair_model.model.network import in_use
+
+LEVEL = 0.9
+
+# A few imagined errors of this spread join every histogram, so few counts give a wide interval.
+_PRIOR_SD = {ViewCase.CALIBRATED: 0.45, ViewCase.KNOWN: 0.7, ViewCase.UNKNOWN: 0.8}
+_PRIOR_ROWS = 4
+_IMAGINED = _PRIOR_ROWS * np.diff(
+    [[math.erf(edge / sd / math.sqrt(2)) for edge in ERROR_EDGES] for sd in _PRIOR_SD.values()]
+)
+# Errors counted in one city say little about a scene elsewhere. These are about what is left after
+# training on many rendered cities, and a model that has seen less has no right to be surer.
+_LEAST_HALF_WIDTH = {ViewCase.CALIBRATED: 0.15, ViewCase.KNOWN: 0.8, ViewCase.UNKNOWN: 0.9}
+_LEAST_WIDENING = 1.05
+_LEAST_FOG_WIDENING = 1.25
+_FOG_HUMIDITY_PCT = 90
+_TRUSTED_PAST = 0.3
+
+# What can be said of outdoor air with no evidence at all.
+_ANY_AIR_PM25 = np.array([2.0, 300.0])
+# An input is learned from this share of the photos, kept within these numbers of rows.
+_SHARE_SEEN = 0.05
+_ROWS_SEEN = (3, 200)
+
+
+def half_widths(counts: Counts) -> Floats:
+    """View case x weather missing x past missing, in log PM2.5. Knowing less never narrows it."""
+    widths = quantile(counts.errors + _IMAGINED[:, None, None], ERROR_EDGES, LEVEL)
+    for case in ViewCase:
+        least = [_LEAST_HALF_WIDTH[ViewCase.CALIBRATED], _LEAST_HALF_WIDTH[case]]
+        widths[case] = np.maximum(widths[case], least)
+        if case:
+            widths[case] = np.maximum(widths[case], _LEAST_WIDENING * widths[case - 1])
+        widths[case, 1] = np.maximum(widths[case, 1], _LEAST_WIDENING * widths[case, 0])
+    # A case with few counts is wide for want of evidence; a past reading cannot make things worse.
+    widths[..., 0] = widths.min(axis=-1)
+    return widths
+
+
+def lacks_weather(inputs: Floats) -> Mask:
+    return np.isnan(unscaled(inputs, "temperature_c") + unscaled(inputs, "humidity_growth"))
+
+
+def lacks_past(inputs: Floats) -> Mask:
+    return ~(unscaled(inputs, "past_trust") >= _TRUSTED_PAST)
+
+
+def may_be_fog(inputs: Floats) -> Mask:
+    """Fog and rain fade the view as smog does."""
+    humid = unscaled(inputs, "humidity_growth") >= humidity_growth(_FOG_HUMIDITY_PCT) - 1e-3
+    return humid | (unscaled(inputs, "log_precip") >= math.log(2))  # 0.2 mm in the hour
+
+
+def never_seen(counts: Counts) -> Mask:
+    """Inputs that the model has met too seldom to learn, and so must not be shown."""
+    enough = np.clip(_SHARE_SEEN * counts.photos(), *_ROWS_SEEN)
+    return np.asarray(counts.inputs.sum(axis=1) < enough)
+
+
+class Experience:
+    """What a model's counts say of its errors, and of the inputs that it has met."""
+
+    def __init__(self, counts: Counts) -> None:
+        self.photos, never = counts.photos(), never_seen(counts)
+        self._untrained = bool(never.all())
+        self.hidden = never & (not self._untrained)
+        """The inputs to keep from the model."""
+        self._half_widths = half_widths(counts)
+        fog_errors = counts.fog_errors + _IMAGINED[ViewCase.CALIBRATED]
+        self._fog_half_width = quantile(fog_errors, ERROR_EDGES, LEVEL)
+        self._low, self._high = (quantile(counts.inputs, INPUT_EDGES, q) for q in (0.005, 0.995))
+
+    def half_width(self, inputs: Floats, case: Ints) -> Floats:
+        lacks = lacks_weather(inputs).astype(int), lacks_past(inputs).astype(int)
+        usual = self._half_widths[case, *lacks]
+        in_fog = np.maximum(_LEAST_FOG_WIDENING * usual, self._fog_half_width)
+        return np.asarray(np.where(may_be_fog(inputs), in_fog, usual))
+
+    def strangeness(self, inputs: Floats, case: Ints) -> Floats:
+        """From 0 to 1: how far rows lie outside the inputs that the model was trained on.
+
+        An input's distance beyond the central 99% of its histogram is measured against that span.
+        """
+        if self._untrained:
+            return np.ones(len(inputs))
+        low, high = self._low, self._high
+        # Labels at a view have told us what its unusual look means.
+        told = (case == ViewCase.CALIBRATED.value)[:, None] & in_blocks("usual")
+        shown = without(in_use(inputs), told | self.hidden)
+        beyond = np.fmax(np.maximum(low - shown, shown - high), 0) / (high - low + 0.5)
+        return np.asarray(-np.expm1(-(beyond**2).sum(axis=1) / 0.45**2))
+
+
+def bounds(log_pm25: Floats, half_width: Floats, strange: Floats) -> tuple[Floats, Floats]:
+    """Low and high in µg/m³. The stranger the inputs, the nearer they come to any air's."""
+    least, most = to_log(_ANY_AIR_PM25)
+    half_width = half_width * (1 + strange / 2)
+    low, high = log_pm25 - half_width, log_pm25 + half_width
+    low = low + strange * np.minimum(least - low, 0)
+    high = high + strange * np.maximum(most - high, 0)
+    return from_log(low), from_log(high)

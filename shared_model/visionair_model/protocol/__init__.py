@@ -1,0 +1,1 @@
+"""What a server and its devices say to each other."""

@@ -1,0 +1,71 @@
+"""What a server and its devices agree on around Flower's messages: routes, limits, invitations."""
+
+import base64
+import hashlib
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from visionair_model.errors import InputError
+from visionair_model.storage.files import refuse_newer
+
+AUTHORITY = "/v1/download/authority"
+CHECKPOINT = "/v1/download/checkpoint"
+BULLETIN = "/v1/download/bulletin"
+ENROL = "/v1/enrol"
+ACTIVATE = "/v1/fleet/activate-node"
+HEARTBEAT = "/v1/fleet/send-node-heartbeat"
+PULL = "/v1/fleet/pull-messages"
+PUSH = "/v1/fleet/push-messages"
+
+READY_HEADER = "visionair-ready"
+"""From a device: 1 if it would take part in a round now."""
+EDITION_HEADER = "visionair-edition"
+"""The digests of the published checkpoint and of the bulletin, with a comma between them."""
+NO_BULLETIN = "none"
+PRIVACY_HEADER = "visionair-privacy"
+
+MAX_MESSAGE_BYTES = 1_000_000
+MAX_BULLETIN_BYTES = 20_000_000
+MAX_HEARTBEAT_S = 60.0
+MINUTES_AN_HOUR = 10.0
+"""The most that a device works for its server, unless its owner says otherwise."""
+LABEL_KM = 1.0
+"""Likewise, the farthest station that labels a photo."""
+
+HOST = r"[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?|\[[0-9A-Fa-f:.]+\]"
+FORMAT_VERSION = 1
+"""Of an invitation."""
+_INVITATION = re.compile(
+    rf"visionair://((?:{HOST}):(\d{{1,5}}))/v\d{{1,9}}/([\w-]{{43}})/([\w-]{{22}})", re.A
+)
+
+
+def digest(content: bytes) -> str:
+    """SHA-256, in 43 characters that are safe in a header or an address."""
+    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+
+
+@dataclass(frozen=True)
+class Invitation:
+    address: str
+    """Host and port."""
+    authority_digest: str
+    """Pins the certificate authority, which signs the server's certificate and no other."""
+    token: str
+
+    def __str__(self) -> str:
+        return f"visionair://{self.address}/v{FORMAT_VERSION}/{self.authority_digest}/{self.token}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Mail and chat programs break long lines and add quotes."""
+        text = "".join(text.split()).strip("'\"<>.")
+        if version := re.match(r"visionair://[^/]*/v(\d{1,9})/", text, re.A):
+            refuse_newer("the invitation", "one", int(version[1]), FORMAT_VERSION)
+        found = _INVITATION.fullmatch(text)
+        if not found or not 0 < int(found[2]) < 2**16:
+            raise InputError(
+                "the invitation is cut short or changed; copy the whole line from visionair://"
+            )
+        return cls(found[1], found[3], found[4])

@@ -1,0 +1,1 @@
+"""Versioned, atomic and private files."""

@@ -1,0 +1,1 @@
+"""From real or rendered photos to the tables that devices train on."""

@@ -1,0 +1,79 @@
+"""Tables of rendered or real photos, ready to train on."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from visionair_data.workers import in_parallel
+from visionair_model.progress import OnProgress
+from visionair_sim.datasets.partition import holding_out, splits
+from visionair_sim.datasets.samples import Warn, real_samples, rendered_samples
+from visionair_sim.datasets.scenarios import IsNew, Tables, change_in, dirty_season, staged
+from visionair_sim.runs.plan import HoldOut, Scenario
+from visionair_sim.world.city import City
+
+_ONE_TESTED_IN = 5
+_PHONES_WORTH_WORKERS = 8
+_PHONES_A_CITY = 5
+
+
+def rendered_tables(
+    city: int, phones: int, scenarios: Collection[Scenario], progress: OnProgress
+) -> dict[Scenario, Tables]:
+    """Every fifth week is held out, on all phones alike."""
+    wanted = [(city, phone) for phone in range(phones)]
+    parts = list(_rendered(wanted, scenarios, progress, hold_out=True))
+    return {name: Tables.joined([part[name] for part in parts]) for name in scenarios}
+
+
+def rendered_cities(count: int, progress: OnProgress) -> pd.DataFrame:
+    """A few phones in each of cities 1 to `count`, for training."""
+    phones = list(product(range(1, count + 1), range(_PHONES_A_CITY)))
+    parts = _rendered(phones, [Scenario.STEADY], progress, hold_out=False)
+    return Tables.joined([part[Scenario.STEADY] for part in parts]).after
+
+
+def real_tables(
+    manifests: Sequence[Path],
+    seed: int,
+    scenarios: Collection[Scenario],
+    progress: OnProgress,
+    warn: Warn,
+) -> dict[Scenario, Tables]:
+    """A fifth of the groups is held out."""
+    split = splits(real_samples(manifests, progress, warn), HoldOut.DAYS, _ONE_TESTED_IN, seed)[0]
+    return staged(split, {name: change_in(name, split.train) for name in scenarios}, progress)
+
+
+def _rendered(
+    phones: list[tuple[int, int]],
+    scenarios: Collection[Scenario],
+    progress: OnProgress,
+    *,
+    hold_out: bool,
+) -> Iterator[dict[Scenario, Tables]]:
+    work = partial(_phone_tables, scenarios, hold_out)
+    stage = "Rendering and measuring phones' photos"
+    return in_parallel(work, phones, stage, progress, worthwhile_from=_PHONES_WORTH_WORKERS)
+
+
+def _phone_tables(
+    scenarios: Collection[Scenario], hold_out: bool, city_and_phone: tuple[int, int]
+) -> dict[Scenario, Tables]:
+    city, phone = _city(city_and_phone[0]), city_and_phone[1]
+    samples = rendered_samples(city, phone)
+    weeks = {s.group for s in samples if hold_out and int(s.group) % _ONE_TESTED_IN == 0}
+    hourly = city.year.pm25
+    changes: dict[Scenario, IsNew | None] = {
+        Scenario.STEADY: None,
+        Scenario.SEASON: dirty_season(1 + np.arange(len(hourly)) // 24, hourly),
+        Scenario.NEWCOMERS: lambda sample: phone % 2 == 1,
+    }
+    return staged(holding_out(samples, weeks), {name: changes[name] for name in scenarios})
+
+
+_city = lru_cache(1)(City)

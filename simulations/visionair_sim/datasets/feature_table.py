@@ -1,0 +1,62 @@
+"""Photos as a table of the model's inputs, for other tools."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from visionair_client.features.observation import Observation
+from visionair_client.library.intake import find_sources
+from visionair_model.conditions import Conditions
+from visionair_model.errors import InputError
+from visionair_model.model.inputs import NAMES, input_values
+from visionair_model.progress import OnProgress
+from visionair_sim.datasets.measuring import measure_sites, observe_dataset
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ABOUT = ("photo", "site", "group", "taken_at", "pm25", "view", "refused")
+
+
+def feature_table(paths: Sequence[Path], given: Conditions, progress: OnProgress) -> "pd.DataFrame":
+    """A row for each photo of the folders and manifests, unscaled.
+
+    Each site learns views from all its photos.
+    """
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder; check the path")
+    sources = [source for path in paths for source in find_sources([path], given)]
+    # This process only waits while workers read the photos, so it loads pandas meanwhile.
+    with ThreadPoolExecutor(1) as aside:
+        aside.submit(import_module, "pandas")
+        observations = observe_dataset(sources, progress)
+    import pandas as pd
+
+    rows: list[dict[str, Any]] = []
+    sites = defaultdict[str | None, list[tuple[dict[str, Any], Observation]]](list)
+    for source, seen in zip(sources, observations, strict=True):
+        row: dict[str, Any] = {
+            "photo": source.name,
+            "site": source.site,
+            "group": source.group,
+            "pm25": source.pm25,
+        }
+        rows.append(row)
+        if isinstance(seen, InputError):
+            row["refused"] = str(seen)
+            continue
+        when = seen.conditions.taken_at
+        row |= {"taken_at": when and when.isoformat(), "group": source.group or seen.day}
+        sites[source.site].append((row, seen))
+    learning = [([seen for _, seen in site], ()) for site in sites.values()]
+    measures = measure_sites(learning, progress, cached=True)
+    for site, found in zip(sites.values(), measures, strict=True):
+        for number, features, view, refused in found:
+            row, seen = site[number]
+            row |= {"refused": refused} if refused else input_values(features, seen.conditions)
+            row["view"] = view
+    return pd.DataFrame(rows, columns=[*_ABOUT, *NAMES]).astype({"view": "Int64"}).round(5)

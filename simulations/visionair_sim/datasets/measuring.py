@@ -1,0 +1,116 @@
+"""The two slow steps from a dataset to its features, each through the cache."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict, replace
+from datetime import date
+from pathlib import Path
+from typing import NamedTuple
+
+from visionair_client.features.observation import Observation
+from visionair_client.features.refusals import Refusal
+from visionair_client.library.intake import Source, dated, observe_all, observed
+from visionair_client.library.library import Library
+from visionair_data.photos.photo import located, read_content, read_metadata
+from visionair_model.errors import InputError
+from visionair_model.progress import OnProgress
+from visionair_sim.datasets import cache
+
+
+class Measure(NamedTuple):
+    number: int
+    """The photo's position among those learned from, followed by those tested."""
+    features: dict[str, float]
+    view: int | None
+    refused: str | None
+
+
+def observe_dataset(
+    sources: Sequence[Source], progress: OnProgress
+) -> list[Observation | InputError]:
+    """What `observe_all` gives."""
+    try:
+        return list(observe_all(sources, progress, _observed))
+    finally:
+        cache.trim()
+
+
+def _observed(source: Source) -> Observation | InputError:
+    if source.problem or not isinstance(source.photo, Path):
+        return observed(source)
+    try:
+        # Read once, so that what is hashed is what is measured.
+        content = read_content(source.photo)
+        recorded = dated(read_metadata(content), source.name)
+    except InputError:
+        return observed(source)
+    conditions = located(recorded, source.conditions)
+    key = cache.key_of(content, json.dumps([asdict(conditions), recorded.clock], default=str))
+    if stored := cache.fetch(key):
+        about, _, picture = stored.partition(b"\n")
+        day, features, *refusals = json.loads(about)
+        doubt, certain = (fields and Refusal(**fields) for fields in refusals)
+        day = day and date.fromisoformat(day)
+        return Observation(picture, conditions, day, features, doubt, certain)
+    seen = observed(replace(source, photo=content))
+    if isinstance(seen, InputError):
+        return observed(source)  # whose error names the file
+    cache.keep(key, _described(seen))
+    return seen
+
+
+def _described(seen: Observation) -> bytes:
+    """A line of JSON, then the picture. The conditions, and so the place, are left out."""
+    refusals = (found and asdict(found) for found in (seen.refusal, seen.refusal_at_known_view))
+    about = json.dumps([seen.day, seen.features, *refusals], default=str)
+    return about.encode() + b"\n" + seen.picture
+
+
+def measure_sites(
+    sites: Sequence[tuple[Sequence[Observation], Sequence[Observation]]],
+    progress: OnProgress,
+    *,
+    cached: bool,
+) -> Iterator[list[Measure]]:
+    """Each site learns views from its first photos alone, and meets the rest as `estimate` does."""
+    done, total = 0, sum(len(train) for train, _ in sites)
+
+    def advance(photos: int) -> None:
+        nonlocal done
+        progress("Learning views", done := done + photos, total)
+
+    for train, test in sites:
+        yield (_cached_site if cached else _measure_site)(train, test, advance)
+
+
+def _cached_site(
+    train: Sequence[Observation], test: Sequence[Observation], advance: Callable[[int], None]
+) -> list[Measure]:
+    key = cache.key_of(str(len(train)), *(cache.key_of(_described(s)) for s in (*train, *test)))
+    if stored := cache.fetch(key):
+        advance(len(train))
+        return [Measure(*fields) for fields in json.loads(stored)]
+    measures = _measure_site(train, test, advance)
+    cache.keep(key, json.dumps(measures).encode())
+    return measures
+
+
+def _measure_site(
+    train: Sequence[Observation], test: Sequence[Observation], advance: Callable[[int], None]
+) -> list[Measure]:
+    refused = []
+    with closing(Library()) as library:
+        for number, (seen, search) in enumerate(zip(train, library.searches(train), strict=True)):
+            # A library would date an undated photo today, and results must not depend on that.
+            undated_last = replace(seen, day=seen.day or date.max)
+            if refusal := library.add(str(number), "", undated_last, None, search):
+                refused.append(Measure(number, {}, None, str(refusal)))
+            advance(1)
+        library.learn()
+        kept = [Measure(int(e.id), e.features, e.view, None) for e in library.entries()]
+        tested = [
+            Measure(number, r.features, r.view_id, str(r.refusal) if r.refusal else None)
+            for number, r in enumerate(map(library.read, test), len(train))
+        ]
+    return kept + refused + tested

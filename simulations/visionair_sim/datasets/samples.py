@@ -1,0 +1,107 @@
+"""The photos of an experiment, real or rendered, each observed once."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+
+from visionair_client.features.observation import Observation, observe
+from visionair_client.library.intake import manifest_sources
+from visionair_data.photos.photo import read_photo
+from visionair_data.sun import DAYLIGHT_ELEVATION_DEG
+from visionair_model.errors import InputError
+from visionair_model.progress import OnProgress
+from visionair_sim.datasets.measuring import observe_dataset
+from visionair_sim.world.city import City
+
+Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    name: str
+    site: str
+    group: str
+    pm25: float | None
+    seen: Observation
+    scored_only: bool = False
+    """Never learned from: an altered copy of a photo, to see what the change does."""
+    cached: bool = False
+    """A user's photo, whose measures are worth keeping for the next run."""
+
+    @property
+    def day(self) -> date | None:
+        return self.seen.day
+
+    @property
+    def after_dark(self) -> bool:
+        return self.seen.features.get("sun_elevation_deg", 90) < DAYLIGHT_ELEVATION_DEG
+
+    @property
+    def scorable(self) -> bool:
+        return self.pm25 is not None and not self.after_dark
+
+
+def real_samples(manifests: Sequence[Path], progress: OnProgress, warn: Warn) -> list[Sample]:
+    """Every readable photo of the manifests. A photo listed twice is taken once."""
+    sources = [source for manifest in manifests for source in manifest_sources(manifest)]
+    samples: dict[bytes, Sample] = {}
+    problems = []
+    for source, seen in zip(sources, observe_dataset(sources, progress), strict=True):
+        if isinstance(seen, InputError):
+            problems.append(str(seen))
+            continue
+        group = source.group or str(seen.day or source.name)
+        # Copies under different groups would put one photo on both sides of a split.
+        key = hashlib.sha256(seen.picture).digest()
+        if key not in samples or samples[key].pm25 is None:
+            site = source.site or ""
+            samples[key] = Sample(source.name, site, group, source.pm25, seen, cached=True)
+    named = ", ".join(map(str, manifests))
+    if not samples:
+        raise InputError(f"{named}: no photo could be read, such as {problems[0]}")
+    for problem in problems[:5]:
+        warn(f"skipped {problem}")
+    if len(problems) > 5:
+        warn(f"skipped {len(problems) - 5} more photos that could not be read")
+    if repeats := len(sources) - len(problems) - len(samples):
+        warn(f"skipped {repeats} rows that repeat an earlier photo")
+    if loose := sum(sample.group == sample.name for sample in samples.values()):
+        warn(f"{loose} photos have no time or group, so like ones may straddle a split")
+    if not any(sample.scorable for sample in samples.values()):
+        raise InputError(f"{named}: no daylight photo has a pm25 label; `dataset build` adds them")
+    return list(samples.values())
+
+
+def without_past(sample: Sample) -> Sample:
+    known = replace(sample.seen.conditions, past_pm25=None, past_age_h=None, past_km=None)
+    return replace(sample, seen=replace(sample.seen, conditions=known))
+
+
+def rendered_samples(city: City, phone: int) -> list[Sample]:
+    """One phone's JPEG files, read as any others are. A group is a week: episodes last for days."""
+    samples = []
+    for number, shot in enumerate(city.shots(phone)):
+        seen = observe(read_photo(shot.jpeg), shot.conditions)
+        assert seen.day
+        site = f"city-{city.seed}-phone-{phone}"
+        samples.append(Sample(f"{site}-{number}", site, week_of(seen.day), shot.pm25, seen))
+    return samples
+
+
+def week_of(day: date) -> str:
+    return f"{day.toordinal() // 7}"
+
+
+def short_names(manifests: Sequence[Path]) -> str:
+    """Without the user's folders, which a shared model or plot should not give away."""
+    return ", ".join(f"{path.absolute().parent.name}/{path.name}" for path in manifests)
+
+
+def describe(manifests: Sequence[Path]) -> list[str]:
+    """How provenance names real data."""
+    return [
+        f"{short_names([path])} sha256:{hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
+        for path in manifests
+    ]

@@ -1,0 +1,1 @@
+"""Running simulated devices, in this process or on Ray."""

@@ -1,0 +1,79 @@
+"""Rounds among simulated devices, and the score that follows each."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from visionair_client.estimating.predictor import Predictor
+from visionair_client.federation.client_app import client_app
+from visionair_model.errors import InputError
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.progress import OnProgress, no_progress
+from visionair_model.protocol.flower import Grid
+from visionair_server.rounds.loop import Conductor, Scorer, server_app
+from visionair_server.rounds.privacy import check_cohort
+from visionair_server.rounds.run_store import RunStore
+from visionair_server.rounds.settings import Settings
+from visionair_sim.datasets.table import examples_of
+from visionair_sim.engines.grid import Delay, InProcessGrid, SimulatedGrid
+from visionair_sim.engines.phones import Phones, delay_s
+from visionair_sim.engines.ray_engine import RayEngine
+from visionair_sim.runs.plan import EngineName, Network
+
+Engine = Callable[[Phones, Delay], AbstractContextManager[SimulatedGrid]]
+
+
+@contextmanager
+def in_process(phones: Phones, delay: Delay) -> Iterator[SimulatedGrid]:
+    app = client_app(lambda context: phones[int(context.node_config["partition-id"])])
+    yield InProcessGrid(app, len(phones), delay)
+
+
+def engine_named(name: str, ray_address: str | None = None) -> Engine:
+    if name not in tuple(EngineName):
+        raise InputError(f"no engine is called {name}; choose from {', '.join(EngineName)}")
+    if ray_address and name != EngineName.RAY:
+        raise InputError("a Ray cluster's address goes with the ray engine; add --engine ray")
+    return RayEngine(ray_address) if name == EngineName.RAY else in_process
+
+
+def federate(
+    table: pd.DataFrame,
+    store: RunStore,
+    settings: Settings,
+    network: Network,
+    score: Scorer | None = None,
+    progress: OnProgress = no_progress,
+    *,
+    extra_devices: int = 0,
+    last_round: int | None = None,
+    engine: Engine = in_process,
+) -> Checkpoint:
+    """Run the rounds left in `store`, or those to `last_round`, on the table's training rows."""
+    phones = Phones(table, network, settings.seed, extra_devices)
+    check_cohort(settings, min(settings.per_round, len(phones)))
+
+    class Pausing(Conductor):
+        def wait_for_round(self, grid: Grid, store: RunStore) -> list[int] | None:
+            paused = last_round is not None and store.rounds_run() >= last_round
+            return None if paused else super().wait_for_round(grid, store)
+
+    with engine(phones, partial(delay_s, network, settings)) as grid:
+        grid.serve(server_app(store, Pausing(settings, progress), score))
+    return store.latest().checkpoint
+
+
+def held_out_scorer(table: pd.DataFrame) -> Scorer:
+    """Scores the shared model on the accepted test photos, each calibrated by its own device."""
+    examples = examples_of(table, holder="device")
+    test = examples.where((table["test"] & ~table["refused"]).to_numpy())
+    own = examples.where(~table["test"].to_numpy() & np.isin(examples.view, test.view))
+
+    def rmse(checkpoint: Checkpoint) -> float:
+        estimates = Predictor(checkpoint, own).pm25(test.inputs, test.view)
+        return float(np.sqrt(np.mean((estimates - test.pm25) ** 2)))
+
+    return rmse

@@ -1,0 +1,79 @@
+"""Simulated devices: what each holds, and when it fails."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from visionair_client.federation.client_app import Participant
+from visionair_model.model.examples import Examples
+from visionair_model.protocol.flower import Message
+from visionair_model.protocol.messages import Training
+from visionair_model.protocol.secure_aggregation import RECORD_KEY_CONFIGS, Key, Stage
+from visionair_model.protocol.update import MAX_WEIGHT, Update
+from visionair_server.rounds.settings import Settings
+from visionair_sim.datasets.table import examples_of
+from visionair_sim.runs.plan import Network
+
+_POISONED_FACTOR = 4
+_SHARE_OF_DAYS_REUSED = 0.75
+
+
+@dataclass
+class Phone(Participant):
+    own: Examples
+
+    def examples(self) -> Examples:
+        return self.own
+
+
+class PoisonedPhone(Phone):
+    """Learns that the air is far dirtier than it is, and pulls as hard as the bounds allow."""
+
+    def update(self, task: Training, own: Examples) -> Update:
+        learned = super().update(task, replace(own, pm25=_POISONED_FACTOR * own.pm25))
+        return Update.of(1e6 * learned.step, MAX_WEIGHT, learned.counts, task.recipe.clip_norm)
+
+
+class Phones:
+    """The devices that a table's training rows were dealt to, and `extra` more.
+
+    An extra one holds a random share of a dealt one's days. It is made when it is asked for, so
+    memory does not grow with their number.
+    """
+
+    def __init__(self, table: pd.DataFrame, network: Network, seed: int, extra: int = 0) -> None:
+        training = table[~table["test"]]
+        examples = examples_of(training)
+        held = training.groupby("device").indices.values()
+        self._dealt = [examples.where(np.asarray(rows)) for rows in held]
+        self._seed = seed
+        shuffled = np.random.default_rng(seed).permutation(len(self._dealt) + extra)
+        self._poisoned = shuffled < round(network.poisoned * len(shuffled))
+
+    def __len__(self) -> int:
+        return len(self._poisoned)
+
+    def __getitem__(self, device: int) -> Phone:
+        own = self._dealt[device % len(self._dealt)]
+        if device >= len(self._dealt):
+            days = np.random.default_rng([self._seed, device]).permutation(np.unique(own.day))
+            kept = days[: round(_SHARE_OF_DAYS_REUSED * len(days))]
+            own = own.where((own.day[:, None] == kept).any(axis=1))
+        return PoisonedPhone(own) if self._poisoned[device] else Phone(own)
+
+
+def delay_s(network: Network, settings: Settings, device: int, message: Message) -> float | None:
+    """A `Delay`, given its first two arguments."""
+    failing = network.dropout + network.late
+    if message.metadata.message_type != "train" or not failing:
+        return 0
+    # A habit is drawn as if in round 0. The last number keeps both apart from other draws.
+    habit = np.random.default_rng([settings.seed, 0, device, 1]).uniform(-1, 1)
+    rng = np.random.default_rng([settings.seed, int(message.metadata.group_id), device, 1])
+    if rng.random() >= failing + habit * min(failing, 1 - failing):
+        return 0
+    delay = None if rng.random() < network.dropout / failing else 2 * settings.deadline_s
+    masking = message.content.config_records.get(RECORD_KEY_CONFIGS)
+    # At a stage up to the one with its update, so that masks change no result.
+    return 0 if masking and masking[Key.STAGE] != Stage.all()[rng.integers(3)] else delay

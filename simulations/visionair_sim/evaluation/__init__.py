@@ -1,0 +1,1 @@
+"""Cross-validation, baselines, scores and plots."""

@@ -1,0 +1,197 @@
+"""The federated model and its rivals, each estimating a table's test rows."""
+
+import warnings
+from collections.abc import Callable
+from enum import IntEnum
+
+import numpy as np
+import pandas as pd
+
+from visionair_client.estimating.predictor import Predictor
+from visionair_client.training.learning import personalised, train_centrally
+from visionair_model.arrays import Floats, Ints
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.examples import Examples
+from visionair_model.model.inputs import COLUMN, from_log, in_blocks, to_log, unscaled
+from visionair_model.model.intervals import LEVEL
+from visionair_model.model.network import design
+from visionair_model.model.recipe import Recipe
+from visionair_sim.datasets.table import examples_of
+
+FEDERATED = "federated"
+CENTRAL = "central training"
+ALONE = "each device alone"
+WEATHER = "weather alone"
+MEAN = "the mean"
+PAST = "past PM2.5 alone"
+ORIGINAL = "VisionAir's 2020 recipe"
+SVR = "support vector regressor"
+
+_ORIGINAL_INPUTS = (
+    *("haze_degree", "contrast", "entropy", "solar_hour", "humidity_growth", "temperature_c"),
+    *("log_wind_speed", "wind_from_east", "wind_from_north", "pressure_hpa", "log_past_pm25"),
+)
+_SVR_ROWS = 4000
+
+
+class Rivals(IntEnum):
+    """Which to train, beyond those that need no photo."""
+
+    NONE = 0
+    NETWORKS = 1
+    ALL = 2
+
+
+def without_photos(table: pd.DataFrame, seed: int) -> dict[str, Floats]:
+    """Estimate, low and high of the test rows, by the rivals that are quick and need no network."""
+    is_test, examples = table["test"].to_numpy(), examples_of(table)
+    train, test = examples.where(~is_test), examples.where(is_test)
+    return {
+        WEATHER: _weather_alone(train, test, seed),
+        MEAN: _point(np.full(len(test), train.pm25.mean())),
+    }
+
+
+def estimates(
+    table: pd.DataFrame,
+    federated: Checkpoint,
+    recipe: Recipe,
+    seed: int,
+    *,
+    rivals: Rivals = Rivals.NONE,
+    baselines: dict[str, Floats] | None = None,
+) -> pd.DataFrame:
+    """The test rows once for each method, with `method`, `estimate`, `low` and `high`.
+
+    A refused photo gets the weather-alone estimate from every method that looks at photos.
+    `baselines` is the result of `without_photos`, if the caller has it already.
+    """
+    is_test = table["test"].to_numpy()
+    examples = examples_of(table)
+    train, test = examples.where(~is_test), examples.where(is_test)
+    rows = table[is_test]
+    holders = table["device"].to_numpy()
+    devices = holders[~is_test], holders[is_test]
+    start = Checkpoint.untrained(Provenance(seed=seed))
+
+    def alone(own: Examples) -> Checkpoint:
+        # A newcomer has nothing to train on, and can only guess.
+        return train_centrally(own, recipe, start.provenance) if len(own) else start
+
+    baselines = baselines or without_photos(table, seed)
+    weather = baselines[WEATHER]
+    with_photo = {
+        FEDERATED: _on_devices(
+            train, test, *devices, lambda own: personalised(federated, own) or federated
+        )
+    }
+    if rivals >= Rivals.NETWORKS:
+        central = Predictor(train_centrally(train, recipe, start.provenance), train)
+        with_photo[CENTRAL] = _with_bounds(central, test)
+        with_photo[ALONE] = _on_devices(train, test, *devices, alone)
+    if rivals is Rivals.ALL:
+        with_photo[ORIGINAL] = _point(_original_recipe(train, test, seed))
+        with_photo[SVR] = _point(_support_vectors(train, test, seed))
+    refused = rows["refused"].to_numpy()[:, None]
+    found = {name: np.where(refused, weather, values) for name, values in with_photo.items()}
+    for name in {ORIGINAL, SVR} & found.keys():
+        found[name][:, 1:] = np.nan
+    found[WEATHER] = weather
+    if rivals is Rivals.ALL:
+        past = from_log(unscaled(test.inputs, "log_past_pm25"))
+        found[PAST] = _point(np.where(np.isnan(past), train.pm25.mean(), past))
+    found[MEAN] = baselines[MEAN]
+    return as_test_rows(table, found)
+
+
+def as_test_rows(table: pd.DataFrame, found: dict[str, Floats]) -> pd.DataFrame:
+    rows = table[table["test"]]
+    return pd.concat(
+        rows.assign(method=name, estimate=values[:, 0], low=values[:, 1], high=values[:, 2])
+        for name, values in found.items()
+    )
+
+
+def _point(pm25: Floats) -> Floats:
+    return np.column_stack([pm25, np.full((len(pm25), 2), np.nan)])
+
+
+def _with_bounds(predictor: Predictor, test: Examples) -> Floats:
+    found = predictor.predict(test.inputs, test.view)
+    return np.column_stack([found.pm25, found.low, found.high])
+
+
+def _on_devices(
+    train: Examples,
+    test: Examples,
+    train_device: Ints,
+    test_device: Ints,
+    model_of: Callable[[Examples], Checkpoint],
+) -> Floats:
+    found = np.empty((len(test), 3))
+    for device in np.unique(test_device):
+        own, asked = train.where(train_device == device), test_device == device
+        found[asked] = _with_bounds(Predictor(model_of(own), own), test.where(asked))
+    return found
+
+
+def _weather_alone(train: Examples, test: Examples, seed: int) -> Floats:
+    """The mean of a ridge regression and extra trees, with a plain conformal interval."""
+    from sklearn.ensemble import ExtraTreesRegressor, VotingRegressor
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import Ridge
+    from sklearn.model_selection import PredefinedSplit, cross_val_predict
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    trees = ExtraTreesRegressor(60, min_samples_leaf=3, random_state=seed)
+    model = make_pipeline(
+        SimpleImputer(keep_empty_features=True),
+        StandardScaler(),
+        VotingRegressor([("ridge", Ridge(10)), ("trees", trees)]),
+    )
+    weather, asked = (rows.inputs[:, in_blocks("weather", "time")] for rows in (train, test))
+    held_out = cross_val_predict(model, weather, train.log_pm25, cv=PredefinedSplit(train.fold))
+    half_width = np.quantile(np.abs(held_out - train.log_pm25), LEVEL, method="higher")
+    centre = model.fit(weather, train.log_pm25).predict(asked)
+    return from_log(centre[:, None] + half_width * np.array([0, -1, 1]))
+
+
+def original_network(inputs: Floats, pm25: Floats, asked: Floats, seed: int) -> Floats:
+    """VisionAir's 10-15-25-1 network: ReLU, the raw concentration as its target, no penalty."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.impute import SimpleImputer
+    from sklearn.neural_network import MLPRegressor
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    network = MLPRegressor(
+        hidden_layer_sizes=(15, 25),
+        alpha=0,
+        learning_rate_init=0.003,
+        max_iter=500,
+        random_state=seed,
+    )
+    model = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), network)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return np.asarray(np.maximum(model.fit(inputs, pm25).predict(asked), 0))
+
+
+def _original_recipe(train: Examples, test: Examples, seed: int) -> Floats:
+    columns = [COLUMN[name] for name in _ORIGINAL_INPUTS]
+    return original_network(train.inputs[:, columns], train.pm25, test.inputs[:, columns], seed)
+
+
+def _support_vectors(train: Examples, test: Examples, seed: int) -> Floats:
+    """An RBF kernel on the network's own inputs, tuned on the training folds."""
+    from sklearn import svm
+    from sklearn.model_selection import GridSearchCV, PredefinedSplit
+
+    train = train.where(np.random.default_rng(seed).permutation(len(train))[:_SVR_ROWS])
+    choices = {"C": [0.3, 1, 3], "gamma": [0.003, 0.01, 0.03]}
+    search = GridSearchCV(
+        svm.SVR(), choices, scoring="neg_mean_squared_error", cv=PredefinedSplit(train.fold)
+    )
+    return from_log(
+        search.fit(design(train.inputs), to_log(train.pm25)).predict(design(test.inputs))
+    )

@@ -1,0 +1,143 @@
+"""Cross-validation of the federated model, trained as the product trains it, beside its rivals."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from visionair_data.tables.writing import write_csv
+from visionair_data.workers import in_parallel
+from visionair_model import conditions
+from visionair_model.errors import InputError
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.examples import NO_VIEW
+from visionair_model.progress import OnProgress, no_progress
+from visionair_server.rounds.run_store import RunStore
+from visionair_server.rounds.settings import Settings
+from visionair_sim.datasets.partition import Split, deal, splits
+from visionair_sim.datasets.samples import Sample
+from visionair_sim.datasets.table import measured
+from visionair_sim.engines.federation import federate
+from visionair_sim.evaluation import plots
+from visionair_sim.evaluation.baselines import FEDERATED, MEAN, PAST, WEATHER, Rivals, estimates
+from visionair_sim.evaluation.scores import (
+    by_past_distance,
+    confusion,
+    rmse_difference,
+    scores,
+    with_bootstrap,
+)
+from visionair_sim.runs.plan import HoldOut, Network
+
+
+@dataclass(frozen=True)
+class Trial:
+    hold_out: HoldOut = HoldOut.DAYS
+    folds: int = 5
+    seeds: int = 1
+    """Each seed draws its own folds, devices and starting weights."""
+    devices: int | None = None
+    settings: Settings = field(default_factory=Settings)
+
+    def __post_init__(self) -> None:
+        if self.folds < 2 or self.seeds < 1 or (self.devices is not None and self.devices < 1):
+            raise InputError("an evaluation needs 2 or more folds, and 1 or more seeds and devices")
+
+
+def cross_validate(
+    samples: Sequence[Sample], trial: Trial, progress: OnProgress = no_progress
+) -> pd.DataFrame:
+    """Every method's estimate of every held-out photo, for each `seed`."""
+    seeds = range(trial.settings.seed, trial.settings.seed + trial.seeds)
+    jobs = [
+        (seed, split)
+        for seed in seeds
+        for split in splits(samples, trial.hold_out, trial.folds, seed)
+    ]
+    folds = in_parallel(partial(_one_fold, trial), jobs, "Folds", progress)
+    found = pd.concat(folds, ignore_index=True)
+    return found if found["log_past_pm25"].notna().any() else found[found["method"] != PAST]
+
+
+def _one_fold(trial: Trial, job: tuple[int, Split]) -> pd.DataFrame:
+    """Views, weights and calibration all start from nothing, and never meet the test photos."""
+    seed, split = job
+    try:
+        table = deal(measured(split.train, split.test), trial.devices, seed)
+    except InputError as error:
+        tested = {s.site if trial.hold_out is HoldOut.SITES else s.group for s in split.test}
+        raise InputError(f"with {', '.join(sorted(tested))} held out, {error}") from None
+    with closing(RunStore()) as store:
+        store.begin(Checkpoint.untrained(Provenance(seed=seed)))
+        checkpoint = federate(table, store, replace(trial.settings, seed=seed), Network())
+    found = estimates(table, checkpoint, trial.settings.recipe, seed, rivals=Rivals.ALL)
+    return found.assign(seed=seed, devices=table["device"].max() + 1)
+
+
+def summary(
+    found: pd.DataFrame, samples: Sequence[Sample], trial: Trial, aqi_scale: str
+) -> dict[str, Any]:
+    """What `evaluate --json` prints."""
+    ours = found[found["method"] == FEDERATED]
+    scored = [sample for sample in samples if sample.scorable]
+    return {
+        "hold_out": trial.hold_out.value,
+        "seeds": trial.seeds,
+        "devices": [int(ours["devices"].min()), int(ours["devices"].max())],
+        "photos": len(ours) // trial.seeds,
+        "groups": ours["group"].nunique(),
+        "after_dark": sum(sample.after_dark and sample.pm25 is not None for sample in samples),
+        "refused_share": float(ours["refused"].mean()),
+        "known_view_share": float((ours["view"] != NO_VIEW).mean()),
+        "methods": {
+            str(name): with_bootstrap(rows) for name, rows in found.groupby("method", sort=False)
+        },
+        "against_weather_alone": _against_weather(ours, found),
+        "weather_share": sum(map(_has_weather, scored)) / len(scored),
+        "sites": {
+            str(site): {
+                "photos": len(rows) // trial.seeds,
+                "refused_share": float(rows["refused"].mean()),
+            }
+            | scores(rows)
+            for site, rows in ours.groupby("site")
+        },
+        "confusion": confusion(ours[ours["seed"] == trial.settings.seed], aqi_scale),
+        "by_past_distance": by_past_distance(found, [FEDERATED, MEAN, PAST]),
+    }
+
+
+def _has_weather(sample: Sample) -> bool:
+    return any(getattr(sample.seen.conditions, name) is not None for name in conditions.WEATHER)
+
+
+def _against_weather(ours: pd.DataFrame, found: pd.DataFrame) -> dict[str, Any]:
+    """Beating a rival that has gone astray shows nothing, so `better` must beat the mean too."""
+    weather, mean = (rmse_difference(ours, found[found["method"] == m]) for m in (WEATHER, MEAN))
+    doubtful = weather["verdict"] == "better" and mean["verdict"] != "better"
+    return weather | {"verdict": "cannot tell yet"} if doubtful else weather
+
+
+def write_report(folder: Path, found: pd.DataFrame, results: dict[str, Any], subject: str) -> None:
+    subject = f"{subject}, holding out {results['hold_out']}"
+    first_seed = found[(found["method"] == FEDERATED) & (found["seed"] == found["seed"].min())]
+    plots.estimate_against_truth(folder / "estimates.png", first_seed, subject)
+    plots.method_errors(folder / "errors.png", results["methods"], subject)
+    plots.aqi_confusion(folder / "confusion.png", results["confusion"], subject)
+    columns = [
+        "name",
+        "site",
+        "group",
+        "seed",
+        "method",
+        "pm25",
+        "estimate",
+        "low",
+        "high",
+        "refused",
+    ]
+    write_csv(folder / "estimates.csv", found[columns].round(2).rename(columns={"name": "photo"}))

@@ -1,0 +1,132 @@
+"""Scoring estimates against labels."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from visionair_model.aqi import SCALES, aqi
+from visionair_model.arrays import Floats
+from visionair_model.model.intervals import LEVEL
+
+Scores = dict[str, float | None]
+# Redraws of a few groups give too narrow a range: five all fall on one side by chance 1 time in 16.
+GROUPS_FOR_A_VERDICT = 10
+_RESAMPLES = 500
+_PAST_KM_EDGES = [0, 2, 5, 10, 20, 50, np.inf]
+
+
+def scores(rows: pd.DataFrame) -> Scores:
+    """Of one method's `estimate`, `low` and `high`; None where a score does not apply."""
+    return {
+        name: _finite(value[0]) for name, value in _weighted(rows, np.ones((1, len(rows)))).items()
+    }
+
+
+def by_method(estimates: pd.DataFrame) -> dict[str, Scores]:
+    return {str(name): scores(rows) for name, rows in estimates.groupby("method", sort=False)}
+
+
+def _redrawn(rows: pd.DataFrame) -> dict[str, Floats]:
+    """The mean over seeds of each score: first as it is, then for each redraw of whole groups.
+
+    Rows with the same groups get the same redraws.
+    """
+    names, group = np.unique(rows["group"], return_inverse=True)
+    redrawn = np.random.default_rng(0).multinomial(
+        len(names), np.full(len(names), 1 / len(names)), _RESAMPLES
+    )
+    draws = np.vstack([np.ones(len(names)), redrawn]).astype(np.float32)
+    by_seed = [
+        _weighted(rows.iloc[part], draws[:, group[part]])
+        for part in rows.groupby("seed").indices.values()
+    ]
+    return {name: np.mean([found[name] for found in by_seed], axis=0) for name in by_seed[0]}
+
+
+def rmse_difference(ours: pd.DataFrame, rival: pd.DataFrame) -> dict[str, Any]:
+    """Ours less the rival's on the same photos, with its central 95% over the same redraws."""
+    differences = _redrawn(ours)["rmse"] - _redrawn(rival)["rmse"]
+    low, high = np.percentile(differences, [2.5, 97.5]).tolist()
+    verdict = "better" if high < 0 else "worse" if low > 0 else "cannot tell yet"
+    return {
+        "rmse_difference": float(differences[0]),
+        "bootstrap_95": [low, high],
+        "verdict": verdict
+        if ours["group"].nunique() >= GROUPS_FOR_A_VERDICT
+        else "cannot tell yet",
+    }
+
+
+def with_bootstrap(rows: pd.DataFrame) -> dict[str, Any]:
+    """The mean over seeds of each score, and its central 95% when whole groups are redrawn."""
+    means = _redrawn(rows)
+    ranges = {
+        name: np.percentile(values[np.isfinite(values)], [2.5, 97.5]).tolist()
+        for name, values in means.items()
+        if np.isfinite(values[0])
+    }
+    return {name: _finite(values[0]) for name, values in means.items()} | {"bootstrap_95": ranges}
+
+
+def _weighted(rows: pd.DataFrame, weights: Floats) -> dict[str, Floats]:
+    """Each score under each row of `weights`."""
+    truth, estimate, low, high = (
+        rows[name].to_numpy() for name in ("pm25", "estimate", "low", "high")
+    )
+
+    def mean(values: Any) -> Floats:
+        return np.asarray(weights @ values / weights.sum(axis=1))
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = mean(truth**2) - mean(truth) ** 2
+        variance = np.where(variance > 1e-6 * mean(truth**2), variance, np.nan)
+        slope = (mean(truth * estimate) - mean(truth) * mean(estimate)) / variance
+        outside = np.maximum(low - truth, 0) + np.maximum(truth - high, 0)
+        return {
+            "rmse": np.sqrt(mean((estimate - truth) ** 2)),
+            "mae": mean(np.abs(estimate - truth)),
+            "r2": 1 - mean((estimate - truth) ** 2) / variance,
+            # Of the estimate on the label, as the US EPA's targets for sensors have them.
+            "slope": slope,
+            "intercept": mean(estimate) - slope * mean(truth),
+            "coverage": mean(np.where(np.isnan(outside), np.nan, outside == 0)),
+            "width": mean(high - low),
+            # Gneiting and Raftery (2007), equation 43: width, and a price for every miss.
+            "interval_score": mean(high - low + 2 / (1 - LEVEL) * outside),
+        }
+
+
+def confusion(rows: pd.DataFrame, aqi_scale: str) -> dict[str, Any]:
+    """Rows are the label's AQI category, columns the estimate's."""
+    categories = list(SCALES[aqi_scale].categories)
+    truth, estimate = (
+        [categories.index(aqi(value, aqi_scale).category) for value in rows[column]]
+        for column in ("pm25", "estimate")
+    )
+    counts = np.zeros((len(categories),) * 2, int)
+    np.add.at(counts, (truth, estimate), 1)
+    return {"scale": SCALES[aqi_scale].title, "categories": categories, "counts": counts.tolist()}
+
+
+def by_past_distance(estimates: pd.DataFrame, methods: list[str]) -> list[dict[str, Any]]:
+    """RMSE of `methods` by how far away the past reading was taken; empty if there are none."""
+    rows = estimates[estimates["method"].isin(methods) & estimates["log_past_pm25"].notna()]
+    bands = {
+        edge: rows[rows["past_km"].between(edge, end, "left")]
+        for edge, end in pairwise(_PAST_KM_EDGES)
+    }
+    return [
+        {
+            "from_km": edge,
+            "photos": part["name"].nunique(),
+            "rmse": {name: found["rmse"] for name, found in by_method(part).items()},
+        }
+        for edge, part in bands.items()
+        if len(part)
+    ]
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None

@@ -1,0 +1,34 @@
+"""Training a first global model centrally, from manifests and rendered cities."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from visionair_client.training.learning import train_centrally
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.errors import InputError
+from visionair_model.progress import OnProgress, no_progress
+from visionair_model.model.recipe import Recipe
+from visionair_sim.datasets.builders import rendered_cities
+from visionair_sim.datasets.partition import deal
+from visionair_sim.datasets.samples import Warn, describe, real_samples
+from visionair_sim.datasets.table import examples_of, measured
+
+
+def train(
+    manifests: Sequence[Path],
+    cities: int = 0,
+    seed: int = 0,
+    progress: OnProgress = no_progress,
+    warn: Warn = print,
+) -> Checkpoint:
+    if not manifests and cities < 1:
+        raise InputError("nothing to train on; name a manifest, or give --rendered-cities")
+    rendered = [f"cities 1 to {cities}"] if cities else []
+    provenance = Provenance("central training", describe(manifests), rendered, seed)
+    tables = [measured(real_samples(manifests, progress, warn), [], progress)] if manifests else []
+    tables += [rendered_cities(cities, progress)] if cities else []
+    examples = examples_of(deal(pd.concat(tables, ignore_index=True), 1, seed))
+    progress("Training", 0, 1)
+    return train_centrally(examples, Recipe(), provenance)

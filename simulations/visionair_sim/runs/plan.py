@@ -1,0 +1,142 @@
+"""What to simulate. Quick to import, since the command line's help needs it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Self
+
+from visionair_model.errors import InputError
+from visionair_model.model.recipe import Recipe
+from visionair_server.rounds.settings import PRIVATE_ROUNDS, Settings
+
+DEFAULT_DEVICES = 100
+MAX_DEVICES = 1_000_000
+MAX_RENDERED = 10_000
+_SWITCHES = ("rivals", "secure")
+
+
+class HoldOut(StrEnum):
+    DAYS = "days"
+    SITES = "sites"
+    TIME = "time"
+
+
+class EngineName(StrEnum):
+    IN_PROCESS = "in-process"
+    RAY = "ray"
+
+
+class Scenario(StrEnum):
+    STEADY = "steady"
+    SEASON = "season"
+    """Devices hold only the cleaner half of the year at first, and are tested on the other."""
+    NEWCOMERS = "newcomers"
+    """Every other site joins at the change, and only those are tested."""
+
+
+@dataclass(frozen=True)
+class Network:
+    """How often, on average, a phone fails a round. Some phones are far worse than others."""
+
+    dropout: float = 0.05
+    late: float = 0.05
+    poisoned: float = 0.0
+    """The share of phones that are out to spoil the model."""
+
+    def __post_init__(self) -> None:
+        if not (self.dropout >= 0 and self.late >= 0 and self.dropout + self.late <= 1):
+            raise InputError("the shares that drop out and run late must add up to between 0 and 1")
+        if not 0 <= self.poisoned <= 1:
+            raise InputError("the share of poisoned phones must be between 0 and 1")
+
+
+@dataclass(frozen=True)
+class Simulation:
+    data: tuple[Path, ...] = ()
+    """Manifests; none for a rendered city."""
+    devices: int | None = None
+    settings: Settings = field(default_factory=Settings)
+    network: Network = field(default_factory=Network)
+    city: int = 0
+    rendered: int = 200
+    """The most phones to render. Further devices reuse their photos."""
+    scenario: Scenario = Scenario.STEADY
+    change_after: int = 0
+    """The last round before the scenario's change."""
+    rivals: bool = True
+    """Also train centrally and on each device alone, which takes longer than the rounds."""
+
+    def __post_init__(self) -> None:
+        if self.devices is not None and not 1 <= self.devices <= MAX_DEVICES:
+            raise InputError(f"{self.devices} devices; choose from 1 to {MAX_DEVICES}")
+        if self.city < 0 or not 1 <= self.rendered <= MAX_RENDERED:
+            raise InputError(f"choose a city of 0 or more, and 1 to {MAX_RENDERED} rendered phones")
+        if self.data and (self.city, self.rendered) != (Simulation.city, Simulation.rendered):
+            raise InputError("city and rendered are for rendered photos; leave them out with data")
+        if self.scenario is Scenario.STEADY:
+            if self.change_after:
+                raise InputError("a steady run has no change to come after a round; set a scenario")
+        elif not 0 < self.change_after < self.settings.rounds:
+            raise InputError(
+                f"the {self.scenario} scenario needs rounds on both sides of its change, which "
+                f"comes after round {self.change_after} of {self.settings.rounds}"
+            )
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """From the options of `visionair simulate`, by name. None stands for the default."""
+        if unknown := options.keys() - set(OPTIONS):
+            raise InputError(
+                f"no setting is called {min(unknown)}; choose from {', '.join(OPTIONS)}"
+            )
+        given = {name: value for name, value in options.items() if value is not None}
+        for name, value in given.items():
+            if isinstance(value, bool) and name not in _SWITCHES:
+                raise InputError(f"{name} is {str(value).lower()}, but is not a switch")
+        given.setdefault("rounds", PRIVATE_ROUNDS if "epsilon" in given else Settings.rounds)
+        if not given.get("data"):
+            given.setdefault("devices", DEFAULT_DEVICES)
+
+        def part(kind: Any) -> dict[str, Any]:
+            return {item.name: given[item.name] for item in fields(kind) if item.name in given}
+
+        settings = part(Settings) | {"recipe": part(Recipe)}
+        nested = part(cls) | {"settings": settings, "network": part(Network)}
+        if given.get("scenario", Scenario.STEADY) != Scenario.STEADY:
+            rounds = cls.from_dict({"settings": settings}).settings.rounds
+            nested.setdefault("change_after", rounds // 2)
+        return cls.from_dict(nested)
+
+    @classmethod
+    def from_dict(cls, nested: Mapping[str, Any]) -> Self:
+        from pydantic import TypeAdapter, ValidationError
+
+        try:
+            return TypeAdapter(cls).validate_python(nested)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = [part for part in fault["loc"] if isinstance(part, str)][-1]
+            wanted = fault["msg"].removeprefix("Input ")
+            raise InputError(f"{name} is {fault['input']!r}, but {wanted}") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"data": [str(path.resolve()) for path in self.data]}
+
+    def options(self) -> dict[str, Any]:
+        """What `of` takes."""
+        nested = self.to_dict()
+        flat = nested | nested["settings"] | nested["settings"]["recipe"] | nested["network"]
+        return {name: flat[name] for name in OPTIONS}
+
+    @property
+    def phones_rendered(self) -> int:
+        return min(self.devices or DEFAULT_DEVICES, self.rendered)
+
+
+OPTIONS = tuple(
+    item.name
+    for kind in (Simulation, Settings, Recipe, Network)
+    for item in fields(kind)
+    if item.name not in ("settings", "recipe", "network", "deadline_s", "proximal_mu")
+)

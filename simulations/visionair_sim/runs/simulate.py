@@ -1,0 +1,188 @@
+"""One simulated federation, from photos to a run folder."""
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.errors import InputError
+from visionair_model.progress import OnProgress, no_progress
+from visionair_server.rounds.privacy import check_cohort
+from visionair_server.rounds.run_store import RoundRecord, RunStore
+from visionair_sim.evaluation import plots
+from visionair_sim.runs import preparation
+from visionair_sim.engines.federation import Engine, federate, held_out_scorer, in_process
+from visionair_sim.evaluation.baselines import FEDERATED, Rivals, as_test_rows, estimates, without_photos
+from visionair_sim.runs.plan import MAX_DEVICES, Simulation
+from visionair_sim.datasets.samples import Warn, describe, short_names
+from visionair_sim.datasets.scenarios import Tables
+from visionair_sim.evaluation.scores import Scores, by_method, confusion
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    synthetic: bool
+    devices: int
+    devices_reusing: int
+    """Those of them that hold other devices' photos."""
+    rounds: int
+    training_photos: int
+    test_photos: int
+    refused_photos: int
+    scores: dict[str, Scores]
+    """On the held-out photos, by method."""
+    before_change: Scores | None
+    """The federated model's on the same photos, just before the scenario's change."""
+    privacy: str
+    epsilon_spent: float | None
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model.safetensors"
+
+
+def simulate(
+    plan: Simulation,
+    folder: Path,
+    progress: OnProgress = no_progress,
+    warn: Warn = print,
+    engine: Engine = in_process,
+) -> Run:
+    """Start a run in `folder`, which must be new or empty."""
+    check_cohort(plan.settings, min(plan.settings.per_round, plan.devices or MAX_DEVICES))
+    begin(plan, folder)
+    try:
+        _tables(plan, folder, progress, warn)
+    except InputError:
+        RunStore.discard(folder)  # so that the same command works once the input is mended
+        raise
+    return resume(folder, None, progress, warn, engine)
+
+
+def begin(plan: Simulation, folder: Path) -> None:
+    provenance = Provenance(
+        method=f"simulated federation, {plan.settings.strategy}",
+        real_data=describe(plan.data),
+        rendered_data=[] if plan.data else [f"city {plan.city}"],
+        seed=plan.settings.seed,
+    )
+    with closing(RunStore.create(folder)) as store:
+        store.begin(Checkpoint.untrained(provenance))
+        store.keep_note("simulation", plan.to_dict())
+
+
+def stored_plan(folder: Path) -> Simulation:
+    with closing(RunStore.open(folder)) as store:
+        stored = store.note("simulation")
+    if stored is None:
+        raise InputError(f"{folder}: stopped before it stored its settings; choose a new --out")
+    return Simulation.from_dict(stored)
+
+
+def resume(
+    folder: Path,
+    rounds: int | None,
+    progress: OnProgress = no_progress,
+    warn: Warn = print,
+    engine: Engine = in_process,
+) -> Run:
+    """Carry the run in `folder` on to its end, or to `rounds`."""
+    stored = stored_plan(folder)
+    plan = replace(
+        stored, settings=replace(stored.settings, rounds=rounds or stored.settings.rounds)
+    )
+    if plan.settings.epsilon is not None and plan != stored:
+        raise InputError(
+            f"{folder}: its privacy budget is spread over {stored.settings.rounds} rounds; "
+            "leave --rounds out, or start a new run"
+        )
+    tables = _tables(plan, folder, progress, warn)
+    with closing(RunStore.open(folder)) as store:
+        if (done := store.rounds_run()) > plan.settings.rounds:
+            raise InputError(f"{folder}: has already run {done} rounds; ask for that many or more")
+        store.keep_note("simulation", plan.to_dict())
+        store.keep_note("results", None)
+        baselines = without_photos(tables.after, plan.settings.seed)
+        store.keep_note("baselines", by_method(as_test_rows(tables.after, baselines)))
+        scored = partial(estimates, recipe=plan.settings.recipe, seed=plan.settings.seed)
+
+        def trained(table: pd.DataFrame, last_round: int | None = None) -> Checkpoint:
+            return federate(
+                *(table, store, plan.settings, plan.network, held_out_scorer(table), progress),
+                extra_devices=preparation.extra_devices(plan, table),
+                last_round=last_round,
+                engine=engine,
+            )
+
+        try:
+            if tables.before is not None and store.note("before_change") is None:
+                early = scored(tables.before, trained(tables.before, plan.change_after))
+                store.keep_note("before_change", by_method(early)[FEDERATED])
+            checkpoint = trained(tables.after)
+        finally:
+            store.latest().checkpoint.save(folder / "model.safetensors")
+        _check_learned(folder, store.records(), warn)
+        progress("Scoring", 0, 1)
+        rivals = Rivals.NETWORKS if plan.rivals else Rivals.NONE
+        found = scored(tables.after, checkpoint, rivals=rivals, baselines=baselines)
+        return _finished(plan, folder, store, tables.after, found)
+
+
+def _finished(
+    plan: Simulation, folder: Path, store: RunStore, table: pd.DataFrame, found: pd.DataFrame
+) -> Run:
+    ours, records = found[found["method"] == FEDERATED], store.records()
+    reusing = preparation.extra_devices(plan, table)
+    run = Run(
+        folder=folder,
+        synthetic=not plan.data,
+        devices=preparation.devices_in(table) + reusing,
+        devices_reusing=reusing,
+        rounds=plan.settings.rounds,
+        training_photos=len(table) - len(ours),
+        test_photos=len(ours),
+        refused_photos=int(ours["refused"].sum()),
+        scores=by_method(found),
+        before_change=store.note("before_change"),
+        privacy=plan.settings.privacy,
+        epsilon_spent=records[-1].epsilon,
+    )
+    subject = f"{short_names(plan.data) or 'Rendered city (synthetic)'}, {run.devices} devices"
+    plots.learning_curve(
+        folder / "learning-curve.png", records, run.scores, subject, plan.change_after
+    )
+    plots.estimate_against_truth(folder / "estimates.png", ours, subject)
+    details = {
+        "confusion": confusion(ours, "us"),
+        "estimates": ours[["pm25", "estimate", "low", "high"]].round(1).to_dict("list"),
+    }
+    # Last, since it is what marks the run as finished.
+    store.keep_note("results", asdict(run) | {"folder": None} | details)
+    return run
+
+
+def _check_learned(folder: Path, records: list[RoundRecord], warn: Warn) -> None:
+    wasted = [record for record in records if record.held_back]
+    if 2 * len(wasted) > len(records):
+        failures = sum((Counter(r.dropped) + Counter(r.rejected) for r in wasted), Counter[str]())
+        causes = ", ".join(f"{count} × {cause}" for cause, count in failures.most_common())
+        causes = causes or str(wasted[-1].held_back)
+        if len(wasted) == len(records):
+            raise InputError(
+                f"{folder}: no round changed the model ({causes}), so nothing was learned; "
+                "change the settings"
+            )
+        warn(f"{len(wasted)} of {len(records)} rounds left the model unchanged ({causes})")
+
+
+def _tables(plan: Simulation, folder: Path, progress: OnProgress, warn: Warn) -> Tables:
+    """Made once and kept, so that a resumed run trains on exactly the same numbers."""
+    while (tables := preparation.load_tables(plan, folder)) is None:
+        measured = preparation.measure(plan, [plan.scenario], progress, warn)[plan.scenario]
+        preparation.save_tables(preparation.dealt(plan, measured, warn), folder)
+    return tables

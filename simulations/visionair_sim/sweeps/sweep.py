@@ -1,0 +1,128 @@
+"""Many simulations in one folder. Each is an ordinary run, and one that has finished is kept."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from visionair_data.workers import in_parallel
+from visionair_model.errors import InputError
+from visionair_model.progress import OnProgress, no_progress
+from visionair_model.storage.private_files import held
+from visionair_server.rounds.privacy import check_cohort
+from visionair_server.rounds.run_store import FILE_NAME, RunStore
+from visionair_sim.datasets.samples import Warn, describe
+from visionair_sim.runs import preparation
+from visionair_sim.runs.plan import MAX_DEVICES, OPTIONS, Simulation
+from visionair_sim.runs.simulate import begin, resume, stored_plan
+
+LOCK_FILE = "sweep.lock"
+"""It stays, and marks the folder as a sweep's."""
+_UNREADY = ".unready"
+
+
+def sweep(
+    plans: Sequence[Simulation],
+    folder: Path,
+    progress: OnProgress = no_progress,
+    warn: Warn = print,
+) -> list[Path]:
+    """Run what `folder` lacks of `plans`, and return every plan's run folder."""
+    for plan in plans:
+        check_cohort(plan.settings, min(plan.settings.per_round, plan.devices or MAX_DEVICES))
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()) and not (folder / LOCK_FILE).exists():
+        raise InputError(f"{folder}: holds files that are not a sweep's; choose another --out")
+    with held(folder / LOCK_FILE, f"{folder}: another sweep is running here; let it finish"):
+        found = [store.parent for store in folder.glob(f"*/{FILE_NAME}")]
+        runs = {stored_plan(run): run for run in found if run.name != _UNREADY}
+        for plan, run in runs.items():
+            if plan.data and any(plan.data == wanted.data for wanted in plans):
+                _check_data(plan, run)
+        _queue(plans, runs, folder, progress, warn)
+        left = [runs[plan] for plan in plans if not _is_finished(runs[plan])]
+        for complaints in in_parallel(_run, left, "Runs", progress):
+            for complaint in complaints:
+                warn(complaint)
+    return [runs[plan] for plan in plans]
+
+
+def _queue(
+    plans: Sequence[Simulation],
+    runs: dict[Simulation, Path],
+    folder: Path,
+    progress: OnProgress,
+    warn: Warn,
+) -> None:
+    """Give each plan that is not in `runs` its folder. Photos are measured once for all."""
+    names, alike = _names([*plans, *runs]), defaultdict(list)
+    for plan in plans:
+        if plan not in runs:
+            alike[preparation.photos_of(plan)].append(plan)
+    lenders = {_deal_of(plan): run for plan, run in runs.items()}
+    for sharing in alike.values():
+        measured = None
+        for plan in sharing:
+            lender = lenders.get(_deal_of(plan))
+            if not (tables := lender and preparation.load_tables(plan, lender)):
+                scenarios = {plan.scenario for plan in sharing}
+                measured = measured or preparation.measure(plan, scenarios, progress, warn)
+                tables = preparation.dealt(plan, measured[plan.scenario], warn)
+            # Under another name until it is whole, so that a stop leaves no half-made run.
+            shutil.rmtree(unready := folder / _UNREADY, ignore_errors=True)
+            begin(plan, unready)
+            preparation.save_tables(tables, unready)
+            with closing(RunStore.open(unready)) as store:
+                store.keep_note("queued", True)
+            runs[plan] = lenders[_deal_of(plan)] = unready.rename(_free(folder / names[plan]))
+
+
+def _deal_of(plan: Simulation) -> tuple[object, ...]:
+    """Equal for plans that train on the same tables."""
+    return (*preparation.photos_of(plan), plan.scenario, plan.devices, plan.settings.seed)
+
+
+def _run(folder: Path) -> list[str]:
+    """Settings that learn nothing are a finding, and must not stop the other runs."""
+    complaints = []
+    try:
+        resume(folder, None, warn=lambda text: complaints.append(f"{folder}: {text}"))
+    except InputError as error:
+        complaints.append(str(error))
+    return complaints
+
+
+def _is_finished(folder: Path) -> bool:
+    with closing(RunStore.open(folder)) as store:
+        return store.note("results") is not None
+
+
+def _check_data(plan: Simulation, folder: Path) -> None:
+    with closing(RunStore.open(folder)) as store:
+        if store.checkpoint(0).provenance.real_data != describe(plan.data):
+            raise InputError(f"{folder}: its manifest has changed since it ran; choose a new --out")
+
+
+def _names(plans: Sequence[Simulation]) -> dict[Simulation, str]:
+    """Such as `scenario=season,seed=1,epochs=5`: the options that vary among the plans."""
+    options = {plan: plan.options() for plan in plans}
+    # Whether there is a change at all is for the scenario to say.
+    values = {
+        name: {one[name] for one in options.values() if one[name] or name != "change_after"}
+        for name in OPTIONS
+        if name != "data"
+    }
+    varying = [name for name in values if len(values[name]) > 1]
+    return {
+        plan: ",".join(f"{name}={one[name]}" for name in varying)[:200] or "run"
+        for plan, one in options.items()
+    }
+
+
+def _free(folder: Path) -> Path:
+    candidate, number = folder, 1
+    while candidate.exists():
+        number += 1
+        candidate = folder.with_name(f"{folder.name}-{number}")
+    return candidate

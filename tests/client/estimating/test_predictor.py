@@ -1,0 +1,142 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from visionair_client.estimating.explanation import CALIBRATION, shapley_values
+from visionair_client.estimating.predictor import Predictor
+from visionair_client.training.learning import count, personalised
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.counts import ViewCase, quantile
+from visionair_model.model.inputs import COLUMN, LIMIT, NAMES, in_blocks, to_log, without
+
+NONE = np.arange(0)
+
+
+def covered(found, test):
+    return np.mean((found.low <= test.pm25) & (test.pm25 <= found.high))
+
+
+def log_width(found):
+    return np.median(to_log(found.high) - to_log(found.low))
+
+
+@pytest.mark.parametrize("hidden", [(), ("weather",)])
+def test_nine_in_ten_labels_fall_inside_the_interval(planted, planted_model, hidden):
+    test = planted(2000, seed=1)
+    predictor = Predictor(planted_model, planted(40, seed=2))
+    found = predictor.predict(without(test.inputs, in_blocks(*hidden)), test.view)
+    assert 0.87 < covered(found, test) < 0.95
+
+
+def test_the_interval_widens_with_each_thing_that_is_not_known(planted, planted_model):
+    test = planted(seed=1)
+    calibrated = Predictor(planted_model, planted(40, seed=2))
+    uncalibrated = Predictor(planted_model, test.where(NONE))
+
+    def width(predictor=calibrated, hidden=(), views=test.view, **changed):
+        inputs = without(test.inputs, in_blocks(*hidden))
+        for name, value in changed.items():
+            inputs[:, COLUMN[name]] = value
+        return log_width(predictor.predict(inputs, views))
+
+    unknown = width(hidden=["view", "usual"], views=test.view - 1)
+    assert width() < width(uncalibrated) < unknown
+    assert width(hidden=["weather"]) > 1.3 * width()
+    assert width(humidity_growth=2.0) > 1.2 * width()  # 91%: fog
+    assert width(temperature_c=5.5) > 2 * width()
+
+
+def test_a_model_without_counts_is_sure_of_nothing(planted):
+    test = planted(5)
+    found = Predictor(Checkpoint.untrained(Provenance()), test.where(NONE)).predict(
+        test.inputs, test.view
+    )
+    assert (found.low < 2.1).all()
+    assert (found.high > 299).all()
+
+
+def test_an_input_never_trained_on_changes_nothing(planted, planted_model):
+    test = planted(20, seed=1)
+    predictor = Predictor(planted_model, test.where(NONE))
+    with_past = np.where(in_blocks("past"), np.float32(1), test.inputs)
+    plain, told = (predictor.predict(inputs, test.view) for inputs in (test.inputs, with_past))
+    np.testing.assert_array_equal([plain.pm25, plain.high], [told.pm25, told.high])
+
+
+@given(
+    arrays(
+        np.float32, (1, len(NAMES)), elements=st.floats(-LIMIT, LIMIT, width=32) | st.just(np.nan)
+    )
+)
+def test_any_inputs_give_an_ordered_answer(planted, inputs):
+    found = Predictor(Checkpoint.load(), planted(10)).predict(inputs, np.array([0]))
+    assert 0 <= found.low[0] <= found.pm25[0] <= found.high[0] < np.inf
+
+
+def test_a_few_labels_set_a_views_scale_and_leave_other_views_alone(planted, planted_model):
+    twice_as_far = {"offset": -np.log(2)}
+    test, own = planted(seed=1, **twice_as_far), planted(6, seed=2, **twice_as_far)
+    predictor = Predictor(planted_model, own)
+    here, elsewhere = (predictor.predict(test.inputs, test.view + other) for other in (0, 1))
+    assert abs(np.mean(to_log(here.pm25) - test.log_pm25)) < 0.15
+    assert np.mean(to_log(elsewhere.pm25) - test.log_pm25) > 0.6
+    assert set(here.case) == {ViewCase.CALIBRATED}
+    assert set(elsewhere.case) == {ViewCase.KNOWN}
+
+
+def test_a_view_that_agrees_with_the_model_is_left_alone(planted, planted_model):
+    assert Predictor(planted_model, planted(6, seed=2)).scale(np.array([0])).offset[0] == 0
+
+
+def test_a_view_whose_labels_scatter_gets_a_wide_interval(planted, planted_model):
+    test = planted(seed=1, noise=0.6)
+    found = Predictor(planted_model, planted(300, seed=2, noise=0.6)).predict(
+        test.inputs, test.view
+    )
+    assert covered(found, test) > 0.85
+
+
+def test_counts_of_two_devices_add_up_to_those_of_both(planted, planted_model):
+    both = replace(planted(80, seed=3), view=np.arange(80) // 40)
+    halves = [count(planted_model, both.where(both.view == view)).to_vector() for view in (0, 1)]
+    np.testing.assert_allclose(sum(halves), count(planted_model, both).to_vector(), atol=1e-4)
+
+
+@given(st.floats(0.05, 0.95))
+def test_a_quantile_from_counts_is_the_samples(share):
+    values = np.random.default_rng(0).gamma(2, size=20_000)
+    histogram, edges = np.histogram(values, 200)
+    assert quantile(histogram, edges, share) == pytest.approx(np.quantile(values, share), abs=0.02)
+
+
+def test_a_personal_model_is_kept_only_where_it_does_better(planted, planted_model):
+    assert personalised(planted_model, planted(80, seed=4)) is None
+    assert personalised(planted_model, planted(10, seed=4, slope=2.5)) is None  # five days
+    assert personalised(planted_model, planted(80, seed=4, slope=0)) is None  # blind to smog
+    own, test = planted(80, seed=4, slope=2.5), planted(seed=5, slope=2.5)
+    shared, tuned = (
+        np.std(to_log(Predictor(model, own).pm25(test.inputs, test.view)) - test.log_pm25)
+        for model in (planted_model, personalised(planted_model, own))
+    )
+    assert tuned < 0.75 * shared
+
+
+def test_shapley_values_add_up_and_name_the_planted_causes(planted, planted_model):
+    predictor = Predictor(planted_model, planted(20, seed=2, offset=0.5))
+    inputs, views = planted(1, seed=1).inputs, np.array([0])
+    inputs[0, [COLUMN["far_haze"], COLUMN["humidity_growth"]]] = 2, 1
+    baseline, values = shapley_values(predictor, inputs, views)
+    assert baseline + sum(values.values()) == pytest.approx(
+        predictor.pm25(inputs, views)[0], abs=0.01
+    )
+
+    # The exact values for the law exp(3.6) * exp(0.7) * exp(-0.4) * exp(0.5), worked by hand.
+    assert values.pop("far_haze") == pytest.approx(40.3, rel=0.2)
+    assert values.pop("humidity_growth") == pytest.approx(-24.7, rel=0.2)
+    assert values.pop(CALIBRATION) == pytest.approx(29.2, rel=0.2)
+    assert max(map(abs, values.values())) < 3
+    assert "contrast" not in values  # unused at a known view

@@ -1,0 +1,214 @@
+from datetime import datetime
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from visionair_client.features.refusals import Refusal, refusal
+from visionair_client.features.sky import find_sky
+from visionair_data.photos.photo import Photo, read_photo
+from visionair_data.photos.srgb import to_linear, to_srgb
+from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
+from visionair_model.conditions import Conditions
+
+UNKNOWN = Conditions()
+
+
+def kind(pixels, conditions=UNKNOWN, ev100=None, **options):
+    photo = Photo(pixels, conditions, exposure_ev100=ev100)
+    refused = refusal(photo, conditions, find_sky(pixels), **options)
+    return refused and refused.kind
+
+
+def in_delhi(time):
+    return Conditions(datetime.fromisoformat(f"2025-01-15T{time}+05:30"), 28.6, 77.2)
+
+
+def view(sky=(150, 185, 230)):
+    rng = np.random.default_rng(0)
+    ground = rng.integers(30, 130, (45, 80, 1)).repeat(8, 0).repeat(8, 1) + np.array([10, 5, 0])
+    is_sky = np.arange(360)[:, None] < rng.integers(130, 170, 16).repeat(40)
+    return np.where(is_sky[..., None], sky, ground).astype(np.uint8)
+
+
+def exposed(pixels, stops):
+    return to_srgb(to_linear(pixels) * 2.0**stops)
+
+
+def lamplit():
+    pixels = exposed(view(), -3)
+    for lamp in np.random.default_rng(0).integers((0, 180), (640, 360), (40, 2)):
+        cv2.circle(pixels, lamp.tolist(), 4, (255, 235, 190), -1)
+    return pixels
+
+
+def desk_under_a_wall():
+    pixels = np.full((360, 640, 3), (170, 168, 160), np.uint8)
+    pixels[170:] = (90, 60, 40)
+    pixels[185:330, 100:500] = 235
+    return pixels
+
+
+def ball_on_a_backdrop():
+    pixels = np.full((360, 640, 3), (200, 205, 215), np.uint8)
+    return cv2.circle(pixels, (320, 240), 200, (160, 60, 40), -1)
+
+
+LIGHT_AND_FOCUS = [
+    ("night", lamplit()),
+    ("exposure", exposed(view(), -5)),
+    ("exposure", exposed(view(), 3.5)),
+    ("blurred", cv2.GaussianBlur(view(), (0, 0), 7)),
+    ("blurred", cv2.blur(view(), (31, 1))),
+]
+SCENE = [
+    ("blank", np.random.default_rng(0).integers(158, 163, (360, 640, 3), np.uint8)),
+    ("too_small", view()[::6, ::6]),
+    ("no_colour", view()[..., [1, 1, 1]]),
+    ("no_sky", view()[180:]),
+    ("no_horizon", view()[:120]),
+    ("no_horizon", np.vstack([view()[:120].repeat(3, 0), view()[-15:]])),
+    ("indoors", view(sky=(190, 215, 180))),
+    ("indoors", desk_under_a_wall()),
+    ("close_up", ball_on_a_backdrop()),
+]
+
+
+@pytest.mark.parametrize("sky", [(150, 185, 230), (205, 205, 208), (255,) * 3, (215, 170, 120)])
+def test_a_view_under_blue_grey_white_or_smoky_sky_is_accepted(sky):
+    assert kind(view(sky)) is None
+
+
+def test_a_bare_sea_horizon_is_not_blurred():
+    sea = np.array([[(150, 185, 230)], [(40, 70, 110)]]).repeat(180, 0).repeat(640, 1)
+    vignette = 1 - 0.15 * np.linspace(-1, 1, 640)[:, None] ** 2
+    assert kind((sea * vignette).astype(np.uint8)) is None
+
+
+@pytest.mark.parametrize(("expected", "pixels"), LIGHT_AND_FOCUS + SCENE)
+def test_each_fault_is_named(expected, pixels):
+    assert kind(pixels) == expected
+
+
+@pytest.mark.parametrize(("expected", "pixels"), LIGHT_AND_FOCUS)
+def test_a_known_view_still_needs_light_and_focus(expected, pixels):
+    assert kind(pixels, known_view=True) == expected
+
+
+@pytest.mark.parametrize(("fault", "pixels"), SCENE)
+def test_a_known_view_is_not_judged_on_its_scene_but_needs_colour(fault, pixels):
+    assert kind(pixels, known_view=True) == (fault if fault == "no_colour" else None)
+
+
+@pytest.mark.parametrize("known_view", [False, True])
+def test_the_sun_decides_where_time_and_place_are_known(known_view):
+    kinds = [kind(view(), in_delhi(time), known_view=known_view) for time in ("12:00", "17:35")]
+    assert kinds == [None, "night"]
+
+
+def test_a_wrong_clock_does_not_turn_night_into_day():
+    assert kind(lamplit(), in_delhi("12:00")) == "night"
+
+
+def test_the_light_meter_sees_through_a_long_exposure():
+    assert [kind(view(), ev100=ev100) for ev100 in (13, 6, 1)] == [None, "indoors", "night"]
+
+
+def test_a_refusal_reads_as_reason_then_advice():
+    assert str(Refusal("blurred", "It is blurred", "Hold still")) == "It is blurred. Hold still"
+
+
+@given(
+    arrays(np.uint8, st.tuples(st.integers(1, 6), st.integers(1, 6), st.just(3))),
+    st.sampled_from([(1, 1), (60, 90), (48, 900), (900, 48)]),
+    st.booleans(),
+)
+@pytest.mark.filterwarnings("error")
+def test_any_picture_is_judged_and_a_flat_one_is_refused(blocks, block_size, known_view):
+    pixels = blocks.repeat(block_size[0], 0).repeat(block_size[1], 1)
+    refused = kind(pixels, known_view=known_view)
+    assert refused or known_view or np.ptp(blocks, axis=(0, 1)).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "expected", "without_exif"),
+    [
+        ("galaxy-s7-night.jpg", "night", "night"),
+        ("launchpad-no-exif.jpg", "night", "night"),
+        ("iphone8-indoor.heic", "indoors", "no_sky"),
+        ("iphone11-gps-offset.heic", "close_up", "close_up"),
+        ("galaxy-s24-blank.heic", "blank", "blank"),
+        ("iphone-gainmap.jpg", "no_sky", "no_sky"),
+        ("hats-grey.png", "no_colour", "no_colour"),
+        ("nokia-harbour-gps-offset.jpg", None, None),
+        ("pixel6-ultrahdr-park.jpg", None, None),
+        ("seine.avif", None, None),
+        *((f"orientation-{number}.jpg", None, None) for number in range(1, 9)),
+    ],
+)
+def test_phone_photos(real_data, name, expected, without_exif):
+    photo = read_photo(real_data / "phone-photos" / name)
+    assert kind(photo.pixels, photo.conditions, photo.exposure_ev100) == expected
+    assert kind(photo.pixels) == without_exif
+
+
+@pytest.fixture(scope="module")
+def milan(real_data):
+    """Every third photo, with the sun's elevation."""
+    return [
+        (
+            read_photo(real_data / "milan" / row.photo).pixels,
+            sun_elevation_deg(datetime.fromisoformat(row.taken_at), row.lat, row.lon),
+        )
+        for row in pd.read_csv(real_data / "milan" / "manifest.csv")[::3].itertuples()
+    ]
+
+
+@pytest.fixture(scope="module")
+def daylight(milan):
+    return [pixels for pixels, sun_deg in milan if sun_deg > DAYLIGHT_ELEVATION_DEG]
+
+
+def share_refused(photos):
+    return np.mean([kind(pixels) is not None for pixels in photos])
+
+
+def test_daylight_is_accepted_from_pixels_alone(daylight):
+    assert share_refused(daylight) <= 0.02
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_daylight_is_accepted_shifted_rolled_and_badly_exposed(daylight, sign):
+    move = cv2.getRotationMatrix2D((320, 166), 3 * sign, 1)
+    move[:, 2] += 32 * sign, 17 * sign
+    shaken = (cv2.warpAffine(exposed(pixels, sign), move, (640, 332)) for pixels in daylight)
+    assert share_refused(shaken) <= 0.02
+
+
+def test_night_is_refused_from_pixels_alone(milan):
+    assert {kind(pixels) for pixels, sun_deg in milan if sun_deg < -7} == {"night"}
+
+
+def test_thick_smog_is_not_a_blank_frame(daylight):
+    assert share_refused(to_srgb(0.15 * to_linear(pixels) + 0.5) for pixels in daylight) <= 0.05
+
+
+@pytest.mark.parametrize("name", ["pixel6-ultrahdr-park.jpg", "orientation-1.jpg", "seine.avif"])
+@pytest.mark.parametrize("transmission", [0.3, 0.1])
+def test_thick_smog_under_clouds_keeps_its_horizon(real_data, name, transmission):
+    light = to_linear(read_photo(real_data / "phone-photos" / name).pixels)
+    assert kind(to_srgb(transmission * light + 0.6 * (1 - transmission))) is None
+
+
+def test_real_sky_alone_and_ground_alone_are_refused(daylight):
+    assert share_refused(pixels[:85, :200] for pixels in daylight) >= 0.95
+    assert share_refused(pixels[150:] for pixels in daylight) >= 0.95
+
+
+def test_hand_held_photos_of_other_cities_are_accepted(real_data):
+    names = pd.read_csv(real_data / "india-nepal" / "manifest.csv").photo[::3]
+    assert share_refused(read_photo(real_data / "india-nepal" / n).pixels for n in names) <= 0.03

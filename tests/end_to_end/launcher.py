@@ -1,0 +1,115 @@
+"""Starts `visionair` commands as real processes, forked from one that has done the imports.
+
+That spares each process ten seconds of loading TensorFlow. A request is a line of JSON on standard
+input, and its answer is the new process's id. Each process is watched, and can be made to
+misbehave, through files in a folder of its own:
+
+    wire-PORT     written: every byte that it handed to TLS
+    update-N.npy  written: its update from round N's checkpoint, before masking
+    status        written: its exit status
+    die           read: the stage of a sum at which it kills itself
+    cheat         read: a number to send in place of each weight's step, past its own checks
+    stall         read: it waits in a trial, and writes `stalled`, until this file is gone
+    disk-fails    read: its log of requests and its watched folder give errors
+"""
+
+import json
+import os
+import signal
+import sqlite3
+import ssl
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import numpy as np
+
+import visionair_model.model.quiet_tensorflow  # noqa: F401
+import visionair_server.deployment.serving  # noqa: F401
+from visionair.cli import main
+from visionair_client.federation import client_app, membership, message_loop, node, watch
+from visionair_model.protocol.messages import Training
+from visionair_model.protocol.secure_aggregation import RECORD_KEY_CONFIGS, Key
+from visionair_model.protocol.update import STEP_SIZE
+from visionair_server.rounds.privacy import Budget
+
+
+def instrument(folder):
+    send, vector_for, masked_reply = (
+        ssl.SSLSocket.send,
+        client_app.vector_for,
+        client_app.masked_reply,
+    )
+
+    def tapped(socket, data, *flags):
+        count = send(socket, data, *flags)
+        with (folder / f"wire-{socket.getsockname()[1]}").open("ab") as file:
+            file.write(data[:count])
+        return count
+
+    def kept(participant, task):
+        vector = vector_for(participant, task)
+        if isinstance(task, Training):
+            np.save(folder / f"update-{task.checkpoint.provenance.round}.npy", vector)
+            if (folder / "cheat").exists():
+                vector[:STEP_SIZE] = float((folder / "cheat").read_text())
+        return vector
+
+    def mortal(message, context, work):
+        stage = message.content[RECORD_KEY_CONFIGS][Key.STAGE]
+        stage = "trial" if "candidate" in message.content else stage
+        if (die := folder / "die").exists() and die.read_text() == stage:
+            die.unlink()
+            time.sleep(0.3)
+            os.kill(os.getpid(), signal.SIGKILL)
+        while (stall := folder / "stall").exists() and stage == "trial":
+            stall.with_name("stalled").touch()
+            time.sleep(0.05)
+        return masked_reply(message, context, work)
+
+    def failing(function, error):
+        def call(*arguments):
+            if (folder / "disk-fails").exists():
+                raise error
+            return function(*arguments)
+
+        return call
+
+    log = membership.Membership
+    log.record = failing(log.record, sqlite3.OperationalError("disk I/O error"))
+    watch.find_photos = failing(watch.find_photos, OSError("Input/output error"))
+    message_loop._DISK_RETRY_S = node._TRY_AGAIN_S = 0.5
+    ssl.SSLSocket.send, client_app.vector_for, client_app.masked_reply = tapped, kept, mortal
+
+
+def run(request):
+    folder = Path(request["folder"])
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.environ["VISIONAIR_HOME"] = str(folder / "home")
+    sys.argv = ["visionair", *request["arguments"]]
+    instrument(folder)
+    Budget.least_cohort = 3  # a real one is more processes than a test can afford
+    if ahead_s := request.get("clock_ahead_s"):
+        now = time.time
+        time.time = lambda: now() + ahead_s
+    try:
+        main()
+    except SystemExit as end:
+        (folder / "status").write_text(str(end.code or 0))
+    except BaseException:
+        traceback.print_exc()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    for asked in sys.stdin:
+        if (child := os.fork()) == 0:
+            run(json.loads(asked))
+        print(child, flush=True)
+    os.killpg(0, signal.SIGKILL)  # the tests are over, or were killed themselves

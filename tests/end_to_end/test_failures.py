@@ -1,0 +1,154 @@
+"""Real processes that are killed, cheat, pause, or are shut out."""
+
+import signal
+
+import numpy as np
+import pytest
+
+from visionair_client.federation.membership import Membership
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.recipe import Recipe
+from visionair_model.protocol.secure_aggregation import Stage
+from visionair_server.rounds.privacy import Budget
+from visionair_server.rounds.settings import Strategy
+
+BACK_TO_BACK = "--every", "0", "--deadline", "10m"
+
+
+def one_round(network, devices=5):
+    """The server is started anew for it, and the devices have to find it again by themselves."""
+    number = len(network.records()) + 1
+    network.serve(*BACK_TO_BACK, "--rounds", number, "--min-devices", devices)
+    return network.until(lambda: network.records()[number - 1 :])[0]
+
+
+def test_training_outlives_killed_devices_and_a_killed_server(network, homes):
+    network.create()
+    network.serve(*BACK_TO_BACK, "--min-devices", 5)
+    devices = [network.machine(f"device-{n}", home) for n, home in enumerate(homes)]
+    photos = [device.entries() for device in devices]
+
+    # Rounds need all five to begin, so each death leaves exactly one more record.
+    stages = [*Stage.all(), "trial"]
+    (devices[0].folder / "die").write_text(stages[0])
+    for device in devices:
+        device.start("join", network.operator.invite()[1])
+    for number, stage in enumerate(stages):
+        record = network.until(lambda number=number: network.records()[number:])[0]
+        assert record.dropped == {"offline": 1}, stage
+        assert record.answered == (5 if stage in (Stage.UNMASK, "trial") else 4)
+        assert record.held_back is None or "worse" in record.held_back
+        assert record.seconds < 120  # it did not wait for the deadline
+        network.until(lambda number=number: not devices[number].alive)
+        doomed = devices if stage == "trial" else [devices[number + 1]]
+        for device in doomed:
+            following = [*stages, Stage.COLLECT_MASKED_VECTORS][number + 1]
+            (device.folder / "die").write_text(following)
+        devices[number].start("join")
+
+    # All five die in the next round.
+    record = network.until(lambda: network.records()[len(stages) :])[0]
+    assert (record.answered, record.dropped) == (0, {"offline": 5})
+    network.until(lambda: not any(device.alive for device in devices))
+    assert network.operator.checkpoint().provenance.round == network.published()[-1].number
+    for device in devices:
+        device.start("join")
+
+    # The server dies with a candidate in hand, while a device keeps the trial waiting.
+    network.until(lambda: any(r.answered == 5 for r in network.records()[len(stages) + 1 :]))
+    (stall := devices[0].folder / "stall").touch()
+    network.until(stall.with_name("stalled").exists)
+    finished, published = network.records(), network.operator.checkpoint().id
+    network.server.kill()
+    network.until(lambda: not network.server.alive)
+    stall.unlink()
+    assert (network.records(), network.operator.checkpoint().id) == (finished, published)
+    assert not network.operator.status().running
+    assert one_round(network).answered == 5
+    assert network.records()[:-1] == finished
+    network.until_all_hold_the_checkpoint(devices)
+    assert [device.entries() for device in devices] == photos
+
+    for process in (devices[0], network.server):
+        process.kill(signal.SIGINT)
+        network.until(lambda process=process: not process.alive)
+        assert (process.status, process.log.splitlines()[-1][:8]) == (0, "Stopped.")
+    assert "timeout" not in network.server.log
+
+
+def test_the_privacy_spent_outlives_a_kill_and_a_rollback(network, homes, monkeypatch):
+    monkeypatch.setattr(Budget, "least_cohort", 3)
+    network.create(rounds=3, per_round=3, epsilon=50)
+    network.serve("--every", "24h", "--min-devices", 3)
+    devices = [network.join(f"device-{n}", homes[n]) for n in range(3)]
+    network.until(network.records)
+    operator, budget = network.operator, Budget.of(network.operator.settings)
+    network.until(lambda: "next round" in operator.status().activity)
+    assert operator.status().next_round_at == pytest.approx(
+        network.records()[0].finished_at + 86_400, abs=120
+    )
+
+    network.server.kill()
+    operator.roll_back(0)
+    assert operator.status().epsilon_spent == budget.spent(1)
+    network.serve(*BACK_TO_BACK)
+    network.until(lambda: "budget is spent" in operator.status().activity)
+    assert [r.epsilon for r in network.records()] == [budget.spent(n) for n in (1, 2, 3)]
+    assert operator.status().epsilon_spent == pytest.approx(50, abs=0.01)
+
+    network.serve(*BACK_TO_BACK)
+    network.until(lambda: "budget is spent" in operator.status().activity)
+    assert len(network.records()) == 3
+    network.until_all_hold_the_checkpoint(devices)
+
+
+def test_cheating_rolling_back_pausing_and_revoking(network, homes):
+    network.create(per_round=3)
+    network.serve(*BACK_TO_BACK, "--rounds", 1)
+    devices = [network.join(f"device-{n}", homes[n]) for n in range(3)]
+    operator, cheat = network.operator, devices[0].folder / "cheat"
+    network.until(network.published)
+
+    for value in ("nan", "1e30", "0.15"):
+        cheat.write_text(value)
+        before = operator.checkpoint()
+        record = one_round(network, 3)
+        assert np.linalg.norm(operator.checkpoint().weights - before.weights) <= Recipe.clip_norm
+        # The last is small enough to pass for an honest sum.
+        assert ("impossible" in (record.held_back or "")) == (value != "0.15")
+
+    network.until_all_hold_the_checkpoint(devices)
+    operator.roll_back(0)
+    network.until_all_hold_the_checkpoint(devices)
+    assert devices[1].checkpoint().provenance.round == 0
+
+    with Membership(devices[1].home) as membership:
+        membership.set_paused(True)
+    network.until(lambda: (operator.status().online, operator.status().ready) == (3, 2))
+
+    operator.revoke("DEVICE-2")
+    network.until(lambda: not devices[2].alive)
+    assert devices[2].status == 1
+    assert "revoked" in devices[2].log.splitlines()[-1]
+    assert (operator.status().enrolled, operator.status().online) == (2, 2)
+
+
+def test_the_robust_mode_needs_each_owners_consent_and_obeys_the_validation_table(
+    network, homes, tmp_path
+):
+    # By this table the air is always clean, so learning Milan's makes the model worse.
+    rows = "".join(f"0.{n + 10},0\n" for n in range(20))
+    (table := tmp_path / "validation.csv").write_text(f"haze_degree,pm25\n{rows}")
+    start = Checkpoint.untrained(Provenance())
+    start.weights[:, -4:-2] -= 1.7
+    network.create(per_round=3, secure=False, strategy=Strategy.MEDIAN, start=start)
+    network.serve(*BACK_TO_BACK, "--rounds", 1, "--validation", table)
+    unwilling = network.join("unwilling", homes[3])
+    network.until(lambda: "--allow-unmasked" in unwilling.activity())
+    for n in range(3):
+        network.join(f"device-{n}", homes[n], "--allow-unmasked")
+    (record,) = network.until(network.records)
+    assert (record.answered, record.dropped) == (3, {})
+    assert "worse on the validation table" in record.held_back
+    assert network.operator.checkpoint().id == start.id
+    assert not list(unwilling.folder.glob("update-*"))

@@ -1,0 +1,215 @@
+"""One federation, from the three commands to three secure rounds, looked at from every side."""
+
+import json
+import os
+import re
+import shutil
+import stat
+import struct
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import h11
+import numpy as np
+import pandas as pd
+import pytest
+
+from visionair_client.device import Device
+from visionair_client.federation.membership import Membership
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.intervals import half_widths
+from visionair_model.protocol import wire
+from visionair_model.protocol.secure_aggregation import MODULUS, RECORD_KEY_CONFIGS, Key
+from visionair_model.protocol.update import SIZE, Update
+from visionair_server.deployment.folder import ServerFolder
+
+# isort: split
+from flwr.common.serde import message_from_proto
+from flwr.proto.fleet_pb2 import ActivateNodeRequest, PushMessagesRequest
+
+
+@pytest.fixture(scope="module")
+def run(shared_network, homes, milan, real_data, visionair):
+    """Four devices have labels; one gets its own from the bulletin; a sixth has no photos."""
+    network, folder = shared_network, shared_network.folder
+    where = "--dir", network.path
+    Checkpoint.untrained(Provenance()).save(first := folder / "first.safetensors")
+    visionair("server", "init", *where, "--port", network.port, "--model", first)
+    network.operator = ServerFolder(network.path)
+    readings = shutil.copy(real_data / "milan" / "station.csv", folder)
+    network.serve(
+        *("--every", "0", "--rounds", "3", "--min-devices", "5"),
+        *("--readings", readings, "--bulletin-days", "200"),
+    )
+    bystander = network.machine("bystander")
+    bystander.start("join", visionair("server", "invite", *where).stdout)
+    devices = [network.join(f"holder-{n}", homes[n], clock_ahead_s=600 * n) for n in range(4)]
+    (camera := folder / "camera").mkdir()
+    place = "--lat", 45.52, "--lon", 9.2, "--max-km", 3
+    devices.append(network.join("watcher", None, "--watch", camera, *place))
+    network.until(lambda: "no labelled photos" in devices[-1].activity())
+    watched = milan[6::12][:6]
+    for source in watched:
+        shutil.copy(source.photo, camera)
+    network.until(lambda: "has ended" in network.operator.status().activity)
+    network.until_all_hold_the_checkpoint([*devices, bystander])
+    network.until(lambda: sum(e.pm25 is not None for e in devices[-1].entries()) == len(watched))
+    return SimpleNamespace(network=network, devices=devices, bystander=bystander, watched=watched)
+
+
+def updates(device):
+    return [Update(np.load(device.folder / f"update-{number}.npy")) for number in range(3)]
+
+
+def test_three_secure_rounds_match_plain_averaging(run):
+    records, operator = run.network.records(), run.network.operator
+    assert [(r.answered, r.held_back, r.dropped) for r in records] == [(5, None, {})] * 3
+    expected = operator.checkpoint(0).weights.astype(float)
+    for sent in zip(*map(updates, run.devices), strict=True):
+        expected += np.average([u.step for u in sent], axis=0, weights=[u.weight for u in sent])
+    assert np.abs(expected - operator.checkpoint(0).weights).max() > 0.01
+    np.testing.assert_allclose(operator.checkpoint().weights, expected, rtol=0, atol=1e-4)
+    counts = sum(updates(device)[-1].counts.to_vector() for device in run.devices)
+    np.testing.assert_allclose(operator.checkpoint().counts.to_vector(), counts, atol=1e-4)
+
+
+def test_a_device_that_was_never_asked_estimates_with_the_new_intervals(run, milan, visionair):
+    operator, photo = run.network.operator, milan[1]
+    assert not list(run.bystander.folder.glob("update-*"))
+    assert (
+        half_widths(operator.checkpoint().counts) != half_widths(operator.checkpoint(0).counts)
+    ).any()
+    environment = os.environ | {"VISIONAIR_HOME": str(run.bystander.home)}
+    found = json.loads(visionair("estimate", photo.photo, "--json", env=environment).stdout)
+    with Device(run.network.folder / "nobody") as device:
+        bare = type(photo)(photo.photo, photo.name)
+        new, old = (next(device.estimate([bare], operator.checkpoint(n))) for n in (3, 0))
+    assert (found["low"], found["high"]) == pytest.approx((new.low, new.high), abs=0.06)
+    assert found["high"] != pytest.approx(old.high, abs=1)
+
+
+def test_the_bulletin_labels_watched_photos_as_the_data_set_does(run):
+    found = {Path(entry.name).name: entry for entry in run.devices[-1].entries()}
+    for source in run.watched:
+        entry = found[source.photo.name]
+        assert entry.pm25 == pytest.approx(source.pm25, abs=0.01)
+        assert entry.conditions.past_pm25 is None  # the only station is the label's own
+
+
+def test_a_changed_readings_file_reaches_the_devices(run):
+    path = run.network.folder / "station.csv"
+    table = pd.read_csv(path)
+    # Near enough to the first station's readings to be believed, and far enough to tell apart.
+    far = table.assign(station="far-away", lat=45.6, pm25=1.25 * table["pm25"])
+    pd.concat([table, far]).to_csv(path.with_suffix(".new"), index=False)
+    path.with_suffix(".new").replace(path)
+    device = run.devices[-1]
+    run.network.until(lambda: all(entry.conditions.past_pm25 for entry in device.entries()))
+    by_end = far.set_index(pd.to_datetime(far["time"], utc=True) + pd.Timedelta(hours=1))["pm25"]
+    known = [entry.conditions for entry in device.entries()]
+    ended = [one.taken_at - pd.Timedelta(hours=one.past_age_h).round("min") for one in known]
+    assert [one.past_pm25 for one in known] == pytest.approx([*by_end[ended]], rel=0.05)
+    assert len(known) == 6
+
+
+def requests_on_the_wire(device):
+    """From a tap below the HTTP library, so independent of the device's own log."""
+    found = []
+    for tap in device.folder.glob("wire-*"):
+        stream = tap.read_bytes()
+        while stream:
+            parser = h11.Connection(h11.SERVER)
+            parser.receive_data(stream)
+            head, body = parser.next_event(), b""
+            while isinstance(event := parser.next_event(), h11.Data):
+                body += event.data
+            found.append((head.target.decode(), dict(head.headers), bytes(body)))
+            stream = parser.trailing_data[0]
+    return found
+
+
+def test_the_devices_log_holds_everything_that_it_sent(run):
+    for device in run.devices:
+        tapped = Counter((route, body) for route, _, body in requests_on_the_wire(device))
+        logged = Counter()
+        with Membership(device.home) as log:
+            for entry in log.sent(10**6):
+                logged[entry.route, log.content_sent(entry.id)[1]] += entry.times
+            assert sum(entry.what == "A masked update" for entry in log.sent(10**6)) == 3
+        assert tapped.total() > 3 * 8
+        assert not tapped - logged
+
+
+def test_what_is_sent_has_no_room_for_anything_but_keys_and_masks(run):
+    allowed_headers = rb"host|content-length|flwr-.*(public-key|signature|timestamp).*|visionair-.*"
+    allowed_fields = [
+        {Key.PUBLIC_KEY_1, Key.PUBLIC_KEY_2},
+        {Key.DESTINATION_LIST, Key.CIPHERTEXT_LIST},
+        {Key.MASKED_PARAMETERS},
+        {Key.NODE_ID_LIST, Key.SHARE_LIST},
+    ]
+    for device in run.devices:
+        uploads = []
+        for route, headers, body in requests_on_the_wire(device):
+            assert all(re.fullmatch(allowed_headers, name) for name in headers), headers
+            if route == wire.PUSH:
+                (sent,) = PushMessagesRequest.FromString(body).messages_list
+                content = message_from_proto(sent).content
+                assert list(content) == [RECORD_KEY_CONFIGS]
+                assert set(content[RECORD_KEY_CONFIGS]) in allowed_fields
+                uploads.append(content[RECORD_KEY_CONFIGS].get(Key.MASKED_PARAMETERS, b""))
+            elif route == wire.ACTIVATE:
+                assert ActivateNodeRequest.FromString(body).ListFields()[0][0].name == "public_key"
+            else:
+                assert len(body) == (22 if route == wire.ENROL else 0)
+        masked = [np.frombuffer(u, "<u4")[1:] / MODULUS for u in uploads if len(u) > 4 * SIZE]
+        assert len(masked) == 3
+        for upload in masked:
+            assert np.histogram(upload, 4, (0, 1))[0].min() > 0.21 * SIZE
+            assert all(abs(np.corrcoef(upload, u.vector)[0, 1]) < 0.08 for u in updates(device))
+
+
+def test_nothing_of_a_photo_is_sent(run):
+    for device in run.devices:
+        sent = b"".join(tap.read_bytes() for tap in device.folder.glob("wire-*"))
+        secrets = [b"\xff\xd8\xff\xe0\x00\x10JFIF", b".jpg\x00", b"45.52", b"2025-0", b"milan"]
+        for entry in device.entries():
+            known = entry.conditions
+            secrets.append(Path(entry.name).stem.encode())
+            numbers = entry.pm25, known.lat, known.lon, known.taken_at.timestamp()
+            for number in (*numbers, *entry.features.values()):
+                if len(repr(number)) > 4:  # shorter ones turn up by chance
+                    secrets += [struct.pack("<d", number), repr(number).encode()]
+        for update in updates(device):
+            longest = np.abs(update.vector[:5000]).argmax()
+            secrets.append(update.vector[longest : longest + 2].tobytes())
+        assert len(secrets) > 100
+        assert not [secret for secret in secrets if secret in sent]
+
+
+def test_key_files_are_private(run):
+    keys = [run.network.path / "server.key", *run.devices[-1].home.glob("*.key")]
+    assert len(keys) == 2
+    for path in (*keys, *(key.parent for key in keys)):
+        assert not stat.S_IMODE(path.stat().st_mode) & 0o077
+
+
+def test_status_and_sent_tell_what_happened(run, visionair):
+    said = visionair("server", "status", "--dir", run.network.path).stdout
+    assert "6 enrolled, 6 online, 5 ready" in said
+    assert "Round 3: 5 of 5 devices" in said
+    environment = os.environ | {"VISIONAIR_HOME": str(run.devices[0].home)}
+    assert "A masked update, round 3" in visionair("sent", env=environment).stdout
+
+
+def test_a_second_server_or_join_is_refused(run):
+    network = run.network
+    server, twin = network.machine("second-server"), network.machine("twin")
+    twin.home.symlink_to(run.devices[0].home)
+    server.start("server", "run", "--dir", network.path, "--dashboard-port", 0)
+    twin.start("join")
+    network.until(lambda: not server.alive and not twin.alive)
+    assert (server.status, twin.status) == (1, 1)
+    assert "already running" in server.log
+    assert "already running" in twin.log

@@ -1,0 +1,45 @@
+import json
+
+import numpy as np
+import pytest
+
+from visionair_client.estimating.predictor import Predictor
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.export import export
+from visionair_model.model.inputs import CENTRES, NAMES, SCALES, in_blocks, scaled
+
+
+@pytest.fixture(params=["starter", "one that never saw past PM2.5"])
+def case(request, planted, planted_model):
+    """A model, unscaled rows with every kind of gap, and the product's own answers."""
+    model = Checkpoint.load() if request.param == "starter" else planted_model
+    rng = np.random.default_rng(0)
+    raw = (CENTRES + SCALES * rng.normal(0, 1, (60, len(NAMES)))).astype(np.float32)
+    raw[0, NAMES.index("pressure_hpa")] = 600
+    for blocks in (["view", "usual"], ["weather"], ["past"], ["time"]):
+        raw[(rng.random((60, 1)) < 0.4) & in_blocks(*blocks)] = np.nan
+    inputs = scaled(dict(zip(NAMES, row, strict=True)) for row in raw)
+    nothing = planted().where(np.arange(0))
+    return model, raw, Predictor(model, nothing).pm25(inputs, np.full(60, -1))
+
+
+def test_litert_gives_the_same_numbers(case, tmp_path):
+    from ai_edge_litert.interpreter import Interpreter
+
+    model, raw, expected = case
+    description = export(model, tmp_path / "m.tflite", tflite=True)
+    run = Interpreter(str(tmp_path / "m.tflite")).get_signature_runner()
+    [found] = run(inputs=raw).values()
+    np.testing.assert_allclose(found[:, 0], expected, rtol=1e-3, atol=1e-2)
+    assert json.loads(description.read_text())["inputs"] == list(NAMES)
+
+
+def test_keras_gives_the_same_numbers_from_two_hidden_layers(case, tmp_path):
+    import keras
+
+    model, raw, expected = case
+    export(model, tmp_path / "m.keras", tflite=False)
+    loaded = keras.saving.load_model(tmp_path / "m.keras")
+    np.testing.assert_allclose(loaded(raw).numpy()[:, 0], expected, rtol=1e-3, atol=1e-2)
+    dense = [layer for layer in loaded.layers if isinstance(layer, keras.layers.Dense)]
+    assert [layer.activation.__name__ for layer in dense].count("relu") == 2

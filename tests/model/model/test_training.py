@@ -1,0 +1,60 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.inputs import COLUMN, in_blocks, without
+from visionair_model.model.network import member_outputs
+from visionair_model.model.recipe import Recipe
+from visionair_model.model.trainer import train_locally, train_to_best
+
+
+def error(weights, examples, hidden=()):
+    inputs = without(examples.inputs, in_blocks(*hidden))
+    return np.std(member_outputs(weights, inputs).mean(axis=0) - examples.log_pm25)
+
+
+def test_training_finds_a_planted_law(planted, planted_model):
+    test = planted(seed=1)
+    assert error(planted_model.weights, test) < 0.17  # the noise is 0.15
+    hazier = test.inputs.copy()
+    hazier[:, COLUMN["far_haze"]] += 1
+    before, after = (member_outputs(planted_model.weights, x) for x in (test.inputs, hazier))
+    assert np.mean(after - before) == pytest.approx(0.35, abs=0.04)
+
+
+def test_missing_inputs_cost_only_what_they_knew(planted, planted_model):
+    test = planted(seed=1)
+    assert error(planted_model.weights, test, ["weather"]) < 1.1 * np.hypot(0.15, 0.2)
+    assert error(planted_model.weights, test, ["view", "usual"]) < 1.1 * np.hypot(0.15, 0.35)
+
+
+def test_a_member_never_learns_from_its_own_fold(planted):
+    examples, start = planted(100), Checkpoint.untrained(Provenance())
+    spoiled = replace(examples, pm25=np.where(examples.fold == 2, 900, examples.pm25))
+    first, second = (train_locally(start, rows, Recipe(), seed=0) for rows in (examples, spoiled))
+    assert [np.array_equal(a, b) for a, b in zip(first, second, strict=True)] == [0, 0, 1, 0, 0]
+
+
+def test_the_penalty_and_early_stopping_each_keep_noise_out(planted):
+    few, test = planted(40, noise=0.5), planted(seed=1, noise=0.5)
+    start = Checkpoint.untrained(Provenance())
+
+    def trained_on_and_on(l2):
+        model = start
+        for seed in range(8):
+            weights = train_locally(model, few, Recipe(epochs=100, learning_rate=0.1, l2=l2), seed)
+            model = replace(model, weights=weights)
+        return error(model.weights, test)
+
+    overfitted = trained_on_and_on(0)
+    assert trained_on_and_on(20) < 0.97 * overfitted
+    assert error(train_to_best(start.weights, few, Recipe(l2=0), 0), test) < 0.97 * overfitted
+
+
+def test_a_day_of_many_frames_does_not_outvote_the_others(planted):
+    examples = planted(600)
+    busy = replace(examples, day=np.where(np.arange(600) < 500, -1, examples.day))
+    assert busy.weight[:500].sum() == pytest.approx(12)
+    assert (busy.weight[500:] == 1).all()

@@ -1,0 +1,106 @@
+"""Federations that start from a trained model, as a real one does."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from visionair_client.device import Device
+from visionair_client.estimating.predictor import Predictor
+from visionair_client.library.intake import manifest_sources
+from visionair_client.training.learning import federated_update
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.inputs import COLUMN, NAMES, without
+from visionair_model.model.intervals import half_widths, never_seen
+from visionair_model.model.recipe import Recipe
+from visionair_server.rounds.run_store import RunStore
+from visionair_server.rounds.settings import Settings
+from visionair_sim.engines.phones import Phone
+
+STARTER = Checkpoint.load()
+PRESSURE = COLUMN["pressure_hpa"]
+
+
+@pytest.fixture
+def from_start(federation):
+    def run(start, examples, rounds):
+        (store := RunStore()).begin(start)
+        phones = [Phone(examples.where(np.arange(n, len(examples), 3))) for n in range(3)]
+        return federation(phones, Settings(rounds=rounds), store=store)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def milan(real_data, tmp_path_factory):
+    sources = manifest_sources(real_data / "milan" / "manifest.csv")
+    with Device(tmp_path_factory.mktemp("milan"), personalises=False) as device:
+        device.add([s for s in sources if s.conditions.taken_at.hour in (10, 12, 14)])
+        return device.examples()
+
+
+def scores(checkpoint, test):
+    found = Predictor(checkpoint, test.where(test.day < 0)).predict(test.inputs, test.view)
+    covered = (found.low <= test.pm25) & (test.pm25 <= found.high)
+    rmse = np.sqrt(np.mean((found.pm25 - test.pm25) ** 2))
+    return rmse, covered.mean(), np.median(found.high - found.low)
+
+
+@pytest.mark.parametrize("pick", [np.argmin, np.argmax])
+def test_one_days_photos_do_the_starter_no_harm(from_start, milan, pick):
+    """The days that the starter gets most wrong either way, and no trial to hold a round back."""
+    days, counts = np.unique(milan.day, return_counts=True)
+    days = days[counts >= 3]
+    errors = milan.log_pm25 - Predictor(STARTER, milan).outputs(milan.inputs).mean(axis=0)
+    chosen = milan.day == days[pick([errors[milan.day == day].mean() for day in days])]
+    run, test = from_start(STARTER, milan.where(chosen), 100), milan.where(~chosen)
+    rmse, coverage, width = scores(STARTER, test)
+    for number in (50, 100):
+        after = scores(run.store.checkpoint(number), test)
+        assert after[0] < 1.1 * rmse
+        assert after[1] > coverage - 0.03
+        assert after[2] == pytest.approx(width, rel=0.15)
+
+
+def test_rounds_on_the_same_few_photos_come_to_rest(from_start, planted, planted_model):
+    run = from_start(planted_model, planted(6, offset=1, a_day=6), 100)
+    half, whole = (
+        np.linalg.norm(run.store.checkpoint(n).weights - planted_model.weights) for n in (50, 100)
+    )
+    assert run.records[0].step_norm < 0.03
+    assert 0 < whole < min(1.2 * half, 0.1)
+
+
+def test_many_photos_outvote_the_start(from_start, planted, planted_model):
+    own = planted(600, seed=1, offset=0.5)
+    run = from_start(planted_model, own, 15)
+    assert scores(run.checkpoint, own)[0] < 0.6 * scores(planted_model, own)[0]
+
+
+@pytest.mark.parametrize(
+    ("photos", "noise", "least", "most"), [(108, 0, 1, 1.05), (600, 0, 0, 0.8), (108, 1, 1.5, 10)]
+)
+def test_intervals_widen_at_once_and_narrow_only_on_many_days(
+    from_start, planted, planted_model, photos, noise, least, most
+):
+    run = from_start(planted_model, planted(photos, seed=1, noise=noise, a_day=12), 2)
+    before, after = (half_widths(c.counts)[0, 0, 1] for c in (planted_model, run.checkpoint))
+    assert least <= after / before <= most
+    assert run.checkpoint.counts.errors[0, 0, 1].sum() >= 200
+    assert run.checkpoint.counts.pairs.sum() == pytest.approx(photos)
+    assert run.store.checkpoint(0).counts.rmse() is None
+
+
+@pytest.mark.parametrize(("photos", "seen"), [(36, False), (240, True)])
+def test_a_new_input_is_switched_on_by_many_photos_only(from_start, planted, photos, seen):
+    assert never_seen(STARTER.counts)[PRESSURE]
+    run = from_start(STARTER, planted(photos), 1)
+    assert never_seen(run.checkpoint.counts)[PRESSURE] != seen
+
+
+def test_an_unseen_input_is_not_trained_on(planted):
+    own = planted(30)
+    bare = replace(own, inputs=without(own.inputs, np.equal(NAMES, "pressure_hpa")))
+    one, other = (federated_update(STARTER, rows, Recipe(), 0) for rows in (own, bare))
+    np.testing.assert_array_equal(one.step, other.step)
+    np.testing.assert_array_equal(one.counts.errors, other.counts.errors)

@@ -1,0 +1,55 @@
+"""Guards on real photos. The published figures come from `benchmarks/`."""
+
+import numpy as np
+import pytest
+
+from visionair_client.device import Device
+from visionair_client.library.intake import manifest_sources
+from visionair_client.training.learning import train_centrally
+from visionair_model.model.checkpoint import Provenance
+from visionair_model.model.recipe import Recipe
+from visionair_model.progress import no_progress
+from visionair_server.rounds.settings import Settings
+from visionair_sim.datasets.partition import deal
+from visionair_sim.datasets.samples import real_samples
+from visionair_sim.datasets.table import examples_of, measured
+from visionair_sim.evaluation.baselines import CENTRAL, FEDERATED, ORIGINAL, WEATHER
+from visionair_sim.evaluation.cross_validation import Trial, cross_validate, summary
+from visionair_sim.runs.plan import HoldOut
+
+
+@pytest.fixture(scope="module")
+def milan(real_data):
+    manifests = [real_data / "milan" / name for name in ("manifest.csv", "unlabelled.csv")]
+    return real_samples(manifests, no_progress, pytest.fail)
+
+
+def test_milan_on_held_out_days(milan):
+    trial = Trial(settings=Settings(rounds=150))
+    results = summary(cross_validate(milan, trial), milan, trial, "us")
+    ours, central, weather, original = (
+        results["methods"][name] for name in (FEDERATED, CENTRAL, WEATHER, ORIGINAL)
+    )
+    assert results["devices"][0] >= 5
+    assert results["refused_share"] <= 0.05
+    assert ours["rmse"] < min(7.3, 1.08 * central["rmse"], 0.8 * weather["rmse"], original["rmse"])
+    assert 0.85 <= ours["coverage"] <= 0.98  # one seed; three together come closer to 0.9
+    assert ours["interval_score"] < weather["interval_score"]
+
+
+def test_a_model_that_has_only_seen_milan_is_not_sure_about_delhi(milan, real_data):
+    model = train_centrally(examples_of(deal(measured(milan, []), 1, 0)), Recipe(), Provenance())
+    delhi = manifest_sources(real_data / "india-nepal/unlabelled.csv")
+    with Device() as device:
+        answers = device.estimate([s for s in delhi if s.site == "delhi-ito"][::3], model)
+        found = [estimate for estimate in answers if not estimate.refused]
+    assert len(found) > 15
+    assert np.median([estimate.high for estimate in found]) > 200
+    assert np.mean([any("unlike" in w for w in e.warnings) for e in found]) > 0.8
+
+
+def test_intervals_cover_held_out_sites_of_india_and_nepal(real_data):
+    samples = real_samples([real_data / "india-nepal/manifest.csv"], no_progress, print)[::2]
+    trial = Trial(HoldOut.SITES, settings=Settings(rounds=60))
+    sites = summary(cross_validate(samples, trial), samples, trial, "india")["sites"]
+    assert min(sites[name]["coverage"] for name in ("bengaluru", "biratnagar")) >= 0.8

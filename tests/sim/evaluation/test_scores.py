@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import linregress
+from sklearn import metrics
+
+from visionair_sim.evaluation.scores import confusion, rmse_difference, scores, with_bootstrap
+
+
+def test_scores_agree_with_scikit_learn_and_scipy():
+    rng = np.random.default_rng(0)
+    truth = rng.gamma(3, 10, 200)
+    estimate = 4 + 0.8 * truth + rng.normal(0, 5, 200)
+    found = scores(
+        pd.DataFrame({"pm25": truth, "estimate": estimate, "low": np.nan, "high": np.nan})
+    )
+    line = linregress(truth, estimate)
+    assert found == pytest.approx(
+        {
+            "rmse": metrics.root_mean_squared_error(truth, estimate),
+            "mae": metrics.mean_absolute_error(truth, estimate),
+            "r2": metrics.r2_score(truth, estimate),
+            "slope": line.slope,
+            "intercept": line.intercept,
+        }
+        | dict.fromkeys(("coverage", "width", "interval_score"))
+    )
+
+
+def test_interval_scores_and_confusion_by_hand():
+    rows = pd.DataFrame({"pm25": [5, 20, 40, 30], "estimate": 20, "low": 10, "high": 30})
+    found = scores(rows)
+    assert (found["coverage"], found["width"]) == (0.5, 20)
+    assert found["interval_score"] == pytest.approx(20 + 20 * (5 + 10) / 4)
+    assert [row[1] for row in confusion(rows, "us")["counts"]] == [1, 2, 1, 0, 0, 0]
+
+
+def test_repeating_a_groups_rows_does_not_narrow_the_bootstrap():
+    errors = np.random.default_rng(0).normal(0, 5, 12)
+    rows = pd.DataFrame(
+        {"pm25": 30 + np.arange(12.0), "group": range(12), "seed": 0, "low": 0, "high": 99}
+    )
+    rows["estimate"] = rows["pm25"] + errors
+    once, many = (with_bootstrap(pd.concat([rows] * n))["bootstrap_95"]["rmse"] for n in (1, 50))
+    assert once[0] < np.sqrt(np.mean(errors**2)) < once[1]
+    assert many == pytest.approx(once)
+
+
+def test_the_difference_of_two_methods_is_paired():
+    def method(errors):
+        rows = pd.DataFrame({"group": range(len(errors)), "pm25": 50.0, "estimate": 50 + errors})
+        return rows.assign(seed=0, low=np.nan, high=np.nan)
+
+    # Days differ far more than the methods do, so their own ranges overlap.
+    errors = np.arange(1.0, 21)
+    ours, rival = method(errors), method(1.05 * errors)
+    assert with_bootstrap(rival)["bootstrap_95"]["rmse"][0] < scores(ours)["rmse"]
+
+    found = rmse_difference(ours, rival)
+
+    assert found["rmse_difference"] == pytest.approx(-0.05 * np.sqrt(np.mean(errors**2)))
+    assert found["verdict"] == "better"
+    assert rmse_difference(rival, ours)["verdict"] == "worse"
+    assert rmse_difference(ours, method(errors[::-1]))["verdict"] == "cannot tell yet"
+    assert rmse_difference(ours[:4], rival[:4])["verdict"] == "cannot tell yet"

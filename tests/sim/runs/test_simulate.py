@@ -1,0 +1,171 @@
+import gc
+import signal
+import subprocess
+import sys
+import time
+import tracemalloc
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.errors import InputError
+from visionair_model.model.inputs import NAMES
+from visionair_server.rounds.settings import Settings, Strategy
+from visionair_server.rounds.run_store import RunStore
+from visionair_sim.engines.federation import federate, held_out_scorer
+from visionair_sim.runs.plan import Network, Simulation
+from visionair_sim.runs.simulate import resume, simulate
+
+RELIABLE = Network(0, 0)
+
+
+@pytest.fixture(scope="module")
+def table(planted):
+    """Sixty phones with 30 photos each, of which 6 are held out."""
+    rows = planted(1800)
+    about = {"pm25": rows.pm25, "day": rows.day, "fold": rows.fold, "view": -1, "refused": False}
+    device = np.arange(1800) // 30
+    return pd.DataFrame(rows.inputs, columns=NAMES).assign(
+        **about, device=device, site=device, test=np.arange(1800) % 30 < 6
+    )
+
+
+def run(table, network=RELIABLE, progress=lambda *_: None, **settings):
+    with closing(RunStore()) as store:
+        store.begin(Checkpoint.untrained(Provenance()))
+        checkpoint = federate(table, store, Settings(**settings), network, progress=progress)
+        return checkpoint, store.records()
+
+
+@pytest.fixture(scope="module")
+def error(table):
+    """RMSE as a share of that of the mean."""
+    score, spread = held_out_scorer(table), table.loc[table["test"], "pm25"].std()
+    return lambda checkpoint: score(checkpoint) / spread
+
+
+@pytest.mark.parametrize("strategy", Strategy)
+def test_every_strategy_learns(table, error, strategy):
+    assert error(run(table, Network(), rounds=40, strategy=strategy)[0]) < 0.6
+
+
+def test_a_private_run_learns(table, error):
+    checkpoint, records = run(table, rounds=10, per_round=35, epsilon=20)
+    assert error(checkpoint) < 0.8
+    assert records[-1].epsilon == pytest.approx(20, abs=1e-3)
+
+
+def test_the_median_withstands_poisoned_phones(table, error):
+    plain, robust = (
+        error(run(table, Network(poisoned=0.2), rounds=20, per_round=10, strategy=strategy)[0])
+        for strategy in (Strategy.FEDAVG, Strategy.MEDIAN)
+    )
+    assert robust < 0.8 < 1 < plain
+
+
+def test_phones_drop_out_and_run_late_as_often_as_asked(table):
+    records = run(table, Network(0.3, 0.1), rounds=5, per_round=40)[1]
+    lost = pd.DataFrame(record.dropped for record in records).sum() / 200
+    assert lost.to_dict() == pytest.approx({"offline": 0.3, "late": 0.1}, abs=0.1)
+    assert all(r.answered + sum(r.dropped.values()) == r.asked == 40 for r in records)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"secure": True}, {"epsilon": 50, "per_round": 20}], ids=str
+)
+def test_one_seed_gives_the_same_weights_twice(table, settings):
+    first, again, other = (
+        run(table, Network(), rounds=2, seed=seed, **settings)[0].to_bytes() for seed in (4, 4, 5)
+    )
+    assert first == again != other
+
+
+def test_memory_stays_flat(table):
+    held = {}
+
+    def progress(stage, done, total):
+        if done == 5:
+            tracemalloc.start()
+        if done in (10, 30):
+            gc.collect()
+            held[done] = tracemalloc.get_traced_memory()[0]
+
+    try:
+        run(table, progress=progress, rounds=30, per_round=3)
+    finally:
+        tracemalloc.stop()
+    # One message kept from each device in each round would be 2 MB.
+    assert held[30] - held[10] < 300_000
+
+
+def test_a_run_that_learns_nothing_says_why(album, tmp_path):
+    plan = Simulation((album,), settings=Settings(rounds=3), network=Network(1, 0))
+    with pytest.raises(InputError, match=r"no round changed the model \(\d+ × offline\)"):
+        simulate(plan, tmp_path / "run")
+
+
+def test_too_few_devices_for_the_privacy_asked_leave_no_run_behind(album, tmp_path):
+    plan = Simulation((album,), settings=Settings(rounds=3, per_round=500, epsilon=8))
+    with pytest.raises(InputError, match="swamp"):
+        simulate(plan, tmp_path / "run")
+    assert not list((tmp_path / "run").iterdir())
+
+
+def test_a_new_run_never_overwrites_an_old_one(visionair, tmp_path):
+    with closing(RunStore.create(tmp_path / "run")) as store:
+        store.begin(Checkpoint.untrained(Provenance()))
+    before = (tmp_path / "run" / "run.sqlite").read_bytes()
+    assert "--resume" in visionair("simulate", "--out", tmp_path / "run", status=1).stderr
+    assert (tmp_path / "run" / "run.sqlite").read_bytes() == before
+
+
+def rounds_done(folder):
+    if not (folder / "table.safetensors").exists():
+        return 0
+    with closing(RunStore.open(folder)) as store:
+        return store.latest().round
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_resume_after_ctrl_c_and_a_kill_equals_an_unbroken_run(album, tmp_path):
+    """Also without Ray, and with nothing on standard error but the stages."""
+    folder = tmp_path / "broken"
+    without_ray = "import sys; sys.modules['ray'] = None; from visionair.cli import main; main()"
+    command = [sys.executable, "-c", without_ray, "simulate", "--out", str(folder)]
+
+    def stopped(how, after_round, *options):
+        with subprocess.Popen(
+            [*command, *options],
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process:
+            try:
+                deadline = time.monotonic() + 300
+                while rounds_done(folder) < after_round:
+                    assert process.poll() is None, process.stderr.read()
+                    assert time.monotonic() < deadline
+                    time.sleep(0.02)
+                process.send_signal(how)
+                return process.communicate(timeout=120)[1], process.returncode
+            finally:
+                process.kill()
+
+    # Far more rounds than are ever run, so that the signal cannot come too late.
+    options = "--data", str(album), "--strategy", "fedadam", "--rounds", "100000"
+    said, status = stopped(signal.SIGINT, 3, *options)
+    *stages, last = said.splitlines()
+    assert status == 130
+    assert last.startswith("Stopped. Carry on with: visionair simulate --resume")
+    assert all(line.endswith("...") for line in stages), said
+    assert Checkpoint.load(folder).provenance.round >= 3
+
+    assert stopped(signal.SIGKILL, rounds_done(folder) + 3, "--resume")[1] == -signal.SIGKILL
+    rounds = rounds_done(folder) + 5
+    settings = Settings(rounds=rounds, strategy=Strategy.FEDADAM)
+    unbroken = simulate(Simulation((album,), settings=settings), tmp_path / "unbroken")
+    assert resume(folder, rounds).model.read_bytes() == unbroken.model.read_bytes()

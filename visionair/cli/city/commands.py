@@ -1,0 +1,165 @@
+"""`visionair city`: PM2.5 where there is no station."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from visionair.cli import console
+from visionair.cli.city.evaluate import evaluate
+from visionair.cli.city.map_options import City, with_city, with_settings
+from visionair.cli.dataset.file_options import Overwrite, check_output
+from visionair.cli.options import Json
+from visionair.cli.research.tables import table
+from visionair_model.errors import InputError
+from visionair_model.storage.files import write_atomically
+
+if TYPE_CHECKING:
+    from visionair_city.interpolation.model import Settings
+    from visionair_city.stations.geometry import Grid
+
+app = typer.Typer(help="PM2.5 where there is no station.", no_args_is_help=True)
+
+
+@app.command()
+@with_city
+@with_settings
+def estimate(
+    city: City,
+    settings: "Settings",
+    at: Annotated[Path, typer.Option(metavar="POINTS", help="A table of lat, lon and time.")],
+) -> None:
+    """Print POINTS as CSV with pm25 and its 90% interval, low and high, in µg/m³.
+
+    They are empty over 75 km from every reporting station, or 6 hours after the last reading.
+    """
+    from visionair_city.interpolation.model import NO_READING, CityMap
+    from visionair_city.maps.points import read_points
+
+    points = read_points(at, city.options)
+    for line in points.account.lines():
+        console.say(line)
+    city_map, targets = CityMap(city.network, settings), points.targets(city.network)
+    with console.progress() as on_progress:
+        estimates = city_map.estimate(targets, on_progress)
+    print(points.csv(estimates), end="", flush=True)
+    _warn(city_map.cautions(targets.hour))
+    for reason, count in estimates.refusals().items():
+        period = f"; {city.network.period()}" * (reason == NO_READING)
+        console.warn(f"no answer for {count:,} of {len(targets):,} points: {reason}{period}")
+
+
+@app.command("map")
+@with_city
+@with_settings
+def draw_map(
+    city: City,
+    settings: "Settings",
+    time: Annotated[
+        str | None, typer.Option(help="The hour, in ISO 8601. Default: the last with a reading.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="NAME", help="Writes NAME.png and NAME.geojson. Default: city-map."),
+    ] = None,
+    overwrite: Overwrite = False,
+    cell_km: Annotated[float, typer.Option(min=0.1, max=50, help="A cell's side.")] = 1.0,
+    bounds: Annotated[
+        str | None,
+        typer.Option(metavar="W,S,E,N", help="In degrees. Default: the stations, and 5 km more."),
+    ] = None,
+) -> None:
+    """Draw one hour: PM2.5, its uncertainty, and where a new station would help most."""
+    import numpy as np
+
+    from visionair_city.interpolation.model import CityMap
+    from visionair_city.maps.picture import map_png
+    from visionair_city.maps.snapshot import Snapshot
+
+    png, geojson = _outputs(out, "city-map", (".png", ".geojson"), overwrite)
+    hour = city.hour("--time", time) if time else city.network.last_hour
+    city_map = CityMap(city.network, settings)
+    snapshot = Snapshot.of(city_map, _grid(city, cell_km, bounds), hour)
+    write_atomically(png, map_png(snapshot, city.titled("PM2.5")))
+    write_atomically(geojson, snapshot.geojson(synthetic=city.synthetic))
+    console.out.print(f"{png}\n{geojson}")
+    _warn(city_map.cautions(np.array([hour])))
+    for reason, count in snapshot.cells.refusals().items():
+        console.say(f"no answer for {count:,} cells: {reason}")
+
+
+app.command()(with_city(with_settings(evaluate)))
+
+
+@app.command()
+@with_city
+def patterns(
+    city: City,
+    count: Annotated[int, typer.Option(min=1, max=12, help="The most to look for.")] = 4,
+    out: Annotated[
+        Path | None, typer.Option(metavar="NAME", help="Writes NAME.png. Default: city-patterns.")
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Find the recurring patterns behind the readings: where, when, and in which wind."""
+    import numpy as np
+
+    from visionair_city.interpolation.model import CityMap
+    from visionair_city.patterns.describe import cautions, find_patterns
+    from visionair_city.patterns.picture import patterns_png
+    from visionair_city.patterns.tensors import hidden_errors
+
+    (png,) = _outputs(out, "city-patterns", (".png",), overwrite)
+    city_map = CityMap(city.network)
+    network = city_map.screened()
+    found, errors = find_patterns(network, count), hidden_errors(network, count)
+    _warn(city_map.cautions(np.arange(network.hours)) + cautions(network, count, errors))
+    write_atomically(png, patterns_png(found, network, city.titled("Patterns of pollution")))
+    console.say(f"plots: {png}")
+    if as_json:
+        result = {"patterns": list(map(asdict, found)), "hidden_rmse": errors}
+        console.out.print(json.dumps({"synthetic": city.synthetic} | result))
+        return
+    console.out.print(city.titled("Patterns"))
+    for number, pattern in enumerate(found, 1):
+        console.out.print(f"{number}. {pattern.sentence}")
+    if errors:
+        rows = ([what, *(f"{e:.1f}" for e in each.values())] for what, each in errors.items())
+        console.out.print(table(["RMSE (µg/m³) on hidden", *next(iter(errors.values()))], rows))
+
+
+def _outputs(
+    out: Path | None, usual: str, suffixes: tuple[str, ...], overwrite: bool
+) -> list[Path]:
+    """Files of the usual name are ours, and are replaced. Any other may be the user's own."""
+    name = out or Path()
+    name = name / usual if name.is_dir() else name
+    name = name.with_suffix("") if name.suffix.lower() in suffixes else name
+    paths = [Path(f"{name}{suffix}") for suffix in suffixes]
+    for path in paths:
+        check_output(path, (), overwrite or name.name == usual)
+    return paths
+
+
+def _grid(city: City, cell_km: float, bounds: str | None) -> "Grid":
+    import numpy as np
+
+    from visionair_city.stations.geometry import Grid
+
+    if bounds is None:
+        return Grid.covering(city.network.lat, city.network.lon, cell_km)
+    try:
+        west, south, east, north = map(float, bounds.split(","))
+    except ValueError:
+        west = south = east = north = 0
+    if not (-90 < south < north < 90 and abs(west) <= 180 and 0 < (east - west) % 360 < 90):
+        raise InputError(f"--bounds {bounds}: give west,south,east,north, as 116,39.7,116.8,40.2")
+    return Grid.covering(np.array([south, north]), np.array([west, east]), cell_km, margin_km=0)
+
+
+def _warn(lines: list[str]) -> None:
+    for line in lines:
+        console.warn(line)

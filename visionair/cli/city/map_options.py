@@ -1,0 +1,119 @@
+"""What the `city` commands share: the readings, the optional sources, and how to fit."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from visionair.cli import console
+from visionair.cli.dataset import file_options as shared
+from visionair.cli.options import AqiScale, Scale, gathers, moment
+from visionair_city.interpolation.parts import DEFAULT_PARTS, Part
+from visionair_model.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from visionair_city.interpolation.model import Settings
+    from visionair_city.stations.hourly_readings import Network
+    from visionair_data.readings.reader import ReadOptions
+
+_SOURCES = "Further sources, all optional"
+_METHOD = "Method"
+
+
+def _source(help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar="FILE", help=help, rich_help_panel=_SOURCES)
+
+
+@dataclass(frozen=True)
+class City:
+    readings: "pd.DataFrame"
+    network: "Network"
+    options: "ReadOptions"
+    """For the other files: a time without an offset is on the city's clock."""
+    synthetic: bool
+
+    def titled(self, title: str) -> str:
+        return title + " (synthetic: the rendered city)" * self.synthetic
+
+    def hour(self, option: str, text: str) -> int:
+        """The hour that holds a time given on the command line."""
+        from visionair_data.tables.times import parse_zone
+
+        time = moment(option, text, date_will_do=True)
+        time = time.replace(tzinfo=time.tzinfo or parse_zone(self.options.timezone or "UTC"))
+        return int(self.network.hour_of(int(time.timestamp())))
+
+
+@shared.with_sheet_options
+def _city(
+    options: "ReadOptions",
+    readings: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Station files. Without any: the rendered city.", show_default=False),
+    ] = None,
+    stations: shared.Stations = None,
+) -> City:
+    from visionair_city.stations.hourly_readings import Network
+
+    if readings:
+        table = shared.read_and_tell(readings, replace(options, stations=stations))
+    else:
+        from visionair_sim.world.readings import station_readings
+
+        console.say("no readings given: using the rendered city, so every figure is synthetic")
+        table = station_readings()
+    try:
+        network = Network.of(table)
+    except InputError as error:
+        raise InputError(f"{', '.join(map(str, (readings or [])[:3]))}: {error}") from None
+    if unused := sorted(set(table["station"]) - set(network.names)):
+        names = ", ".join(unused[:5]) + " and others" * (len(unused) > 5)
+        console.warn(f"left out, for want of coordinates or measured hourly readings: {names}")
+    options = replace(options, timezone=options.timezone or str(network.zone), columns={})
+    return City(table, network, options, synthetic=not readings)
+
+
+def _settings(
+    city: City,
+    places: Annotated[
+        Path | None, _source("Venues: OpenStreetMap, GeoJSON, or lat, lon, category.")
+    ] = None,
+    earlier_places: Annotated[Path | None, _source("The same at an earlier date.")] = None,
+    roads: Annotated[
+        Path | None, _source("OpenStreetMap, GeoJSON, or road, highway, lat, lon.")
+    ] = None,
+    tracks: Annotated[Path | None, _source("GPS fixes: id, time, lat, lon.")] = None,
+    surroundings: Annotated[
+        Path | None, _source("Ready-made poi_... and roads_... columns by station or place.")
+    ] = None,
+    with_parts: Annotated[
+        list[Part] | None,
+        typer.Option("--with", help="Also use counts or uair.", rich_help_panel=_METHOD),
+    ] = None,
+    without_parts: Annotated[
+        list[Part] | None,
+        typer.Option("--without", help="Leave a part out.", rich_help_panel=_METHOD),
+    ] = None,
+    scale: Scale = AqiScale.US,
+    limits: Annotated[
+        str | None, typer.Option(help="Class limits in µg/m³ in place of a scale: 35,75,115.")
+    ] = None,
+) -> "Settings":
+    from visionair_city.interpolation.model import Settings
+    from visionair_city.stations.aqi_classes import Classes
+    from visionair_city.uair.surroundings.reader import Files, read_surroundings
+
+    files = Files(places, earlier_places, roads, tracks, surroundings)
+    return Settings(
+        DEFAULT_PARTS.union(with_parts or ()).difference(without_parts or ()),
+        read_surroundings(files, city.network, city.options),
+        Classes.of_limits(limits) if limits else Classes.of_scale(scale.value),
+    )
+
+
+with_city = gathers("city", _city)
+with_settings = gathers("settings", _settings)
+"""Goes under `with_city`."""

@@ -1,0 +1,149 @@
+"""What the `dataset` commands share: the options for reading files, and safe output."""
+
+import os
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from visionair.cli import console
+from visionair.cli.options import gathers
+from visionair_model.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from visionair_data.readings.reader import ReadOptions
+
+_SHEETS = "Files that do not say it themselves"
+_PLACES = "Stations without coordinates"
+
+
+class StampAt(StrEnum):
+    START = "start"
+    END = "end"
+
+
+def _sheet_option(*names: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(
+        *names, help=help, metavar=metavar, rich_help_panel=_SHEETS, show_default=False
+    )
+
+
+ReadingsTimezone = Annotated[
+    str | None, _sheet_option(metavar="ZONE", help="--timezone for --readings, if it differs.")
+]
+Stations = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A table of station, lat and lon.", rich_help_panel=_PLACES),
+]
+StationLat = Annotated[
+    float | None, typer.Option(help="The station's latitude.", rich_help_panel=_PLACES)
+]
+StationLon = Annotated[
+    float | None, typer.Option(help="The station's longitude.", rich_help_panel=_PLACES)
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output that already exists.")]
+
+
+class FileListCommand(TyperCommand):
+    """Lets one `--readings` or `--sensor` take several files, as a shell's `*.csv` gives them."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelled_out: list[str] = []
+        option = None
+        for argument in args:
+            if argument.startswith("-") or Path(argument).is_dir():
+                option = argument if argument in ("--readings", "--sensor") else None
+            elif option and spelled_out[-1] != option:
+                spelled_out.append(option)
+            spelled_out.append(argument)
+        return super().parse_args(ctx, spelled_out)
+
+
+def _sheet_options(
+    timezone: Annotated[
+        str | None,
+        _sheet_option(
+            metavar="ZONE", help="Zone of times without an offset: Asia/Kolkata, UTC, +01:00."
+        ),
+    ] = None,
+    day_first: Annotated[
+        bool | None, _sheet_option("--day-first/--month-first", help="How to read 01/02/2025.")
+    ] = None,
+    stamp: Annotated[
+        StampAt | None, _sheet_option(help="Whether a time is its period's start (default) or end.")
+    ] = None,
+    minutes: Annotated[
+        float | None,
+        _sheet_option(help="Length of a period. Default: the rows' spacing, up to 60."),
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        _sheet_option(
+            "--column", metavar="NAME=HEADING", help="Name a column: pm25=Dust, time=When."
+        ),
+    ] = None,
+    units: Annotated[
+        list[str] | None,
+        _sheet_option("--unit", metavar="NAME=UNIT", help="Give a unit: wind_speed_ms=km/h."),
+    ] = None,
+    good_flags: Annotated[
+        list[str] | None,
+        _sheet_option(
+            "--good-flag", metavar="FLAG", help="A quality flag whose rows are to be kept."
+        ),
+    ] = None,
+) -> "ReadOptions":
+    from visionair_data.readings.reader import ReadOptions
+
+    return ReadOptions(
+        timezone=timezone,
+        day_order=None if day_first is None else "day-first" if day_first else "month-first",
+        stamp=stamp.value if stamp else None,
+        minutes=minutes,
+        columns=_pairs("--column", columns),
+        units=_pairs("--unit", units),
+        good_flags=tuple(good_flags or ()),
+    )
+
+
+with_sheet_options = gathers("options", _sheet_options)
+
+
+def openaq_key() -> str:
+    if not (key := os.environ.get("OPENAQ_API_KEY", "").strip()):
+        raise InputError("--fetch-readings needs your own OpenAQ key; put it in OPENAQ_API_KEY")
+    return key
+
+
+def read_and_tell(paths: Sequence[Path] | None, options: "ReadOptions") -> "pd.DataFrame":
+    """Read readings, and say on standard error how they were understood and what was dropped."""
+    from visionair_data.readings.reader import no_readings, read_readings
+
+    if not paths:
+        return no_readings()
+    readings = read_readings(paths, options)
+    for line in readings.account.lines():
+        console.say(line)
+    return readings.table
+
+
+def check_output(out: Path, inputs: Sequence[Path | None], overwrite: bool) -> None:
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"{out}: is also an input; choose another --out")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out}: already exists; choose another --out, or add --overwrite")
+
+
+def _pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    pairs = {}
+    for text in given or ():
+        name, _, value = text.partition("=")
+        if not value.strip():
+            raise typer.BadParameter(f"{text!r} is not NAME=VALUE", param_hint=option)
+        pairs[name.strip().lower()] = value.strip()
+    return pairs

@@ -1,0 +1,134 @@
+"""`visionair join`, `pause` and `sent`."""
+
+import os
+import sys
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from visionair.cli import console
+from visionair.cli.options import place
+from visionair_model.errors import InputError
+from visionair_model.protocol.wire import LABEL_KM, MINUTES_AN_HOUR, Invitation
+
+_WATCH = "New photos"
+
+
+def diary() -> Callable[[str], None]:
+    """Timed lines on standard error, which loading TensorFlow in another thread cannot swallow."""
+    stream = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
+
+    def say(line: str) -> None:
+        stream.write(f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S}  {line}\n")
+
+    return say
+
+
+def join(
+    invitation: Annotated[
+        str | None, typer.Argument(help="From `server invite`. Needed the first time only.")
+    ] = None,
+    watch: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Take in photos as they appear.", rich_help_panel=_WATCH
+        ),
+    ] = None,
+    no_watch: Annotated[
+        bool, typer.Option("--no-watch", help="Stop watching.", rich_help_panel=_WATCH)
+    ] = False,
+    lat: Annotated[
+        float | None, typer.Option(help="For photos without a place.", rich_help_panel=_WATCH)
+    ] = None,
+    lon: Annotated[
+        float | None, typer.Option(help="Neither is ever sent.", rich_help_panel=_WATCH)
+    ] = None,
+    timezone: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ZONE",
+            help="Of the camera's clock. Default: the place's.",
+            rich_help_panel=_WATCH,
+        ),
+    ] = None,
+    max_km: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            max=50,
+            help=f"The farthest station that may label a photo. Default: {LABEL_KM:g}.",
+        ),
+    ] = None,
+    allow_unmasked: Annotated[
+        bool | None,
+        typer.Option(
+            "--allow-unmasked/--masked-only",
+            help="Let the server see this device's own update. Default: masked only.",
+            show_default=False,
+        ),
+    ] = None,
+    minutes_an_hour: Annotated[
+        float | None,
+        typer.Option(
+            min=0.1, max=60, help=f"The most work for the server. Default: {MINUTES_AN_HOUR:g}."
+        ),
+    ] = None,
+) -> None:
+    """Take part in a federation until stopped. Options are remembered for the next time."""
+    if (place(lat, lon) or timezone) and watch is None:
+        raise typer.BadParameter("--lat, --lon and --timezone go with --watch")
+    if watch and no_watch:
+        raise typer.BadParameter("give --watch or --no-watch, not both")
+    invited = None if invitation is None else Invitation.parse(invitation)
+
+    from visionair_client.federation import node
+    from visionair_client.federation.watch import Watch
+
+    watched = Watch(str(watch.resolve()), lat, lon, timezone) if watch else None
+    choices = node.Choices(watched, no_watch, allow_unmasked, max_km, minutes_an_hour)
+    try:
+        node.join(invited, choices, diary())
+    except KeyboardInterrupt:
+        console.say("Stopped. `visionair join` connects again.")
+
+
+def pause(
+    off: Annotated[bool, typer.Option("--off", help="Take part again.")] = False,
+) -> None:
+    """Keep this device out of rounds. It still gets new models and bulletins."""
+    from visionair_client.federation.membership import Membership
+
+    with Membership() as membership:
+        membership.set_paused(not off)
+    console.out.print("This device takes part again." if off else "Paused until `pause --off`.")
+
+
+def sent(
+    last: Annotated[int, typer.Option(min=1, max=10**9, help="How many entries to list.")] = 30,
+    entry: Annotated[
+        int | None,
+        typer.Option(min=1, max=10**15, help="Write this entry's exact headers and body instead."),
+    ] = None,
+) -> None:
+    """List everything that has left this device for a federation."""
+    from visionair_client.federation.membership import Membership
+
+    with Membership() as membership:
+        if entry is not None:
+            if not (content := membership.content_sent(entry)):
+                raise InputError(f"entry {entry}: its bytes are not kept; choose a recent one")
+            headers = "".join(f"{name}: {value}\n" for name, value in content[0].items())
+            sys.stdout.buffer.write(f"{headers}\n".encode() + content[1])
+            return
+        for one in reversed(membership.sent(last)):
+            when = f"{datetime.fromtimestamp(one.at).astimezone():%Y-%m-%d %H:%M:%S}"
+            more = f", round {one.round}" * bool(one.round) + f" ({one.times} times)" * (
+                one.times > 1
+            )
+            console.out.print(f"{one.id:>6}  {when}  {one.size:>6} B  {one.what}{more}")
+        standing, (requests, size) = membership.standing(), membership.sent_in_all()
+    where = f"{standing.name} at {standing.server}" if standing.server else "Not in a federation"
+    console.out.print(f"{where}: {standing.activity}. {requests} requests, {size:,} bytes in all.")

@@ -1,0 +1,261 @@
+"""`visionair server`."""
+
+import re
+import shlex
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from visionair.cli import console, pages
+from visionair.cli.dataset import file_options as shared
+from visionair.cli.federation.join import diary
+from visionair.cli.options import place
+from visionair.cli.research.simulate import PRIVACY, Delta, Epsilon, PerRound
+from visionair_model.errors import InputError
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.protocol.wire import MAX_HEARTBEAT_S
+from visionair_server.rounds.settings import PRIVATE_ROUNDS, Settings, Strategy
+from visionair_web.access import is_loopback
+
+if TYPE_CHECKING:
+    from visionair_data.readings.reader import ReadOptions
+
+app = typer.Typer(help="Run a federation of real devices.", no_args_is_help=True)
+
+_FOLDER = pages.SERVER_FOLDER
+_LOOPBACK = "127.0.0.1"
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+
+Folder = Annotated[
+    Path, typer.Option("--dir", envvar="VISIONAIR_SERVER", help="The server's folder.")
+]
+
+
+def _duration_s(text: str) -> float:
+    if text.strip() == "0":
+        return 0
+    found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(s|m|min|h|d)", text.strip().lower())
+    if not found:
+        raise typer.BadParameter(f"{text!r} is not a duration; write it like 90s, 15m, 24h or 7d")
+    return float(found[1]) * _SECONDS[found[2]]
+
+
+def _duration(text: str, panel: str | None = None) -> Any:
+    return typer.Option(metavar="TIME", help=text, rich_help_panel=panel)
+
+
+def _bulletin(text: str, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Bulletin", **limits)
+
+
+def _dir_option(folder: Path) -> str:
+    return "" if folder == _FOLDER else f" --dir {shlex.quote(folder.as_posix())}"
+
+
+@app.command()
+def init(
+    folder: Folder = _FOLDER,
+    host: Annotated[
+        str, typer.Option(help="The name or IP address by which devices reach this machine.")
+    ] = _LOOPBACK,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port that they use.")] = 8443,
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The first model. Default: the starter.")
+    ] = None,
+    per_round: PerRound = Settings.per_round,
+    strategy: Annotated[
+        Strategy, typer.Option(help="How updates are combined; median needs --robust.")
+    ] = Settings.strategy,
+    robust: Annotated[
+        bool,
+        typer.Option(
+            "--robust",
+            help="Take the median of unmasked updates, from devices whose owners allow it.",
+            rich_help_panel=PRIVACY,
+        ),
+    ] = False,
+    epsilon: Epsilon = None,
+    delta: Delta = Settings.delta,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, max=10**6, help="With --epsilon.", rich_help_panel=PRIVACY)
+    ] = None,
+) -> None:
+    """Make a server's folder: its certificate authority, keys, settings and first model."""
+    from visionair_server.deployment.folder import ServerFolder
+
+    if rounds and epsilon is None:
+        raise typer.BadParameter("--rounds goes with --epsilon; or give it to `server run`")
+    if strategy == Strategy.MEDIAN and not robust:
+        raise typer.BadParameter("the median gives up secure aggregation; ask for it with --robust")
+    if robust and strategy not in (Strategy.MEDIAN, Settings.strategy):
+        raise typer.BadParameter("--robust is a strategy of its own; leave --strategy out")
+    settings = Settings(
+        rounds or PRIVATE_ROUNDS,
+        per_round,
+        Strategy.MEDIAN if robust else strategy,
+        secure=not robust,
+        epsilon=epsilon,
+        delta=delta,
+    )
+    with ServerFolder.create(folder, host, port, settings, Checkpoint.load(model)) as server:
+        bind = "" if is_loopback(server.host) else " --bind 0.0.0.0"
+        console.out.print(
+            f"Made {folder}, for {server.address}, with {settings.privacy}.\n"
+            f"Next: visionair server run{_dir_option(folder)}{bind}\n"
+            f"Then, for each device: visionair server invite{_dir_option(folder)}"
+        )
+
+
+@app.command(cls=shared.FileListCommand)
+@shared.with_sheet_options
+def run(
+    options: "ReadOptions",
+    folder: Folder = _FOLDER,
+    bind: Annotated[
+        str, typer.Option(help="The address to listen on; 0.0.0.0 lets other machines in.")
+    ] = _LOOPBACK,
+    every: Annotated[str, _duration("Between rounds; 0 runs them back to back.")] = "24h",
+    min_devices: Annotated[
+        int | None, typer.Option(help="The fewest for a round. Default: what privacy needs.")
+    ] = None,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, help="End training after this many rounds in all.")
+    ] = None,
+    deadline: Annotated[str, _duration("For a device to answer a message.")] = "60s",
+    heartbeat: Annotated[str, _duration("A device is offline after two are missed.")] = "30s",
+    dashboard_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="On loopback; 0 takes any free port.")
+    ] = pages.DASHBOARD_PORT,
+    validation: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="From `dataset features`: judges each new checkpoint."),
+    ] = None,
+    readings: Annotated[
+        list[Path] | None,
+        _bulletin("Station and weather files, read again when they change.", metavar="FILE..."),
+    ] = None,
+    bulletin_days: Annotated[float, _bulletin("How far back it goes.", min=0.1, max=400)] = 7,
+    fetch_readings: Annotated[
+        bool, _bulletin("Ask OpenAQ hourly, with your key in OPENAQ_API_KEY.", "--fetch-readings")
+    ] = False,
+    fetch_weather: Annotated[bool, _bulletin("Ask Open-Meteo hourly.", "--fetch-weather")] = False,
+    lat: Annotated[float | None, _bulletin("The city's centre, for what is fetched.")] = None,
+    lon: Annotated[float | None, _bulletin("The same.")] = None,
+    radius_km: Annotated[float, _bulletin("Around the centre.", min=0.1, max=90)] = 15,
+    station_lat: shared.StationLat = None,
+    station_lon: shared.StationLon = None,
+    stations: shared.Stations = None,
+) -> None:
+    """Serve the devices and run the rounds, until stopped."""
+    every_s, deadline_s, heartbeat_s = map(_duration_s, (every, deadline, heartbeat))
+    if not (1 <= heartbeat_s <= MAX_HEARTBEAT_S and 1 <= deadline_s <= 3600):
+        raise typer.BadParameter("--heartbeat is from 1s to 60s, and --deadline from 1s to 1h")
+    centre = place(lat, lon)
+    if (fetch_readings or fetch_weather) != bool(centre):
+        raise typer.BadParameter("--fetch-readings and --fetch-weather go with --lat and --lon")
+    key = shared.openaq_key() if fetch_readings else None
+
+    from visionair_server.bulletin.bulletin_publisher import Sources
+    from visionair_server.deployment.folder import ServerFolder
+    from visionair_server.deployment.schedule import Timetable
+    from visionair_server.deployment.serving import Service, serve
+
+    with ServerFolder(folder) as server:
+        if is_loopback(bind) and not is_loopback(server.host):
+            console.warn(f"other machines cannot reach {server.address} without --bind 0.0.0.0")
+    options = replace(options, lat=station_lat, lon=station_lon, stations=stations)
+    files = tuple(readings or ())
+    sources = Sources(files, options, bulletin_days, centre, radius_km, fetch_weather, key)
+    timetable = Timetable(every_s, min_devices, rounds)
+    service, say = Service(bind, timetable, deadline_s, heartbeat_s, validation, sources), diary()
+    try:
+        with pages.dashboard_beside(folder, dashboard_port) as link:
+            say(f"Dashboard: {link}")
+            serve(folder, service, say)
+    except KeyboardInterrupt:
+        console.say("Stopped. The same command carries on from here.")
+
+
+@app.command()
+def invite(
+    name: Annotated[
+        str | None, typer.Argument(help="What to call the device. Default: device-1, device-2...")
+    ] = None,
+    folder: Folder = _FOLDER,
+    expires: Annotated[str, _duration("How long it can wait to be used.")] = "3d",
+) -> None:
+    """Print an invitation that one device can use, once."""
+    from visionair_server.deployment.folder import ServerFolder
+
+    with ServerFolder(folder) as server:
+        name, invitation = server.invite(name, _duration_s(expires) / 3600)
+    console.say(f"For {name}, once, within {expires}. On the device: visionair join INVITATION")
+    console.out.print(invitation)
+
+
+@app.command()
+def revoke(
+    name: Annotated[str, typer.Argument(help="A name from `server status`.")],
+    folder: Folder = _FOLDER,
+) -> None:
+    """Shut a device out, or withdraw an invitation."""
+    from visionair_server.deployment.folder import ServerFolder
+
+    with ServerFolder(folder) as server:
+        server.revoke(name)
+    console.out.print(f"Revoked {name}.")
+
+
+@app.command()
+def rollback(
+    to_round: Annotated[
+        int, typer.Argument(metavar="ROUND", help="A round from `server status`; 0 is the start.")
+    ],
+    folder: Folder = _FOLDER,
+) -> None:
+    """Publish an earlier checkpoint again, and go on training from it."""
+    from visionair_server.deployment.folder import ServerFolder
+
+    with ServerFolder(folder) as server:
+        server.roll_back(to_round)
+        console.out.print(f"Published round {to_round}'s checkpoint ({server.checkpoint().id}).")
+
+
+@app.command()
+def status(
+    folder: Folder = _FOLDER,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the published model there.")
+    ] = None,
+) -> None:
+    """Show the devices, the latest rounds, the published checkpoint, the bulletin and privacy."""
+    from visionair_server.deployment.folder import ServerFolder
+
+    say = console.out.print
+    with ServerFolder(folder) as server:
+        if save:
+            if save.exists():
+                raise InputError(f"{save}: already exists; choose another --save")
+            server.checkpoint().save(save)
+        now = server.status()
+        ahead = (now.next_round_at or 0) > datetime.now().astimezone().timestamp()
+        say(f"{now.address}: {now.activity}{f', at {_clock(now.next_round_at)}' * ahead}.")
+        spent = f", ε = {now.epsilon_spent or 0:.2f} of {now.epsilon_budget or 0:g}"
+        say(f"Privacy: {now.privacy}{spent * (now.epsilon_budget is not None)}.")
+        say(f"Published: round {now.published_round} ({now.published_id}).")
+        if now.running and (bulletin := server.store.note("bulletin")):
+            say(f"Bulletin: {bulletin}.")
+        say(f"Devices: {now.enrolled} enrolled, {now.online} online, {now.ready} ready.")
+        for member in server.members():
+            state = "ready" if member.ready else "online" if member.online else member.standing
+            seen = f", last seen {_clock(member.last_seen_at)}" * bool(member.last_seen_at)
+            say(f"  {member.name}: {state}{seen}")
+        for record in server.store.records(first=now.rounds - 9):
+            say(f"{_clock(record.finished_at)}  {record.in_words()}")
+
+
+def _clock(unix_s: float | None) -> str:
+    return f"{datetime.fromtimestamp(unix_s or 0).astimezone():%Y-%m-%d %H:%M}"

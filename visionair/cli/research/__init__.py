@@ -1,0 +1,1 @@
+"""Commands that simulate, evaluate, train and export."""

@@ -1,0 +1,194 @@
+"""`visionair simulate`."""
+
+import shlex
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from visionair.cli import console
+from visionair.cli.research.tables import scores_table
+from visionair_model.errors import InputError
+from visionair_model.model.recipe import Recipe
+from visionair_server.rounds.settings import PRIVATE_ROUNDS, Settings, Strategy
+from visionair_sim.runs.plan import OPTIONS, EngineName, Network, Scenario, Simulation
+
+if TYPE_CHECKING:
+    from visionair_sim.runs.simulate import Run
+
+RUNS = Path("runs")
+_TRAINING = "Training on each device"
+_PHONES = "Simulated phones"
+_WORLD = "The world"
+_ENGINE = "Where devices run"
+PRIVACY = "Privacy"
+
+
+Devices = Annotated[
+    int | None, typer.Option(min=1, help="Devices. Default: 100, or fewer for a small manifest.")
+]
+PerRound = Annotated[int, typer.Option(min=1, help="Devices asked in each round.")]
+Rounds = Annotated[int, typer.Option(min=1, help="Rounds in all.")]
+StrategyOption = Annotated[
+    Strategy, typer.Option(help="How updates are combined; median is robust.")
+]
+Seed = Annotated[int, typer.Option(min=0, help="One seed always gives the same weights.")]
+Epsilon = Annotated[
+    float | None,
+    typer.Option(
+        help=f"Add differential privacy, spread over --rounds (then {PRIVATE_ROUNDS} by default).",
+        rich_help_panel=PRIVACY,
+    ),
+]
+Delta = Annotated[float, typer.Option(help="With --epsilon.", rich_help_panel=PRIVACY)]
+
+
+def _training(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel=_TRAINING)
+
+
+def _world(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel=_WORLD)
+
+
+def _share(text: str) -> Any:
+    return typer.Option(min=0, max=1, help=text, rich_help_panel=_PHONES)
+
+
+def simulate(
+    context: typer.Context,
+    data: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="MANIFEST", help="Real photos; repeatable. Default: a rendered city."),
+    ] = None,
+    devices: Devices = None,
+    per_round: PerRound = Settings.per_round,
+    rounds: Rounds = Settings.rounds,
+    strategy: StrategyOption = Settings.strategy,
+    seed: Seed = Settings.seed,
+    out: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="A new folder. Default: one under runs/.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Carry on the run in --out, or the latest under runs/.")
+    ] = False,
+    rivals: Annotated[
+        bool, typer.Option(help="Also train centrally and on each device alone, to compare.")
+    ] = Simulation.rivals,
+    scenario: Annotated[
+        Scenario, _world("season: the dirty half-year arrives. newcomers: half the sites join.")
+    ] = Simulation.scenario,
+    change_after: Annotated[
+        int | None, _world("The last round before that happens. Default: half of them.")
+    ] = None,
+    city: Annotated[int, _world("Which city to render: any number.")] = Simulation.city,
+    rendered: Annotated[
+        int, _world("The most phones to render. Further devices reuse their photos.")
+    ] = Simulation.rendered,
+    epochs: Annotated[int, _training("Passes over a device's photos in a round.")] = Recipe.epochs,
+    batch_size: Annotated[int, _training("Photos in a step.")] = Recipe.batch_size,
+    learning_rate: Annotated[float, _training("For one epoch.")] = Recipe.learning_rate,
+    l2: Annotated[float, _training("The penalty on large weights.")] = Recipe.l2,
+    clip_norm: Annotated[float, _training("The longest update.")] = Recipe.clip_norm,
+    dropout: Annotated[float, _share("Share that drop out of a round.")] = Network.dropout,
+    late: Annotated[float, _share("Share that answer too late.")] = Network.late,
+    poisoned: Annotated[float, _share("Share that try to spoil the model.")] = Network.poisoned,
+    secure: Annotated[
+        bool,
+        typer.Option(
+            "--secure",
+            help="Mask the updates, as a real network does. Slower.",
+            rich_help_panel=PRIVACY,
+        ),
+    ] = False,
+    epsilon: Epsilon = None,
+    delta: Delta = Settings.delta,
+    engine: Annotated[
+        EngineName,
+        typer.Option(help="Both give the same weights.", rich_help_panel=_ENGINE),
+    ] = EngineName.IN_PROCESS,
+    ray_address: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Run on this Ray cluster. Default: start one on this machine.",
+            rich_help_panel=_ENGINE,
+        ),
+    ] = None,
+) -> None:
+    """Run a federation of simulated phones, and score it on held-out days."""
+    from visionair_sim.engines.federation import engine_named
+    from visionair_sim.runs import simulate as simulation
+
+    # Each option of `OPTIONS` reaches the plan by its name.
+    typed = {name: context.params[name] for name in OPTIONS if _was_typed(context, name)}
+    runner = engine_named(engine, ray_address)
+    folder = out or (_latest_run() if resume else _new_run())
+    try:
+        with console.progress() as progress:
+            if resume:
+                _check_same(typed, simulation.stored_plan(folder), folder)
+                run = simulation.resume(folder, typed.get("rounds"), progress, console.warn, runner)
+            else:
+                plan = Simulation.of(typed)
+                run = simulation.simulate(plan, folder, progress, console.warn, runner)
+    except KeyboardInterrupt:
+        console.say(f"Stopped. Carry on with: visionair simulate --resume --out {quoted(folder)}")
+        raise typer.Exit(130) from None
+    _report(run)
+
+
+def _was_typed(context: typer.Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def _check_same(typed: dict[str, Any], stored: Simulation, folder: Path) -> None:
+    for name in sorted(typed.keys() - {"rounds"}):
+        asked = [str(Path(p).resolve()) for p in typed[name]] if name == "data" else typed[name]
+        if (before := stored.options()[name]) != asked:
+            shown = "unset" if before in (None, []) else before
+            raise InputError(
+                f"{folder}: was started with --{name.replace('_', '-')} {shown}; "
+                "leave the option out, or start a new run"
+            )
+
+
+def _new_run() -> Path:
+    return RUNS / f"{datetime.now().astimezone():%Y%m%d-%H%M%S}"
+
+
+def _latest_run() -> Path:
+    if not (stores := list(RUNS.glob("*/run.sqlite"))):
+        raise InputError(f"{RUNS}: holds no run to resume; name one with --out")
+    return max(stores, key=lambda store: store.stat().st_mtime).parent
+
+
+def quoted(path: Path) -> str:
+    return shlex.quote(path.as_posix())
+
+
+def _report(run: "Run") -> None:
+    subject = "Rendered city: every figure here is synthetic" if run.synthetic else "Real photos"
+    refused = f" ({run.refused_photos} refused, and scored by weather alone)" * bool(
+        run.refused_photos
+    )
+    reusing = (
+        f"{run.devices_reusing} of them reuse the photos of the rest, so this run shows the cost "
+        "of that many devices, not their accuracy.\n"
+    ) * bool(run.devices_reusing)
+    console.out.print(
+        f"{subject}.\n{run.devices} devices trained on {run.training_photos} photos for "
+        f"{run.rounds} rounds.\n{reusing}"
+        f"Error on {run.test_photos} photos of held-out days{refused}, in µg/m³:"
+    )
+    before = {"federated, before the change": run.before_change} if run.before_change else {}
+    console.out.print(scores_table(before | run.scores, ("rmse", "mae", "r2", "coverage")))
+    spent = "" if run.epsilon_spent is None else f", ε = {run.epsilon_spent:.2f}"
+    if run.privacy != Settings().privacy:
+        console.out.print(f"With {run.privacy}{spent}.")
+    console.out.print(
+        f"Plots: {run.folder / 'learning-curve.png'}, {run.folder / 'estimates.png'}\n"
+        f"Next: visionair estimate PHOTO --model {quoted(run.model)}"
+    )
