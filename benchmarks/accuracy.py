@@ -20,7 +20,7 @@ from visionair_model.progress import no_progress
 from visionair_sim.datasets.alterations import shaken
 from visionair_sim.datasets.samples import Sample, real_samples
 from visionair_sim.evaluation.baselines import FEDERATED
-from visionair_sim.evaluation.cross_validation import Trial, cross_validate
+from visionair_sim.evaluation.cross_validation import CrossValidation, cross_validate
 from visionair_sim.evaluation.scores import with_bootstrap
 
 MARK = " shaken, stops: "
@@ -47,7 +47,7 @@ def main() -> None:
     milan, rng = arguments.data / "milan", np.random.default_rng(0)
     samples = real_samples([milan / "manifest.csv", milan / "unlabelled.csv"], no_progress, print)
     copies = [mishandled(s, milan, stops, rng) for s in samples if s.scorable for stops in (-1, 1)]
-    found = cross_validate(samples + copies, Trial(seeds=arguments.seeds))
+    found = cross_validate(samples + copies, CrossValidation(seeds=arguments.seeds))
     found["change"] = found["name"].str.partition(MARK)[2]
 
     plain, ours = found[found["change"] == ""], found[found["method"] == FEDERATED]

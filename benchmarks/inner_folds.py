@@ -21,11 +21,11 @@ from visionair_model.model.recipe import Recipe
 from visionair_model.progress import no_progress
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
-from visionair_sim.datasets.partition import deal, splits
+from visionair_sim.datasets.partition import partition, splits
 from visionair_sim.datasets.samples import Sample, real_samples
 from visionair_sim.datasets.table import examples_of, measured
 from visionair_sim.engines.federation import federate
-from visionair_sim.runs.plan import HoldOut, Network
+from visionair_sim.runs.plan import Failures, HoldOut
 
 # Epochs, batch size, devices a round.
 FINALISTS = ((2, 32, 5), (2, 8, 10), (3, 8, 10), (5, 8, 10))
@@ -33,13 +33,13 @@ FINALISTS = ((2, 32, 5), (2, 8, 10), (3, 8, 10), (5, 8, 10))
 
 def errors(job: tuple[int, list[Sample]]) -> dict[tuple[int, ...], float]:
     seed, train = job
-    table, found = deal(measured(train, []), None, seed), {}
+    table, found = partition(measured(train, []), None, seed), {}
     own = examples_of(table, holder="device")
     for epochs, batch_size, per_round in FINALISTS:
         settings = Settings(per_round=per_round, seed=seed, recipe=Recipe(epochs, batch_size))
         with closing(RunStore()) as store:
             store.begin(Checkpoint.untrained(Provenance(seed=seed)))
-            held_out = Predictor(federate(table, store, settings, Network()), own).held_out()
+            held_out = Predictor(federate(table, store, settings, Failures()), own).held_out()
         found[epochs, batch_size, per_round] = np.sqrt(
             np.mean((from_log(held_out) - own.pm25) ** 2)
         )

@@ -19,17 +19,17 @@ from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_server.rounds.privacy import Budget
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import PRIVATE_ROUNDS, Settings, Strategy
-from visionair_sim.datasets.partition import deal
+from visionair_sim.datasets.partition import partition
 from visionair_sim.datasets.table import examples_of
 from visionair_sim.datasets.table_file import load_table
 from visionair_sim.engines.federation import federate
-from visionair_sim.runs.plan import Network
+from visionair_sim.runs.plan import Failures
 
 # Devices, all of which are asked in each round, and rounds; and the epsilons to try with those.
 EPSILONS = {(100, PRIVATE_ROUNDS): (None, 16, 8, 5), (400, 10): (None, 2, 1)}
 
 
-def scored(table: pd.DataFrame, network: Network, seeds: int, **settings: Any) -> dict[str, float]:
+def scored(table: pd.DataFrame, network: Failures, seeds: int, **settings: Any) -> dict[str, float]:
     examples = examples_of(table, holder="device")
     own = examples.where(~table["test"].to_numpy())
     test = examples.where((table["test"] & ~table["refused"]).to_numpy())
@@ -51,10 +51,10 @@ def scored(table: pd.DataFrame, network: Network, seeds: int, **settings: Any) -
 
 def against_epsilon(table: pd.DataFrame, seeds: int) -> None:
     for (devices, rounds), epsilons in EPSILONS.items():
-        dealt = deal(table, devices, seed=0)
+        dealt = partition(table, devices, seed=0)
         for epsilon in epsilons:
             settings = {"rounds": rounds, "per_round": devices, "epsilon": epsilon}
-            found = scored(dealt, Network(), seeds, **settings)
+            found = scored(dealt, Failures(), seeds, **settings)
             print(f"{devices} devices, {rounds} rounds, epsilon {epsilon}: {found}", flush=True)
     budgets = {e: Budget.of(Settings(PRIVATE_ROUNDS, epsilon=e)) for e in (1, 2, 4, 8, 16, 50)}
     print("least cohort:", {e: budget.least_cohort for e, budget in budgets.items() if budget})
@@ -65,7 +65,7 @@ def poisoned(table: pd.DataFrame, seeds: int) -> None:
         for share in (0, 0.2):
             for strategy in (Strategy.FEDAVG, Strategy.MEDIAN):
                 settings = {"rounds": rounds, "per_round": per_round, "strategy": strategy}
-                found = scored(table, Network(poisoned=share), seeds, **settings)
+                found = scored(table, Failures(poisoned=share), seeds, **settings)
                 print(f"{per_round} a round, {share:.0%} poisoned, {strategy}: {found}", flush=True)
 
 

@@ -31,7 +31,7 @@ from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.table import examples_of
 from visionair_sim.datasets.table_file import FILE_NAME, load_table
 from visionair_sim.engines.federation import engine_named, federate
-from visionair_sim.runs.plan import EngineName, Network
+from visionair_sim.runs.plan import EngineName, Failures
 
 PEERS = Path(__file__).with_name("peers")
 ROUNDS = 21
@@ -41,7 +41,7 @@ def ours(table: pd.DataFrame, engine: EngineName) -> float:
     settings = Settings(ROUNDS, per_round=table["device"].nunique())
     with tempfile.TemporaryDirectory() as folder, closing(RunStore.create(Path(folder))) as store:
         store.begin(Checkpoint.untrained(Provenance()))
-        federate(table, store, settings, Network(0, 0), engine=engine_named(engine))
+        federate(table, store, settings, Failures(0, 0), engine=engine_named(engine))
         return float(np.median(np.diff([record.finished_at for record in store.records()])))
 
 

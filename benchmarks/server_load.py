@@ -30,7 +30,7 @@ from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.table_file import FILE_NAME, load_table
 from visionair_sim.engines.phones import Phone, Phones
-from visionair_sim.runs.plan import Network
+from visionair_sim.runs.plan import Failures
 
 # Devices online, and in a round.
 SIZES = ((100, 20), (100, 100), (800, 20))
@@ -114,7 +114,7 @@ def main() -> None:
     table = load_table(parser.parse_args().run / FILE_NAME)
     for online, cohort in SIZES:
         with tempfile.TemporaryDirectory() as folder:
-            measure(Path(folder), Phones(table, Network(), 0, online), online, cohort)
+            measure(Path(folder), Phones(table, Failures(), 0, online), online, cohort)
 
 
 if __name__ == "__main__":

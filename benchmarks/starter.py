@@ -18,7 +18,7 @@ from visionair_model.model.inputs import in_blocks, without
 from visionair_model.model.recipe import Recipe
 from visionair_model.progress import no_progress
 from visionair_sim.datasets.builders import rendered_cities
-from visionair_sim.datasets.partition import deal, splits
+from visionair_sim.datasets.partition import partition, splits
 from visionair_sim.datasets.samples import real_samples
 from visionair_sim.datasets.table import examples_of, measured
 from visionair_sim.evaluation.scores import scores
@@ -58,7 +58,7 @@ def main() -> None:
     real, rendered = measured(samples, []), rendered_cities(CITIES, no_progress)
     results = {}
     for site in real["site"].unique():
-        training = examples_of(deal(pd.concat([rendered, real[real["site"] != site]]), 1, 0))
+        training = examples_of(partition(pd.concat([rendered, real[real["site"] != site]]), 1, 0))
         model = train_centrally(training, Recipe(), Provenance())
         here = [sample for sample in samples if sample.site == site]
         first_sight = measured([], here).query("not refused").assign(fold=0)
@@ -69,7 +69,7 @@ def main() -> None:
             bare = replace(test, inputs=without(test.inputs, in_blocks("weather", "time")))
             results["milan, unknown view, photo alone"] = estimated(model, nothing, bare)
             folds = [
-                deal(measured(s.train, s.test), 1, 0) for s in splits(here, HoldOut.DAYS, 5, 0)
+                partition(measured(s.train, s.test), 1, 0) for s in splits(here, HoldOut.DAYS, 5, 0)
             ]
             for days in (0, LABELLED_DAYS):
                 name = f"milan, known view, labels on {days} days"

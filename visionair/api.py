@@ -87,15 +87,15 @@ def evaluate(
     from visionair_model.progress import no_progress
     from visionair_server.rounds.settings import Settings
     from visionair_sim.datasets.samples import real_samples
-    from visionair_sim.evaluation.cross_validation import Trial, cross_validate, summary
+    from visionair_sim.evaluation.cross_validation import CrossValidation, cross_validate, summary
     from visionair_sim.runs.plan import HoldOut
 
     for value, choices in ((hold_out, tuple(HoldOut)), (scale, tuple(SCALES))):
         if value not in choices:
             raise InputError(f"{value} is not one of {', '.join(choices)}")
-    trial = Trial(HoldOut(hold_out), folds, seeds, devices, Settings(**settings))
+    plan = CrossValidation(HoldOut(hold_out), folds, seeds, devices, Settings(**settings))
     samples = real_samples(_paths(manifests), no_progress, warnings.warn)
-    return summary(cross_validate(samples, trial), samples, trial, scale)
+    return summary(cross_validate(samples, plan), samples, plan, scale)
 
 
 def train(manifests: Places, out: Place, *, rendered_cities: int = 0, seed: int = 0) -> None:

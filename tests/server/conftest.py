@@ -5,7 +5,7 @@ import pytest
 from visionair_client.federation.client_app import client_app
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.protocol.flower import Message
-from visionair_server.rounds.loop import Conductor, server_app
+from visionair_server.rounds.loop import RoundPolicy, server_app
 from visionair_server.rounds.run_store import RunStore
 from visionair_sim.engines.grid import InProcessGrid
 from visionair_sim.engines.phones import Phone
@@ -35,7 +35,7 @@ def federation():
     """Run the real loop and ClientApp. `tamper(index, asked, reply)` may give other content."""
     stores = []
 
-    def run(phones, conductor, *, tamper=None, delay_s=None, store=None):
+    def run(phones, policy, *, tamper=None, delay_s=None, store=None):
         honest = client_app(lambda context: phones[context.node_config["partition-id"]])
 
         def app(message, context):
@@ -50,9 +50,9 @@ def federation():
             stores.append(store := RunStore())
             store.begin(Checkpoint.untrained(Provenance()))
         start = store.latest().checkpoint
-        conductor = conductor if isinstance(conductor, Conductor) else Conductor(conductor)
+        policy = policy if isinstance(policy, RoundPolicy) else RoundPolicy(policy)
         grid = InProcessGrid(app, len(phones), delay_s or (lambda device, message: 0))
-        grid.serve(server_app(store, conductor))
+        grid.serve(server_app(store, policy))
         end = store.latest().checkpoint
         return SimpleNamespace(
             store=store,

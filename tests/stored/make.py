@@ -37,7 +37,7 @@ from visionair_server.rounds.privacy import Budget
 from visionair_server.rounds.settings import PRIVATE_ROUNDS, Settings
 from visionair_sim.datasets.table_file import load_table
 from visionair_sim.engines.federation import federate
-from visionair_sim.runs.plan import Network
+from visionair_sim.runs.plan import Failures
 from visionair_sim.world.city import City
 
 COMMAND = (sys.executable, "-m", "visionair")
@@ -130,7 +130,7 @@ def make_server():
         f"server init --dir server --model run/model.safetensors --port {port} "
         f"--per-round {cohort} --strategy fedavg --epsilon {EPSILON}"
     )
-    table, reliable = load_table(Path("run/table.safetensors")), Network(dropout=0, late=0)
+    table, reliable = load_table(Path("run/table.safetensors")), Failures(dropout=0, late=0)
     with ServerFolder(Path("server")) as server:
         for last in (1, 3):
             arguments = table, server.store, server.settings, reliable

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
 
-from visionair_server.bulletin.bulletin_publisher import Newsroom, Sources
+from visionair_server.bulletin.bulletin_publisher import BulletinPublisher, Sources
 from visionair_server.dashboard.site import dashboard
 
 NAME = "<img src=x onerror=alert(1)>"
@@ -57,7 +57,9 @@ def test_a_servers_map_appears_with_its_first_readings(serve, visit, server, tmp
     expect(page.get_by_text("No station readings yet")).to_be_visible()
     assert board.get("/api/city/hours/0").status_code == 404
 
-    Newsroom(Sources((write_readings(tmp_path / "readings.csv", 170),)), print, server.path)
+    BulletinPublisher(
+        Sources((write_readings(tmp_path / "readings.csv", 170),)), print, server.path
+    )
 
     expect(page.get_by_role("heading", name="5 of 5 stations reporting")).to_be_visible()
     expect(page.get_by_text("Synthetic")).to_have_count(0)

@@ -80,17 +80,17 @@ def estimate_of(
         taken_at=taken_at,
         features=features,
         view=case.name.lower(),
-        warnings=_warnings(inputs, predictor, float(found.strangeness[0])),
+        warnings=_warnings(inputs, predictor, float(found.novelty[0])),
         advice=_advice(inputs, predictor, case),
         explanation=explain(seen, reading, predictor, inputs, views) if explained else None,
     )
 
 
-def _warnings(inputs: Floats, predictor: Predictor, strangeness: float) -> list[str]:
+def _warnings(inputs: Floats, predictor: Predictor, novelty: float) -> list[str]:
     warnings = []
     if predictor.checkpoint.provenance.synthetic:
         warnings.append("This model has only seen rendered scenes: its number is synthetic.")
-    if strangeness > _WORTH_A_WARNING:
+    if novelty > _WORTH_A_WARNING:
         warnings.append(
             "The photo or its weather is unlike what the model trained on: go by the interval."
         )

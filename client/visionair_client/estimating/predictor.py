@@ -26,11 +26,11 @@ class Prediction:
     low: Floats
     high: Floats
     case: Ints
-    strangeness: Floats
+    novelty: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class ViewCalibration:
     """For each of some rows, what labels have said about its view."""
 
     offset: Floats
@@ -61,7 +61,7 @@ class Predictor:
     def outputs(self, inputs: Floats, hidden: Mask | bool = False) -> Floats:
         return member_outputs(self.checkpoint.weights, inputs, self._hidden | hidden)
 
-    def scale(self, views: Ints) -> Scale:
+    def scale(self, views: Ints) -> ViewCalibration:
         errors = self.own.log_pm25 - self._own_outputs.mean(axis=0)
         return self._scale(errors[None], np.ones((1, len(self.own))), 0, views)
 
@@ -74,17 +74,21 @@ class Predictor:
         return self.with_interval(log_pm25, inputs, scale, self._own_half_widths(views))
 
     def with_interval(
-        self, log_pm25: Floats, inputs: Floats, scale: Scale, least_half_width: Floats | float = 0
+        self,
+        log_pm25: Floats,
+        inputs: Floats,
+        scale: ViewCalibration,
+        least_half_width: Floats | float = 0,
     ) -> Prediction:
         experience, shown = self.checkpoint.experience, self.shown(inputs)
         case = scale.case(shown)
         half_width = experience.half_width(shown, case) * scale.inflation
-        strange = experience.strangeness(shown, case)
-        low, high = bounds(log_pm25, np.maximum(half_width, least_half_width), strange)
-        return Prediction(from_log(log_pm25), low, high, case, strange)
+        novelty = experience.novelty(shown, case)
+        low, high = bounds(log_pm25, np.maximum(half_width, least_half_width), novelty)
+        return Prediction(from_log(log_pm25), low, high, case, novelty)
 
     @cached_property
-    def held_out_scale(self) -> Scale:
+    def held_out_scale(self) -> ViewCalibration:
         """For each own row, its view's scale as the other folds and its own member give it."""
         errors = self.own.log_pm25 - self._own_outputs
         other_folds = self.own.fold != np.arange(MEMBERS)[:, None]
@@ -95,7 +99,9 @@ class Predictor:
         outputs = self._own_outputs[self.own.fold, np.arange(len(self.own))]
         return np.asarray(outputs + self.held_out_scale.offset)
 
-    def _scale(self, errors: Floats, used: Floats | Mask, model: Ints | int, views: Ints) -> Scale:
+    def _scale(
+        self, errors: Floats, used: Floats | Mask, model: Ints | int, views: Ints
+    ) -> ViewCalibration:
         """A view's offset is its mean daily error, less what chance explains (Breiman's garrote).
 
         So a view that agrees with the federation is left alone, and one that does not is set right
@@ -115,7 +121,7 @@ class Predictor:
         mean = total / np.maximum(days, 1)
         by_chance = _DAY_SD**2 / np.maximum(days, 1)
         offset = mean * np.maximum(0, 1 - by_chance / np.maximum(mean**2, 1e-12))
-        return Scale(offset, days)
+        return ViewCalibration(offset, days)
 
     def _own_half_widths(self, views: Ints) -> Floats:
         """Where a view's own labels show that it does worse than most, believe them.

@@ -18,7 +18,7 @@ _WHITE = 250
 
 
 @dataclass(frozen=True, eq=False)
-class Cues:
+class QualityChecks:
     """A frame and its sky. Each cue is worked out when it is first asked for.
 
     Levels are sRGB values, 0 to 255. Slopes are in levels per pixel of the frame.

@@ -7,7 +7,7 @@ they are right.
 from dataclasses import dataclass
 
 from visionair_client.features.frame import frame_of
-from visionair_client.features.quality_checks import Cues
+from visionair_client.features.quality_checks import QualityChecks
 from visionair_data.photos.photo import Photo
 from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
 from visionair_model.arrays import Mask
@@ -18,7 +18,7 @@ MIN_SHORT_SIDE_PX = 48
 # Heavy overcast meters about 12 and a sunset about 10; a bright office 7 or 8; a lit street 3.
 _DIMMEST_DAYLIGHT_EV100 = 8.0
 _DIMMEST_ROOM_EV100 = 4.0
-# `Cues.sky_warmth`: bluer than the first, a sky is clear; warmer than the second, it is dusty.
+# Of `sky_warmth`: bluer than the first, a sky is clear; warmer than the second, it is dusty.
 _BLUE_SKY, _WARM_SKY = -0.3, 0.2
 
 
@@ -96,107 +96,107 @@ def refusal(
         )
 
     frame = frame_of(photo.pixels)
-    cues = Cues(frame, frame.fitted(sky))
+    checks = QualityChecks(frame, frame.fitted(sky))
     ev100 = photo.exposure_ev100
     dim = ev100 is not None and ev100 < _DIMMEST_DAYLIGHT_EV100
     by_day = sun_deg is not None or (ev100 is not None and not dim)
     if known_view:
-        if (dim and not by_day) or _is_lamplit(cues, by_day):
+        if (dim and not by_day) or _is_lamplit(checks, by_day):
             return _NIGHT
-        return _bad_exposure(cues) or _blur(cues) or _no_colour(cues)
+        return _bad_exposure(checks) or _blur(checks) or _no_colour(checks)
 
-    if _is_blank(cues):
-        return _TOO_DARK if cues.sky_level < 50 else _BLANK
+    if _is_blank(checks):
+        return _TOO_DARK if checks.sky_level < 50 else _BLANK
     if ev100 is not None and dim:
         return _NIGHT if ev100 < _DIMMEST_ROOM_EV100 and not by_day else _TOO_DIM
-    if _is_lamplit(cues, by_day):
+    if _is_lamplit(checks, by_day):
         # Under a roof or a tree, what outshines the top of the frame may as well be daylight.
-        open_above = cues.top_cover > 0.6 or cues.top_is_black
+        open_above = checks.top_cover > 0.6 or checks.top_is_black
         return _NIGHT if open_above else _NO_SKY
     return (
-        _bad_exposure(cues)
-        or _bad_framing(cues)
-        or _blur(cues)
-        or _no_colour(cues)
-        or _not_outdoors(cues)
-        or _too_near(cues)
+        _bad_exposure(checks)
+        or _bad_framing(checks)
+        or _blur(checks)
+        or _no_colour(checks)
+        or _not_outdoors(checks)
+        or _too_near(checks)
     )
 
 
-def _is_blank(cues: Cues) -> bool:
+def _is_blank(checks: QualityChecks) -> bool:
     """No edge and no horizon. Smog leaves faint edges, but still a skyline."""
-    is_blue = cues.sky_warmth < _BLUE_SKY
-    return cues.strongest_slope < 3 and cues.horizon_width < 0.35 and not is_blue
+    is_blue = checks.sky_warmth < _BLUE_SKY
+    return checks.strongest_slope < 3 and checks.horizon_width < 0.35 and not is_blue
 
 
-def _is_lamplit(cues: Cues, by_day: bool) -> bool:
+def _is_lamplit(checks: QualityChecks, by_day: bool) -> bool:
     """Many small spots outshine the sky. Sunlit white walls can too, but less, and they are broad.
 
     Where the clock or the light meter says day, it takes more to overrule them.
     """
-    highlights = cues.ground_over_sky(0.995)
+    highlights = checks.ground_over_sky(0.995)
     if highlights < (2.5 if by_day else 1.25):
         return False
-    peakedness = highlights / cues.ground_over_sky(0.8)
+    peakedness = highlights / checks.ground_over_sky(0.8)
     if peakedness > 3.8:
-        return cues.bright_spots >= (4 if highlights > 2.5 else 20)
+        return checks.bright_spots >= (4 if highlights > 2.5 else 20)
     # A long exposure clips the lamps and flattens their peaks, but not their number.
-    return peakedness > 2.5 and highlights > 1.6 and cues.bright_spots >= 70
+    return peakedness > 2.5 and highlights > 1.6 and checks.bright_spots >= 70
 
 
-def _bad_exposure(cues: Cues) -> Refusal | None:
-    if max(cues.sky_level, cues.ground_level(0.9)) < 70:
+def _bad_exposure(checks: QualityChecks) -> Refusal | None:
+    if max(checks.sky_level, checks.ground_level(0.9)) < 70:
         return _TOO_DARK
-    if cues.ground_level(0.5) > 170 and cues.sky_is_burnt_out:
+    if checks.ground_level(0.5) > 170 and checks.sky_is_burnt_out:
         return _TOO_BRIGHT
     return None
 
 
-def _blur(cues: Cues) -> Refusal | None:
-    return _BLURRED if cues.sharpness < 0.22 else None
+def _blur(checks: QualityChecks) -> Refusal | None:
+    return _BLURRED if checks.sharpness < 0.22 else None
 
 
-def _no_colour(cues: Cues) -> Refusal | None:
-    return _NO_COLOUR if cues.colourfulness < 0.05 and not _is_blank(cues) else None
+def _no_colour(checks: QualityChecks) -> Refusal | None:
+    return _NO_COLOUR if checks.colourfulness < 0.05 and not _is_blank(checks) else None
 
 
-def _bad_framing(cues: Cues) -> Refusal | None:
-    if cues.sky_share < 0.08 or cues.top_cover < 0.35:
+def _bad_framing(checks: QualityChecks) -> Refusal | None:
+    if checks.sky_share < 0.08 or checks.top_cover < 0.35:
         return _NO_SKY
-    if cues.horizon_width < 0.35 or cues.sky_share > 0.94:
+    if checks.horizon_width < 0.35 or checks.sky_share > 0.94:
         return _NO_HORIZON
     # Looking down through haze, the far ground is pale and soft, but rougher than cloud.
-    if cues.sky_share < 0.3 and cues.sky_warmth > _BLUE_SKY and cues.sky_roughness > 0.014:
+    if checks.sky_share < 0.3 and checks.sky_warmth > _BLUE_SKY and checks.sky_roughness > 0.014:
         return _NO_SKY
     # Even snow in the sun is under three times as bright as the deepest blue sky.
-    if cues.ground_over_sky(0.97) > 3:
+    if checks.ground_over_sky(0.97) > 3:
         return _NO_SKY
     return None
 
 
-def _not_outdoors(cues: Cues) -> Refusal | None:
+def _not_outdoors(checks: QualityChecks) -> Refusal | None:
     """A wall or ceiling taken for sky."""
-    if cues.sky_tint > 0.1:
+    if checks.sky_tint > 0.1:
         return _INDOORS
     # A grey sky is the scene's light, while a wall is lit like the plain surfaces in front of it.
-    is_outshone = cues.sky_warmth > _BLUE_SKY and cues.ground_over_sky(0.8) > 1.05
-    if is_outshone and cues.skyline_detail < 0.4:
+    is_outshone = checks.sky_warmth > _BLUE_SKY and checks.ground_over_sky(0.8) > 1.05
+    if is_outshone and checks.skyline_detail < 0.4:
         return _INDOORS
     # Dust or smoke thick enough to redden the sky also dims every highlight.
-    if cues.sky_warmth > _WARM_SKY and cues.ground_over_sky(0.995) > 1.1:
+    if checks.sky_warmth > _WARM_SKY and checks.ground_over_sky(0.995) > 1.1:
         return _INDOORS
     return None
 
 
-def _too_near(cues: Cues) -> Refusal | None:
+def _too_near(checks: QualityChecks) -> Refusal | None:
     # One thing in front of a backdrop.
-    if cues.level_width < 0.6 and cues.subject_height > 0.28:
+    if checks.level_width < 0.6 and checks.subject_height > 0.28:
         return _CLOSE_UP
     # Nothing level, and most of the frame blocked.
-    if cues.level_width < 0.35 and cues.top_cover < 0.75 and cues.sky_share < 0.35:
+    if checks.level_width < 0.35 and checks.top_cover < 0.75 and checks.sky_share < 0.35:
         return _CLOSE_UP
     # A tall or jagged outline around plain surfaces, whose shadows have no air in front of them.
-    looms = cues.sky_share < 0.2 or (cues.level_width < 0.5 and cues.sky_warmth > _BLUE_SKY)
-    if looms and cues.skyline_detail < 0.15 and cues.ground_over_sky(0.05) < 0.1:
+    looms = checks.sky_share < 0.2 or (checks.level_width < 0.5 and checks.sky_warmth > _BLUE_SKY)
+    if looms and checks.skyline_detail < 0.15 and checks.ground_over_sky(0.05) < 0.1:
         return _CLOSE_UP
     return None

@@ -14,7 +14,7 @@ from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.examples import Examples
 from visionair_model.protocol.flower import ClientApp, Context, Error, Message, RecordDict
 from visionair_model.protocol.messages import (
-    Excuse,
+    DeclineReason,
     Task,
     Training,
     Trial,
@@ -36,7 +36,7 @@ class Participant(ABC):
     def receive(self, checkpoint: Checkpoint) -> None:  # noqa: B027
         """A simulated phone keeps none, as it is scored with the server's copy."""
 
-    def excuse(self, *, masked: bool) -> Excuse | None:
+    def decline_reason(self, *, masked: bool) -> DeclineReason | None:
         """Why this device takes no part just now, if so."""
         return None
 
@@ -51,14 +51,14 @@ def client_app(participant_of: Callable[[Context], Participant]) -> ClientApp:
     def train(message: Message, context: Context) -> Message:
         participant, masked = participant_of(context), is_masked(message)
         try:
-            if excuse := participant.excuse(masked=masked):
-                raise DeclinedError(excuse)
+            if decline_reason := participant.decline_reason(masked=masked):
+                raise DeclinedError(decline_reason)
             if masked:
                 content = masked_reply(message, context, partial(vector_for, participant))
             else:
                 content = answer(vector_for(participant, read_task(message.content)))
         except DeclinedError as declined:
-            return Message(Error(0, declined.excuse.value), reply_to=message)
+            return Message(Error(0, declined.decline_reason.value), reply_to=message)
         return Message(content, reply_to=message)
 
     @app.evaluate()
@@ -72,7 +72,7 @@ def client_app(participant_of: Callable[[Context], Participant]) -> ClientApp:
 def vector_for(participant: Participant, task: Task) -> Floats:
     own = participant.examples()
     if not len(own):
-        raise DeclinedError(Excuse.NO_EXAMPLES)
+        raise DeclinedError(DeclineReason.NO_EXAMPLES)
     if isinstance(task, Trial):
         before, after = (_held_out_error(one, own) for one in (task.checkpoint, task.candidate))
         worsening = (after - before) / (before + _NEGLIGIBLE_ERROR)
@@ -85,7 +85,7 @@ def vector_for(participant: Participant, task: Task) -> Floats:
         vector = participant.update(task, own).vector
     # Checked here as well as on the server, which cannot look inside a masked sum.
     if task.fault(vector):
-        raise DeclinedError(Excuse.DIVERGED)
+        raise DeclinedError(DeclineReason.DIVERGED)
     return vector
 
 

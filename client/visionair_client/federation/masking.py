@@ -7,7 +7,7 @@ import numpy as np
 
 from visionair_model.arrays import Floats
 from visionair_model.protocol.flower import ConfigRecord, Context, Message, RecordDict
-from visionair_model.protocol.messages import Excuse, Task, read_task
+from visionair_model.protocol.messages import DeclineReason, Task, read_task
 from visionair_model.protocol.secure_aggregation import (
     RECORD_KEY_CONFIGS,
     RECORD_KEY_STATE,
@@ -24,8 +24,8 @@ from flwr.compat.common.recorddict_compat import fitres_to_recorddict
 
 
 class DeclinedError(Exception):
-    def __init__(self, excuse: Excuse) -> None:
-        self.excuse = excuse
+    def __init__(self, decline_reason: DeclineReason) -> None:
+        self.decline_reason = decline_reason
 
 
 def is_masked(message: Message) -> bool:
@@ -42,7 +42,7 @@ def masked_reply(message: Message, context: Context, work: Callable[[Task], Floa
     if stage != Stage.SETUP and secrets:
         cohort = secrets["sample_num"]
     if not isinstance(cohort, int) or not _is_safe(asked, Terms(cohort), context.node_id):
-        raise DeclinedError(Excuse.UNSAFE)
+        raise DeclinedError(DeclineReason.UNSAFE)
 
     def whole_numbers(message: Message, context: Context) -> Message:
         task = read_task(message.content)

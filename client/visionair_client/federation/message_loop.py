@@ -19,7 +19,7 @@ from visionair_client.federation.membership import Membership
 from visionair_client.federation.real_device import Allowance
 from visionair_model.errors import InputError
 from visionair_model.protocol.flower import Context, Error, Message, RecordDict
-from visionair_model.protocol.messages import Excuse
+from visionair_model.protocol.messages import DeclineReason
 from visionair_model.protocol.secure_aggregation import RECORD_KEY_CONFIGS, Key, Stage
 from visionair_model.storage.database import PASSING_ERRORS
 
@@ -34,7 +34,7 @@ _SENT_IN_STAGE = {
 }
 
 
-class Line:
+class MessageLoop:
     def __init__(
         self,
         home: Path,
@@ -129,7 +129,7 @@ class Line:
             )
         except Exception as error:  # its owner is told the cause, and the server is not
             self._say(f"warning: this device failed its part in a round: {printable(repr(error))}")
-            reply = Message(Error(0, Excuse.FAILED.value), reply_to=message)
+            reply = Message(Error(0, DeclineReason.FAILED.value), reply_to=message)
         return reply, f"Only the words '{reply.error.reason}'" if reply.has_error() else what
 
 

@@ -10,7 +10,7 @@ from visionair_client.device import BULLETIN_FILE, LIBRARY_FILE, Device
 from visionair_client.federation.connection import Connection, UnreachableError, printable
 from visionair_client.federation.enrolment import Enrolment, enrol
 from visionair_client.federation.membership import LOCK_FILE, Membership
-from visionair_client.federation.message_loop import Line
+from visionair_client.federation.message_loop import MessageLoop
 from visionair_client.federation.real_device import Allowance, RealDevice
 from visionair_client.federation.watch import Watch, Watcher
 from visionair_client.library.bulletin_lookup import completed, out_of_reach
@@ -20,7 +20,7 @@ from visionair_model.errors import InputError, UnavailableError
 from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint, Provenance
 from visionair_model.model.recipe import Recipe
 from visionair_model.protocol import wire
-from visionair_model.protocol.messages import Excuse
+from visionair_model.protocol.messages import DeclineReason
 from visionair_model.protocol.wire import Invitation
 from visionair_model.storage.database import PASSING_ERRORS
 from visionair_model.storage.files import change_stamps
@@ -31,10 +31,12 @@ _TRY_AGAIN_S = 30.0
 # Of the allowance: enough to finish a round that is begun.
 _RESERVE = 0.1
 _NOT_TAKING_PART = {
-    Excuse.PAUSED: "paused",
-    Excuse.UNMASKED: "the server wants unmasked updates; `join --allow-unmasked` would send them",
-    Excuse.TOO_MUCH_WORK: "it has done its work for this hour",
-    Excuse.NO_EXAMPLES: "it has no labelled photos yet",
+    DeclineReason.PAUSED: "paused",
+    DeclineReason.UNMASKED: (
+        "the server wants unmasked updates; `join --allow-unmasked` would send them"
+    ),
+    DeclineReason.TOO_MUCH_WORK: "it has done its work for this hour",
+    DeclineReason.NO_EXAMPLES: "it has no labelled photos yet",
 }
 
 Say = Callable[[str], None]
@@ -85,7 +87,7 @@ class _Node:
             60 * (membership.note("minutes_an_hour") or wire.MINUTES_AN_HOUR)
         )
         self._device = RealDevice(self._home, self._allowance)
-        self._line = Line(self._home, enrolment, self._device, self._allowance, say)
+        self._messages = MessageLoop(self._home, enrolment, self._device, self._allowance, say)
         watch = membership.note("watch")
         self._watcher = Watcher(Watch(**watch), membership, say) if watch else None
         self._fetched: dict[str, str] = {}
@@ -100,10 +102,10 @@ class _Node:
         say(f"This is {enrolment.name} at {enrolment.address}{watching}. Ctrl-C stops it.")
 
     def run(self) -> None:
-        self._line.start()
+        self._messages.start()
         try:
-            while self._line.failure is None:
-                self._line.news.clear()
+            while self._messages.failure is None:
+                self._messages.news.clear()
                 wait_s = _LOOK_AGAIN_S
                 # Each by itself, so that a failing folder does not keep the device out of rounds.
                 for chore in (self._watch, self._fetch_news, self._review_library, self._offer):
@@ -113,23 +115,23 @@ class _Node:
                     except PASSING_ERRORS as error:  # a full disk, or a long `add` beside it
                         self._say(f"warning: {error}; this device will try again")
                         wait_s = _TRY_AGAIN_S
-                self._line.news.wait(wait_s)
-            raise self._line.failure
+                self._messages.news.wait(wait_s)
+            raise self._messages.failure
         finally:
-            self._line.stop()
+            self._messages.stop()
 
     def _watch(self) -> None:
         if self._watcher and self._watcher.take_in():
-            self._line.news.set()  # more photos are waiting
+            self._messages.news.set()  # more photos are waiting
 
     def _fetch_news(self) -> None:
-        if not self._line.session or self._allowance.share_left <= 0:
+        if not self._messages.session or self._allowance.share_left <= 0:
             return
         downloads = (
             (wire.CHECKPOINT, "the checkpoint", MAX_BYTES, self._take_checkpoint),
             (wire.BULLETIN, "the bulletin", wire.MAX_BULLETIN_BYTES, self._take_bulletin),
         )
-        for announced, download in zip(self._line.edition.split(","), downloads, strict=False):
+        for announced, download in zip(self._messages.edition.split(","), downloads, strict=False):
             route, what, most_bytes, take = download
             if announced in (self._fetched.get(route), wire.NO_BULLETIN, ""):
                 continue
@@ -193,21 +195,27 @@ class _Node:
             federated_update(Checkpoint.untrained(Provenance()), own, Recipe(), seed=0)
 
     def _offer(self) -> None:
-        session, privacy, problem = self._line.session, self._line.privacy, self._line.problem
+        session, privacy, problem = (
+            self._messages.session,
+            self._messages.privacy,
+            self._messages.problem,
+        )
         if not session or not privacy:
             if problem:
                 self._note(f"cannot reach the server ({problem}), and keeps trying")
             return
-        excuse = self._device.excuse(masked=privacy.startswith("secure"))
-        excuse = excuse or (None if self._has_labels else Excuse.NO_EXAMPLES)
-        excuse = excuse or (Excuse.TOO_MUCH_WORK if self._allowance.share_left < _RESERVE else None)
-        if self._told != (session, not excuse):
-            self._connection.say_ready(not excuse)
-            self._told = session, not excuse
+        decline_reason = self._device.decline_reason(masked=privacy.startswith("secure"))
+        decline_reason = decline_reason or (None if self._has_labels else DeclineReason.NO_EXAMPLES)
+        decline_reason = decline_reason or (
+            DeclineReason.TOO_MUCH_WORK if self._allowance.share_left < _RESERVE else None
+        )
+        if self._told != (session, not decline_reason):
+            self._connection.say_ready(not decline_reason)
+            self._told = session, not decline_reason
             self._membership.keep_note("privacy", privacy)
         self._note(
-            f"online, but takes no part in rounds: {_NOT_TAKING_PART[excuse]}"
-            if excuse
+            f"online, but takes no part in rounds: {_NOT_TAKING_PART[decline_reason]}"
+            if decline_reason
             else f"online, and ready for rounds with {privacy}"
         )
 

@@ -17,7 +17,7 @@ from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import NAMES
 from visionair_model.model.network import member_outputs
-from visionair_model.protocol.messages import Excuse, Training
+from visionair_model.protocol.messages import DeclineReason, Training
 from visionair_model.protocol.update import Update
 
 MAX_EPOCHS = 20
@@ -72,15 +72,15 @@ class RealDevice(Participant):
         with Device(self._home) as device:
             device.receive(checkpoint)
 
-    def excuse(self, *, masked: bool) -> Excuse | None:
+    def decline_reason(self, *, masked: bool) -> DeclineReason | None:
         with Membership(self._home) as membership:
             if membership.paused:
-                return Excuse.PAUSED
+                return DeclineReason.PAUSED
             if not masked and not membership.note("allows_unmasked"):
-                return Excuse.UNMASKED
-        return Excuse.TOO_MUCH_WORK if self._allowance.share_left <= 0 else None
+                return DeclineReason.UNMASKED
+        return DeclineReason.TOO_MUCH_WORK if self._allowance.share_left <= 0 else None
 
     def update(self, task: Training, own: Examples) -> Update:
         if task.recipe.epochs > MAX_EPOCHS or task.recipe.batch_size not in BATCH_SIZES:
-            raise DeclinedError(Excuse.TOO_MUCH_WORK)
+            raise DeclinedError(DeclineReason.TOO_MUCH_WORK)
         return super().update(task, own)

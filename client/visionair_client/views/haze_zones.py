@@ -28,7 +28,7 @@ _BLUE = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Gauge:
+class HazeZones:
     """Sample points, as flat indices into the view's frame, and what they usually show."""
 
     sky_points: Ints
@@ -42,7 +42,7 @@ class Gauge:
     """Zones x samples x 3, linear light."""
 
 
-def learn_gauge(usual: Pixels, sky: Mask, covered: Mask) -> Gauge | None:
+def learn_haze_zones(usual: Pixels, sky: Mask, covered: Mask) -> HazeZones | None:
     """A gauge for the view that usually looks like `usual`; None if it lacks sky or ground."""
     height, width = sky.shape
     rng = np.random.default_rng(0)
@@ -68,7 +68,7 @@ def learn_gauge(usual: Pixels, sky: Mask, covered: Mask) -> Gauge | None:
     far_first = _far_first(veil, skyline, ground)
     zones = np.split(far_first, (np.array(_ZONE_ENDS) * len(far_first)).astype(int))[:-1]
     zone_points = np.array([rng.choice(zone, _ZONE_SAMPLES) for zone in zones])
-    return Gauge(
+    return HazeZones(
         sky_points.astype(np.int32),
         sky_columns,
         usual_sky,
@@ -93,7 +93,7 @@ def _far_first(veil: Floats, skyline: Ints, ground: Mask) -> Ints:
     return points[np.argsort(-farness.ravel()[points], kind="stable")]
 
 
-def read_gauge(gauge: Gauge, laid: Pixels, covered: Mask) -> dict[str, float] | None:
+def read_haze_zones(gauge: HazeZones, laid: Pixels, covered: Mask) -> dict[str, float] | None:
     """The view features of a photo laid over the view; None if it shows too little of it."""
     soft = _softened(laid).reshape(-1, 1, 3)
     sky_seen = covered.ravel()[gauge.sky_points].all(axis=1)

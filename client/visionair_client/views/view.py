@@ -20,7 +20,7 @@ from visionair_client.views.alignment import (
     relief,
     rough_placement,
 )
-from visionair_client.views.haze_zones import Gauge, learn_gauge, read_gauge
+from visionair_client.views.haze_zones import HazeZones, learn_haze_zones, read_haze_zones
 from visionair_model.arrays import Floats, Mask, Pixels
 from visionair_model.model.inputs import SCENE
 
@@ -37,7 +37,7 @@ class View:
     usual_features: Floats
     keys: tuple[Landmarks, ...]
     """Of the usual look, then of its first and latest photos: leaves and snow change a scene."""
-    gauge: Gauge | None
+    gauge: HazeZones | None
 
     def place(self, pixels: Pixels, landmarks: Landmarks) -> Floats | None:
         """The homography that lays the photo over this view; None if it shows another scene."""
@@ -52,7 +52,7 @@ class View:
         """The view features of a placed photo; None if it shows too little of the sky or ground."""
         if self.gauge is None:
             return None
-        features = read_gauge(self.gauge, *lay_over(pixels, placement, self.sky.shape))
+        features = read_haze_zones(self.gauge, *lay_over(pixels, placement, self.sky.shape))
         usual = zip(SCENE, self.usual_features.tolist(), strict=True)
         return features and features | {f"usual_{item.name}": value for item, value in usual}
 
@@ -75,7 +75,7 @@ class View:
 
         keys = (part(Landmarks, f"key{index}") for index in range(1 + _KEY_PHOTOS))
         plain = {name: arrays[name] for name in _ARRAYS}
-        return cls(**plain, keys=tuple(filter(None, keys)), gauge=part(Gauge, "gauge"))
+        return cls(**plain, keys=tuple(filter(None, keys)), gauge=part(HazeZones, "gauge"))
 
 
 _ARRAYS = ("reference", "corners", "sky", "usual_features")
@@ -97,7 +97,7 @@ def learn_view(laid: Sequence[tuple[Pixels, Mask]], *, ready: bool) -> View:
         sky=sky,
         usual_features=np.array([features[item.name] for item in SCENE if ready]),
         keys=tuple(map(find_landmarks, looks)),
-        gauge=learn_gauge(usual, sky, covered) if ready else None,
+        gauge=learn_haze_zones(usual, sky, covered) if ready else None,
     )
 
 

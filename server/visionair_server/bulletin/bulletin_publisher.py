@@ -33,7 +33,7 @@ class Sources:
     openaq_key: str | None = field(default=None, repr=False)
 
 
-class Newsroom:
+class BulletinPublisher:
     def __init__(self, sources: Sources, say: Callable[[str], None], folder: Path) -> None:
         """Refuses files that cannot be read now; later on, the last good reading of them stays."""
         self.content = b""

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from statistics import fmean, stdev
 
 from visionair_server.dashboard.progress import SERIES, mean_of_known
-from visionair_server.dashboard.run_follower import WatchedRun
+from visionair_server.dashboard.run_follower import FollowedRun
 from visionair_server.dashboard.schema import (
     Comparison,
     Detail,
@@ -137,7 +137,7 @@ def _behind_best(runs: Finished, peers: list[Finished]) -> Gap | None:
     return Gap(share=share, margin=float((1 + share) * stdtrit(len(means) - 1, 0.975) * error))
 
 
-def comparison_csv(runs: Sequence[WatchedRun]) -> str:
+def comparison_csv(runs: Sequence[FollowedRun]) -> str:
     """One row for each round of each run, with the run's differing settings and final scores."""
     import pandas as pd
 

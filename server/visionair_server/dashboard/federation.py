@@ -10,7 +10,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from visionair_server.dashboard.progress import error_of
-from visionair_server.dashboard.run_follower import FRESH_S, WatchedRun
+from visionair_server.dashboard.run_follower import FRESH_S, FollowedRun
 from visionair_server.dashboard.schema import Detail
 from visionair_server.dashboard.summed import SummedScores, summed_scores
 from visionair_server.deployment.folder import INVITATION_H, ServerFolder, Status
@@ -58,7 +58,7 @@ class WatchedServer:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.run = WatchedRun(folder, "federation", run_id="federation")
+        self.run = FollowedRun(folder, "federation", run_id="federation")
         self._lock = threading.Lock()
         self._latest: tuple[float, Federation] | None = None
 

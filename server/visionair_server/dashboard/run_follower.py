@@ -27,7 +27,7 @@ _SETTLED_S = 2
 _PATIENCE_S: dict[Stage, float] = {"preparing": 900, "training": 60, "scoring": 600}
 
 
-class WatchedRun:
+class FollowedRun:
     def __init__(self, folder: Path, name: str, run_id: str | None = None) -> None:
         self.folder = folder
         self.id = run_id or hashlib.sha256(os.fsencode(name)).hexdigest()[:10]
@@ -140,22 +140,22 @@ class WatchedRun:
 class Runs:
     """The simulations in a folder or up to two levels below it, and a server's `live` run."""
 
-    def __init__(self, folder: Path, live: WatchedRun | None) -> None:
+    def __init__(self, folder: Path, live: FollowedRun | None) -> None:
         self.folder = folder
         self._live = [live] if live else []
         self._lock = threading.Lock()
         self._listed_at = -FRESH_S
-        self._runs: dict[Path, WatchedRun] = {}
+        self._runs: dict[Path, FollowedRun] = {}
 
-    def all(self) -> list[WatchedRun]:
+    def all(self) -> list[FollowedRun]:
         return self._live + self.simulations()
 
-    def simulations(self) -> list[WatchedRun]:
+    def simulations(self) -> list[FollowedRun]:
         with self._lock:
             if time.monotonic() - self._listed_at >= FRESH_S:
                 stores = (f for n in range(3) for f in self.folder.glob("*/" * n + FILE_NAME))
                 self._runs = {
-                    file: self._runs.get(file) or WatchedRun(file.parent, self._name(file.parent))
+                    file: self._runs.get(file) or FollowedRun(file.parent, self._name(file.parent))
                     for file in stores
                     if not (ServerFolder.is_at(file.parent) or file.parent.name.startswith("."))
                 }

@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel
 
 from visionair_server.dashboard.comparison import compared, comparison_csv
-from visionair_server.dashboard.run_follower import Runs, WatchedRun, printable
+from visionair_server.dashboard.run_follower import FollowedRun, Runs, printable
 from visionair_server.dashboard.schema import Comparison, Detail, RoundsPage, Summary
 
 MAX_COMPARED = 30
@@ -27,13 +27,13 @@ class Listing(BaseModel):
 def routes(runs: Runs) -> APIRouter:
     router = APIRouter()
 
-    def find(run_id: str) -> WatchedRun:
+    def find(run_id: str) -> FollowedRun:
         for run in runs.all():
             if run.id == run_id:
                 return run
         raise HTTPException(404, "There is no such run; it may have been moved or deleted")
 
-    def chosen(ids: list[str] | None, folder: str | None) -> list[WatchedRun]:
+    def chosen(ids: list[str] | None, folder: str | None) -> list[FollowedRun]:
         if ids:
             return [find(run_id) for run_id in ids]
         inside = [

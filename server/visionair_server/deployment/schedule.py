@@ -12,8 +12,8 @@ from visionair_model.protocol.flower import Grid
 from visionair_model.protocol.update import MIN_SURVIVORS
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.deployment.validation import Validation
-from visionair_server.rounds.exchange import SpoiledError
-from visionair_server.rounds.loop import CLEARLY_WORSE, Conductor, Round
+from visionair_server.rounds.exchange import RoundFailedError
+from visionair_server.rounds.loop import CLEARLY_WORSE, Round, RoundPolicy
 from visionair_server.rounds.privacy import Budget
 from visionair_server.rounds.run_store import RoundRecord, RunStore
 from visionair_server.rounds.settings import Settings
@@ -39,7 +39,7 @@ class Timetable:
         return self.min_devices or floor
 
 
-class Schedule(Conductor):
+class Schedule(RoundPolicy):
     def __init__(
         self,
         folder: ServerFolder,
@@ -79,7 +79,7 @@ class Schedule(Conductor):
                 return ready
             time.sleep(_LOOK_AGAIN_S)
 
-    def chance(self, round_number: int) -> random.Random:
+    def rng(self, round_number: int) -> random.Random:
         """The system's cryptographic generator: nobody may foresee the noise."""
         return random.SystemRandom()
 
@@ -87,7 +87,7 @@ class Schedule(Conductor):
         if self._validation is None:
             round_.try_on_devices(candidate)
         elif (worsening := self._worsening(candidate, self._validation)) > CLEARLY_WORSE:
-            raise SpoiledError(f"{worsening:.0%} worse on the validation table")
+            raise RoundFailedError(f"{worsening:.0%} worse on the validation table")
         source, before = f"photos on the devices of {self._host}", candidate.provenance.real_data
         provenance = replace(
             candidate.provenance,

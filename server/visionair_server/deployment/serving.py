@@ -15,7 +15,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from visionair_model.errors import InputError
 from visionair_model.storage.private_files import held
-from visionair_server.bulletin.bulletin_publisher import Newsroom, Sources
+from visionair_server.bulletin.bulletin_publisher import BulletinPublisher, Sources
 from visionair_server.deployment.certificates import CERTIFICATE_FILE, KEY_FILE
 from visionair_server.deployment.folder import LOCK_FILE, ServerFolder
 from visionair_server.deployment.gateway import Gateway
@@ -34,7 +34,7 @@ Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Service:
+class ServeOptions:
     bind: str
     timetable: Timetable
     deadline_s: float
@@ -43,17 +43,17 @@ class Service:
     sources: Sources = field(default_factory=Sources)
 
 
-def serve(path: Path, service: Service, say: Say) -> None:
+def serve(path: Path, service: ServeOptions, say: Say) -> None:
     """Until Ctrl-C. When training has ended, devices still get the checkpoint and the bulletin."""
     running = f"{path}: this server is already running; stop the other `server run` first"
     with ServerFolder(path) as folder, held(path / LOCK_FILE, running):
         service.timetable.least_devices(folder.settings)
         validation = Validation.read(service.validation) if service.validation else None
-        newsroom = Newsroom(service.sources, say, path)
+        publisher = BulletinPublisher(service.sources, say, path)
         folder.store.keep_note("activity", None)
-        folder.store.keep_note("bulletin", newsroom.summary)
+        folder.store.keep_note("bulletin", publisher.summary)
         link = SuperLink(service.heartbeat_s)
-        gateway = Gateway(folder, link, lambda: newsroom.content, say)
+        gateway = Gateway(folder, link, lambda: publisher.content, say)
         gateway.tick()
 
         def rounds() -> None:
@@ -67,9 +67,9 @@ def serve(path: Path, service: Service, say: Say) -> None:
             with ServerFolder(path) as own:
                 noted = own.store.note("bulletin")
                 while True:
-                    newsroom.refresh()
-                    if newsroom.summary != noted:
-                        own.store.keep_note("bulletin", noted := newsroom.summary)
+                    publisher.refresh()
+                    if publisher.summary != noted:
+                        own.store.keep_note("bulletin", noted := publisher.summary)
                     time.sleep(_BULLETIN_EVERY_S)
 
         with listening(service.bind, folder.port) as listener:

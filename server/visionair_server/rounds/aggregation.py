@@ -55,7 +55,7 @@ def combined(updates: Sequence[Update], settings: Settings) -> Update:
     return total
 
 
-def advanced(state: State, total: Update, settings: Settings, heard: int, online: int) -> State:
+def apply_update(state: State, total: Update, settings: Settings, heard: int, online: int) -> State:
     """The state after this round, in which `heard` of the `online` devices made up `total`."""
     # Old counts fade as fast as devices are heard again, so the total stays near one count a photo.
     faded = (1 - heard / online) * state.counts.to_vector()
@@ -63,7 +63,7 @@ def advanced(state: State, total: Update, settings: Settings, heard: int, online
     return _stepped(replace(state, counts=counts), total.step, total.weight, settings, online)
 
 
-def advanced_privately(
+def apply_private_update(
     state: State, noisy_mean: Floats, noise_sd: float, settings: Settings, devices: int
 ) -> State:
     """The same from a noisy mean, and from nothing else that the devices sent."""

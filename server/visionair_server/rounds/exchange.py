@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from visionair_model.arrays import Floats
 from visionair_model.protocol.flower import Grid, Message, RecordDict, recorddict_to_proto
-from visionair_model.protocol.messages import Excuse, Task, read_answer, request
+from visionair_model.protocol.messages import DeclineReason, Task, read_answer, request
 
 OFFLINE = "offline"
 """What a Grid answers for a node that went away."""
@@ -15,7 +15,7 @@ Said = TypeVar("Said")
 _MALFORMED = (KeyError, TypeError, ValueError, EOFError, MemoryError, SyntaxError, OverflowError)
 
 
-class SpoiledError(Exception):
+class RoundFailedError(Exception):
     """The round cannot give a checkpoint. The text says why."""
 
 
@@ -53,8 +53,8 @@ class Exchange:
                 self.dropped["late"] += 1
             elif reply.has_error():
                 # A device's own words never reach the store.
-                known = reply.error.reason in (*Excuse, OFFLINE)
-                self.dropped[str(reply.error.reason if known else Excuse.FAILED)] += 1
+                known = reply.error.reason in (*DeclineReason, OFFLINE)
+                self.dropped[str(reply.error.reason if known else DeclineReason.FAILED)] += 1
             else:
                 try:
                     self.bytes_received += _size(reply.content)

@@ -14,8 +14,8 @@ from visionair_model.progress import OnProgress, no_progress
 from visionair_model.protocol.flower import Context, Grid, Message, ServerApp
 from visionair_model.protocol.messages import Task, Training, Trial, delivery
 from visionair_model.protocol.update import Update
-from visionair_server.rounds.aggregation import State, advanced, advanced_privately, combined
-from visionair_server.rounds.exchange import Exchange, SpoiledError
+from visionair_server.rounds.aggregation import State, apply_private_update, apply_update, combined
+from visionair_server.rounds.exchange import Exchange, RoundFailedError
 from visionair_server.rounds.privacy import Budget, noised
 from visionair_server.rounds.run_store import RoundRecord, RunStore
 from visionair_server.rounds.secure_sum import secure_sum
@@ -29,7 +29,7 @@ CLEARLY_WORSE = 0.1
 _DELIVERIES_AT_ONCE = 500
 
 
-class Conductor:
+class RoundPolicy:
     """What differs between a simulation, which is this class, and a real network."""
 
     def __init__(self, settings: Settings, progress: OnProgress = no_progress) -> None:
@@ -46,41 +46,41 @@ class Conductor:
             grid.send_and_receive([Message(content, node, "evaluate") for node in some])
         return None
 
-    def chance(self, round_number: int) -> random.Random:
+    def rng(self, round_number: int) -> random.Random:
         """Seeded by round, so that a resumed run draws what an unbroken one would."""
         return random.Random(f"{self.settings.seed} {round_number}")
 
     def vetted(self, candidate: Checkpoint, round_: "Round") -> Checkpoint:
-        """What to publish. Raises SpoiledError to hold the candidate back."""
+        """What to publish. Raises RoundFailedError to hold the candidate back."""
         return candidate
 
     def finished(self, record: RoundRecord) -> None:
         self._progress("Federated rounds", record.number, self.settings.rounds)
 
 
-def server_app(store: RunStore, conductor: Conductor, score: Scorer | None = None) -> ServerApp:
-    """Carries on from the store's last round, for as long as the conductor calls for rounds."""
+def server_app(store: RunStore, policy: RoundPolicy, score: Scorer | None = None) -> ServerApp:
+    """Carries on from the store's last round, for as long as the policy calls for rounds."""
     app = ServerApp()
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        while (nodes := conductor.wait_for_round(grid, store)) is not None:
-            state, record = Round(grid, store, conductor, nodes).run()
+        while (nodes := policy.wait_for_round(grid, store)) is not None:
+            state, record = Round(grid, store, policy, nodes).run()
             record.test_rmse = score(state.checkpoint) if score else None
-            conductor.finished(store.append(state, record))
+            policy.finished(store.append(state, record))
 
     return app
 
 
 class Round:
     def __init__(
-        self, grid: Grid, store: RunStore, conductor: Conductor, online: Sequence[int]
+        self, grid: Grid, store: RunStore, policy: RoundPolicy, online: Sequence[int]
     ) -> None:
         self._store, state = store, store.latest()
         self.state = replace(state, round=state.round + 1)
-        self._conductor, self._settings, self._online = conductor, conductor.settings, online
+        self._policy, self._settings, self._online = policy, policy.settings, online
         self._budget = Budget.of(self._settings)
-        self._chance = conductor.chance(self.state.round)
+        self._rng = policy.rng(self.state.round)
         self._exchange = Exchange(grid, self.state.round, self._settings.deadline_s)
         self._heard: list[int] = []
         self._untried = False
@@ -90,10 +90,10 @@ class Round:
         asked = min(self._settings.per_round, len(self._online))
         held_back = None
         try:
-            places = sorted(self._chance.sample(range(len(self._online)), asked))
+            places = sorted(self._rng.sample(range(len(self._online)), asked))
             new = self._trained([self._online[place] for place in places])
-            new = replace(new, checkpoint=self._conductor.vetted(new.checkpoint, self))
-        except SpoiledError as why:
+            new = replace(new, checkpoint=self._policy.vetted(new.checkpoint, self))
+        except RoundFailedError as why:
             new, held_back = self.state, str(why)
         return new, RoundRecord(
             number=new.round,
@@ -114,32 +114,32 @@ class Round:
         )
 
     def try_on_devices(self, candidate: Checkpoint) -> None:
-        """Raises SpoiledError unless the round's devices find `candidate` about as good."""
+        """Raises RoundFailedError unless the round's devices find `candidate` about as good."""
         task = Trial(self.state.checkpoint, candidate)
         try:
             vectors, nodes = self._answers(task, sorted(set(self._heard) - self._exchange.lost))
-        except SpoiledError as why:
+        except RoundFailedError as why:
             self._untried = True
-            raise SpoiledError(f"it could not be tried on the devices: {why}") from None
+            raise RoundFailedError(f"it could not be tried on the devices: {why}") from None
         total, doubt = np.sum(vectors, axis=0), 0.0
         if self._budget:
-            total = noised(total, self._budget.trial_sd, self._chance)
+            total = noised(total, self._budget.trial_sd, self._rng)
             doubt = 2 * self._budget.trial_sd / len(nodes)
         elif fault := task.fault(total, len(nodes)):
-            raise SpoiledError(f"the devices' summed scores are impossible ({fault})")
+            raise RoundFailedError(f"the devices' summed scores are impossible ({fault})")
         robust = self._settings.strategy == Strategy.MEDIAN
         worsening = float(np.median(vectors) if robust else total[0] / len(nodes))
         if worsening > CLEARLY_WORSE + doubt:
-            raise SpoiledError(f"{worsening:.0%} worse on the devices' held-out days")
+            raise RoundFailedError(f"{worsening:.0%} worse on the devices' held-out days")
 
     def _trained(self, asked: list[int]) -> State:
         settings, budget = self._settings, self._budget
         recipe = settings.recipe_for(self.state.round)
-        seed = self._chance.randrange(2**31)
+        seed = self._rng.randrange(2**31)
         # A resumed simulation repeats its round with the same noise, which releases nothing new.
         draw = f"{self.state.round} {seed}"
         if budget and len(self._store.releases() - {draw}) >= budget.rounds:
-            raise SpoiledError("the privacy budget is spent")
+            raise RoundFailedError("the privacy budget is spent")
         task = Training(self.state.checkpoint, recipe, seed, private=budget is not None)
         vectors, self._heard = self._answers(task, asked)
         if budget:
@@ -148,26 +148,26 @@ class Round:
             return self._with_noise(np.sum(vectors, axis=0, dtype=float), budget)
         total = combined([Update(vector) for vector in vectors], settings)
         if settings.secure and (fault := task.fault(total.vector, len(self._heard))):
-            raise SpoiledError(f"the masked sum is impossible ({fault})")
-        return advanced(self.state, total, settings, len(self._heard), len(self._online))
+            raise RoundFailedError(f"the masked sum is impossible ({fault})")
+        return apply_update(self.state, total, settings, len(self._heard), len(self._online))
 
     def _with_noise(self, total: Floats, budget: Budget) -> State:
-        total, sd = noised(total, budget.training_sd, self._chance), budget.training_sd
+        total, sd = noised(total, budget.training_sd, self._rng), budget.training_sd
         # Judged after the noise, since whether a round is published is a release too.
         if np.linalg.norm(total) > len(self._heard) + 1.1 * sd * math.sqrt(len(total)):
-            raise SpoiledError("the masked sum is impossible (step too long)")
+            raise RoundFailedError("the masked sum is impossible (step too long)")
         heard = len(self._heard)
-        return advanced_privately(
+        return apply_private_update(
             self.state, total / heard, sd / heard, self._settings, len(self._online)
         )
 
     def _answers(self, task: Task, nodes: list[int]) -> tuple[list[Floats], list[int]]:
         """Each node's vector or, if they are masked, only the sum; and whose they are."""
         if self._settings.secure:
-            total, heard = secure_sum(self._exchange, task, nodes, self._chance)
+            total, heard = secure_sum(self._exchange, task, nodes, self._rng)
             return [total], heard
         if not (vectors := self._exchange.unmasked(task, nodes)):
-            raise SpoiledError("no usable reply")
+            raise RoundFailedError("no usable reply")
         if self._settings.strategy == Strategy.MEDIAN and len(vectors) < min(3, len(nodes)):
-            raise SpoiledError("too few replies for a median to outvote a bad one")
+            raise RoundFailedError("too few replies for a median to outvote a bad one")
         return list(vectors.values()), list(vectors)

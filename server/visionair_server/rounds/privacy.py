@@ -93,5 +93,5 @@ def check_cohort(settings: Settings, devices: int) -> None:
         )
 
 
-def noised(total: Floats, sd: float, chance: random.Random) -> Floats:
-    return np.array([chance.normalvariate(float(entry), sd) for entry in total])
+def noised(total: Floats, sd: float, rng: random.Random) -> Floats:
+    return np.array([rng.normalvariate(float(entry), sd) for entry in total])

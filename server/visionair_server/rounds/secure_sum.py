@@ -24,7 +24,7 @@ from visionair_model.protocol.secure_aggregation import (
     mask,
     pair_seed,
 )
-from visionair_server.rounds.exchange import Exchange, SpoiledError
+from visionair_server.rounds.exchange import Exchange, RoundFailedError
 
 # Far above what an honest device sends; they bound what is passed on to its peers, and combined.
 _MAX_CIPHERTEXT_BYTES = 2000
@@ -32,18 +32,18 @@ _MAX_SHARE_BYTES = 500
 
 
 def secure_sum(
-    exchange: Exchange, task: Task, nodes: Sequence[int], chance: random.Random
+    exchange: Exchange, task: Task, nodes: Sequence[int], rng: random.Random
 ) -> tuple[Floats, list[int]]:
     """The sum of the vectors that answer `task`, and the nodes whose vectors it holds."""
-    return _Protocol(exchange, task, nodes, chance).run()
+    return _Protocol(exchange, task, nodes, rng).run()
 
 
 class _Protocol:
     def __init__(
-        self, exchange: Exchange, task: Task, nodes: Sequence[int], chance: random.Random
+        self, exchange: Exchange, task: Task, nodes: Sequence[int], rng: random.Random
     ) -> None:
         self._exchange, self._task, self._terms = exchange, task, Terms(len(nodes))
-        ring = chance.sample(nodes, len(nodes))
+        ring = rng.sample(nodes, len(nodes))
         reach = range(-(self._terms.shares // 2), self._terms.shares // 2 + 1)
         self._near = {
             node: {ring[(place + offset) % len(ring)] for offset in reach}
@@ -62,10 +62,10 @@ class _Protocol:
             for owner in sealed:
                 total -= self._masks_of(owner, shares[owner], keys, set(masked))
         except (ValueError, TypeError):
-            raise SpoiledError("a device sent a wrong share of a key") from None
+            raise RoundFailedError("a device sent a wrong share of a key") from None
         # Flower's mod sends a known number first, which shows whether every mask came off.
         if total[0] != len(masked) * 2 * self._terms.half_range:
-            raise SpoiledError("the masks did not cancel")
+            raise RoundFailedError("the masks did not cancel")
         return self._terms.from_whole(total[1:], len(masked), self._task.largest_entry), [*masked]
 
     def _share_keys(self, keys: dict[int, list[bytes]]) -> dict[int, dict[int, bytes]]:
@@ -155,7 +155,7 @@ class _Protocol:
 
     def _check_enough(self, answers: Sequence[object]) -> None:
         if len(answers) < self._terms.threshold:
-            raise SpoiledError(
+            raise RoundFailedError(
                 f"{len(answers)} devices answered, and unmasking needs {self._terms.threshold}"
             )
 

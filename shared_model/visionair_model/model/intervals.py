@@ -92,7 +92,7 @@ class Experience:
         in_fog = np.maximum(_LEAST_FOG_WIDENING * usual, self._fog_half_width)
         return np.asarray(np.where(may_be_fog(inputs), in_fog, usual))
 
-    def strangeness(self, inputs: Floats, case: Ints) -> Floats:
+    def novelty(self, inputs: Floats, case: Ints) -> Floats:
         """From 0 to 1: how far rows lie outside the inputs that the model was trained on.
 
         An input's distance beyond the central 99% of its histogram is measured against that span.
@@ -107,11 +107,11 @@ class Experience:
         return np.asarray(-np.expm1(-(beyond**2).sum(axis=1) / 0.45**2))
 
 
-def bounds(log_pm25: Floats, half_width: Floats, strange: Floats) -> tuple[Floats, Floats]:
+def bounds(log_pm25: Floats, half_width: Floats, novelty: Floats) -> tuple[Floats, Floats]:
     """Low and high in µg/m³. The stranger the inputs, the nearer they come to any air's."""
     least, most = to_log(_ANY_AIR_PM25)
-    half_width = half_width * (1 + strange / 2)
+    half_width = half_width * (1 + novelty / 2)
     low, high = log_pm25 - half_width, log_pm25 + half_width
-    low = low + strange * np.minimum(least - low, 0)
-    high = high + strange * np.maximum(most - high, 0)
+    low = low + novelty * np.minimum(least - low, 0)
+    high = high + novelty * np.maximum(most - high, 0)
     return from_log(low), from_log(high)

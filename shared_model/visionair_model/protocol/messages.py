@@ -19,7 +19,7 @@ from visionair_model.protocol.flower import ConfigRecord, RecordDict
 from visionair_model.protocol.update import MAX_WEIGHT, ROUNDING, Update
 
 
-class Excuse(StrEnum):
+class DeclineReason(StrEnum):
     """All that a device says when it sends no vector: an exception's text could hold its data."""
 
     NO_EXAMPLES = "no examples"

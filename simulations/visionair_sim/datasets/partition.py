@@ -85,7 +85,7 @@ def _forward_in_time(samples: Sequence[Sample], labelled: list[Sample], folds: i
     return result
 
 
-def deal(table: pd.DataFrame, devices: int | None, seed: int) -> pd.DataFrame:
+def partition(table: pd.DataFrame, devices: int | None, seed: int) -> pd.DataFrame:
     """Give each row its fold and its device.
 
     Devices go to sites in proportion to their groups, and a site's groups go round its devices.

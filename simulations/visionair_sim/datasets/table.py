@@ -1,7 +1,7 @@
 """The table that training and scoring start from: a row for each labelled daylight photo.
 
 Columns: the scaled inputs, `name`, `site`, `group`, `day`, `pm25`, `past_km`, `view`, `test` and
-`refused`; after `deal`, `device` and `fold` too.
+`refused`; after `partition`, `device` and `fold` too.
 """
 
 from collections import defaultdict

@@ -13,7 +13,7 @@ from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.progress import OnProgress, no_progress
 from visionair_model.protocol.flower import Grid
-from visionair_server.rounds.loop import Conductor, Scorer, server_app
+from visionair_server.rounds.loop import RoundPolicy, Scorer, server_app
 from visionair_server.rounds.privacy import check_cohort
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
@@ -21,7 +21,7 @@ from visionair_sim.datasets.table import examples_of
 from visionair_sim.engines.grid import Delay, InProcessGrid, SimulatedGrid
 from visionair_sim.engines.phones import Phones, delay_s
 from visionair_sim.engines.ray_engine import RayEngine
-from visionair_sim.runs.plan import EngineName, Network
+from visionair_sim.runs.plan import EngineName, Failures
 
 Engine = Callable[[Phones, Delay], AbstractContextManager[SimulatedGrid]]
 
@@ -44,7 +44,7 @@ def federate(
     table: pd.DataFrame,
     store: RunStore,
     settings: Settings,
-    network: Network,
+    failures: Failures,
     score: Scorer | None = None,
     progress: OnProgress = no_progress,
     *,
@@ -53,15 +53,15 @@ def federate(
     engine: Engine = in_process,
 ) -> Checkpoint:
     """Run the rounds left in `store`, or those to `last_round`, on the table's training rows."""
-    phones = Phones(table, network, settings.seed, extra_devices)
+    phones = Phones(table, failures, settings.seed, extra_devices)
     check_cohort(settings, min(settings.per_round, len(phones)))
 
-    class Pausing(Conductor):
+    class Pausing(RoundPolicy):
         def wait_for_round(self, grid: Grid, store: RunStore) -> list[int] | None:
             paused = last_round is not None and store.rounds_run() >= last_round
             return None if paused else super().wait_for_round(grid, store)
 
-    with engine(phones, partial(delay_s, network, settings)) as grid:
+    with engine(phones, partial(delay_s, failures, settings)) as grid:
         grid.serve(server_app(store, Pausing(settings, progress), score))
     return store.latest().checkpoint
 

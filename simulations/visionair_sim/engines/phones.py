@@ -13,7 +13,7 @@ from visionair_model.protocol.secure_aggregation import RECORD_KEY_CONFIGS, Key,
 from visionair_model.protocol.update import MAX_WEIGHT, Update
 from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.table import examples_of
-from visionair_sim.runs.plan import Network
+from visionair_sim.runs.plan import Failures
 
 _POISONED_FACTOR = 4
 _SHARE_OF_DAYS_REUSED = 0.75
@@ -42,30 +42,30 @@ class Phones:
     memory does not grow with their number.
     """
 
-    def __init__(self, table: pd.DataFrame, network: Network, seed: int, extra: int = 0) -> None:
+    def __init__(self, table: pd.DataFrame, failures: Failures, seed: int, extra: int = 0) -> None:
         training = table[~table["test"]]
         examples = examples_of(training)
         held = training.groupby("device").indices.values()
-        self._dealt = [examples.where(np.asarray(rows)) for rows in held]
+        self._partitioned = [examples.where(np.asarray(rows)) for rows in held]
         self._seed = seed
-        shuffled = np.random.default_rng(seed).permutation(len(self._dealt) + extra)
-        self._poisoned = shuffled < round(network.poisoned * len(shuffled))
+        shuffled = np.random.default_rng(seed).permutation(len(self._partitioned) + extra)
+        self._poisoned = shuffled < round(failures.poisoned * len(shuffled))
 
     def __len__(self) -> int:
         return len(self._poisoned)
 
     def __getitem__(self, device: int) -> Phone:
-        own = self._dealt[device % len(self._dealt)]
-        if device >= len(self._dealt):
+        own = self._partitioned[device % len(self._partitioned)]
+        if device >= len(self._partitioned):
             days = np.random.default_rng([self._seed, device]).permutation(np.unique(own.day))
             kept = days[: round(_SHARE_OF_DAYS_REUSED * len(days))]
             own = own.where((own.day[:, None] == kept).any(axis=1))
         return PoisonedPhone(own) if self._poisoned[device] else Phone(own)
 
 
-def delay_s(network: Network, settings: Settings, device: int, message: Message) -> float | None:
+def delay_s(failures: Failures, settings: Settings, device: int, message: Message) -> float | None:
     """A `Delay`, given its first two arguments."""
-    failing = network.dropout + network.late
+    failing = failures.dropout + failures.late
     if message.metadata.message_type != "train" or not failing:
         return 0
     # A habit is drawn as if in round 0. The last number keeps both apart from other draws.
@@ -73,7 +73,7 @@ def delay_s(network: Network, settings: Settings, device: int, message: Message)
     rng = np.random.default_rng([settings.seed, int(message.metadata.group_id), device, 1])
     if rng.random() >= failing + habit * min(failing, 1 - failing):
         return 0
-    delay = None if rng.random() < network.dropout / failing else 2 * settings.deadline_s
+    delay = None if rng.random() < failures.dropout / failing else 2 * settings.deadline_s
     masking = message.content.config_records.get(RECORD_KEY_CONFIGS)
     # At a stage up to the one with its update, so that masks change no result.
     return 0 if masking and masking[Key.STAGE] != Stage.all()[rng.integers(3)] else delay

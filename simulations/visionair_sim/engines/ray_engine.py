@@ -13,7 +13,7 @@ from typing import Any
 from visionair_client.federation.client_app import client_app
 from visionair_model.errors import missing_extra
 from visionair_model.protocol.flower import Context, Grid, Message, ServerApp
-from visionair_model.protocol.messages import Excuse
+from visionair_model.protocol.messages import DeclineReason
 from visionair_sim.engines.grid import Delay, SimulatedGrid
 from visionair_sim.engines.phones import Phone, Phones
 from visionair_sim.engines.ray_cluster import check_reachable, cluster, failure
@@ -106,7 +106,7 @@ class _RayGrid(SimulatedGrid):
             time.sleep(_POLL_S)
             _check_running(self._stopped)
             for reply in self._flowers.pull_messages(waiting):
-                if reply.has_error() and reply.error.reason not in tuple(Excuse):
+                if reply.has_error() and reply.error.reason not in tuple(DeclineReason):
                     raise failure(str(reply.error.reason))
                 waiting.remove(reply.metadata.reply_to_message_id)
                 replies.append(reply)

@@ -18,7 +18,7 @@ from visionair_model.model.examples import NO_VIEW
 from visionair_model.progress import OnProgress, no_progress
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
-from visionair_sim.datasets.partition import Split, deal, splits
+from visionair_sim.datasets.partition import Split, partition, splits
 from visionair_sim.datasets.samples import Sample
 from visionair_sim.datasets.table import measured
 from visionair_sim.engines.federation import federate
@@ -31,11 +31,11 @@ from visionair_sim.evaluation.scores import (
     scores,
     with_bootstrap,
 )
-from visionair_sim.runs.plan import HoldOut, Network
+from visionair_sim.runs.plan import Failures, HoldOut
 
 
 @dataclass(frozen=True)
-class Trial:
+class CrossValidation:
     hold_out: HoldOut = HoldOut.DAYS
     folds: int = 5
     seeds: int = 1
@@ -49,46 +49,46 @@ class Trial:
 
 
 def cross_validate(
-    samples: Sequence[Sample], trial: Trial, progress: OnProgress = no_progress
+    samples: Sequence[Sample], plan: CrossValidation, progress: OnProgress = no_progress
 ) -> pd.DataFrame:
     """Every method's estimate of every held-out photo, for each `seed`."""
-    seeds = range(trial.settings.seed, trial.settings.seed + trial.seeds)
+    seeds = range(plan.settings.seed, plan.settings.seed + plan.seeds)
     jobs = [
         (seed, split)
         for seed in seeds
-        for split in splits(samples, trial.hold_out, trial.folds, seed)
+        for split in splits(samples, plan.hold_out, plan.folds, seed)
     ]
-    folds = in_parallel(partial(_one_fold, trial), jobs, "Folds", progress)
+    folds = in_parallel(partial(_one_fold, plan), jobs, "Folds", progress)
     found = pd.concat(folds, ignore_index=True)
     return found if found["log_past_pm25"].notna().any() else found[found["method"] != PAST]
 
 
-def _one_fold(trial: Trial, job: tuple[int, Split]) -> pd.DataFrame:
+def _one_fold(plan: CrossValidation, job: tuple[int, Split]) -> pd.DataFrame:
     """Views, weights and calibration all start from nothing, and never meet the test photos."""
     seed, split = job
     try:
-        table = deal(measured(split.train, split.test), trial.devices, seed)
+        table = partition(measured(split.train, split.test), plan.devices, seed)
     except InputError as error:
-        tested = {s.site if trial.hold_out is HoldOut.SITES else s.group for s in split.test}
+        tested = {s.site if plan.hold_out is HoldOut.SITES else s.group for s in split.test}
         raise InputError(f"with {', '.join(sorted(tested))} held out, {error}") from None
     with closing(RunStore()) as store:
         store.begin(Checkpoint.untrained(Provenance(seed=seed)))
-        checkpoint = federate(table, store, replace(trial.settings, seed=seed), Network())
-    found = estimates(table, checkpoint, trial.settings.recipe, seed, rivals=Rivals.ALL)
+        checkpoint = federate(table, store, replace(plan.settings, seed=seed), Failures())
+    found = estimates(table, checkpoint, plan.settings.recipe, seed, rivals=Rivals.ALL)
     return found.assign(seed=seed, devices=table["device"].max() + 1)
 
 
 def summary(
-    found: pd.DataFrame, samples: Sequence[Sample], trial: Trial, aqi_scale: str
+    found: pd.DataFrame, samples: Sequence[Sample], plan: CrossValidation, aqi_scale: str
 ) -> dict[str, Any]:
     """What `evaluate --json` prints."""
     ours = found[found["method"] == FEDERATED]
     scored = [sample for sample in samples if sample.scorable]
     return {
-        "hold_out": trial.hold_out.value,
-        "seeds": trial.seeds,
+        "hold_out": plan.hold_out.value,
+        "seeds": plan.seeds,
         "devices": [int(ours["devices"].min()), int(ours["devices"].max())],
-        "photos": len(ours) // trial.seeds,
+        "photos": len(ours) // plan.seeds,
         "groups": ours["group"].nunique(),
         "after_dark": sum(sample.after_dark and sample.pm25 is not None for sample in samples),
         "refused_share": float(ours["refused"].mean()),
@@ -100,13 +100,13 @@ def summary(
         "weather_share": sum(map(_has_weather, scored)) / len(scored),
         "sites": {
             str(site): {
-                "photos": len(rows) // trial.seeds,
+                "photos": len(rows) // plan.seeds,
                 "refused_share": float(rows["refused"].mean()),
             }
             | scores(rows)
             for site, rows in ours.groupby("site")
         },
-        "confusion": confusion(ours[ours["seed"] == trial.settings.seed], aqi_scale),
+        "confusion": confusion(ours[ours["seed"] == plan.settings.seed], aqi_scale),
         "by_past_distance": by_past_distance(found, [FEDERATED, MEAN, PAST]),
     }
 

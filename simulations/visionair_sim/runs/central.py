@@ -11,7 +11,7 @@ from visionair_model.errors import InputError
 from visionair_model.progress import OnProgress, no_progress
 from visionair_model.model.recipe import Recipe
 from visionair_sim.datasets.builders import rendered_cities
-from visionair_sim.datasets.partition import deal
+from visionair_sim.datasets.partition import partition
 from visionair_sim.datasets.samples import Warn, describe, real_samples
 from visionair_sim.datasets.table import examples_of, measured
 
@@ -29,6 +29,6 @@ def train(
     provenance = Provenance("central training", describe(manifests), rendered, seed)
     tables = [measured(real_samples(manifests, progress, warn), [], progress)] if manifests else []
     tables += [rendered_cities(cities, progress)] if cities else []
-    examples = examples_of(deal(pd.concat(tables, ignore_index=True), 1, seed))
+    examples = examples_of(partition(pd.concat(tables, ignore_index=True), 1, seed))
     progress("Training", 0, 1)
     return train_centrally(examples, Recipe(), provenance)

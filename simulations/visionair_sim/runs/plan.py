@@ -36,7 +36,7 @@ class Scenario(StrEnum):
 
 
 @dataclass(frozen=True)
-class Network:
+class Failures:
     """How often, on average, a phone fails a round. Some phones are far worse than others."""
 
     dropout: float = 0.05
@@ -57,7 +57,7 @@ class Simulation:
     """Manifests; none for a rendered city."""
     devices: int | None = None
     settings: Settings = field(default_factory=Settings)
-    network: Network = field(default_factory=Network)
+    network: Failures = field(default_factory=Failures)
     city: int = 0
     rendered: int = 200
     """The most phones to render. Further devices reuse their photos."""
@@ -102,7 +102,7 @@ class Simulation:
             return {item.name: given[item.name] for item in fields(kind) if item.name in given}
 
         settings = part(Settings) | {"recipe": part(Recipe)}
-        nested = part(cls) | {"settings": settings, "network": part(Network)}
+        nested = part(cls) | {"settings": settings, "network": part(Failures)}
         if given.get("scenario", Scenario.STEADY) != Scenario.STEADY:
             rounds = cls.from_dict({"settings": settings}).settings.rounds
             nested.setdefault("change_after", rounds // 2)
@@ -136,7 +136,7 @@ class Simulation:
 
 OPTIONS = tuple(
     item.name
-    for kind in (Simulation, Settings, Recipe, Network)
+    for kind in (Simulation, Settings, Recipe, Failures)
     for item in fields(kind)
     if item.name not in ("settings", "recipe", "network", "deadline_s", "proximal_mu")
 )

@@ -9,7 +9,7 @@ from visionair_model.errors import InputError
 from visionair_model.progress import OnProgress
 from visionair_server.rounds.privacy import check_cohort
 from visionair_sim.datasets.builders import real_tables, rendered_tables
-from visionair_sim.datasets.partition import deal
+from visionair_sim.datasets.partition import partition
 from visionair_sim.runs.plan import Scenario, Simulation
 from visionair_sim.datasets.samples import Warn
 from visionair_sim.datasets.scenarios import Tables
@@ -31,12 +31,12 @@ def measure(
     return rendered_tables(plan.city, plan.phones_rendered, scenarios, progress)
 
 
-def dealt(plan: Simulation, tables: Tables, warn: Warn) -> Tables:
+def partitioned(plan: Simulation, tables: Tables, warn: Warn) -> Tables:
     """With each row's device and fold. Raises InputError if the plan cannot run on them."""
 
     def one(table: pd.DataFrame, share: float) -> pd.DataFrame:
         wanted = plan.devices and max(1, round(share * plan.devices))
-        table = deal(table, wanted if plan.data else _sites(table), plan.settings.seed)
+        table = partition(table, wanted if plan.data else _sites(table), plan.settings.seed)
         if not (table["test"] & ~table["refused"]).any():
             raise InputError("no usable photo fell on a held-out day; use more devices or photos")
         return table

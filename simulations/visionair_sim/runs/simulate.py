@@ -184,5 +184,5 @@ def _tables(plan: Simulation, folder: Path, progress: OnProgress, warn: Warn) ->
     """Made once and kept, so that a resumed run trains on exactly the same numbers."""
     while (tables := preparation.load_tables(plan, folder)) is None:
         measured = preparation.measure(plan, [plan.scenario], progress, warn)[plan.scenario]
-        preparation.save_tables(preparation.dealt(plan, measured, warn), folder)
+        preparation.save_tables(preparation.partitioned(plan, measured, warn), folder)
     return tables

@@ -68,7 +68,7 @@ def _queue(
             if not (tables := lender and preparation.load_tables(plan, lender)):
                 scenarios = {plan.scenario for plan in sharing}
                 measured = measured or preparation.measure(plan, scenarios, progress, warn)
-                tables = preparation.dealt(plan, measured[plan.scenario], warn)
+                tables = preparation.partitioned(plan, measured[plan.scenario], warn)
             # Under another name until it is whole, so that a stop leaves no half-made run.
             shutil.rmtree(unready := folder / _UNREADY, ignore_errors=True)
             begin(plan, unready)

@@ -15,7 +15,7 @@ from visionair_client.library.intake import Source
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
-from visionair_server.bulletin.bulletin_publisher import Newsroom, Sources
+from visionair_server.bulletin.bulletin_publisher import BulletinPublisher, Sources
 
 HOUR = 118
 TAKEN_AT = datetime(2024, 12, 31, 23, tzinfo=UTC) + timedelta(hours=HOUR + 1, minutes=30)
@@ -25,7 +25,7 @@ TAKEN_AT = datetime(2024, 12, 31, 23, tzinfo=UTC) + timedelta(hours=HOUR + 1, mi
 def publish(tmp_path):
     def content(readings, say=lambda line: None):
         readings.to_csv(tmp_path / "readings.csv", index=False)
-        return Newsroom(Sources((tmp_path / "readings.csv",)), say, tmp_path).content
+        return BulletinPublisher(Sources((tmp_path / "readings.csv",)), say, tmp_path).content
 
     return content
 
@@ -182,9 +182,9 @@ def test_a_long_dispute_lets_no_older_reading_out(made_up, tmp_path, days):
     readings["pm25"] += 900 * (readings["station"] == "s0")
     readings.to_csv(path := tmp_path / "readings.csv", index=False)
 
-    newsroom = Newsroom(Sources((path,), days=days), said.append, tmp_path)
+    publisher = BulletinPublisher(Sources((path,), days=days), said.append, tmp_path)
 
-    assert Bulletin.from_bytes(newsroom.content).readings["pm25"].count() == 0
+    assert Bulletin.from_bytes(publisher.content).readings["pm25"].count() == 0
     assert f"{2 * 24 * days} PM2.5 readings are withheld" in said[-1]
 
 
@@ -192,17 +192,17 @@ def test_labels_are_taken_back_when_nothing_is_left_to_send(made_up, tmp_path):
     readings = made_up(2, 5)[["station", "lat", "lon", "time", "pm25"]]
     own = readings[readings["station"] == "s0"]
     own.to_csv(path := tmp_path / "readings.csv", index=False)
-    newsroom = Newsroom(Sources((path,)), print, tmp_path)
+    publisher = BulletinPublisher(Sources((path,)), print, tmp_path)
     known = Conditions(TAKEN_AT, own["lat"][0], own["lon"][0])
     photo = Entry("id", "photo", TAKEN_AT.date(), None, known, {}, None)
-    (labelled,) = completed([photo], Bulletin.from_bytes(newsroom.content), 1)
+    (labelled,) = completed([photo], Bulletin.from_bytes(publisher.content), 1)
     assert labelled.pm25 is not None
 
     readings["pm25"] += 900 * (readings["station"] == "s1")
     readings.to_csv(path, index=False)
-    newsroom.refresh()
+    publisher.refresh()
 
-    (after,) = completed([labelled], Bulletin.from_bytes(newsroom.content), 1)
+    (after,) = completed([labelled], Bulletin.from_bytes(publisher.content), 1)
     assert after.pm25 is None
 
 

@@ -139,20 +139,20 @@ def test_a_real_device_declines_what_its_owner_has_not_allowed(planted, tmp_path
     device.examples = lambda: planted(20)
     grid = InProcessGrid(client_app(lambda context: device), 1)
 
-    def excuse(**recipe):
+    def decline_reason(**recipe):
         message = Message(request(Training(START, Recipe(**recipe), 0)), FIRST_NODE, "train")
         (reply,) = grid.send_and_receive([message])
         return reply.error.reason if reply.has_error() else None
 
-    assert excuse() == "refused to send unmasked"
+    assert decline_reason() == "refused to send unmasked"
     with Membership(tmp_path) as membership:
         membership.keep_note("allows_unmasked", True)
-        assert excuse() is None
-        assert excuse(epochs=100) == excuse(batch_size=1) == "refused too much work"
+        assert decline_reason() is None
+        assert decline_reason(epochs=100) == decline_reason(batch_size=1) == "refused too much work"
         allowance.spend(700)
-        assert excuse() == "refused too much work"
+        assert decline_reason() == "refused too much work"
         membership.set_paused(True)
-        assert excuse() == "paused"
+        assert decline_reason() == "paused"
 
 
 def test_an_absurd_checkpoint_is_not_kept(tmp_path):

@@ -18,12 +18,12 @@ from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.inputs import CENTRES, NAMES, SCALES
 from visionair_model.protocol.flower import Message, RecordDict
-from visionair_server.bulletin.bulletin_publisher import Newsroom, Sources
+from visionair_server.bulletin.bulletin_publisher import BulletinPublisher, Sources
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.deployment.schedule import Schedule, Timetable
 from visionair_server.deployment.superlink import SuperLink
 from visionair_server.deployment.validation import Validation
-from visionair_server.rounds.exchange import SpoiledError
+from visionair_server.rounds.exchange import RoundFailedError
 from visionair_server.rounds.privacy import Budget
 from visionair_server.rounds.settings import Settings
 
@@ -107,7 +107,7 @@ def test_small_steps_down_cannot_add_up(features, planted_model, federation, pho
         kept = replace(biased(slight), provenance=Provenance(round=1))
         server.store.append(replace(server.store.latest(), round=1, checkpoint=kept), record)
         assert ladder[worse] / ladder[slight] < 1.1
-        with pytest.raises(SpoiledError, match="worse on the validation table"):
+        with pytest.raises(RoundFailedError, match="worse on the validation table"):
             schedule.vetted(biased(worse), None)
 
 
@@ -142,12 +142,12 @@ def test_the_bulletin_holds_recent_measurements_and_outlives_a_broken_file(tmp_p
         "\n".join(["station,lat,lon,time,pm25,filled", *rows])
     )
     said = []
-    newsroom = Newsroom(Sources((path,)), said.append, tmp_path)
-    assert set(Bulletin.from_bytes(newsroom.content).readings["station"]) == {"kept", "newest"}
-    before = newsroom.content
+    publisher = BulletinPublisher(Sources((path,)), said.append, tmp_path)
+    assert set(Bulletin.from_bytes(publisher.content).readings["station"]) == {"kept", "newest"}
+    before = publisher.content
     path.write_text("half a down")
-    newsroom.refresh()
-    assert newsroom.content == before
+    publisher.refresh()
+    assert publisher.content == before
     assert "keeps its earlier readings" in said[-1]
 
 
@@ -194,14 +194,14 @@ def test_the_bulletin_fetches_readings_and_weather_on_request(monkeypatch, tmp_p
             monkeypatch.setenv(f"VISIONAIR_OPEN_METEO_{name}_URL", url)
         monkeypatch.setenv("VISIONAIR_OPENAQ_URL", f"{url}v3")
         sources = Sources(days=2, centre=(45.52, 9.2), weather=True, openaq_key="key")
-        newsroom = Newsroom(sources, print, tmp_path)
-        newsroom.refresh()
+        publisher = BulletinPublisher(sources, print, tmp_path)
+        publisher.refresh()
         service.shutdown()
-    table = Bulletin.from_bytes(newsroom.content).readings
+    table = Bulletin.from_bytes(publisher.content).readings
     assert table.dropna(subset="pm25")[["station", "time", "pm25"]].to_numpy().tolist() == [
         ["Centre", start, 31]
     ]
-    assert f"the newest of {start:%Y-%m-%d %H:%M} UTC, and weather" in newsroom.summary
+    assert f"the newest of {start:%Y-%m-%d %H:%M} UTC, and weather" in publisher.summary
     table = table[table["station"] == "Open-Meteo"]
     assert len(table) == 48
     assert (table["temperature_c"] == table["time"].dt.hour).all()

@@ -12,8 +12,8 @@ from visionair_model.model.trainer import train_locally
 from visionair_model.protocol.flower import ConfigRecord, Error, Message, RecordDict
 from visionair_model.protocol.messages import answer, read_answer
 from visionair_model.protocol.update import MAX_WEIGHT, STEP_SIZE, Update
-from visionair_server.rounds.aggregation import State, advanced, combined
-from visionair_server.rounds.loop import Conductor
+from visionair_server.rounds.aggregation import State, apply_update, combined
+from visionair_server.rounds.loop import RoundPolicy
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings, Strategy
 from visionair_sim.engines.grid import FIRST_NODE
@@ -83,7 +83,7 @@ def test_fedadam_follows_flowers_without_its_bias_correction(federation, phones)
         before = state.checkpoint.weights
         theirs.current_arrays = {"0": before.astype(float)}
         expected = (by_flower(theirs, before, updates) - before) / correction
-        state = advanced(state, combined(updates, settings), settings, 3, 3)
+        state = apply_update(state, combined(updates, settings), settings, 3, 3)
         np.testing.assert_allclose(state.checkpoint.weights - before, expected, atol=1e-6)
 
 
@@ -181,7 +181,7 @@ def test_a_device_with_many_photos_counts_for_no_more_than_the_limit(federation,
     assert np.linalg.norm(devices[0].last_update.step) == pytest.approx(0.01, rel=1e-4)
 
 
-class Trying(Conductor):
+class Trying(RoundPolicy):
     """Tries each candidate on the devices, after adding `bias` to all its estimates."""
 
     bias = 0

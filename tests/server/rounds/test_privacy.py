@@ -19,7 +19,7 @@ from visionair_model.model.network import SHAPE
 from visionair_model.protocol import private_update
 from visionair_model.protocol.update import Update
 from visionair_server.deployment.folder import ServerFolder
-from visionair_server.rounds.loop import Conductor
+from visionair_server.rounds.loop import RoundPolicy
 from visionair_server.rounds.privacy import Budget, check_cohort
 from visionair_server.rounds.settings import Settings
 
@@ -73,7 +73,7 @@ def test_the_published_step_has_the_noise_that_is_accounted_for(
     monkeypatch.setattr(client_app, "vector_for", lambda _, task: np.zeros(task.size, np.float32))
     settings = Settings(rounds=100, per_round=10, epsilon=50, secure=secure)
 
-    class OneRound(Conductor):
+    class OneRound(RoundPolicy):
         def wait_for_round(self, grid, store):
             return None if store.latest().round else grid.get_node_ids()
 
@@ -90,7 +90,7 @@ def test_nothing_is_released_but_through_the_noise(federation, phones, monkeypat
         "visionair_server.rounds.loop.noised", lambda total, *_: np.full_like(total, 0.01)
     )
 
-    class Trying(Conductor):
+    class Trying(RoundPolicy):
         def vetted(self, candidate, round_):
             round_.try_on_devices(candidate)
             return candidate
@@ -106,7 +106,7 @@ def test_nothing_is_released_but_through_the_noise(federation, phones, monkeypat
 
 
 def test_the_spend_outlives_a_rollback_and_stops_at_the_budget(federation, phones):
-    class Insisting(Conductor):
+    class Insisting(RoundPolicy):
         def wait_for_round(self, grid, store):
             if store.latest().round == 2:
                 store.roll_back(0)
@@ -125,8 +125,8 @@ def test_the_spend_outlives_a_rollback_and_stops_at_the_budget(federation, phone
 def test_a_round_that_is_interrupted_in_its_trial_is_charged(
     federation, phones, tmp_path, monkeypatch
 ):
-    class Real(Conductor):
-        def chance(self, round_number):
+    class Real(RoundPolicy):
+        def rng(self, round_number):
             return random.SystemRandom()
 
         def vetted(self, candidate, round_):

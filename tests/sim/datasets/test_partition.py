@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from visionair_model.errors import InputError
-from visionair_sim.datasets.partition import NO_DEVICE, deal, splits
+from visionair_sim.datasets.partition import NO_DEVICE, partition, splits
 from visionair_sim.datasets.samples import Sample
 from visionair_sim.runs.plan import HoldOut
 
@@ -59,7 +59,7 @@ def test_devices_get_whole_groups_of_their_own_site(groups_at, devices, seed):
         for site, groups in enumerate(groups_at)
         for group in [*range(groups + 1)] * 2
     ]
-    table = deal(
+    table = partition(
         pd.DataFrame([*rows, {"site": "new", "group": "g0", "day": 1, "test": True}]), devices, seed
     )
     training = table[~table["test"]]

@@ -16,7 +16,7 @@ from visionair_sim.datasets.samples import real_samples
 from visionair_sim.datasets.scenarios import change_in, dirty_season, staged
 from visionair_sim.engines.phones import Phones
 from visionair_sim.runs import preparation
-from visionair_sim.runs.plan import Network, Scenario, Simulation
+from visionair_sim.runs.plan import Failures, Scenario, Simulation
 from visionair_sim.runs.simulate import resume, simulate
 
 
@@ -29,7 +29,7 @@ def tables():
     plan = Simulation.of({"devices": 4})
     measured = preparation.measure(plan, tuple(Scenario), quiet, quiet)
     return {
-        name: preparation.dealt(Simulation.of({"devices": 4, "scenario": name}), found, quiet)
+        name: preparation.partitioned(Simulation.of({"devices": 4, "scenario": name}), found, quiet)
         for name, found in measured.items()
     }
 
@@ -70,7 +70,7 @@ def test_newcomers_views_are_unknown_until_they_join(tables):
 
 def test_an_extra_device_holds_some_days_of_a_rendered_one_and_no_test_photo(tables):
     table = tables["steady"].after
-    phones = Phones(table, Network(poisoned=0.25), seed=0, extra=9996)
+    phones = Phones(table, Failures(poisoned=0.25), seed=0, extra=9996)
     assert len(phones) == 10_000
     source, extra, other = (phones[device].own for device in (1, 9997, 9993))
     assert set(extra.day) < set(source.day)

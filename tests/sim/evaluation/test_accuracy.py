@@ -10,11 +10,11 @@ from visionair_model.model.checkpoint import Provenance
 from visionair_model.model.recipe import Recipe
 from visionair_model.progress import no_progress
 from visionair_server.rounds.settings import Settings
-from visionair_sim.datasets.partition import deal
+from visionair_sim.datasets.partition import partition
 from visionair_sim.datasets.samples import real_samples
 from visionair_sim.datasets.table import examples_of, measured
 from visionair_sim.evaluation.baselines import CENTRAL, FEDERATED, ORIGINAL, WEATHER
-from visionair_sim.evaluation.cross_validation import Trial, cross_validate, summary
+from visionair_sim.evaluation.cross_validation import CrossValidation, cross_validate, summary
 from visionair_sim.runs.plan import HoldOut
 
 
@@ -25,8 +25,8 @@ def milan(real_data):
 
 
 def test_milan_on_held_out_days(milan):
-    trial = Trial(settings=Settings(rounds=150))
-    results = summary(cross_validate(milan, trial), milan, trial, "us")
+    plan = CrossValidation(settings=Settings(rounds=150))
+    results = summary(cross_validate(milan, plan), milan, plan, "us")
     ours, central, weather, original = (
         results["methods"][name] for name in (FEDERATED, CENTRAL, WEATHER, ORIGINAL)
     )
@@ -38,7 +38,9 @@ def test_milan_on_held_out_days(milan):
 
 
 def test_a_model_that_has_only_seen_milan_is_not_sure_about_delhi(milan, real_data):
-    model = train_centrally(examples_of(deal(measured(milan, []), 1, 0)), Recipe(), Provenance())
+    model = train_centrally(
+        examples_of(partition(measured(milan, []), 1, 0)), Recipe(), Provenance()
+    )
     delhi = manifest_sources(real_data / "india-nepal/unlabelled.csv")
     with Device() as device:
         answers = device.estimate([s for s in delhi if s.site == "delhi-ito"][::3], model)
@@ -50,6 +52,6 @@ def test_a_model_that_has_only_seen_milan_is_not_sure_about_delhi(milan, real_da
 
 def test_intervals_cover_held_out_sites_of_india_and_nepal(real_data):
     samples = real_samples([real_data / "india-nepal/manifest.csv"], no_progress, print)[::2]
-    trial = Trial(HoldOut.SITES, settings=Settings(rounds=60))
-    sites = summary(cross_validate(samples, trial), samples, trial, "india")["sites"]
+    plan = CrossValidation(HoldOut.SITES, settings=Settings(rounds=60))
+    sites = summary(cross_validate(samples, plan), samples, plan, "india")["sites"]
     assert min(sites[name]["coverage"] for name in ("bengaluru", "biratnagar")) >= 0.8

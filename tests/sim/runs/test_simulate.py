@@ -16,10 +16,10 @@ from visionair_model.model.inputs import NAMES
 from visionair_server.rounds.settings import Settings, Strategy
 from visionair_server.rounds.run_store import RunStore
 from visionair_sim.engines.federation import federate, held_out_scorer
-from visionair_sim.runs.plan import Network, Simulation
+from visionair_sim.runs.plan import Failures, Simulation
 from visionair_sim.runs.simulate import resume, simulate
 
-RELIABLE = Network(0, 0)
+RELIABLE = Failures(0, 0)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def error(table):
 
 @pytest.mark.parametrize("strategy", Strategy)
 def test_every_strategy_learns(table, error, strategy):
-    assert error(run(table, Network(), rounds=40, strategy=strategy)[0]) < 0.6
+    assert error(run(table, Failures(), rounds=40, strategy=strategy)[0]) < 0.6
 
 
 def test_a_private_run_learns(table, error):
@@ -60,14 +60,14 @@ def test_a_private_run_learns(table, error):
 
 def test_the_median_withstands_poisoned_phones(table, error):
     plain, robust = (
-        error(run(table, Network(poisoned=0.2), rounds=20, per_round=10, strategy=strategy)[0])
+        error(run(table, Failures(poisoned=0.2), rounds=20, per_round=10, strategy=strategy)[0])
         for strategy in (Strategy.FEDAVG, Strategy.MEDIAN)
     )
     assert robust < 0.8 < 1 < plain
 
 
 def test_phones_drop_out_and_run_late_as_often_as_asked(table):
-    records = run(table, Network(0.3, 0.1), rounds=5, per_round=40)[1]
+    records = run(table, Failures(0.3, 0.1), rounds=5, per_round=40)[1]
     lost = pd.DataFrame(record.dropped for record in records).sum() / 200
     assert lost.to_dict() == pytest.approx({"offline": 0.3, "late": 0.1}, abs=0.1)
     assert all(r.answered + sum(r.dropped.values()) == r.asked == 40 for r in records)
@@ -78,7 +78,7 @@ def test_phones_drop_out_and_run_late_as_often_as_asked(table):
 )
 def test_one_seed_gives_the_same_weights_twice(table, settings):
     first, again, other = (
-        run(table, Network(), rounds=2, seed=seed, **settings)[0].to_bytes() for seed in (4, 4, 5)
+        run(table, Failures(), rounds=2, seed=seed, **settings)[0].to_bytes() for seed in (4, 4, 5)
     )
     assert first == again != other
 
@@ -102,7 +102,7 @@ def test_memory_stays_flat(table):
 
 
 def test_a_run_that_learns_nothing_says_why(album, tmp_path):
-    plan = Simulation((album,), settings=Settings(rounds=3), network=Network(1, 0))
+    plan = Simulation((album,), settings=Settings(rounds=3), network=Failures(1, 0))
     with pytest.raises(InputError, match=r"no round changed the model \(\d+ × offline\)"):
         simulate(plan, tmp_path / "run")
 

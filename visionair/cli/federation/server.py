@@ -161,7 +161,7 @@ def run(
     from visionair_server.bulletin.bulletin_publisher import Sources
     from visionair_server.deployment.folder import ServerFolder
     from visionair_server.deployment.schedule import Timetable
-    from visionair_server.deployment.serving import Service, serve
+    from visionair_server.deployment.serving import ServeOptions, serve
 
     with ServerFolder(folder) as server:
         if is_loopback(bind) and not is_loopback(server.host):
@@ -170,7 +170,10 @@ def run(
     files = tuple(readings or ())
     sources = Sources(files, options, bulletin_days, centre, radius_km, fetch_weather, key)
     timetable = Timetable(every_s, min_devices, rounds)
-    service, say = Service(bind, timetable, deadline_s, heartbeat_s, validation, sources), diary()
+    service, say = (
+        ServeOptions(bind, timetable, deadline_s, heartbeat_s, validation, sources),
+        diary(),
+    )
     try:
         with pages.dashboard_beside(folder, dashboard_port) as link:
             say(f"Dashboard: {link}")

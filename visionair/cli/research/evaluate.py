@@ -38,7 +38,7 @@ def evaluate(
     """Cross-validate the federated model on real photos, beside its rivals."""
     from visionair_sim.datasets.samples import real_samples, short_names, without_past
     from visionair_sim.evaluation.cross_validation import (
-        Trial,
+        CrossValidation,
         cross_validate,
         summary,
         write_report,
@@ -47,13 +47,15 @@ def evaluate(
     folder = out or Path("runs") / f"evaluation-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder}: already holds files; choose a new --out")
-    trial = Trial(hold_out, folds, seeds, devices, Settings(rounds, per_round, strategy, seed))
+    plan = CrossValidation(
+        hold_out, folds, seeds, devices, Settings(rounds, per_round, strategy, seed)
+    )
     with console.progress() as progress:
         samples = real_samples(manifests, progress, console.warn)
         found = cross_validate(
-            samples if past else list(map(without_past, samples)), trial, progress
+            samples if past else list(map(without_past, samples)), plan, progress
         )
-    results = summary(found, samples, trial, scale)
+    results = summary(found, samples, plan, scale)
     if as_json:
         print(json.dumps(results))
     else:

@@ -12,7 +12,7 @@ from visionair.cli.research.tables import scores_table
 from visionair_model.errors import InputError
 from visionair_model.model.recipe import Recipe
 from visionair_server.rounds.settings import PRIVATE_ROUNDS, Settings, Strategy
-from visionair_sim.runs.plan import OPTIONS, EngineName, Network, Scenario, Simulation
+from visionair_sim.runs.plan import OPTIONS, EngineName, Failures, Scenario, Simulation
 
 if TYPE_CHECKING:
     from visionair_sim.runs.simulate import Run
@@ -91,9 +91,9 @@ def simulate(
     learning_rate: Annotated[float, _training("For one epoch.")] = Recipe.learning_rate,
     l2: Annotated[float, _training("The penalty on large weights.")] = Recipe.l2,
     clip_norm: Annotated[float, _training("The longest update.")] = Recipe.clip_norm,
-    dropout: Annotated[float, _share("Share that drop out of a round.")] = Network.dropout,
-    late: Annotated[float, _share("Share that answer too late.")] = Network.late,
-    poisoned: Annotated[float, _share("Share that try to spoil the model.")] = Network.poisoned,
+    dropout: Annotated[float, _share("Share that drop out of a round.")] = Failures.dropout,
+    late: Annotated[float, _share("Share that answer too late.")] = Failures.late,
+    poisoned: Annotated[float, _share("Share that try to spoil the model.")] = Failures.poisoned,
     secure: Annotated[
         bool,
         typer.Option(

@@ -25,7 +25,7 @@ def sweep(
     """Run every combination of some settings, and compare them. Run it again to resume."""
     from visionair_model.storage.files import write_atomically
     from visionair_server.dashboard.comparison import compared, comparison_csv
-    from visionair_server.dashboard.run_follower import WatchedRun
+    from visionair_server.dashboard.run_follower import FollowedRun
     from visionair_sim.sweeps import sweep as sweeping
     from visionair_sim.sweeps.sweep_file import read_sweep
 
@@ -37,7 +37,7 @@ def sweep(
     except KeyboardInterrupt:
         console.say("Stopped. The same command carries on.")
         raise typer.Exit(130) from None
-    runs = [WatchedRun(run, run.name) for run in folders]
+    runs = [FollowedRun(run, run.name) for run in folders]
     write_atomically(folder / "rounds.csv", comparison_csv(runs).encode())
     details = [run.detail() for run in runs]
     _report(compared(details))
