@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
+from visionair_client.features.frame import frame_of
 from visionair_client.features.photo_features import photo_features
 from visionair_client.features.sky import find_sky
 from visionair_data.capture.hdr import merge_bracket
@@ -54,7 +55,8 @@ def measure() -> tuple[pd.DataFrame, int]:
                     refused += 1
                     continue
                 for kind, pixels in made.items():
-                    features = photo_features(pixels, find_sky(pixels))
+                    frame = frame_of(pixels)
+                    features = photo_features(frame, find_sky(frame))
                     rows.append({"kind": kind, "view": view, "moment": number, **features})
     return pd.DataFrame(rows), refused
 

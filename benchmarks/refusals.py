@@ -16,10 +16,11 @@ import cv2
 import numpy as np
 import pandas as pd
 
+from visionair_client.features.frame import frame_of
 from visionair_client.features.photo_features import photo_features
 from visionair_client.features.refusals import refusal
 from visionair_client.features.sky import find_sky
-from visionair_data.photos.photo import Photo, read_photo
+from visionair_data.photos.photo import read_photo
 from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
 from visionair_model.arrays import Pixels
 from visionair_model.conditions import Conditions
@@ -29,7 +30,8 @@ CIVIL_DUSK_DEG = -6
 
 
 def verdict(pixels: Pixels) -> str | None:
-    refused = refusal(Photo(pixels, Conditions()), Conditions(), find_sky(pixels))
+    frame = frame_of(pixels)
+    refused = refusal(frame, find_sky(frame), Conditions())
     return refused.kind if refused else None
 
 
@@ -41,7 +43,7 @@ def print_refusals(name: str, photos: Iterable[Pixels]) -> None:
 
 
 def feature_table(photos: Iterable[Pixels]) -> pd.DataFrame:
-    return pd.DataFrame([photo_features(pixels, find_sky(pixels)) for pixels in photos])
+    return pd.DataFrame([photo_features(frame, find_sky(frame)) for frame in map(frame_of, photos)])
 
 
 def print_steadiness(photos: list[Pixels]) -> None:
@@ -61,9 +63,10 @@ def print_speed(photos: list[Pixels]) -> None:
     seconds = []
     for pixels in photos:
         start = time.process_time()
-        sky = find_sky(pixels)
-        photo_features(pixels, sky)
-        refusal(Photo(pixels, Conditions()), Conditions(), sky)
+        frame = frame_of(pixels)
+        sky = find_sky(frame)
+        photo_features(frame, sky)
+        refusal(frame, sky, Conditions())
         seconds.append(time.process_time() - start)
     print(f"\nSky, features and refusal: {1000 * np.median(seconds):.1f} ms of CPU a photo")
 

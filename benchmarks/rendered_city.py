@@ -11,6 +11,7 @@ from pathlib import Path
 import cv2
 import pandas as pd
 
+from visionair_client.features.frame import frame_of
 from visionair_client.features.photo_features import photo_features
 from visionair_client.features.refusals import refusal
 from visionair_client.features.sky import find_sky
@@ -38,11 +39,12 @@ def summary(name: str, samples: Iterable[Sample]) -> pd.DataFrame:
     rows, refused = [], 0
     for source, conditions, pm25 in samples:
         photo = read_photo(source)
-        sky = find_sky(photo.pixels)
-        if refusal(photo, conditions, sky):
+        frame = frame_of(photo.pixels)
+        sky = find_sky(frame)
+        if refusal(frame, sky, conditions, photo.exposure_ev100):
             refused += 1
         else:
-            rows.append(photo_features(photo.pixels, sky) | {"pm25": pm25})
+            rows.append(photo_features(frame, sky) | {"pm25": pm25})
     print(f"{name}: {len(rows)} photos, and {refused} refused")
     table = pd.DataFrame(rows)
     spread = table.quantile([0.1, 0.5, 0.9]).T

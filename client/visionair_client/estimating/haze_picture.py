@@ -5,9 +5,10 @@ from typing import cast
 import cv2
 import numpy as np
 
+from visionair_client.features.frame import frame_of
 from visionair_client.features.sky import find_sky, skyline_rows
 from visionair_client.library.library import Reading
-from visionair_client.views.alignment import lay_over, resized
+from visionair_client.views.alignment import lay_over, scaled
 from visionair_data.photos.srgb import to_linear
 from visionair_model.arrays import Floats, Mask, Pixels
 
@@ -26,7 +27,7 @@ def haze_picture(pixels: Pixels, reading: Reading) -> bytes:
         sky, far_points = reading.view.sky, reading.view.gauge.zone_points[0]
         caption = "Known view. Blue: sky. Yellow: skyline. Pink: farthest ground."
     else:
-        sky, covered = find_sky(pixels), np.ones(pixels.shape[:2], bool)
+        sky, covered = find_sky(frame_of(pixels)), np.ones(pixels.shape[:2], bool)
         caption = "Unknown view. Blue: sky. Yellow: skyline."
 
     marked = np.where(sky[..., None], 0.65 * pixels + 0.35 * _SKY_TINT, pixels).astype(np.uint8)
@@ -35,7 +36,7 @@ def haze_picture(pixels: Pixels, reading: Reading) -> bytes:
     marked[cv2.dilate(sky.view(np.uint8), np.ones((3, 3), np.uint8)) > sky] = _SKYLINE
     faded = np.where(sky[..., None], np.uint8(235), _coloured(_veil(pixels, sky & covered)))
     scale = _SIDE_PX / max(sky.shape)
-    top, bottom = (resized(panel * covered[..., None], scale) for panel in (marked, faded))
+    top, bottom = (scaled(panel * covered[..., None], scale) for panel in (marked, faded))
     width = max(top.shape[1], 520)
     ramp = _coloured(np.tile(np.linspace(0, 1, width), (10, 1)))
     rows = [

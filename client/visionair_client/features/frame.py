@@ -26,8 +26,10 @@ _SAMPLE_SIZE = 5000
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """A photo at the common size."""
+    """A photo at the common size. Make it once with `frame_of`: it keeps what it works out."""
 
+    original: Pixels
+    """The photo as it was given. A mask of its sky has this size."""
     pixels: Pixels
 
     @cached_property
@@ -73,21 +75,12 @@ class Frame:
         return resized_mask(mask, self.inside.shape) & self.inside
 
 
-_latest: tuple[Pixels, Frame] | None = None
-
-
-def frame_of(pixels: Pixels) -> Frame:
-    """The frame of a photo. The latest is kept, as each photo is asked about three times."""
-    global _latest
-    if (latest := _latest) and np.array_equal(latest[0], pixels):
-        return latest[1]
-    height, width = pixels.shape[:2]
+def frame_of(photo: Pixels) -> Frame:
+    height, width = photo.shape[:2]
     scale = math.sqrt(_AREA_PX / (height * width))
     shortest, longest = _SIDE_LIMITS_PX
     height, width = (min(max(round(side * scale), shortest), longest) for side in (height, width))
-    frame = Frame(resized(pixels, (height, width)))
-    _latest = pixels.copy(), frame
-    return frame
+    return Frame(photo, resized(photo, (height, width)))
 
 
 def resized(pixels: Pixels, shape: tuple[int, int]) -> Pixels:

@@ -7,6 +7,7 @@ from typing import cast
 import cv2
 import numpy as np
 
+from visionair_client.features.frame import frame_of
 from visionair_client.features.photo_features import photo_features
 from visionair_client.features.refusals import Refusal, refusal
 from visionair_client.features.sky import find_sky
@@ -35,13 +36,14 @@ class Observation:
 
 def observe(photo: Photo, given: Conditions) -> Observation:
     conditions = located(photo, given)
-    sky = find_sky(photo.pixels)
-    features = photo_features(photo.pixels, sky)
+    frame = frame_of(photo.pixels)
+    sky = find_sky(frame)
+    features = photo_features(frame, sky)
     when, lat, lon = conditions.taken_at, conditions.lat, conditions.lon
     if when is not None and lat is not None and lon is not None:
         features["sun_elevation_deg"] = sun_elevation_deg(when, lat, lon)
-    doubt = refusal(photo, conditions, sky)
-    certain = doubt and refusal(photo, conditions, sky, known_view=True)
+    doubt = refusal(frame, sky, conditions, photo.exposure_ev100)
+    certain = doubt and refusal(frame, sky, conditions, photo.exposure_ev100, known_view=True)
     clock = when or photo.clock
     day = clock.date() if clock else None
     return Observation(_encoded(photo.pixels), conditions, day, features, doubt, certain)

@@ -12,7 +12,6 @@ import numpy as np
 
 from visionair_client.features.frame import (
     Frame,
-    frame_of,
     grown,
     mean_in,
     quantile,
@@ -29,9 +28,8 @@ _FLOOR = 1e-3
 _DARK_PATCH = np.ones((7, 7), np.uint8)
 
 
-def photo_features(pixels: Pixels, sky: Mask) -> dict[str, float]:
+def photo_features(frame: Frame, sky: Mask) -> dict[str, float]:
     """Nine finite numbers for any photo. `docs/photos.md` defines them."""
-    frame = frame_of(pixels)
     sky = frame.fitted(sky)
     if not sky.any():  # Such a photo is refused; its top stands in, to keep the numbers finite.
         sky = frame.inside & (np.arange(len(sky))[:, None] < len(sky) // 8)
@@ -48,7 +46,7 @@ def photo_features(pixels: Pixels, sky: Mask) -> dict[str, float]:
     low, high = (mean_in(frame.luminance, part)[0] + _FLOOR for part in (low_sky, high_sky))
 
     return {
-        **_visionair_features(pixels, frame.inside),
+        **_visionair_features(frame.original, frame.inside),
         **_ground_features(frame, _or_else(ground, frame.inside), airlight),
         "sky_blueness": math.log(blue / red),
         "sky_gradient": math.log(low / high),

@@ -6,9 +6,8 @@ they are right.
 
 from dataclasses import dataclass
 
-from visionair_client.features.frame import frame_of
+from visionair_client.features.frame import Frame
 from visionair_client.features.quality_checks import QualityChecks
-from visionair_data.photos.photo import Photo
 from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
 from visionair_model.arrays import Mask
 from visionair_model.conditions import Conditions
@@ -69,10 +68,16 @@ _NO_HORIZON = Refusal(
 
 
 def refusal(
-    photo: Photo, conditions: Conditions, sky: Mask, *, known_view: bool = False
+    frame: Frame,
+    sky: Mask,
+    conditions: Conditions,
+    ev100: float | None = None,
+    *,
+    known_view: bool = False,
 ) -> Refusal | None:
     """Why haze cannot be read from this photo, or None if it can.
 
+    `ev100` is the light that the camera metered, if it recorded that.
     With `known_view` the scene has been recognised, so only its light, focus and colour are judged.
     """
     sun_deg = None
@@ -86,7 +91,7 @@ def refusal(
                 f"{_BY_DAY}, or correct the time and place",
             )
 
-    height, width = photo.pixels.shape[:2]
+    height, width = frame.original.shape[:2]
     too_small = max(height, width) < MIN_LONG_SIDE_PX or min(height, width) < MIN_SHORT_SIDE_PX
     if too_small and not known_view:
         return Refusal(
@@ -95,9 +100,7 @@ def refusal(
             "Use the original, not a thumbnail or a strip",
         )
 
-    frame = frame_of(photo.pixels)
     checks = QualityChecks(frame, frame.fitted(sky))
-    ev100 = photo.exposure_ev100
     dim = ev100 is not None and ev100 < _DIMMEST_DAYLIGHT_EV100
     by_day = sun_deg is not None or (ev100 is not None and not dim)
     if known_view:

@@ -14,7 +14,6 @@ from visionair_client.features.faint_horizon import faint_horizon
 from visionair_client.features.frame import (
     Frame,
     Plane,
-    frame_of,
     grown,
     quantile,
     resized_mask,
@@ -37,12 +36,11 @@ _CLOUD_MARGIN = 2.0
 _HARDEST_CLOUD_EDGE = 0.06
 
 
-def find_sky(pixels: Pixels) -> Mask:
-    """True where `pixels` show sky, clouds included.
+def find_sky(frame: Frame) -> Mask:
+    """True where the original photo shows sky, clouds included.
 
     A ceiling or a plain wall is smooth and hangs from the top too: `refusal` tells them apart.
     """
-    frame = frame_of(pixels)
     evidence = _ground_evidence(frame)
     rows = np.arange(len(evidence))[:, None]
     skyline = _first_ground_row(evidence)
@@ -50,7 +48,7 @@ def find_sky(pixels: Pixels) -> Mask:
     if runs_to_the_bottom and (faint := faint_horizon(frame)) is not None:
         skyline = np.minimum(skyline, faint)
     sky = _with_sheltered_sky(rows < skyline, skyline, (evidence < 1) & frame.inside)
-    return resized_mask(sky & frame.inside, pixels.shape)
+    return resized_mask(sky & frame.inside, frame.original.shape)
 
 
 def skyline_rows(sky: Mask) -> Ints:

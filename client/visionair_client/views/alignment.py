@@ -45,7 +45,7 @@ def relief(pixels: Pixels) -> Relief:
     return cast(Relief, cv2.addWeighted(detail / strength, 36, detail, 0, 128, dtype=cv2.CV_8U))
 
 
-def resized(pixels: Pixels, scale: float) -> Pixels:
+def scaled(pixels: Pixels, scale: float) -> Pixels:
     height, width = pixels.shape[:2]
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
     method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
@@ -53,7 +53,7 @@ def resized(pixels: Pixels, scale: float) -> Pixels:
 
 
 def find_landmarks(pixels: Pixels) -> Landmarks:
-    small = relief(resized(pixels, _LANDMARK_SIDE_PX / max(pixels.shape[:2])))
+    small = relief(scaled(pixels, _LANDMARK_SIDE_PX / max(pixels.shape[:2])))
     corners = cv2.goodFeaturesToTrack(cv2.GaussianBlur(small, (5, 5), 1), _LANDMARKS, 0.04, 5)
     # Upright descriptors: photos of a horizon are nearly level, and these confuse far less.
     points = [] if corners is None else corners.reshape(-1, 2).tolist()
@@ -156,7 +156,7 @@ def lay_over(pixels: Pixels, placement: Floats, shape: tuple[int, ...]) -> tuple
     """The photo as seen in a frame of `shape`, and the part of that frame which it covers."""
     side_px = max(shape[:2])
     if max(pixels.shape[:2]) > 1.2 * side_px:  # warping alone would alias
-        pixels = resized(pixels, side_px / max(pixels.shape[:2]))
+        pixels = scaled(pixels, side_px / max(pixels.shape[:2]))
     matrix = _scaling(side_px) @ placement @ _scaling(1 / max(pixels.shape[:2]))
     size = (shape[1], shape[0])
     padded = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)  # four channels warp faster than three

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from safetensors.numpy import load, save
 
+from visionair_client.features.frame import frame_of
 from visionair_client.features.photo_features import photo_features
 from visionair_client.features.sky import find_sky
 from visionair_client.views.alignment import (
@@ -87,10 +88,11 @@ def learn_view(laid: Sequence[tuple[Pixels, Mask]], *, ready: bool) -> View:
     Until it is `ready` it only gathers photos, and measures nothing.
     """
     usual, covered = _median(laid)
-    sky = find_sky(usual)
+    frame = frame_of(usual)
+    sky = find_sky(frame)
     reference = relief(usual)
     looks = [usual, *(laid[index][0] for index in (0, -1) if len(laid) > 2)]
-    features = photo_features(usual, sky) if ready else {}
+    features = photo_features(frame, sky) if ready else {}
     return View(
         reference=reference,
         corners=find_corners(reference, covered & ~sky),

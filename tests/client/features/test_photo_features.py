@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 
+from visionair_client.features.frame import frame_of
 from visionair_client.features.photo_features import photo_features
 from visionair_client.features.sky import find_sky, skyline_rows
 from visionair_data.photos.photo import read_photo
@@ -36,7 +37,8 @@ SCENES = [
 
 
 def features(pixels):
-    return photo_features(pixels, find_sky(pixels))
+    frame = frame_of(pixels)
+    return photo_features(frame, find_sky(frame))
 
 
 def moved(one, other, names=TOLERANCE):
@@ -90,8 +92,9 @@ def test_clouds_are_texture_and_a_bright_horizon_is_gradient():
 @pytest.mark.filterwarnings("error")
 def test_any_picture_gives_the_nine_finite_numbers(blocks, block_size, all_sky):
     pixels = blocks.repeat(block_size[0], 0).repeat(block_size[1], 1)
-    sky = find_sky(pixels) if all_sky is None else np.full(pixels.shape[:2], all_sky)
-    found = photo_features(pixels, sky)
+    frame = frame_of(pixels)
+    sky = find_sky(frame) if all_sky is None else np.full(pixels.shape[:2], all_sky)
+    found = photo_features(frame, sky)
     assert sky.shape == pixels.shape[:2]
     assert found.keys() == TOLERANCE.keys()
     assert all(type(value) is float and math.isfinite(value) for value in found.values())
@@ -133,7 +136,7 @@ def test_exposure_cancels_until_the_sky_clips(real_data, scene):
 @pytest.mark.parametrize("scene", SCENES)
 def test_added_haze_moves_the_features_step_by_step(real_data, scene):
     pixels = read_photo(real_data / scene).pixels
-    horizon = np.median(skyline_rows(find_sky(pixels)))
+    horizon = np.median(skyline_rows(find_sky(frame_of(pixels))))
     distance = np.exp(-2 * np.maximum(np.arange(len(pixels)) - horizon, 0) / len(pixels))
     steps = []
     for optical_depth in (0, 0.2, 0.5, 1, 1.6):

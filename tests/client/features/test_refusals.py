@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from visionair_client.features.frame import frame_of
 from visionair_client.features.refusals import Refusal, refusal
 from visionair_client.features.sky import find_sky
-from visionair_data.photos.photo import Photo, read_photo
+from visionair_data.photos.photo import read_photo
 from visionair_data.photos.srgb import to_linear, to_srgb
 from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
 from visionair_model.conditions import Conditions
@@ -19,8 +20,8 @@ UNKNOWN = Conditions()
 
 
 def kind(pixels, conditions=UNKNOWN, ev100=None, **options):
-    photo = Photo(pixels, conditions, exposure_ev100=ev100)
-    refused = refusal(photo, conditions, find_sky(pixels), **options)
+    frame = frame_of(pixels)
+    refused = refusal(frame, find_sky(frame), conditions, ev100, **options)
     return refused and refused.kind
 
 
