@@ -15,7 +15,6 @@ import pandas as pd
 
 from visionair_client.features.observation import observe
 from visionair_data.photos.photo import Photo, read_photo
-from visionair_model.conditions import Conditions
 from visionair_model.progress import no_progress
 from visionair_sim.datasets.alterations import shaken
 from visionair_sim.datasets.samples import Sample, real_samples
@@ -28,7 +27,7 @@ MARK = " shaken, stops: "
 
 def mishandled(sample: Sample, folder: Path, stops: int, rng: np.random.Generator) -> Sample:
     pixels = shaken(read_photo(folder / sample.name, max_side_px=None).pixels, rng, stops)
-    seen = observe(Photo(pixels, Conditions()), sample.seen.conditions)
+    seen = observe(Photo(pixels), sample.seen.conditions)
     return replace(sample, name=f"{sample.name}{MARK}{stops:+}", seen=seen, scored_only=True)
 
 

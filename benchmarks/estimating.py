@@ -22,8 +22,9 @@ from PIL.ExifTags import GPS, IFD, Base
 
 import visionair
 from visionair_client.device import Device
-from visionair_client.library.intake import Source, manifest_sources
+from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.photos.photo import read_photo
+from visionair_data.photos.source import Source
 from visionair_sim.datasets.alterations import jpeg_of, shaken
 
 PHONE_PHOTO = "phone-photos/pixel6-ultrahdr-park.jpg"

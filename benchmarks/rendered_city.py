@@ -41,7 +41,7 @@ def summary(name: str, samples: Iterable[Sample]) -> pd.DataFrame:
         photo = read_photo(source)
         frame = frame_of(photo.pixels)
         sky = find_sky(frame)
-        if refusal(frame, sky, conditions, photo.exposure_ev100):
+        if refusal(frame, sky, conditions, photo.metadata.exposure_ev100):
             refused += 1
         else:
             rows.append(photo_features(frame, sky) | {"pm25": pm25})

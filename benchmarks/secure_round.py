@@ -21,7 +21,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from visionair_client.device import Device
-from visionair_client.library.intake import manifest_sources
+from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.run_store import RoundRecord, RunStore

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from visionair_client.device import Added, Device
 from visionair_client.estimating.estimate import Estimate
-from visionair_client.library.intake import Source, find_sources, labelled
+from visionair_client.library.intake import find_sources, labelled
+from visionair_data.photos.source import Source
 from visionair_model.aqi import SCALES
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError

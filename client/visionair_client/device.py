@@ -13,9 +13,10 @@ import numpy as np
 from visionair_client.estimating.estimate import Estimate, estimate_of
 from visionair_client.estimating.predictor import Predictor
 from visionair_client.library.entry import Entry
-from visionair_client.library.intake import Source, find_sources, observe_all
+from visionair_client.library.intake import find_sources, observe_all
 from visionair_client.library.library import Library
 from visionair_data.home import device_home
+from visionair_data.photos.source import Source
 from visionair_model.aqi import SCALES
 from visionair_model.conditions import Conditions, check_range
 from visionair_model.errors import InputError

@@ -13,8 +13,8 @@ from PIL import Image
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from visionair_client.device import Device
-from visionair_client.library.intake import Source
 from visionair_client.page.site import device_page
+from visionair_data.photos.source import Source
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_server.dashboard.site import dashboard
 from visionair_sim.world.city import City

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from visionair_client.device import Device
-from visionair_client.library.intake import Source, manifest_sources
+from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.photos.photo import read_photo
+from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint

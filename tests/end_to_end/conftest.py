@@ -14,7 +14,7 @@ import pytest
 
 from visionair_client.device import Device
 from visionair_client.federation.membership import Membership
-from visionair_client.library.intake import manifest_sources
+from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.settings import Settings

@@ -8,9 +8,9 @@ import pytest
 
 from visionair_client.device import LIBRARY_FILE, Device
 from visionair_client.library.bulletin_lookup import completed
-from visionair_client.library.intake import manifest_sources
 from visionair_client.library.library import Library
 from visionair_data.bulletin.bulletin import Bulletin
+from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.conditions import Conditions
 
 

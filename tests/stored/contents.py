@@ -13,9 +13,9 @@ import numpy as np
 
 from visionair_client.device import Device
 from visionair_client.federation.membership import Membership
-from visionair_client.library.intake import manifest_sources
 from visionair_client.page.place import saved_place
 from visionair_data.bulletin.bulletin import Bulletin
+from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.readings.calibration import Calibration
 from visionair_data.readings.reader import read_readings
 from visionair_model.model.checkpoint import Checkpoint

@@ -29,8 +29,8 @@ from visionair_client.federation import node
 from visionair_client.federation.enrolment import enrol
 from visionair_client.federation.membership import Membership
 from visionair_client.federation.watch import Watch
-from visionair_client.library.intake import Source
 from visionair_client.page.place import Place, save_place
+from visionair_data.photos.source import Source
 from visionair_model.protocol.wire import Invitation
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.privacy import Budget

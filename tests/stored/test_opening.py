@@ -18,9 +18,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from visionair_client.device import Device
 from visionair_client.federation.enrolment import Enrolment
 from visionair_client.federation.membership import Membership
-from visionair_client.library.intake import Source, manifest_sources, observed
+from visionair_client.library.intake import observed
 from visionair_client.library.library import Library
 from visionair_client.views.view import View
+from visionair_data.manifests.manifest import manifest_sources
+from visionair_data.photos.source import Source
 from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint
 from visionair_model.protocol import wire
 from visionair_server.dashboard.site import dashboard

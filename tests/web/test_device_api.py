@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from visionair_client.device import Device
-from visionair_client.library.intake import Source
 from visionair_client.library.library import Library
 from visionair_client.page.guidance import shown_scale
+from visionair_data.photos.source import Source
 from visionair_model.aqi import SCALES, aqi
 from visionair_model.conditions import Conditions
 from visionair_model.model.checkpoint import Checkpoint

@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 
 from visionair_client.device import Device
 from visionair_client.federation.membership import Membership
-from visionair_client.library.intake import Source
 from visionair_client.page.guidance import band_of, shown_scale
+from visionair_data.photos.source import Source
 from visionair_model.aqi import aqi
 
 MARKUP = "<img src=x onerror=alert(1)>.jpg"

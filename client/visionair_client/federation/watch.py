@@ -8,9 +8,9 @@ from pathlib import Path
 
 from visionair_client.device import Device
 from visionair_client.federation.membership import Membership
-from visionair_client.library.intake import Source
 from visionair_data.manifests.survey import survey
 from visionair_data.photos.photo import find_photos
+from visionair_data.photos.source import Source
 from visionair_data.tables.times import parse_zone
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError

@@ -9,9 +9,9 @@ import pandas as pd
 
 from visionair_client.federation.membership import Membership
 from visionair_client.library.entry import Entry, lacking
-from visionair_client.library.intake import Source, with_recorded_conditions
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.manifests import labels
+from visionair_data.photos.source import Source, with_recorded_conditions
 from visionair_data.readings.reader import no_readings
 from visionair_data.readings.series import distance_km
 from visionair_model.conditions import PAST, WEATHER, Conditions

@@ -12,12 +12,12 @@ from pydantic import BaseModel, Field
 
 from visionair_client.device import Added, Device, labelled_examples
 from visionair_client.estimating.predictor import Predictor
-from visionair_client.library.intake import Source
 from visionair_client.library.library import Entry
 from visionair_client.page.estimating import PhotoBody, one_photo_at_a_time
 from visionair_client.page.tuning import Editor
 from visionair_client.page.upload import Details, settled
 from visionair_data.photos.photo import read_photo
+from visionair_data.photos.source import Source
 from visionair_model.errors import InputError
 from visionair_model.model.examples import NO_VIEW
 from visionair_model.model.inputs import input_values, scaled

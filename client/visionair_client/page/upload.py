@@ -9,10 +9,11 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from visionair_client.device import BULLETIN_FILE
 from visionair_client.federation.membership import Membership
-from visionair_client.library.intake import Source, dated, with_fetched_weather
+from visionair_client.library.intake import with_fetched_weather
 from visionair_client.page.place import Place, saved_place
-from visionair_data.photos.exif import in_zone_of
-from visionair_data.photos.photo import Photo, located
+from visionair_data.photos.exif import Metadata, in_zone_of, located
+from visionair_data.photos.photo import Photo
+from visionair_data.photos.source import Source, dated
 from visionair_model.conditions import WEATHER, Conditions
 from visionair_model.errors import InputError
 
@@ -78,7 +79,7 @@ def settled(content: bytes, photo: Photo, details: Details, home: Path, *, to_ke
 
     credit("typed")
     problems: list[str] = []
-    recorded = dated(photo, details.name)
+    recorded = dated(photo.metadata, details.name)
     placeless = known.lat is None and recorded.conditions.lat is None
     if placeless and details.at_saved_place and (place := saved_place(home)):
         if _in_another_zone(_local_time(photo, recorded) or details.shutter_at, place):
@@ -94,7 +95,7 @@ def settled(content: bytes, photo: Photo, details: Details, home: Path, *, to_ke
         known = known.filled_from(Conditions(details.shutter_at))
         origins["time"] = "shutter"
     elif recorded.clock:
-        origins.setdefault("time", "photo" if photo.clock else "name")
+        origins.setdefault("time", "photo" if photo.metadata.clock else "name")
     credit("photo")
     when = known.taken_at or recorded.clock
     clock = when.replace(tzinfo=None) if when else None
@@ -115,10 +116,10 @@ def settled(content: bytes, photo: Photo, details: Details, home: Path, *, to_ke
     return Upload(Source(content, details.name, known), clock, origins, problems)
 
 
-def _local_time(photo: Photo, recorded: Photo) -> datetime | None:
+def _local_time(photo: Photo, recorded: Metadata) -> datetime | None:
     """Cameras name files in UTC wherever they are, so such a name says nothing of the place."""
     when = recorded.conditions.taken_at
-    return when if when and (photo.clock or when.utcoffset()) else None
+    return when if when and (photo.metadata.clock or when.utcoffset()) else None
 
 
 def _in_another_zone(when: datetime | None, place: Place) -> bool:

@@ -10,7 +10,8 @@ from PIL.ExifTags import IFD, Base
 
 from visionair_data.capture.frame_files import HDR_ENDING, save_frame
 from visionair_data.capture.hdr import MAX_EXPOSURES, MAX_SIDE_PX, merge_bracket
-from visionair_data.photos.photo import find_photos, located, read_metadata, read_photo
+from visionair_data.photos.exif import located
+from visionair_data.photos.photo import find_photos, read_metadata, read_photo
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 
@@ -54,9 +55,9 @@ def merge_files(paths: Sequence[Path], folder: Path, given: Conditions) -> Path:
         )
     except InputError as error:
         raise InputError(f"{paths[0]} to {paths[-1].name}: {error}") from None
-    known = located(photos[0], given)
+    known = located(photos[0].metadata, given)
     place = None if known.lat is None or known.lon is None else (known.lat, known.lon)
-    when = known.taken_at or photos[0].clock
+    when = known.taken_at or photos[0].metadata.clock
     return save_frame(merged, folder, paths[0].stem + HDR_ENDING, when, place)
 
 

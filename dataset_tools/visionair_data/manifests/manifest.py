@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path, PureWindowsPath
@@ -14,8 +14,10 @@ from visionair_data.manifests.times import (
     has_own_heading,
     in_zone,
     read_times,
+    with_photo_zone,
     zone_called,
 )
+from visionair_data.photos.source import Source
 from visionair_data.readings.providers.catalog import OWN_SHEET
 from visionair_data.readings.providers.description import ReadOptions
 from visionair_data.readings.providers.values import (
@@ -69,24 +71,11 @@ _OR_IN_BRACKETS = {
 }
 
 
-@dataclass(frozen=True)
-class ManifestRow:
-    photo: Path
-    """Resolved against the manifest's folder. It may not exist."""
-    name: str
-    """As written in the manifest."""
-    site: str | None
-    group: str | None
-    pm25: float | None
-    conditions: Conditions
-    clock: datetime | None = None
-    """In place of `taken_at`, a time whose zone must come from the photo."""
+def manifest_sources(path: Path, given: Conditions | None = None) -> list[Source]:
+    """A manifest's rows. Each photo's path starts from the manifest's folder, and may not exist.
 
-
-def read_manifest(path: Path) -> list[ManifestRow]:
-    """Read a manifest without opening its photos.
-
-    A time without an offset is in the zone that the table names, or else in that of the place.
+    A time without an offset is in the zone that the table names, or else in that of the row's
+    place. Failing both, it is read at the `given` place or at the photo's own.
     """
     needs = "a 'photo' column; name the column of file names so"
     tables = read_tables(path, lambda keys: bool(keys & _PHOTO_KEYS), needs, _merit_as_header)
@@ -94,7 +83,15 @@ def read_manifest(path: Path) -> list[ManifestRow]:
     rows = [row for table in tables for row in _rows(_without_namesakes(table), folder)]
     if not rows:
         raise InputError(f"{path}: no photos are listed under the header")
-    return rows
+    sources = []
+    for source, clock in rows:
+        try:
+            taken_at = clock and with_photo_zone(clock, source.metadata(), given or Conditions())
+        except InputError as error:
+            raise InputError(f"{path}: {source.name}: {error}") from None
+        conditions = source.conditions.filled_from(Conditions(taken_at))
+        sources.append(replace(source, conditions=conditions))
+    return sources
 
 
 def _merit_as_header(keys: set[str]) -> float:
@@ -118,7 +115,8 @@ def _without_namesakes(table: Table) -> Table:
     return table
 
 
-def _rows(table: Table, folder: Path) -> list[ManifestRow]:
+def _rows(table: Table, folder: Path) -> list[tuple[Source, datetime | None]]:
+    """Each row, and its time if the table does not tell that time's zone."""
     names, sites, groups = _names(table, folder), _texts(table, "site"), _texts(table, "group")
     times = _times(table)
     offsets_s = [offset.total_seconds() for time in times if time and (offset := time.utcoffset())]
@@ -135,7 +133,7 @@ def _rows(table: Table, folder: Path) -> list[ManifestRow]:
             taken_at, clock = (time, None) if time and time.tzinfo else (None, time)
             pm25 = known.pop("pm25")
             photo, conditions = _photo_path(folder, name), Conditions(taken_at, **known)
-            rows.append(ManifestRow(photo, name, sites[i], groups[i], pm25, conditions, clock))
+            rows.append((Source(photo, name, conditions, pm25, sites[i], groups[i]), clock))
     return rows
 
 

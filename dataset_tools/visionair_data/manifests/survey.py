@@ -8,8 +8,9 @@ from typing import cast
 
 import cv2
 
+from visionair_data.photos.exif import Metadata
 from visionair_data.photos.file_names import place_in_name, time_in_name
-from visionair_data.photos.photo import Photo, read_photo
+from visionair_data.photos.photo import read_photo
 from visionair_data.tables.times import with_offset, zone_at
 from visionair_model.arrays import Pixels
 from visionair_model.conditions import Conditions
@@ -59,7 +60,7 @@ def survey(
             # Grey, because saving a JPEG again changes its colours most.
             grey = cv2.cvtColor(photo.pixels, cv2.COLOR_RGB2GRAY)
             thumbnail = cast("Pixels", cv2.resize(grey, size, interpolation=cv2.INTER_AREA))
-            conditions, time_source = _when_and_where(photo, name, fallback, zone)
+            conditions, time_source = _when_and_where(photo.metadata, name, fallback, zone)
             shots.append(
                 Shot(path, site or _site(folder, name), conditions, time_source, thumbnail)
             )
@@ -75,14 +76,14 @@ def _site(folder: Path, name: str) -> str:
 
 
 def _when_and_where(
-    photo: Photo, name: str, fallback: Conditions, zone: tzinfo | None
+    metadata: Metadata, name: str, fallback: Conditions, zone: tzinfo | None
 ) -> tuple[Conditions, str]:
-    recorded = photo.conditions
+    recorded = metadata.conditions
     lat, lon = recorded.lat, recorded.lon
     if lat is None:
         lat, lon = place_in_name(name) or (fallback.lat, fallback.lon)
     candidates: dict[str, datetime | None] = {
-        "exif": recorded.taken_at or photo.clock,
+        "exif": recorded.taken_at or metadata.clock,
         "name": time_in_name(name),
         "option": fallback.taken_at,
     }

@@ -2,21 +2,32 @@
 
 import math
 import re
+from dataclasses import replace
 from datetime import datetime, timedelta, tzinfo
 from datetime import timezone as fixed_offset
 from functools import lru_cache
 
 import pandas as pd
 
+from visionair_data.photos.exif import Metadata, located
 from visionair_data.readings.providers.description import Source
 from visionair_data.readings.providers.periods import written_stamps
 from visionair_data.readings.providers.values import find_column
 from visionair_data.tables.table import Table, key
-from visionair_data.tables.times import DayOrderError, parse_stamps, parse_zone, with_offset
+from visionair_data.tables.times import (
+    DayOrderError,
+    parse_stamps,
+    parse_zone,
+    with_offset,
+    zone_at,
+)
+from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 
 EXAMPLE_TIME = "2025-01-29T16:00+05:30"
 _NO_CLOCK = re.compile(r"[^:]*[ T]0?0:00(:00)?")
+# A time that someone noted may be rounded.
+_SAME_CLOCK = timedelta(minutes=15)
 _HALF_YEAR = timedelta(days=182)
 _zone_named = lru_cache(maxsize=100)(parse_zone)
 
@@ -96,3 +107,20 @@ def in_zone(clock: datetime, zone: tzinfo) -> datetime:
     if (time := with_offset(clock, zone)) is None:
         raise InputError(f"the clocks of {zone} changed around {clock}; add the time's offset")
     return time
+
+
+def with_photo_zone(clock: datetime, recorded: Metadata, given: Conditions) -> datetime | None:
+    """When a manifest's `clock` was; None if nothing tells its zone."""
+    own = located(recorded, replace(given, taken_at=None))
+    # Copied from the camera, so in the camera's zone.
+    agrees = recorded.clock is not None and abs(recorded.clock - clock) <= _SAME_CLOCK
+    if agrees and own.taken_at:
+        return clock.replace(tzinfo=own.taken_at.tzinfo)
+    if own.lat is not None and own.lon is not None:
+        return in_zone(clock, zone_at(own.lat, own.lon))
+    if recorded.clock and not agrees:
+        raise InputError(
+            f"the time {clock} has no offset, and the photo's own is {recorded.clock}; "
+            f"write it like {EXAMPLE_TIME}, or give lat and lon"
+        )
+    return None

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -68,6 +68,20 @@ def metadata_from_exif(exif: Exif) -> Metadata:
 
     lat, lon = place or (None, None)
     return Metadata(Conditions(taken_at, lat, lon), clock, _ev100(capture), zone_from_place)
+
+
+def located(recorded: Metadata, given: Conditions) -> Conditions:
+    """What the user gave, with the gaps filled from what the camera recorded.
+
+    A camera clock that came without an offset is read in the zone of the given place.
+    """
+    conditions = given.filled_from(recorded.conditions)
+    needs_zone = conditions.taken_at is None or recorded.zone_from_place
+    if given.taken_at or not needs_zone or recorded.clock is None:
+        return conditions
+    if conditions.lat is None or conditions.lon is None:
+        return conditions
+    return replace(conditions, taken_at=in_zone_of(recorded.clock, conditions.lat, conditions.lon))
 
 
 def in_zone_of(clock: datetime, lat: float, lon: float) -> datetime | None:

@@ -5,8 +5,7 @@ import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
@@ -17,9 +16,8 @@ from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base
 
 from visionair_data.photos.colour_profile import as_srgb, is_hdr_encoded
-from visionair_data.photos.exif import Metadata, in_zone_of, metadata_from_exif
+from visionair_data.photos.exif import Metadata, metadata_from_exif
 from visionair_model.arrays import Pixels
-from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 
 WORKING_SIDE_PX = 640
@@ -44,13 +42,8 @@ if Image.MAX_IMAGE_PIXELS is not None:
 
 @dataclass(frozen=True, eq=False)
 class Photo:
-    """Pixels, and the fields of `Metadata`."""
-
     pixels: Pixels
-    conditions: Conditions
-    clock: datetime | None = None
-    exposure_ev100: float | None = None
-    zone_from_place: bool = False
+    metadata: Metadata = field(default_factory=Metadata)
 
 
 def read_photo(source: Path | bytes, *, max_side_px: int | None = WORKING_SIDE_PX) -> Photo:
@@ -69,7 +62,7 @@ def read_photo(source: Path | bytes, *, max_side_px: int | None = WORKING_SIDE_P
         samples, mode = _decoded(image, size)
         metadata, orientation = _tags(image)
         pixels = _upright(as_srgb(samples, mode, image), orientation)
-    return Photo(pixels, **vars(metadata))
+    return Photo(pixels, metadata)
 
 
 def read_metadata(source: Path | bytes) -> Metadata:
@@ -98,20 +91,6 @@ def find_photos(folder: Path) -> list[Path]:
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
         and not path.is_dir()
     )
-
-
-def located(recorded: Photo | Metadata, given: Conditions) -> Conditions:
-    """What the user gave, with the gaps filled from what the camera recorded.
-
-    A camera clock that came without an offset is read in the zone of the given place.
-    """
-    conditions = given.filled_from(recorded.conditions)
-    needs_zone = conditions.taken_at is None or recorded.zone_from_place
-    if given.taken_at or not needs_zone or recorded.clock is None:
-        return conditions
-    if conditions.lat is None or conditions.lon is None:
-        return conditions
-    return replace(conditions, taken_at=in_zone_of(recorded.clock, conditions.lat, conditions.lon))
 
 
 def area_averaged(pixels: Pixels, size: tuple[int, int]) -> Pixels:

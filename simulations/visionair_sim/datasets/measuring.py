@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from visionair_client.features.observation import Observation
 from visionair_client.features.refusals import Refusal
-from visionair_client.library.intake import Source, dated, observe_all, observed
+from visionair_client.library.intake import observe_all, observed
 from visionair_client.library.library import Library
-from visionair_data.photos.photo import located, read_content, read_metadata
+from visionair_data.photos.exif import located
+from visionair_data.photos.photo import read_content, read_metadata
+from visionair_data.photos.source import Source, dated
 from visionair_model.errors import InputError
 from visionair_model.progress import OnProgress
 from visionair_sim.datasets import cache

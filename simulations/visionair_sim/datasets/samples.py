@@ -7,7 +7,6 @@ from datetime import date
 from pathlib import Path
 
 from visionair_client.features.observation import Observation, observe
-from visionair_client.library.intake import manifest_sources
 from visionair_data.photos.photo import read_photo
 from visionair_data.sun import DAYLIGHT_ELEVATION_DEG
 from visionair_model.errors import InputError
@@ -45,6 +44,8 @@ class Sample:
 
 def real_samples(manifests: Sequence[Path], progress: OnProgress, warn: Warn) -> list[Sample]:
     """Every readable photo of the manifests. A photo listed twice is taken once."""
+    from visionair_data.manifests.manifest import manifest_sources  # loads pandas
+
     sources = [source for manifest in manifests for source in manifest_sources(manifest)]
     samples: dict[bytes, Sample] = {}
     problems = []

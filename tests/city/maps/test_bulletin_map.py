@@ -11,8 +11,8 @@ from visionair_city.interpolation.targets import Targets
 from visionair_city.stations.hourly_readings import Network
 from visionair_client.library.bulletin_lookup import completed, informed
 from visionair_client.library.entry import Entry
-from visionair_client.library.intake import Source
 from visionair_data.bulletin.bulletin import Bulletin
+from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 from visionair_server.bulletin.bulletin_publisher import BulletinPublisher, Sources

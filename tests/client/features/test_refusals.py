@@ -153,7 +153,7 @@ def test_any_picture_is_judged_and_a_flat_one_is_refused(blocks, block_size, kno
 )
 def test_phone_photos(real_data, name, expected, without_exif):
     photo = read_photo(real_data / "phone-photos" / name)
-    assert kind(photo.pixels, photo.conditions, photo.exposure_ev100) == expected
+    assert kind(photo.pixels, photo.metadata.conditions, photo.metadata.exposure_ev100) == expected
     assert kind(photo.pixels) == without_exif
 
 

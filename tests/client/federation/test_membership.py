@@ -16,9 +16,9 @@ from visionair_client.federation.client_app import client_app
 from visionair_client.federation.membership import Membership
 from visionair_client.federation.real_device import Allowance, RealDevice
 from visionair_client.library.bulletin_lookup import completed, informed, out_of_reach
-from visionair_client.library.intake import Source
 from visionair_client.library.library import Entry
 from visionair_data.bulletin.bulletin import Bulletin
+from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance

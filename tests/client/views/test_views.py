@@ -41,7 +41,7 @@ def street(seed, extinction_per_km, far_km=3.0):
 
 def seen(pixels, day=0):
     when = datetime(2025, 3, 1, 12, tzinfo=UTC) + timedelta(days=day)
-    return observe(Photo(pixels, Conditions()), Conditions(when))
+    return observe(Photo(pixels), Conditions(when))
 
 
 def library_of(photos, path=None):
@@ -148,7 +148,8 @@ def test_forgetting_leaves_what_never_adding_would_have(tmp_path):
 
 
 def test_a_view_learned_in_autumn_is_known_in_winter_and_summer(real_data):
-    from visionair_client.library.intake import manifest_sources, observe_all
+    from visionair_client.library.intake import observe_all
+    from visionair_data.manifests.manifest import manifest_sources
 
     library = Library()
     autumn = [s for s in manifest_sources(real_data / "milan/unlabelled.csv") if "202510" in s.name]

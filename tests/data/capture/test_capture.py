@@ -134,8 +134,10 @@ def test_capture_outlasts_a_source_that_goes_away(webcam, tmp_path, path):
     for number, file in enumerate(saved, 1):
         photo = read_photo(file)
         assert np.allclose(photo.pixels, red_frame(number), atol=3)
-        assert abs(photo.conditions.taken_at - datetime.now(UTC)) < timedelta(minutes=1)
-        assert (photo.conditions.lat, photo.conditions.lon) == pytest.approx((-3.25, plan.lon))
+        assert abs(photo.metadata.conditions.taken_at - datetime.now(UTC)) < timedelta(minutes=1)
+        assert (photo.metadata.conditions.lat, photo.metadata.conditions.lon) == pytest.approx(
+            (-3.25, plan.lon)
+        )
 
 
 class SaidError(Exception):

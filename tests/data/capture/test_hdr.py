@@ -101,12 +101,12 @@ def test_a_folder_of_brackets_is_merged_and_left_untouched(visionair, tmp_path, 
     assert result.stdout.splitlines() == list(map(str, made))
     assert [path.read_bytes() for path in given] == before
     photo = read_photo(made[1])
-    assert photo.conditions.taken_at == datetime.fromisoformat("2025-02-06T11:15+01:00")
+    assert photo.metadata.conditions.taken_at == datetime.fromisoformat("2025-02-06T11:15+01:00")
     assert log_error(photo.pixels, light(2)) < 0.2
 
 
 def test_named_files_keep_a_clock_that_has_no_zone(visionair, tmp_path, light):
     visionair("dataset", "capture", *save_bracket(tmp_path, light(1), 10), cwd=tmp_path)
     photo = read_photo(tmp_path / "frames" / "IMG_100-hdr.jpg")
-    assert photo.clock.isoformat() == "2025-02-06T11:10:00"
-    assert photo.conditions.taken_at is None
+    assert photo.metadata.clock.isoformat() == "2025-02-06T11:10:00"
+    assert photo.metadata.conditions.taken_at is None

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from visionair_data.manifests.build import BuildInputs, build_manifest
-from visionair_data.manifests.manifest import read_manifest
+from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.photos.file_names import place_in_name, time_in_name
 from visionair_data.readings.calibration import Calibration
 from visionair_data.readings.series import Series, distance_km
@@ -76,7 +76,7 @@ def test_station_then_sensor_then_nothing(build, tmp_path):
             reading("mine", np.nan, "12:25", 10, pm25=21),
         ],
     )
-    assert [row.pm25 for row in read_manifest(tmp_path / "manifest.csv")] == [
+    assert [row.pm25 for row in manifest_sources(tmp_path / "manifest.csv")] == [
         None,
         10,
         12,
@@ -189,7 +189,7 @@ def test_photos_are_untouched_and_a_broken_one_is_skipped(build, photograph, fol
     built = build()
     assert [(path.read_bytes(), path.stat().st_mtime_ns) for path in paths] == before
     assert "broken.jpg" in built.unreadable[0]
-    rows = read_manifest(tmp_path / "manifest.csv")
+    rows = manifest_sources(tmp_path / "manifest.csv")
     assert {row.photo: row.site for row in rows} == {paths[0]: "=north", paths[1]: "roof"}
     assert Image.open(built.contact_sheet).format == "PNG"
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from visionair_data.manifests.manifest import read_manifest
+from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.errors import InputError
 
 CLEAN = (
@@ -17,7 +17,7 @@ CLEAN = (
 def read(tmp_path):
     def read(text, encoding="utf-8"):
         (path := tmp_path / "m.csv").write_bytes(text.encode(encoding))
-        return read_manifest(path)
+        return manifest_sources(path)
 
     return read
 
@@ -211,6 +211,6 @@ def test_milan(real_data):
     path = real_data / "milan" / "manifest.csv"
     with path.open() as file:
         expected = [(r["photo"], r["taken_at"], float(r["pm25"])) for r in csv.DictReader(file)]
-    rows = read_manifest(path)
+    rows = manifest_sources(path)
     assert [(r.name, r.conditions.taken_at.isoformat(), r.pm25) for r in rows] == expected
     assert all(row.photo.is_file() for row in rows)

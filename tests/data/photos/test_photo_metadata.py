@@ -6,7 +6,8 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 
-from visionair_data.photos.photo import located, read_metadata, read_photo
+from visionair_data.photos.exif import located
+from visionair_data.photos.photo import read_metadata, read_photo
 from visionair_model.conditions import Conditions
 
 NOON = {"DateTimeOriginal": "2025:07:01 12:00:00"}
@@ -25,7 +26,7 @@ def tagged(**tags):
         exif.get_ifd(group)[names[name]] = value
     file = io.BytesIO()
     Image.new("RGB", (8, 8)).save(file, "JPEG", exif=exif)
-    return read_photo(file.getvalue())
+    return read_photo(file.getvalue()).metadata
 
 
 def gps_clock(*time, date="2025:07:01"):

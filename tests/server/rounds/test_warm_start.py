@@ -7,8 +7,8 @@ import pytest
 
 from visionair_client.device import Device
 from visionair_client.estimating.predictor import Predictor
-from visionair_client.library.intake import manifest_sources
 from visionair_client.training.learning import federated_update
+from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.inputs import COLUMN, NAMES, without
 from visionair_model.model.intervals import half_widths, never_seen

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from visionair_client.device import Device
-from visionair_client.library.intake import manifest_sources
 from visionair_client.training.learning import train_centrally
+from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.model.checkpoint import Provenance
 from visionair_model.model.recipe import Recipe
 from visionair_model.progress import no_progress

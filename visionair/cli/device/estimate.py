@@ -13,7 +13,7 @@ from visionair_model.conditions import Conditions
 if TYPE_CHECKING:
     from visionair_client.estimating.estimate import Estimate
     from visionair_client.estimating.explanation import Explanation
-    from visionair_client.library.intake import Source
+    from visionair_data.photos.source import Source
 
 _VIEWS = {
     "calibrated": "Known view, calibrated with your labels.",
