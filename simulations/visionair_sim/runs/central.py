@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from visionair_client.training.learning import train_centrally
-from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.errors import InputError
-from visionair_model.progress import OnProgress, no_progress
+from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.recipe import Recipe
+from visionair_model.progress import OnProgress, no_progress
 from visionair_sim.datasets.builders import rendered_cities
 from visionair_sim.datasets.partition import partition
 from visionair_sim.datasets.samples import Warn, describe, real_samples

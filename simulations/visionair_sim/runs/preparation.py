@@ -10,10 +10,10 @@ from visionair_model.progress import OnProgress
 from visionair_server.rounds.privacy import check_cohort
 from visionair_sim.datasets.builders import real_tables, rendered_tables
 from visionair_sim.datasets.partition import partition
-from visionair_sim.runs.plan import Scenario, Simulation
 from visionair_sim.datasets.samples import Warn
 from visionair_sim.datasets.scenarios import Tables
 from visionair_sim.datasets.table_file import FILE_NAME, load_table, save_table
+from visionair_sim.runs.plan import Scenario, Simulation
 
 _BEFORE_FILE_NAME = "table-before.safetensors"
 

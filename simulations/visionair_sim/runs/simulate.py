@@ -8,19 +8,25 @@ from pathlib import Path
 
 import pandas as pd
 
-from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.errors import InputError
+from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.progress import OnProgress, no_progress
 from visionair_server.rounds.privacy import check_cohort
 from visionair_server.rounds.run_store import RoundRecord, RunStore
-from visionair_sim.evaluation import plots
-from visionair_sim.runs import preparation
-from visionair_sim.engines.federation import Engine, federate, held_out_scorer, in_process
-from visionair_sim.evaluation.baselines import FEDERATED, Rivals, as_test_rows, estimates, without_photos
-from visionair_sim.runs.plan import MAX_DEVICES, Simulation
 from visionair_sim.datasets.samples import Warn, describe, short_names
 from visionair_sim.datasets.scenarios import Tables
+from visionair_sim.engines.federation import Engine, federate, held_out_scorer, in_process
+from visionair_sim.evaluation import plots
+from visionair_sim.evaluation.baselines import (
+    FEDERATED,
+    Rivals,
+    as_test_rows,
+    estimates,
+    without_photos,
+)
 from visionair_sim.evaluation.scores import Scores, by_method, confusion
+from visionair_sim.runs import preparation
+from visionair_sim.runs.plan import MAX_DEVICES, Simulation
 
 
 @dataclass(frozen=True)

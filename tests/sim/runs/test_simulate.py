@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.errors import InputError
+from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.inputs import NAMES
-from visionair_server.rounds.settings import Settings, Strategy
 from visionair_server.rounds.run_store import RunStore
+from visionair_server.rounds.settings import Settings, Strategy
 from visionair_sim.engines.federation import federate, held_out_scorer
 from visionair_sim.runs.plan import Failures, Simulation
 from visionair_sim.runs.simulate import resume, simulate

@@ -1,0 +1,1 @@
+"""One training run, federated or central, from its plan to its results."""
