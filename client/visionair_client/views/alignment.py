@@ -159,10 +159,9 @@ def lay_over(pixels: Pixels, placement: Floats, shape: tuple[int, ...]) -> tuple
         pixels = scaled(pixels, side_px / max(pixels.shape[:2]))
     matrix = _scaling(side_px) @ placement @ _scaling(1 / max(pixels.shape[:2]))
     size = (shape[1], shape[0])
-    padded = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)  # four channels warp faster than three
-    laid = cv2.warpPerspective(padded, matrix, size, borderMode=cv2.BORDER_REPLICATE)
+    laid = cv2.warpPerspective(pixels, matrix, size, borderMode=cv2.BORDER_REPLICATE)
     covered = cv2.warpPerspective(_picture_area(pixels), matrix, size, flags=cv2.INTER_NEAREST)
-    return cast(Pixels, cv2.cvtColor(laid, cv2.COLOR_RGBA2RGB)), covered > 0
+    return cast(Pixels, laid), covered > 0
 
 
 def _picture_area(pixels: Pixels) -> NDArray[np.uint8]:

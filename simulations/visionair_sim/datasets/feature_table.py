@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 from visionair_client.features.observation import Observation
 from visionair_client.library.intake import find_sources
@@ -15,13 +15,10 @@ from visionair_model.model.inputs import NAMES, input_values
 from visionair_model.progress import OnProgress
 from visionair_sim.datasets.measuring import measure_sites, observe_dataset
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _ABOUT = ("photo", "site", "group", "taken_at", "pm25", "view", "refused")
 
 
-def feature_table(paths: Sequence[Path], given: Conditions, progress: OnProgress) -> "pd.DataFrame":
+def feature_table(paths: Sequence[Path], given: Conditions, progress: OnProgress) -> pd.DataFrame:
     """A row for each photo of the folders and manifests, unscaled.
 
     Each site learns views from all its photos.
@@ -30,12 +27,7 @@ def feature_table(paths: Sequence[Path], given: Conditions, progress: OnProgress
         if not path.exists():
             raise InputError(f"{path}: no such file or folder; check the path")
     sources = [source for path in paths for source in find_sources([path], given)]
-    # This process only waits while workers read the photos, so it loads pandas meanwhile.
-    with ThreadPoolExecutor(1) as aside:
-        aside.submit(import_module, "pandas")
-        observations = observe_dataset(sources, progress)
-    import pandas as pd
-
+    observations = observe_dataset(sources, progress)
     rows: list[dict[str, Any]] = []
     sites = defaultdict[str | None, list[tuple[dict[str, Any], Observation]]](list)
     for source, seen in zip(sources, observations, strict=True):
