@@ -61,7 +61,7 @@ def libraries(data: Path, scratch: Path) -> dict[str, Path]:
     india = manifest_sources(data / "india-nepal/manifest.csv")
     homes = {}
     for name, sources in (("small", parks + milan[::12]), ("large", parks + milan + india)):
-        with Device(scratch / name, personalises=False) as device:
+        with Device(scratch / name) as device:
             device.add(sources)
             entries = device.entries()
         views = {entry.view for entry in entries} - {None}

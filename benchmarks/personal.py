@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from visionair_client.estimating.predictor import Predictor
-from visionair_client.training.learning import personalised, tuned
+from visionair_client.training.personal import personalised, tuned
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_sim.datasets.table import examples_of
 from visionair_sim.datasets.table_file import FILE_NAME, load_table

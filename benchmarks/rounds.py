@@ -26,6 +26,7 @@ import visionair_model
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.network import design
 from visionair_model.model.recipe import Recipe
+from visionair_model.model.spec import CURRENT
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.table import examples_of
@@ -53,7 +54,12 @@ def peer(python: str, script: str, table: pd.DataFrame, rounds: int) -> float:
     variables = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder) / "devices.npz"
-        np.savez(data, rows=design(examples.inputs), labels=labels, device=table["device"])
+        np.savez(
+            data,
+            rows=design(CURRENT.inputs, examples.inputs),
+            labels=labels,
+            device=table["device"],
+        )
         done = subprocess.run(
             [python, PEERS / script, data, json.dumps(how | {"rounds": rounds})],
             env=variables | {"PYTHONPATH": str(Path(visionair_model.__file__).parents[1])},

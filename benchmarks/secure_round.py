@@ -181,7 +181,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         homes = [Path(scratch) / f"device-{number}" for number in range(DEVICES)]
         for number, home in enumerate(homes):
-            with Device(home, personalises=False) as device:
+            with Device(home) as device:
                 device.add(by_day[number::DEVICES])
         secure_s = report("secure round", ours(Path(scratch), homes, arguments.rounds))
         if arguments.stock_rounds:

@@ -23,6 +23,7 @@ from secure_round import free_port, listens, processes, until
 from visionair_client.federation.client_app import client_app
 from visionair_client.federation.connection import Connection, UnreachableError
 from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint
+from visionair_model.model.spec import CURRENT
 from visionair_model.protocol import wire
 from visionair_model.protocol.flower import Context, RecordDict
 from visionair_server.deployment.certificates import AUTHORITY_FILE
@@ -114,7 +115,9 @@ def main() -> None:
     table = load_table(parser.parse_args().run / FILE_NAME)
     for online, cohort in SIZES:
         with tempfile.TemporaryDirectory() as folder:
-            measure(Path(folder), Phones(table, Failures(), 0, online), online, cohort)
+            measure(
+                Path(folder), Phones(table, CURRENT.inputs, Failures(), 0, online), online, cohort
+            )
 
 
 if __name__ == "__main__":

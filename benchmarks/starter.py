@@ -11,16 +11,17 @@ import numpy as np
 import pandas as pd
 
 from visionair_client.estimating.predictor import Predictor
-from visionair_client.training.learning import train_centrally
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.examples import Examples
-from visionair_model.model.inputs import in_blocks, without
+from visionair_model.model.inputs import without
 from visionair_model.model.recipe import Recipe
+from visionair_model.model.spec import CURRENT
 from visionair_model.progress import no_progress
 from visionair_sim.datasets.builders import rendered_cities
 from visionair_sim.datasets.partition import partition, splits
 from visionair_sim.datasets.samples import real_samples
 from visionair_sim.datasets.table import examples_of, measured
+from visionair_sim.engines.central_training import train_centrally
 from visionair_sim.evaluation.scores import scores
 from visionair_sim.runs.plan import HoldOut
 
@@ -66,7 +67,9 @@ def main() -> None:
         nothing = test.where(np.zeros(len(test), bool))
         results[f"{site}, unknown view"] = estimated(model, nothing, test)
         if site == "milan":
-            bare = replace(test, inputs=without(test.inputs, in_blocks("weather", "time")))
+            bare = replace(
+                test, inputs=without(test.inputs, CURRENT.inputs.in_blocks("weather", "time"))
+            )
             results["milan, unknown view, photo alone"] = estimated(model, nothing, bare)
             folds = [
                 partition(measured(s.train, s.test), 1, 0) for s in splits(here, HoldOut.DAYS, 5, 0)

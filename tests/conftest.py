@@ -60,17 +60,18 @@ def visionair():
 def planted():
     """Make examples whose PM2.5 follows a known law: haze to the power of one, less humidity."""
     from visionair_model.model.examples import Examples
-    from visionair_model.model.inputs import COLUMN, NAMES, from_log, in_blocks
+    from visionair_model.model.inputs import from_log
+    from visionair_model.model.spec import CURRENT
 
     def make(rows=400, seed=0, noise=0.15, offset=0.0, slope=1.0, a_day=2):
         rng = np.random.default_rng(seed)
-        inputs = rng.normal(0, 1, (rows, len(NAMES))).astype(np.float32)
-        inputs[:, in_blocks("past")] = np.nan
-        inputs[:, COLUMN["log_precip"]] = 0
-        inputs[:, COLUMN["humidity_growth"]] *= 0.5
+        inputs = rng.normal(0, 1, (rows, len(CURRENT.inputs.names))).astype(np.float32)
+        inputs[:, CURRENT.inputs.in_blocks("past")] = np.nan
+        inputs[:, CURRENT.inputs.column["log_precip"]] = 0
+        inputs[:, CURRENT.inputs.column["humidity_growth"]] *= 0.5
         log_pm25 = 3.6 + offset + rng.normal(0, noise, rows)
-        log_pm25 += slope * 0.35 * inputs[:, COLUMN["far_haze"]]
-        log_pm25 -= 0.4 * inputs[:, COLUMN["humidity_growth"]]
+        log_pm25 += slope * 0.35 * inputs[:, CURRENT.inputs.column["far_haze"]]
+        log_pm25 -= 0.4 * inputs[:, CURRENT.inputs.column["humidity_growth"]]
         day = np.arange(rows) // a_day
         return Examples(inputs, from_log(log_pm25), day, day % 5, np.zeros(rows, int))
 
@@ -79,9 +80,9 @@ def planted():
 
 @pytest.fixture(scope="session")
 def planted_model(planted):
-    from visionair_client.training.learning import train_centrally
     from visionair_model.model.checkpoint import Provenance
     from visionair_model.model.recipe import Recipe
+    from visionair_sim.engines.central_training import train_centrally
 
     return train_centrally(planted(1000), Recipe(), Provenance("a test", ["planted"]))
 

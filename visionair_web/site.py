@@ -15,7 +15,7 @@ from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
-from starlette.types import HTTPExceptionHandler, Lifespan
+from starlette.types import HTTPExceptionHandler
 
 from visionair_web.access import Access
 from visionair_web.guard import Guard
@@ -54,10 +54,9 @@ def new_site(
     *,
     statuses: Mapping[type[Exception], int],
     max_body_bytes: int = 100_000,
-    lifespan: Lifespan[FastAPI] | None = None,
 ) -> FastAPI:
     """`statuses` names the exceptions whose message is meant for the user."""
-    app = FastAPI(title=f"VisionAir {name}", docs_url=None, redoc_url=None, lifespan=lifespan)
+    app = FastAPI(title=f"VisionAir {name}", docs_url=None, redoc_url=None)
     if access.lock:  # worth its time only across a network
         app.add_middleware(GZipMiddleware, compresslevel=3)
     app.add_middleware(Guard, access=access, max_body_bytes=max_body_bytes)

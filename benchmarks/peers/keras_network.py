@@ -7,21 +7,21 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from visionair_model.model.network import MEMBERS, WIDTH, forward, initial_weights, split_layers
-
-HUBER = 0.35
+from visionair_model.model.descent import HUBER
+from visionair_model.model.network import forward, initial_weights
+from visionair_model.model.spec import CURRENT, MEMBERS
 
 
 class Members(keras.layers.Layer):
     def build(self, input_shape: Any) -> None:
         self.parts = {
             name: self.add_weight(part.shape, keras.initializers.Constant(part), name=name)
-            for name, part in split_layers(initial_weights(0)).items()
+            for name, part in CURRENT.split(initial_weights(CURRENT, 0)).items()
         }
 
     def call(self, rows: Any) -> Any:
         parts = {name: tf.convert_to_tensor(part) for name, part in self.parts.items()}
-        return tf.transpose(forward(parts, rows, tf.nn.relu))
+        return tf.transpose(forward(CURRENT, parts, rows, tf.nn.relu).log_pm25)
 
 
 def loss(labels: Any, outputs: Any) -> Any:
@@ -33,7 +33,7 @@ def loss(labels: Any, outputs: Any) -> Any:
 
 
 def new_model(learning_rate: float) -> keras.Model:
-    model = keras.Sequential([keras.Input((WIDTH,)), Members()])
+    model = keras.Sequential([keras.Input((len(CURRENT.design_columns),)), Members()])
     model.compile(keras.optimizers.SGD(learning_rate), loss)
     return model
 

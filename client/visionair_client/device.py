@@ -15,6 +15,7 @@ from visionair_client.estimating.predictor import Predictor
 from visionair_client.library.entry import Entry
 from visionair_client.library.intake import find_sources, observe_all
 from visionair_client.library.library import Library
+from visionair_client.training.personal import personalised
 from visionair_data.home import device_home
 from visionair_data.photos.source import Source
 from visionair_model.aqi import SCALES
@@ -22,8 +23,8 @@ from visionair_model.conditions import Conditions, check_range
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.examples import NO_VIEW, Examples
-from visionair_model.model.inputs import input_values, scaled
-from visionair_model.model.network import MEMBERS
+from visionair_model.model.inputs import Inputs, input_values
+from visionair_model.model.spec import CURRENT, MEMBERS
 from visionair_model.progress import OnProgress, no_progress
 
 LIBRARY_FILE = "library.sqlite"
@@ -42,9 +43,7 @@ class Added:
 class Device:
     """Use as a context manager. Nothing is written to `home` until a photo or a model is added."""
 
-    def __init__(self, home: Path | None = None, *, personalises: bool = True) -> None:
-        """Without `personalises`, nothing imports TensorFlow; call `personalise` elsewhere."""
-        self._personalises = personalises
+    def __init__(self, home: Path | None = None) -> None:
         self._file = (home or device_home()) / LIBRARY_FILE
         self._on_disk = self._file.exists()
         self._library = Library(self._file if self._on_disk else None)
@@ -78,7 +77,7 @@ class Device:
         def predictor_at(view_id: int | None) -> Predictor:
             """Only a view's own labels calibrate it."""
             records = () if view_id is None else self._library.records(view_id)
-            return Predictor(checkpoint, _examples_in(records))
+            return Predictor(checkpoint, _examples_in(records, checkpoint.spec.inputs))
 
         for source, seen in zip(sources, observe_all(sources, progress), strict=True):
             if isinstance(seen, InputError):
@@ -167,8 +166,8 @@ class Device:
     def entries(self) -> list[Entry]:
         return self._library.entries()
 
-    def examples(self) -> Examples:
-        return labelled_examples(self.entries())
+    def examples(self, inputs: Inputs = CURRENT.inputs) -> Examples:
+        return labelled_examples(self.entries(), inputs)
 
     def receive(self, checkpoint: Checkpoint) -> None:
         """Make `checkpoint` the shared model, and see whether tuning still improves on it."""
@@ -190,13 +189,10 @@ class Device:
 
     def personalise(self) -> None:
         """Tune the shared model on this device's labels, and keep the result if it is better."""
-        if not self._personalises:
-            return
-        from visionair_client.training.learning import personalised
-
-        shared, own = self.shared_model(), self.examples()
+        shared = self.shared_model()
+        own = self.examples(shared.spec.inputs)
         tuned = personalised(shared, own)
-        # Tuning takes seconds, in which another process may have changed a label.
+        # Another process may have changed a label meanwhile.
         if np.array_equal(own.pm25, self.examples().pm25):
             content = tuned.to_bytes() if tuned else None
             self._library.keep_model(_PERSONAL, content, parent=shared.id)
@@ -211,16 +207,16 @@ class Device:
 
 
 @lru_cache(maxsize=4)
-def _examples_in(records: tuple[sqlite3.Row, ...]) -> Examples:
+def _examples_in(records: tuple[sqlite3.Row, ...], inputs: Inputs) -> Examples:
     """Hundreds of photos take long to parse, and little time to recognise as unchanged."""
-    return labelled_examples([Entry.from_record(record) for record in records])
+    return labelled_examples([Entry.from_record(record) for record in records], inputs)
 
 
-def labelled_examples(entries: Sequence[Entry]) -> Examples:
+def labelled_examples(entries: Sequence[Entry], inputs: Inputs) -> Examples:
     labelled = [entry for entry in entries if entry.pm25 is not None]
     days = np.array([entry.day.toordinal() for entry in labelled], int)
     return Examples(
-        inputs=scaled(input_values(entry.features, entry.conditions) for entry in labelled),
+        inputs=inputs.scaled(input_values(entry.features, entry.conditions) for entry in labelled),
         pm25=np.array([entry.pm25 for entry in labelled], float),
         day=days,
         # By the calendar, so that every device holds the same days back from the same member.

@@ -47,7 +47,7 @@ def shoot_app(browser: Browser, run: Path, home: Path) -> None:
     """Three phone screens. The photo that is estimated is not in the library."""
     shots = City(0).shots(PHONE)
     shown = shots.pop(SHOWN)
-    with Device(home, personalises=False) as device:
+    with Device(home) as device:
         device.receive(Checkpoint.load(run))
         device.add([Source(s.jpeg, "rendered.jpg", s.conditions, s.pm25) for s in shots])
     with serving(device_page(home, Access()), Access()) as link:

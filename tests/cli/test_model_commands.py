@@ -6,7 +6,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.inputs import NAMES
+from visionair_model.model.spec import CURRENT
 
 
 def test_train_estimate_export(visionair, album, tmp_path):
@@ -22,7 +22,7 @@ def test_train_estimate_export(visionair, album, tmp_path):
     exported = visionair("export", "--format", "tflite", "--model", model, cwd=tmp_path)
     assert (exported.stderr, len(exported.stdout.splitlines())) == ("", 1)
     [inputs] = Interpreter(str(tmp_path / "visionair.tflite")).get_input_details()
-    assert inputs["shape"][1] == len(NAMES)
+    assert inputs["shape"][1] == len(CURRENT.inputs.names)
 
 
 def test_features_has_a_row_for_every_row(visionair, album, tmp_path):
@@ -30,7 +30,7 @@ def test_features_has_a_row_for_every_row(visionair, album, tmp_path):
     rows["photo"] = [album.with_name(name) for name in rows["photo"][:-1]] + ["=gone.jpg"]
     rows.to_csv(tmp_path / "m.csv", index=False)
     table = pd.read_csv(io.StringIO(visionair("dataset", "features", tmp_path / "m.csv").stdout))
-    assert list(table.columns[-len(NAMES) :]) == list(NAMES)
+    assert list(table.columns[-len(CURRENT.inputs.names) :]) == list(CURRENT.inputs.names)
     assert table["pm25"].equals(rows["pm25"])
     assert "no such file" in table["refused"].iloc[-1]
     assert not table["photo"].iloc[-1].startswith("=")

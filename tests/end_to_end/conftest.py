@@ -26,7 +26,7 @@ PATIENCE_S = 240
 def launch():
     """Start a command through launcher.py, whose process group ends with the tests."""
     if sys.platform != "linux":
-        pytest.skip("forks processes that have loaded TensorFlow")
+        pytest.skip("forks processes, and watches them in /proc")
     with subprocess.Popen(
         [sys.executable, str(Path(__file__).with_name("launcher.py"))],
         stdin=subprocess.PIPE,

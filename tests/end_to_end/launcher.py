@@ -1,6 +1,6 @@
 """Starts `visionair` commands as real processes, forked from one that has done the imports.
 
-That spares each process ten seconds of loading TensorFlow. A request is a line of JSON on standard
+That spares each process seconds of loading libraries. A request is a line of JSON on standard
 input, and its answer is the new process's id. Each process is watched, and can be made to
 misbehave, through files in a folder of its own:
 
@@ -25,13 +25,12 @@ from pathlib import Path
 
 import numpy as np
 
-import visionair_model.model.quiet_tensorflow  # noqa: F401
 import visionair_server.deployment.serving  # noqa: F401
 from visionair.cli import main
 from visionair_client.federation import client_app, membership, message_loop, node, watch
+from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.messages import Training
 from visionair_model.protocol.secure_aggregation import RECORD_KEY_CONFIGS, Key
-from visionair_model.protocol.update import STEP_SIZE
 from visionair_server.rounds.privacy import Budget
 
 
@@ -53,7 +52,7 @@ def instrument(folder):
         if isinstance(task, Training):
             np.save(folder / f"update-{task.checkpoint.provenance.round}.npy", vector)
             if (folder / "cheat").exists():
-                vector[:STEP_SIZE] = float((folder / "cheat").read_text())
+                vector[: CURRENT.weight_count] = float((folder / "cheat").read_text())
         return vector
 
     def mortal(message, context, work):
@@ -93,7 +92,7 @@ def run(request):
     os.environ["VISIONAIR_HOME"] = str(folder / "home")
     sys.argv = ["visionair", *request["arguments"]]
     instrument(folder)
-    Budget.least_cohort = 3  # a real one is more processes than a test can afford
+    Budget.least_cohort = lambda *_: 3  # a real one is more processes than a test can afford
     if ahead_s := request.get("clock_ahead_s"):
         now = time.time
         time.time = lambda: now() + ahead_s

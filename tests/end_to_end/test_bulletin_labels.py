@@ -23,7 +23,7 @@ def photo(album):
 
 @pytest.fixture
 def device(photo, private_home):
-    with Device(private_home, personalises=False) as device:
+    with Device(private_home) as device:
         device.add([photo])
         yield device
 

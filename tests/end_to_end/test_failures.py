@@ -77,7 +77,7 @@ def test_training_outlives_killed_devices_and_a_killed_server(network, homes):
 
 
 def test_the_privacy_spent_outlives_a_kill_and_a_rollback(network, homes, monkeypatch):
-    monkeypatch.setattr(Budget, "least_cohort", 3)
+    monkeypatch.setattr(Budget, "least_cohort", lambda *_: 3)
     network.create(rounds=3, per_round=3, epsilon=50)
     network.serve("--every", "24h", "--min-devices", 3)
     devices = [network.join(f"device-{n}", homes[n]) for n in range(3)]

@@ -19,9 +19,10 @@ from visionair_client.device import Device
 from visionair_client.federation.membership import Membership
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.intervals import half_widths
+from visionair_model.model.spec import CURRENT
 from visionair_model.protocol import wire
 from visionair_model.protocol.secure_aggregation import MODULUS, RECORD_KEY_CONFIGS, Key
-from visionair_model.protocol.update import SIZE, Update
+from visionair_model.protocol.update import Update
 from visionair_server.deployment.folder import ServerFolder
 
 # isort: split
@@ -59,7 +60,7 @@ def run(shared_network, homes, milan, real_data, visionair):
 
 
 def updates(device):
-    return [Update(np.load(device.folder / f"update-{number}.npy")) for number in range(3)]
+    return [Update(CURRENT, np.load(device.folder / f"update-{number}.npy")) for number in range(3)]
 
 
 def test_three_secure_rounds_match_plain_averaging(run):
@@ -163,10 +164,14 @@ def test_what_is_sent_has_no_room_for_anything_but_keys_and_masks(run):
                 assert ActivateNodeRequest.FromString(body).ListFields()[0][0].name == "public_key"
             else:
                 assert len(body) == (22 if route == wire.ENROL else 0)
-        masked = [np.frombuffer(u, "<u4")[1:] / MODULUS for u in uploads if len(u) > 4 * SIZE]
+        masked = [
+            np.frombuffer(u, "<u4")[1:] / MODULUS
+            for u in uploads
+            if len(u) > 4 * Update.size(CURRENT)
+        ]
         assert len(masked) == 3
         for upload in masked:
-            assert np.histogram(upload, 4, (0, 1))[0].min() > 0.21 * SIZE
+            assert np.histogram(upload, 4, (0, 1))[0].min() > 0.21 * Update.size(CURRENT)
             assert all(abs(np.corrcoef(upload, u.vector)[0, 1]) < 0.08 for u in updates(device))
 
 

@@ -17,6 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.counts import Counts
+from visionair_model.model.spec import CURRENT
 from visionair_server.dashboard.progress import MAX_POINTS, curve_of, recent_of
 from visionair_server.dashboard.site import dashboard
 from visionair_server.dashboard.summed import summed_scores
@@ -161,7 +162,7 @@ def test_the_trend_compares_the_latest_rounds_with_those_before():
 
 
 def test_summed_counts_give_the_aqi_confusion():
-    counts = Counts.empty()
+    counts = Counts.empty(CURRENT)
     assert summed_scores(counts) is None
     counts.pairs[0, 1] = 3  # labels of 0 to 5, estimated at 5 to 9.1: Good either way
     counts.pairs[6, 5] = 3  # labels of 35.5 to 45, estimated at 27 to 35.5: one category too low

@@ -7,6 +7,7 @@ from itertools import product
 from playwright.sync_api import expect
 
 from visionair_model.model.counts import Counts
+from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.wire import Invitation
 from visionair_server.dashboard.site import dashboard
 from visionair_server.rounds.settings import Settings
@@ -109,7 +110,7 @@ def test_two_runs_are_compared_by_keyboard_on_a_phone(board, write_run, visit):
 
 
 def test_an_operator_runs_a_federation_from_the_page(serve, server, add_rounds, visit, tmp_path):
-    counts = Counts.empty()
+    counts = Counts.empty(CURRENT)
     counts.pairs[3, 3], counts.pairs[7, 4] = 9, 1
     add_rounds(server.store, range(30, 18, -1), counts, test_rmse=None)
     add_rounds(server.store, [19], held_back="40% worse", rejected={"NaN": 1}, test_rmse=None)

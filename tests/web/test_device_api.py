@@ -128,7 +128,7 @@ def test_an_impossible_time_is_refused_until_it_is_corrected(device, stamped, we
 
 def test_advice_about_commands_stays_off_the_page(device, shots):
     for view, kept in ("unknown", []), ("known", shots[1:6]):
-        with Device(personalises=False) as same:
+        with Device() as same:
             same.add([Source(shot.jpeg, "photo", shot.conditions) for shot in kept])
             (found,) = same.estimate([Source(shots[0].jpeg, "photo")])
         assert found.view == view
@@ -188,14 +188,13 @@ with serving(device_page(home, Access()), Access()) as link:
         client.post(link + path, content=photo.read_bytes()).raise_for_status()
     client.get(link + "api/views").raise_for_status()
     print("tensorflow" in sys.modules, flush=True)
-    sys.stdin.read()
 """
 
 
 def test_neither_page_imports_tensorflow_yet_the_model_is_tuned(
-    shots, private_home, tmp_path, write_run, server, eventually, cleanup
+    shots, private_home, tmp_path, write_run, server, cleanup
 ):
-    with Device(personalises=False) as device:
+    with Device() as device:
         device.add([Source(shot.jpeg, "photo", shot.conditions, shot.pm25) for shot in shots[1:]])
         assert len(set(device.examples().day)) >= 10
     library, shared = Library(private_home / "library.sqlite"), Checkpoint.load()
@@ -205,9 +204,8 @@ def test_neither_page_imports_tensorflow_yet_the_model_is_tuned(
 
     folders = (private_home, photo, write_run("run").parent, server.path)
     command = [sys.executable, "-c", _USE_BOTH_PAGES, *folders]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as pages:
-        assert pages.stdout.readline().strip() == b"False"
-        eventually(lambda: library.model("personal", parent=shared.id) != stale)
+    assert subprocess.check_output(command).strip() == b"False"
+    assert library.model("personal", parent=shared.id) != stale
 
 
 def test_the_us_bands_start_where_the_epa_says():

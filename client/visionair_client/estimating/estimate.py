@@ -14,7 +14,7 @@ from visionair_model.aqi import Aqi, aqi
 from visionair_model.arrays import Floats
 from visionair_model.model.counts import ViewCase
 from visionair_model.model.examples import NO_VIEW
-from visionair_model.model.inputs import COLUMN, input_values, scaled
+from visionair_model.model.inputs import input_values
 from visionair_model.model.intervals import lacks_weather, may_be_fog, never_seen
 
 _WORTH_A_WARNING = 0.25
@@ -62,11 +62,11 @@ def estimate_of(
     explained: bool,
 ) -> Estimate:
     values = input_values(reading.features, seen.conditions)
-    features = {key: round(value, 4) for key, value in values.items()}
+    features = {name: round(values[name], 4) for name in predictor.inputs.names if name in values}
     taken_at = seen.conditions.taken_at
     if reading.refusal:
         return Estimate(name, taken_at=taken_at, features=features, refused=str(reading.refusal))
-    inputs = scaled([values])
+    inputs = predictor.inputs.scaled([values])
     views = np.array([NO_VIEW if reading.view_id is None else reading.view_id])
     found = predictor.predict(inputs, views)
     pm25, low, high = (round(float(value[0]), 1) for value in (found.pm25, found.low, found.high))
@@ -94,20 +94,18 @@ def _warnings(inputs: Floats, predictor: Predictor, novelty: float) -> list[str]
         warnings.append(
             "The photo or its weather is unlike what the model trained on: go by the interval."
         )
-    if may_be_fog(inputs)[0]:
+    if may_be_fog(predictor.inputs, inputs)[0]:
         warnings.append("Fog or rain may be fading the view as smog would.")
     return warnings
 
 
 def _advice(inputs: Floats, predictor: Predictor, case: ViewCase) -> list[str]:
-    knows = {
-        thing: not never_seen(predictor.checkpoint.counts)[COLUMN[name]]
-        for thing, name in _STANDS_FOR.items()
-    }
+    seen = ~never_seen(predictor.checkpoint.counts)
+    knows = {thing: seen[predictor.inputs.named(name)].any() for thing, name in _STANDS_FOR.items()}
     advice = [
         f"This model never trained with {thing}, and ignores what was given."
         for thing, name in _STANDS_FOR.items()
-        if not knows[thing] and not np.isnan(inputs[0, COLUMN[name]])
+        if not knows[thing] and not np.isnan(predictor.inputs.unscaled(inputs, name)[0])
     ]
     if case is ViewCase.UNKNOWN and knows["known views"]:
         advice.append(
@@ -118,6 +116,6 @@ def _advice(inputs: Floats, predictor: Predictor, case: ViewCase) -> list[str]:
             f"To sharpen it: `visionair add --pm25` this view on {DAYS_TO_CALIBRATE} or more days, "
             "with a sensor's or a nearby station's reading."
         )
-    if lacks_weather(inputs)[0] and knows["weather"]:
+    if lacks_weather(predictor.inputs, inputs)[0] and knows["weather"]:
         advice.append("To sharpen it: give --temperature-c and --humidity-pct, or --fetch-weather.")
     return advice

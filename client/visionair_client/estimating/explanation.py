@@ -10,7 +10,7 @@ from visionair_client.features.observation import Observation
 from visionair_client.library.library import Reading
 from visionair_model.arrays import Floats, Ints
 from visionair_model.model.counts import INPUT_EDGES, quantile
-from visionair_model.model.inputs import NAMES, from_log
+from visionair_model.model.inputs import from_log
 from visionair_model.model.network import in_use
 
 CALIBRATION = "view_calibration"
@@ -42,7 +42,7 @@ def shapley_values(
 
     Castro, Gómez and Tejada (2009); each order also runs backwards, which cancels most noise.
     """
-    actual = in_use(predictor.shown(inputs))[0]
+    actual = in_use(predictor.inputs, predictor.shown(inputs))[0]
     columns = np.flatnonzero(~np.isnan(actual))
     typical = quantile(predictor.checkpoint.counts.inputs, INPUT_EDGES, 0.5)[columns]
     offset = float(predictor.scale(views).offset[0])
@@ -53,9 +53,11 @@ def shapley_values(
     switched = (turns[:, None, :] < np.arange(players + 1)[None, :, None]).reshape(-1, players)
     rows = np.tile(actual, (len(switched), 1))
     rows[:, columns] = np.where(switched[:, :-1], actual[columns], typical)
-    log_pm25 = predictor.outputs(rows).mean(axis=0) + offset * switched[:, -1]
+    log_pm25 = predictor.checkpoint.outputs(rows).mean(axis=0) + offset * switched[:, -1]
     pm25 = from_log(log_pm25).reshape(len(turns), players + 1)
     gains = np.take_along_axis(np.diff(pm25, axis=1), turns, axis=1).mean(axis=0).tolist()
 
-    values = {NAMES[column]: gain for column, gain in zip(columns, gains, strict=False)}
+    values = {
+        predictor.inputs.names[column]: gain for column, gain in zip(columns, gains, strict=False)
+    }
     return float(pm25[0, 0]), values | ({CALIBRATION: gains[-1]} if offset else {})

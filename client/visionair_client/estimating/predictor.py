@@ -9,9 +9,10 @@ from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.counts import ViewCase
 from visionair_model.model.examples import NO_VIEW, Examples
-from visionair_model.model.inputs import COLUMN, from_log, in_blocks, without
+from visionair_model.model.inputs import from_log, without
 from visionair_model.model.intervals import LEVEL, bounds
-from visionair_model.model.network import MEMBERS, member_outputs
+from visionair_model.model.network import is_known_view
+from visionair_model.model.spec import MEMBERS
 
 DAYS_TO_CALIBRATE = 2
 # How far a whole day's estimates stray together, in log PM2.5, at a view whose scale is right.
@@ -36,9 +37,9 @@ class ViewCalibration:
     offset: Floats
     days: Floats
 
-    def case(self, inputs: Floats) -> Ints:
+    def case(self, known_view: Mask) -> Ints:
         known = np.where(self.days >= DAYS_TO_CALIBRATE, _CALIBRATED, _KNOWN)
-        return np.where(np.isnan(inputs[:, COLUMN["far_haze"]]), _UNKNOWN, known)
+        return np.where(known_view, known, _UNKNOWN)
 
     @cached_property
     def inflation(self) -> Floats:
@@ -50,27 +51,25 @@ class ViewCalibration:
 class Predictor:
     def __init__(self, checkpoint: Checkpoint, own: Examples) -> None:
         self.checkpoint = checkpoint
+        self.inputs = checkpoint.spec.inputs
         self.own = own
         self._hidden = checkpoint.experience.hidden
-        self._own_outputs = self.outputs(own.inputs)
+        self._own_outputs = self.checkpoint.outputs(own.inputs)
 
     def shown(self, inputs: Floats) -> Floats:
         """`inputs` less those that this model never trained on."""
         return without(inputs, self._hidden)
-
-    def outputs(self, inputs: Floats, hidden: Mask | bool = False) -> Floats:
-        return member_outputs(self.checkpoint.weights, inputs, self._hidden | hidden)
 
     def scale(self, views: Ints) -> ViewCalibration:
         errors = self.own.log_pm25 - self._own_outputs.mean(axis=0)
         return self._scale(errors[None], np.ones((1, len(self.own))), 0, views)
 
     def pm25(self, inputs: Floats, views: Ints) -> Floats:
-        return from_log(self.outputs(inputs).mean(axis=0) + self.scale(views).offset)
+        return from_log(self.checkpoint.outputs(inputs).mean(axis=0) + self.scale(views).offset)
 
     def predict(self, inputs: Floats, views: Ints) -> Prediction:
         scale = self.scale(views)
-        log_pm25 = self.outputs(inputs).mean(axis=0) + scale.offset
+        log_pm25 = self.checkpoint.outputs(inputs).mean(axis=0) + scale.offset
         return self.with_interval(log_pm25, inputs, scale, self._own_half_widths(views))
 
     def with_interval(
@@ -81,7 +80,7 @@ class Predictor:
         least_half_width: Floats | float = 0,
     ) -> Prediction:
         experience, shown = self.checkpoint.experience, self.shown(inputs)
-        case = scale.case(shown)
+        case = scale.case(is_known_view(self.inputs, shown))
         half_width = experience.half_width(shown, case) * scale.inflation
         novelty = experience.novelty(shown, case)
         low, high = bounds(log_pm25, np.maximum(half_width, least_half_width), novelty)
@@ -109,7 +108,7 @@ class Predictor:
         that its `model` gives.
         """
         size = max(self.own.view.max(initial=0), views.max(initial=0)) + 2
-        sees_views = not self._hidden[in_blocks("view")].any()
+        sees_views = not self._hidden[self.inputs.named("far_haze")].all()
         share = used * (self.own.view != NO_VIEW) * sees_views / self.own.photos_that_day
         cells = (size * np.arange(len(errors))[:, None] + self.own.view + 1).ravel()
         asked = size * model + views + 1

@@ -6,12 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from visionair_client.estimating.predictor import Predictor
 from visionair_client.federation.masking import DeclinedError, is_masked, masked_reply
-from visionair_client.training.learning import federated_update
+from visionair_client.training.counting import count
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.descent import Descent, with_numpy
 from visionair_model.model.examples import Examples
+from visionair_model.model.inputs import Inputs
+from visionair_model.model.trainer import train_locally
 from visionair_model.protocol.flower import ClientApp, Context, Error, Message, RecordDict
 from visionair_model.protocol.messages import (
     DeclineReason,
@@ -31,7 +33,10 @@ _NEGLIGIBLE_ERROR = 0.05
 
 class Participant(ABC):
     @abstractmethod
-    def examples(self) -> Examples: ...
+    def examples(self, inputs: Inputs) -> Examples: ...
+
+    def descend(self, descent: Descent) -> Floats:
+        return with_numpy(descent)
 
     def receive(self, checkpoint: Checkpoint) -> None:  # noqa: B027
         """A simulated phone keeps none, as it is scored with the server's copy."""
@@ -41,7 +46,11 @@ class Participant(ABC):
         return None
 
     def update(self, task: Training, own: Examples) -> Update:
-        return federated_update(task.checkpoint, own, task.recipe, task.seed)
+        start, recipe = task.checkpoint, task.recipe
+        step = train_locally(start, own, recipe, task.seed, self.descend) - start.weights
+        # An input that is hidden from training is still counted, which is how it comes to be seen.
+        counts = count(start, own)
+        return Update.of(start.spec, step, float(own.weight.sum()), counts, recipe.clip_norm)
 
 
 def client_app(participant_of: Callable[[Context], Participant]) -> ClientApp:
@@ -70,7 +79,7 @@ def client_app(participant_of: Callable[[Context], Participant]) -> ClientApp:
 
 
 def vector_for(participant: Participant, task: Task) -> Floats:
-    own = participant.examples()
+    own = participant.examples(task.checkpoint.spec.inputs)
     if not len(own):
         raise DeclinedError(DeclineReason.NO_EXAMPLES)
     if isinstance(task, Trial):
@@ -91,5 +100,5 @@ def vector_for(participant: Participant, task: Task) -> Floats:
 
 def _held_out_error(checkpoint: Checkpoint, own: Examples) -> float:
     """Before each view's own calibration, which would hide a bias that other devices must bear."""
-    outputs = Predictor(checkpoint, own).outputs(own.inputs)[own.fold, np.arange(len(own))]
+    outputs = checkpoint.outputs(own.inputs)[own.fold, np.arange(len(own))]
     return float(np.average(np.abs(outputs - own.log_pm25), weights=own.weight))

@@ -1,6 +1,6 @@
 """The line to the server: one thread listens, and one answers through the ClientApp.
 
-A stock SuperNode starts a process, and so TensorFlow, for each message, and runs the server's code.
+A stock SuperNode starts a process for each message, and runs the server's code.
 """
 
 import queue
@@ -48,7 +48,6 @@ class MessageLoop:
         self._inbox = queue.Queue[Message](maxsize=4)
         self._secrets = RecordDict()
         self._stopped = threading.Event()
-        self.busy = threading.Lock()
         self.news = threading.Event()
         """Set whenever one of the fields below changes."""
         self.session: object | None = None
@@ -61,9 +60,7 @@ class MessageLoop:
             threading.Thread(target=self._connected, args=(job,), daemon=True).start()
 
     def stop(self) -> None:
-        """Lets a running piece of work end: TensorFlow aborts a process that exits under it."""
         self._stopped.set()
-        self.busy.acquire(timeout=10)
 
     def _connected(self, job: Callable[[Connection], None]) -> None:
         while not self._stopped.is_set():
@@ -108,7 +105,7 @@ class MessageLoop:
     def _answer(self, connection: Connection) -> None:
         while True:
             message = self._inbox.get()
-            with self.busy, self._allowance.working():
+            with self._allowance.working():
                 reply, what = self._reply_to(message)
             number = printable(message.metadata.group_id)
             try:

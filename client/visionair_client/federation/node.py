@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
-from functools import cache
 from pathlib import Path
 
 from visionair_client.device import BULLETIN_FILE, LIBRARY_FILE, Device
@@ -14,11 +13,9 @@ from visionair_client.federation.message_loop import MessageLoop
 from visionair_client.federation.real_device import Allowance, RealDevice
 from visionair_client.federation.watch import Watch, Watcher
 from visionair_client.library.bulletin_lookup import completed, out_of_reach
-from visionair_client.training.learning import federated_update
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_model.errors import InputError, UnavailableError
-from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint, Provenance
-from visionair_model.model.recipe import Recipe
+from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint
 from visionair_model.protocol import wire
 from visionair_model.protocol.messages import DeclineReason
 from visionair_model.protocol.wire import Invitation
@@ -96,7 +93,6 @@ class _Node:
         self._warned: str | None = None
         self._told: tuple[object, bool] | None = None
         self._activity = ""
-        self._load_trainer = cache(self._train_once)
         membership.keep_note("activity", None)
         watching = f", watching {watch['folder']}" if watch else ""
         say(f"This is {enrolment.name} at {enrolment.address}{watching}. Ctrl-C stops it.")
@@ -176,8 +172,6 @@ class _Node:
                     self._say(f"warning: {printable(why)}")
             self._has_labels = len(device.examples()) > 0
         self._reviewed = stamp
-        if self._has_labels:
-            self._load_trainer()
 
     def _stored_bulletin(self) -> Bulletin | None:
         """One that the disk has damaged is fetched again."""
@@ -188,11 +182,6 @@ class _Node:
             path.unlink()
             self._fetched.pop(wire.BULLETIN, None)
             return None
-
-    def _train_once(self) -> None:
-        """Loading and compiling take seconds, which a round's deadline should not have to cover."""
-        if len(own := self._device.examples()):
-            federated_update(Checkpoint.untrained(Provenance()), own, Recipe(), seed=0)
 
     def _offer(self) -> None:
         session, privacy, problem = (

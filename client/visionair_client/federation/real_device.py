@@ -15,14 +15,13 @@ from visionair_client.federation.membership import Membership
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.examples import Examples
-from visionair_model.model.inputs import NAMES
+from visionair_model.model.inputs import Inputs
 from visionair_model.model.network import member_outputs
 from visionair_model.protocol.messages import DeclineReason, Training
 from visionair_model.protocol.update import Update
 
 MAX_EPOCHS = 20
-BATCH_SIZES = (8, 16, 32, 64, 128, 256)
-"""Few, because each one is compiled anew and kept."""
+MIN_BATCH_SIZE = 8
 # For average inputs a model says about 3.4; this is from clean air to far beyond the worst smog.
 _BELIEVABLE_LOG_PM25 = (-2, 10)
 
@@ -60,13 +59,16 @@ class RealDevice(Participant):
     def __init__(self, home: Path, allowance: Allowance) -> None:
         self._home, self._allowance = home, allowance
 
-    def examples(self) -> Examples:
+    def examples(self, inputs: Inputs) -> Examples:
         with Device(self._home) as device:
-            return device.examples()
+            return device.examples(inputs)
 
     def receive(self, checkpoint: Checkpoint) -> None:
+        spec = checkpoint.spec
         with np.errstate(all="ignore"):
-            typical = member_outputs(checkpoint.weights, np.zeros((1, len(NAMES)))).mean()
+            typical = member_outputs(
+                spec, checkpoint.weights, np.zeros((1, len(spec.inputs)))
+            ).mean()
         if not _BELIEVABLE_LOG_PM25[0] < typical < _BELIEVABLE_LOG_PM25[1]:
             raise InputError("the checkpoint gives absurd estimates; tell the server's operator")
         with Device(self._home) as device:
@@ -81,6 +83,6 @@ class RealDevice(Participant):
         return DeclineReason.TOO_MUCH_WORK if self._allowance.share_left <= 0 else None
 
     def update(self, task: Training, own: Examples) -> Update:
-        if task.recipe.epochs > MAX_EPOCHS or task.recipe.batch_size not in BATCH_SIZES:
+        if task.recipe.epochs > MAX_EPOCHS or task.recipe.batch_size < MIN_BATCH_SIZE:
             raise DeclinedError(DeclineReason.TOO_MUCH_WORK)
         return super().update(task, own)

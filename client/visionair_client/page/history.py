@@ -1,5 +1,6 @@
 """Routes of the History tab: the library's photos by view, and changes to them."""
 
+import threading
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -14,13 +15,12 @@ from visionair_client.device import Added, Device, labelled_examples
 from visionair_client.estimating.predictor import Predictor
 from visionair_client.library.library import Entry
 from visionair_client.page.estimating import PhotoBody, one_photo_at_a_time
-from visionair_client.page.tuning import Editor
 from visionair_client.page.upload import Details, settled
 from visionair_data.photos.photo import read_photo
 from visionair_data.photos.source import Source
 from visionair_model.errors import InputError
 from visionair_model.model.examples import NO_VIEW
-from visionair_model.model.inputs import input_values, scaled
+from visionair_model.model.inputs import input_values
 
 _GONE = "That photo is not in the library."
 
@@ -62,8 +62,8 @@ class PhotoIds(BaseModel):
     ids: list[str]
 
 
-def routes(home: Path, editor: Editor) -> APIRouter:
-    router = APIRouter()
+def routes(home: Path) -> APIRouter:
+    router, one_change_at_a_time = APIRouter(), threading.Lock()
 
     @router.get("/views")
     def views() -> list[ViewHistory]:
@@ -77,7 +77,7 @@ def routes(home: Path, editor: Editor) -> APIRouter:
             upload = settled(content, read_photo(content), details, home, to_keep=True)
             if upload.refused:
                 raise InputError(f"{upload.refused.reason}; {upload.refused.remedy}")
-            with editor.changing() as device:
+            with one_change_at_a_time, Device(home) as device:
                 source = replace(upload.source, pm25=details.pm25)
                 added = _add_afresh(device, source) if details.afresh else device.add([source])[0]
         if added.refused:
@@ -92,7 +92,7 @@ def routes(home: Path, editor: Editor) -> APIRouter:
 
     @router.put("/photos/{photo_id}/label", status_code=204)
     def relabel(photo_id: str, label: Label) -> None:
-        with editor.changing() as device:
+        with one_change_at_a_time, Device(home) as device:
             if device.picture(photo_id) is None:
                 raise HTTPException(404, _GONE)
             device.label(photo_id, label.pm25)
@@ -100,7 +100,7 @@ def routes(home: Path, editor: Editor) -> APIRouter:
     @router.post("/forget", status_code=204)
     def forget(photos: PhotoIds) -> None:
         """Delete photos, and all that this device derived from them."""
-        with editor.changing() as device:
+        with one_change_at_a_time, Device(home) as device:
             device.forget(photos.ids)
 
     return router
@@ -143,9 +143,11 @@ def _estimated(device: Device) -> list[tuple[Entry, list[float]]]:
     if not (entries := device.entries()):
         return []
     shared = device.shared_model()
-    own = labelled_examples(entries)
+    own = labelled_examples(entries, shared.spec.inputs)
     predictor = Predictor(device.personal_model(shared) or shared, own)
-    inputs = scaled(input_values(entry.features, entry.conditions) for entry in entries)
+    inputs = predictor.inputs.scaled(
+        input_values(entry.features, entry.conditions) for entry in entries
+    )
     views = np.array([NO_VIEW if entry.view is None else entry.view for entry in entries])
     found = predictor.predict(inputs, views)
     rows = np.column_stack([found.pm25, found.low, found.high])

@@ -1,14 +1,11 @@
 """The device's page as a FastAPI app."""
 
 import sqlite3
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from pathlib import Path
 
 from fastapi import FastAPI
 
 from visionair_client.page import estimating, history, privacy
-from visionair_client.page.tuning import Editor
 from visionair_client.page.upload import MAX_UPLOAD_BYTES
 from visionair_model.errors import InputError
 from visionair_web.access import Access
@@ -21,17 +18,10 @@ _SHIELD = "M12 3l8 3v6c0 4-3 7-8 9-5-2-8-5-8-9V6zM9 12l2 2 4-4"
 
 
 def device_page(home: Path, access: Access) -> FastAPI:
-    editor = Editor(home)
-
-    @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        yield
-        editor.stop_tuning()
-
     estimates = estimating.routes(home, over_network=access.lock is not None)
     tabs = [
         Tab("estimate", "Estimate", _STATIC / "estimate.js", estimates, _CAMERA),
-        Tab("history", "History", _STATIC / "history.js", history.routes(home, editor), _CURVE),
+        Tab("history", "History", _STATIC / "history.js", history.routes(home), _CURVE),
         Tab("privacy", "Privacy", _STATIC / "privacy.js", privacy.routes(home), _SHIELD),
     ]
     return new_site(
@@ -40,5 +30,4 @@ def device_page(home: Path, access: Access) -> FastAPI:
         access,
         statuses={InputError: 422, sqlite3.DatabaseError: 503},
         max_body_bytes=MAX_UPLOAD_BYTES,
-        lifespan=lifespan,
     )

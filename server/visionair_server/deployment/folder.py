@@ -84,7 +84,7 @@ class ServerFolder:
             raise InputError(f"{path}: already holds files; choose a new --dir")
         if settings.per_round < MIN_SURVIVORS:
             raise InputError(f"--per-round: a real network needs {MIN_SURVIVORS} or more")
-        check_cohort(settings, settings.per_round)
+        check_cohort(settings, settings.per_round, start.spec)
         with closing(RunStore.create(path)) as store:
             path.chmod(0o700)
             create_certificates(path, host)

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.spec import ModelSpec
 from visionair_model.protocol.flower import Grid
 from visionair_model.protocol.update import MIN_SURVIVORS
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.deployment.validation import Validation
 from visionair_server.rounds.exchange import RoundFailedError
-from visionair_server.rounds.loop import CLEARLY_WORSE, Round, RoundPolicy
+from visionair_server.rounds.loop import CLEARLY_WORSE, RoundPolicy
 from visionair_server.rounds.privacy import Budget
 from visionair_server.rounds.run_store import RoundRecord, RunStore
 from visionair_server.rounds.settings import Settings
@@ -31,9 +32,11 @@ class Timetable:
     min_devices: int | None = None
     last_round: int | None = None
 
-    def least_devices(self, settings: Settings) -> int:
+    def least_devices(self, settings: Settings, spec: ModelSpec) -> int:
         budget = Budget.of(settings)
-        floor = max(MIN_SURVIVORS, budget.least_cohort if budget else 0)
+        # A model that grew in an upgrade must not need more devices than a round asks.
+        against_noise = min(budget.least_cohort(spec), settings.per_round) if budget else 0
+        floor = max(MIN_SURVIVORS, against_noise)
         if self.min_devices is not None and self.min_devices < floor:
             raise InputError(f"--min-devices: this server's privacy needs {floor} or more")
         return self.min_devices or floor
@@ -48,10 +51,10 @@ class Schedule(RoundPolicy):
         validation: Validation | None,
         say: Callable[[str], None],
     ) -> None:
-        super().__init__(settings)
+        super().__init__(settings, tries_on_devices=validation is None)
         self._store, self._host = folder.store, folder.host
         self._timetable, self._validation, self._say = timetable, validation, say
-        self._least = timetable.least_devices(settings)
+        self._least = timetable.least_devices(settings, folder.checkpoint().spec)
         self._activity: tuple[str, float | None] | None = None
         self._seen, self._newcomer_at = set[int](), 0.0
         self._errors: dict[int, float] = {}
@@ -83,10 +86,9 @@ class Schedule(RoundPolicy):
         """The system's cryptographic generator: nobody may foresee the noise."""
         return random.SystemRandom()
 
-    def vetted(self, candidate: Checkpoint, round_: Round) -> Checkpoint:
-        if self._validation is None:
-            round_.try_on_devices(candidate)
-        elif (worsening := self._worsening(candidate, self._validation)) > CLEARLY_WORSE:
+    def vetted(self, candidate: Checkpoint) -> Checkpoint:
+        validation = self._validation
+        if validation and (worsening := self._worsening(candidate, validation)) > CLEARLY_WORSE:
             raise RoundFailedError(f"{worsening:.0%} worse on the validation table")
         source, before = f"photos on the devices of {self._host}", candidate.provenance.real_data
         provenance = replace(

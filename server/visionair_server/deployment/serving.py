@@ -47,7 +47,7 @@ def serve(path: Path, service: ServeOptions, say: Say) -> None:
     """Until Ctrl-C. When training has ended, devices still get the checkpoint and the bulletin."""
     running = f"{path}: this server is already running; stop the other `server run` first"
     with ServerFolder(path) as folder, held(path / LOCK_FILE, running):
-        service.timetable.least_devices(folder.settings)
+        service.timetable.least_devices(folder.settings, folder.checkpoint().spec)
         validation = Validation.read(service.validation) if service.validation else None
         publisher = BulletinPublisher(service.sources, say, path)
         folder.store.keep_note("activity", None)

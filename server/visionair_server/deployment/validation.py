@@ -12,26 +12,18 @@ from visionair_model.arrays import Floats
 from visionair_model.conditions import RANGES
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.inputs import (
-    CENTRES,
-    LIMIT,
-    NAMES,
-    SCALES,
-    from_log,
-    scaled,
-    to_log,
-    without,
-)
-from visionair_model.model.intervals import never_seen
-from visionair_model.model.network import member_outputs
+from visionair_model.model.inputs import LIMIT, from_log, to_log
+from visionair_model.model.spec import CURRENT
 
 MIN_ROWS = 20
-_NEEDED = ("pm25", NAMES[0])
+_HAZE = CURRENT.inputs.items[0]
+_NEEDED = ("pm25", _HAZE.name)
 
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    inputs: Floats
+    photos: list[dict[str, float]]
+    """Unscaled inputs by name, so that any model finds its own."""
     pm25: Floats
 
     @classmethod
@@ -44,8 +36,8 @@ class Validation:
                 f"{path}: {len(rows)} labelled photos are too few to judge a checkpoint; "
                 f"give {MIN_ROWS} or more"
             )
-        by_name = ({str(name): value for name, value in row.items()} for _, row in rows.iterrows())
-        return cls(scaled(by_name), rows["pm25"].to_numpy())
+        by_name = [{str(name): value for name, value in row.items()} for _, row in rows.iterrows()]
+        return cls(by_name, rows["pm25"].to_numpy())
 
     def log_error(self, checkpoint: Checkpoint) -> float:
         """What checkpoints are compared by: in µg/m³, one smoggy day would outvote the rest."""
@@ -56,14 +48,13 @@ class Validation:
 
     def _outputs(self, checkpoint: Checkpoint) -> Floats:
         """As on a device that has no labels of its own."""
-        unseen = never_seen(checkpoint.counts)
-        shown = without(self.inputs, unseen & ~unseen.all())
-        return np.asarray(member_outputs(checkpoint.weights, shown).mean(axis=0))
+        rows = checkpoint.spec.inputs.scaled(self.photos)
+        return np.asarray(checkpoint.outputs(rows).mean(axis=0))
 
 
 def _usable_rows(table: Table) -> pd.DataFrame:
     columns = {}
-    for name in ("pm25", *NAMES):
+    for name in ("pm25", *CURRENT.inputs.names):
         if (column := table.find([name])) is None:
             continue
         numbers = table.numbers(column)
@@ -72,7 +63,7 @@ def _usable_rows(table: Table) -> pd.DataFrame:
         columns[name] = numbers.values
     rows = pd.DataFrame(columns)
     # A spreadsheet's row of totals has a haze that no photo could.
-    is_photo = (rows[NAMES[0]] - CENTRES[0]).abs() <= LIMIT * SCALES[0]
+    is_photo = (rows[_HAZE.name] - _HAZE.centre).abs() <= LIMIT * _HAZE.scale
     usable = rows["pm25"].between(*RANGES["pm25"]) & is_photo
     if (refused := table.find(["refused"])) is not None:
         usable &= table.text(refused).str.lower().isin(["", "false", "0"])

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.counts import Counts
-from visionair_model.model.network import SHAPE
 from visionair_model.protocol.private_update import (
-    SUMMARY_SCALE,
-    SUMMARY_SIZE,
     counts_from,
     step_and_summary,
+    summary_scale,
+    summary_size,
 )
-from visionair_model.protocol.update import SIZE, Update, clipped
+from visionair_model.protocol.update import Update, clipped
 from visionair_server.rounds.settings import Settings, Strategy
 from visionair_server.rounds.warm_start import tempered, with_inherited
 
@@ -33,20 +33,27 @@ class State:
     checkpoint: Checkpoint
     """The published one. Its provenance names the round that made it."""
     start: Checkpoint
+    moments: Floats
+    """FedAdam's running mean of the step, and of its square."""
+    summary: Floats
+    """How many noisy summaries were averaged, the variance left, and then their mean."""
+    counts: Counts
+    """The federation's own, without those that it inherited from the start."""
     round: int = 0
     """Rounds run, whether or not they published anything."""
     rollbacks: int = 0
-    moments: Floats = field(default_factory=lambda: np.zeros((2, *SHAPE), np.float32))
-    """FedAdam's running mean of the step, and of its square."""
-    summary: Floats = field(default_factory=lambda: np.zeros(2 + SUMMARY_SIZE))
-    """How many noisy summaries were averaged, the variance left, and then their mean."""
-    counts: Counts = field(default_factory=Counts.empty)
-    """The federation's own, without those that it inherited from the start."""
+
+    @classmethod
+    def afresh(cls, checkpoint: Checkpoint, start: Checkpoint, rounds_run: int = 0) -> Self:
+        """With no memory of earlier rounds' updates."""
+        spec = checkpoint.spec
+        moments, summary = np.zeros((2, *spec.shape), np.float32), np.zeros(2 + summary_size(spec))
+        return cls(checkpoint, start, moments, summary, Counts.empty(spec), rounds_run)
 
 
 def combined(updates: Sequence[Update], settings: Settings) -> Update:
     """The sum. The robust rule alone looks at single updates: it takes each weight's median."""
-    total = Update(np.zeros(SIZE))
+    total = Update(updates[0].spec, np.zeros(len(updates[0].vector)))
     for update in updates:
         np.add(total.vector, update.vector, out=total.vector)
     if settings.strategy == Strategy.MEDIAN:  # Yin et al. 2018
@@ -59,7 +66,7 @@ def apply_update(state: State, total: Update, settings: Settings, heard: int, on
     """The state after this round, in which `heard` of the `online` devices made up `total`."""
     # Old counts fade as fast as devices are heard again, so the total stays near one count a photo.
     faded = (1 - heard / online) * state.counts.to_vector()
-    counts = Counts.from_vector((faded + total.counts.to_vector()).astype(np.float32))
+    counts = Counts.from_vector(total.spec, (faded + total.counts.to_vector()).astype(np.float32))
     return _stepped(replace(state, counts=counts), total.step, total.weight, settings, online)
 
 
@@ -67,14 +74,15 @@ def apply_private_update(
     state: State, noisy_mean: Floats, noise_sd: float, settings: Settings, devices: int
 ) -> State:
     """The same from a noisy mean, and from nothing else that the devices sent."""
-    step, summary = step_and_summary(noisy_mean, settings.recipe_for(state.round).clip_norm)
+    spec = state.checkpoint.spec
+    step, summary = step_and_summary(spec, noisy_mean, settings.recipe_for(state.round).clip_norm)
     # Later rounds count for more, as their errors are those of a better model.
     averaged, variance, mean = state.summary[0] + 1, state.summary[1], state.summary[2:]
     share = 2 / (averaged + 1)
-    variance = (1 - share) ** 2 * variance + (share * noise_sd * SUMMARY_SCALE) ** 2
+    variance = (1 - share) ** 2 * variance + (share * noise_sd * summary_scale(spec)) ** 2
     mean = (1 - share) * mean + share * summary
     photos = devices * _ASSUMED_PHOTOS_A_DEVICE
-    counts = counts_from(mean, math.sqrt(variance), photos)
+    counts = counts_from(spec, mean, math.sqrt(variance), photos)
     state = replace(state, counts=counts, summary=np.concatenate([[averaged, variance], mean]))
     return _stepped(state, step, photos, settings, devices)
 
@@ -88,6 +96,7 @@ def _stepped(state: State, step: Floats, photos: float, settings: Settings, devi
     recipe = settings.recipe_for(state.round)
     step = tempered(step, weights, state.start, recipe, photos, state.counts.photos())
     checkpoint = Checkpoint(
+        state.checkpoint.spec,
         weights + clipped(step, settings.recipe.clip_norm).astype(np.float32),
         with_inherited(state.counts, state.start.counts, devices),
         replace(state.checkpoint.provenance, round=state.round),

@@ -32,12 +32,24 @@ _DELIVERIES_AT_ONCE = 500
 class RoundPolicy:
     """What differs between a simulation, which is this class, and a real network."""
 
-    def __init__(self, settings: Settings, progress: OnProgress = no_progress) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        progress: OnProgress = no_progress,
+        *,
+        tries_on_devices: bool = False,
+        pause_after: int | None = None,
+    ) -> None:
         self.settings = settings
+        self.tries_on_devices = tries_on_devices
+        """Whether a round's devices judge its checkpoint before it is published."""
+        self._pause_after = pause_after
         self._progress = progress
 
     def wait_for_round(self, grid: Grid, store: RunStore) -> list[int] | None:
         """The nodes that the next round may ask, once it is due; None when there is no next."""
+        if self._pause_after is not None and store.rounds_run() >= self._pause_after:
+            return None
         nodes = list(grid.get_node_ids())
         if store.rounds_run() < self.settings.rounds:
             return nodes
@@ -50,7 +62,7 @@ class RoundPolicy:
         """Seeded by round, so that a resumed run draws what an unbroken one would."""
         return random.Random(f"{self.settings.seed} {round_number}")
 
-    def vetted(self, candidate: Checkpoint, round_: "Round") -> Checkpoint:
+    def vetted(self, candidate: Checkpoint) -> Checkpoint:
         """What to publish. Raises RoundFailedError to hold the candidate back."""
         return candidate
 
@@ -92,7 +104,9 @@ class Round:
         try:
             places = sorted(self._rng.sample(range(len(self._online)), asked))
             new = self._trained([self._online[place] for place in places])
-            new = replace(new, checkpoint=self._policy.vetted(new.checkpoint, self))
+            new = replace(new, checkpoint=self._policy.vetted(new.checkpoint))
+            if self._policy.tries_on_devices:
+                self._try_on_devices(new.checkpoint)
         except RoundFailedError as why:
             new, held_back = self.state, str(why)
         return new, RoundRecord(
@@ -113,7 +127,7 @@ class Round:
             untried=self._untried,
         )
 
-    def try_on_devices(self, candidate: Checkpoint) -> None:
+    def _try_on_devices(self, candidate: Checkpoint) -> None:
         """Raises RoundFailedError unless the round's devices find `candidate` about as good."""
         task = Trial(self.state.checkpoint, candidate)
         try:
@@ -146,7 +160,7 @@ class Round:
             # First, since the trial sends the candidate out and the round may never be stored.
             self._store.charge(draw, budget.spent)
             return self._with_noise(np.sum(vectors, axis=0, dtype=float), budget)
-        total = combined([Update(vector) for vector in vectors], settings)
+        total = combined([Update(task.checkpoint.spec, vector) for vector in vectors], settings)
         if settings.secure and (fault := task.fault(total.vector, len(self._heard))):
             raise RoundFailedError(f"the masked sum is impossible ({fault})")
         return apply_update(self.state, total, settings, len(self._heard), len(self._online))

@@ -14,8 +14,9 @@ import numpy as np
 
 from visionair_model.arrays import Floats
 from visionair_model.errors import InputError
+from visionair_model.model.spec import CURRENT, ModelSpec
 from visionair_model.protocol.private_update import STEP_LENGTH
-from visionair_model.protocol.update import MAX_COHORT, MIN_SURVIVORS, STEP_SIZE
+from visionair_model.protocol.update import MAX_COHORT, MIN_SURVIVORS
 from visionair_server.rounds.settings import Settings
 
 _TRIAL_SHARE = 0.04
@@ -43,10 +44,11 @@ class Budget:
     def trial_sd(self) -> float:
         return self.multiplier / math.sqrt(_TRIAL_SHARE)
 
-    @property
-    def least_cohort(self) -> int:
+    def least_cohort(self, spec: ModelSpec) -> int:
         """With fewer, the run's noise is longer than all its steps laid end to end."""
-        return math.ceil(self.training_sd * math.sqrt(STEP_SIZE / self.rounds) / STEP_LENGTH)
+        return math.ceil(
+            self.training_sd * math.sqrt(spec.weight_count / self.rounds) / STEP_LENGTH
+        )
 
     def spent(self, releases: int) -> float:
         if not releases:
@@ -78,17 +80,17 @@ def _calibrated(epsilon: float, delta: float, rounds: int) -> float:
     )
 
 
-def check_cohort(settings: Settings, devices: int) -> None:
+def check_cohort(settings: Settings, devices: int, spec: ModelSpec = CURRENT) -> None:
     """Refuse settings that cannot work with so many devices in a round."""
     if settings.secure and not MIN_SURVIVORS <= devices <= MAX_COHORT:
         raise InputError(
             f"secure aggregation needs {MIN_SURVIVORS} to {MAX_COHORT} devices in each round, not "
             f"{devices}; change --per-round, or the number of devices"
         )
-    if (budget := Budget.of(settings)) and devices < budget.least_cohort:
+    if (budget := Budget.of(settings)) and devices < (least := budget.least_cohort(spec)):
         raise InputError(
             f"--epsilon {settings.epsilon:g}: with {devices} devices a round, the noise would "
-            f"swamp what they learn; it needs {budget.least_cohort} or more in each round "
+            f"swamp what they learn; it needs {least} or more in each round "
             "(--per-round), or a larger epsilon"
         )
 

@@ -14,7 +14,6 @@ import numpy as np
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.counts import Counts
-from visionair_model.model.network import SHAPE
 from visionair_model.storage.database import open_database
 from visionair_server.rounds.aggregation import State
 
@@ -133,7 +132,7 @@ class RunStore:
         checkpoint = replace(checkpoint.without_scores(), provenance=provenance)
         with self._db:
             if not self._db.execute("SELECT 1 FROM state").fetchone():
-                self._keep(state := State(checkpoint, checkpoint))
+                self._keep(state := State.afresh(checkpoint, checkpoint))
                 self._put(state)
 
     def charge(self, draw: str, epsilon_of: Callable[[int], float]) -> None:
@@ -176,7 +175,7 @@ class RunStore:
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             now = self.latest()
-            self._put(State(self.checkpoint(to_round), now.start, now.round))
+            self._put(State.afresh(self.checkpoint(to_round), now.start, now.round))
             values = (now.round, to_round, time.time())
             self._db.execute("INSERT INTO rollbacks VALUES (?, ?, ?)", values)
 
@@ -188,13 +187,14 @@ class RunStore:
             SELECT state.*, content, own_counts, (SELECT count(*) FROM rollbacks) AS rollbacks
             FROM state JOIN checkpoints ON checkpoints.round = published"""
         row = self._db.execute(query).fetchone()
+        published = Checkpoint.from_bytes(row["content"], self._name)
         return State(
-            Checkpoint.from_bytes(row["content"], self._name),
+            published,
             self.checkpoint(0),
-            *(row["round"], row["rollbacks"]),
-            np.frombuffer(row["moments"], np.float32).reshape(2, *SHAPE),
+            np.frombuffer(row["moments"], np.float32).reshape(2, *published.spec.shape),
             np.frombuffer(row["summary"], np.float64),
-            Counts.from_vector(np.frombuffer(row["own_counts"], np.float32)),
+            Counts.from_vector(published.spec, np.frombuffer(row["own_counts"], np.float32)),
+            *(row["round"], row["rollbacks"]),
         )
 
     def rounds_run(self) -> int:

@@ -1,28 +1,30 @@
-"""A model in one safetensors file: weights, summed counts, input list and provenance."""
+"""A model in one safetensors file: its spec, weights, summed counts and provenance."""
 
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from operator import index
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from visionair_model.arrays import Floats
+from visionair_model.arrays import Floats, Mask
 from visionair_model.errors import InputError
+from visionair_model.model.conversion import converted_counts, converted_weights, successor
 from visionair_model.model.counts import Counts
-from visionair_model.model.inputs import INPUTS
+from visionair_model.model.inputs import Input, Inputs
 from visionair_model.model.intervals import Experience
-from visionair_model.model.network import MEMBERS, SHAPE, initial_weights, split_layers
+from visionair_model.model.network import initial_weights, member_outputs
+from visionair_model.model.spec import CURRENT, MEMBERS, ModelSpec
 from visionair_model.storage.files import refuse_newer, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 10_000_000
 STARTER = Path(__file__).with_name("starter.safetensors")
-_INPUT_LIST = [[item.name, item.centre, item.scale] for item in INPUTS]
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,14 @@ class Provenance:
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
+    spec: ModelSpec
     weights: Floats
     counts: Counts
     provenance: Provenance
 
     @classmethod
-    def untrained(cls, provenance: Provenance) -> Self:
-        return cls(initial_weights(provenance.seed), Counts.empty(), provenance)
+    def untrained(cls, provenance: Provenance, spec: ModelSpec = CURRENT) -> Self:
+        return cls(spec, initial_weights(spec, provenance.seed), Counts.empty(spec), provenance)
 
     @cached_property
     def id(self) -> str:
@@ -55,22 +58,40 @@ class Checkpoint:
 
     @cached_property
     def experience(self) -> Experience:
-        return Experience(self.counts)
+        return Experience(self.spec.inputs, self.counts)
+
+    def outputs(self, rows: Floats, hidden: Mask | bool = False) -> Floats:
+        """Members x rows of log PM2.5, without the inputs that this model never trained on."""
+        return member_outputs(self.spec, self.weights, rows, self.experience.hidden | hidden)
+
+    @property
+    def outdated(self) -> bool:
+        return self.spec.feature_version < CURRENT.feature_version
+
+    def up_to_date(self) -> Self:
+        """For photos as this release measures them."""
+        if not self.outdated:
+            return self
+        old, new = self.spec, successor(self.spec, CURRENT)
+        weights = converted_weights(self.weights, old, new)
+        return type(self)(new, weights, converted_counts(self.counts, old, new), self.provenance)
 
     def without_scores(self) -> Self:
         """Less the counts of labels against estimates, which no estimate needs."""
-        blank = Counts.empty()
+        blank = Counts.empty(self.spec)
         return replace(self, counts=replace(self.counts, pairs=blank.pairs, covered=blank.covered))
 
     def to_bytes(self) -> bytes:
         about = {
             "format": FORMAT_VERSION,
-            "inputs": _INPUT_LIST,
+            "inputs": [[item.name, item.centre, item.scale] for item in self.spec.inputs],
+            "widths": self.spec.widths,
+            "feature_version": self.spec.feature_version,
             "provenance": asdict(self.provenance),
         }
         tensors = {
             name: np.ascontiguousarray(array, np.float32)
-            for name, array in _tensors(self.weights, self.counts).items()
+            for name, array in _tensors(self.spec, self.weights, self.counts).items()
         }
         return safetensors.numpy.save(tensors, {"visionair": json.dumps(about)})
 
@@ -88,17 +109,22 @@ class Checkpoint:
 
     @classmethod
     def from_bytes(cls, content: bytes, name: str = "the checkpoint") -> Self:
+        return cls.as_stored(content, name).up_to_date()
+
+    @classmethod
+    def as_stored(cls, content: bytes, name: str) -> Self:
+        """With the spec that it was saved with, which only a store's migration has use for."""
         try:
             tensors = safetensors.numpy.load(content)
             about = _about(content)
-            _check_fit(about, name)
+            spec = _spec(about, name)
             provenance = Provenance(**about["provenance"])
         except (SafetensorError, KeyError, TypeError, ValueError):
             raise InputError(
                 f"{name}: not a VisionAir model, or a damaged one; "
                 "use a model.safetensors from `simulate` or `train`"
             ) from None
-        blank = _tensors(np.zeros(SHAPE), Counts.empty())
+        blank = _tensors(spec, np.zeros(spec.shape), Counts.empty(spec))
         for part, expected in blank.items():
             found = tensors.get(part)
             if found is None or found.shape != expected.shape or found.dtype != np.float32:
@@ -107,11 +133,11 @@ class Checkpoint:
                 raise InputError(f"{name}: {part} holds impossible values; copy the model again")
         layers = [tensors[part].reshape(MEMBERS, -1) for part in blank if "." not in part]
         counts = {part.removeprefix("counts."): tensors[part] for part in blank if "." in part}
-        return cls(np.hstack(layers), Counts(**counts), provenance)
+        return cls(spec, np.hstack(layers), Counts(**counts), provenance)
 
 
-def _tensors(weights: Floats, counts: Counts) -> dict[str, Floats]:
-    return split_layers(weights) | {f"counts.{name}": part for name, part in vars(counts).items()}
+def _tensors(spec: ModelSpec, weights: Floats, counts: Counts) -> dict[str, Floats]:
+    return spec.split(weights) | {f"counts.{name}": part for name, part in vars(counts).items()}
 
 
 def _about(content: bytes) -> Any:
@@ -120,12 +146,27 @@ def _about(content: bytes) -> Any:
     return json.loads(json.loads(header)["__metadata__"]["visionair"])
 
 
-def _check_fit(about: Any, name: str) -> None:
+def _spec(about: Any, name: str) -> ModelSpec:
     refuse_newer(name, "a model", about["format"], FORMAT_VERSION)
-    if about["inputs"] != _INPUT_LIST:
-        theirs, ours = (set(map(tuple, listed)) for listed in (about["inputs"], _INPUT_LIST))
-        differing = sorted({str(item[0]) for item in theirs ^ ours})
+    if about["format"] == 1:
+        about = about | {"widths": (15, 25), "feature_version": 1}
+    version, widths = about["feature_version"], tuple(map(index, about["widths"]))
+    refuse_newer(name, "a model for features", index(version), CURRENT.feature_version)
+    # Only our own scaling is ever used: a server could otherwise magnify an input's histogram.
+    ours = {(item.name, item.centre, item.scale): item for item in CURRENT.inputs}
+    listed = [(str(key), centre, scale) for key, centre, scale in about["inputs"]]
+    foreign = sorted(item[0] for item in listed if item not in ours)
+    if foreign and version == CURRENT.feature_version:
         raise InputError(
-            f"{name}: made for other inputs ({', '.join(differing) or 'in another order'}); "
-            "train the model again"
+            f"{name}: made for other inputs ({', '.join(foreign)}); train the model again"
         )
+    if not 0 < len(listed) == len(set(listed)):
+        raise ValueError("inputs are repeated")
+    inputs = Inputs(
+        tuple(ours.get(item) or Input(item[0], "retired", *item[1:]) for item in listed)
+    )
+    try:
+        spec = ModelSpec(inputs, cast("tuple[int, int]", widths), version)
+    except InputError as error:
+        raise InputError(f"{name}: {error}; train the model again") from None
+    return CURRENT if spec == CURRENT else spec  # which has worked out its sizes already

@@ -7,13 +7,13 @@ and know which inputs it has met.
 import math
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import accumulate
 from typing import Self
 
 import numpy as np
 
 from visionair_model.arrays import Floats, Ints
-from visionair_model.model.inputs import LIMIT, NAMES
+from visionair_model.model.inputs import LIMIT
+from visionair_model.model.spec import ModelSpec, Shapes, size_of, split
 
 
 class ViewCase(IntEnum):
@@ -29,16 +29,15 @@ PM25_EDGES = np.array(
     [0, 5, 9.1, 15, 20, 27, 35.5, 45, 55.5, 70, 95, 125.5, 170, 225.5, 325.5, 500, 1000]
 )
 
-_SHAPES = {
-    "errors": (len(ViewCase), 2, 2, len(ERROR_EDGES) - 1),
-    "fog_errors": (len(ERROR_EDGES) - 1,),
-    "inputs": (len(NAMES), len(INPUT_EDGES) - 1),
-    "pairs": (len(PM25_EDGES) - 1,) * 2,
-    "covered": (2,),
-}
-_ENDS = list(accumulate(map(math.prod, _SHAPES.values())))
-_SLICES = dict(zip(_SHAPES, map(slice, [0, *_ENDS], _ENDS), strict=False))
-SIZE = _ENDS[-1]
+
+def _shapes(spec: ModelSpec) -> Shapes:
+    return {
+        "errors": (len(ViewCase), 2, 2, len(ERROR_EDGES) - 1),
+        "fog_errors": (len(ERROR_EDGES) - 1,),
+        "inputs": (len(spec.inputs), len(INPUT_EDGES) - 1),
+        "pairs": (len(PM25_EDGES) - 1,) * 2,
+        "covered": (2,),
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +55,20 @@ class Counts:
     covered: Floats
     """Labels outside their interval, and inside."""
 
-    @classmethod
-    def from_vector(cls, vector: Floats) -> Self:
-        return cls(**{name: vector[_SLICES[name]].reshape(_SHAPES[name]) for name in _SHAPES})
+    @staticmethod
+    def size(spec: ModelSpec) -> int:
+        return size_of(_shapes(spec))
 
     @classmethod
-    def empty(cls) -> Self:
-        return cls.from_vector(np.zeros(SIZE, np.float32))
+    def from_vector(cls, spec: ModelSpec, vector: Floats) -> Self:
+        return cls(**split(vector, _shapes(spec)))
+
+    @classmethod
+    def empty(cls, spec: ModelSpec) -> Self:
+        return cls.from_vector(spec, np.zeros(cls.size(spec), np.float32))
 
     def to_vector(self) -> Floats:
-        return np.concatenate([getattr(self, name).ravel() for name in _SHAPES], dtype=np.float32)
+        return np.concatenate([part.ravel() for part in vars(self).values()], dtype=np.float32)
 
     def largest_total(self) -> float:
         """The most rows in any one histogram: never more than the rows counted."""

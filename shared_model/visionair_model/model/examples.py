@@ -8,7 +8,7 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.model.counts import INPUT_EDGES, bin_of
-from visionair_model.model.inputs import NAMES, to_log
+from visionair_model.model.inputs import to_log
 
 NO_VIEW = -1
 _PHOTOS_THAT_COUNT_A_DAY = 12
@@ -17,6 +17,7 @@ _PHOTOS_THAT_COUNT_A_DAY = 12
 @dataclass(frozen=True, eq=False)
 class Examples:
     inputs: Floats
+    """Scaled rows, in the order of the inputs of the model that they are for."""
     pm25: Floats
     day: Ints
     fold: Ints
@@ -50,7 +51,7 @@ class Examples:
     @cached_property
     def input_counts(self) -> Floats:
         """Their share of `Counts.inputs`, which is the same in every round."""
-        counts = np.zeros((len(NAMES), len(INPUT_EDGES) - 1), np.float32)
+        counts = np.zeros((self.inputs.shape[1], len(INPUT_EDGES) - 1), np.float32)
         rows, columns = np.nonzero(~np.isnan(self.inputs))
         bins = bin_of(self.inputs[rows, columns], INPUT_EDGES)
         np.add.at(counts, (columns, bins), self.weight[rows])

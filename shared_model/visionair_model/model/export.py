@@ -12,26 +12,11 @@ from scipy.linalg import block_diag
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.counts import ViewCase
-from visionair_model.model.inputs import (
-    CENTRES,
-    CLEAN_AIR_PM25,
-    COLUMN,
-    LIMIT,
-    MAX_PM25,
-    NAMES,
-    SCALES,
-    in_blocks,
-)
+from visionair_model.model.inputs import CLEAN_AIR_PM25, LIMIT, MAX_PM25
 from visionair_model.model.intervals import half_widths, never_seen
-from visionair_model.model.network import (
-    FLAGGED,
-    GATE_BIAS,
-    GATE_KERNEL,
-    MEMBERS,
-    TYPICAL_LOG_PM25,
-    split_layers,
-)
+from visionair_model.model.network import GATE_BIAS, TYPICAL_LOG_PM25, gate_kernel
 from visionair_model.model.quiet_tensorflow import silenced, tf
+from visionair_model.model.spec import FLAGGED, MEMBERS
 from visionair_model.storage.files import write_atomically
 
 
@@ -48,7 +33,7 @@ def export(checkpoint: Checkpoint, path: Path, *, tflite: bool) -> Path:
     widths = half_widths(checkpoint.counts)[..., 1].round(3).tolist()
     about = {
         "model": checkpoint.id,
-        "inputs": NAMES,
+        "inputs": checkpoint.spec.inputs.names,
         "log_half_width": {
             case.name.lower(): dict(
                 zip(("with_weather", "without_weather"), widths[case], strict=True)
@@ -78,19 +63,25 @@ def keras_model(checkpoint: Checkpoint) -> Any:
     def chosen(name: str, columns: Floats, tensor: Any, bias: float = 0) -> Any:
         return dense(name, columns, np.full(columns.shape[1], bias), tensor)
 
-    raw = keras.Input((len(NAMES),), name="inputs")
+    spec, inputs = checkpoint.spec, checkpoint.spec.inputs
+    raw = keras.Input((len(inputs),), name="inputs")
     given = ops.equal(raw, raw)  # false for NaN
-    values = dense("scaled", np.diag(1 / SCALES), -CENTRES / SCALES, ops.where(given, raw, 0.0))
+    values = dense(
+        "scaled",
+        np.diag(1 / inputs.scales),
+        -inputs.centres / inputs.scales,
+        ops.where(given, raw, 0.0),
+    )
     known = chosen(
         "trained_on", np.diag(~never_seen(checkpoint.counts) * 1.0), ops.cast(given, "float32")
     )
-    scene_at_known_view = np.outer(np.eye(len(NAMES))[COLUMN["far_haze"]], in_blocks("scene"))
+    scene_at_known_view = np.outer(inputs.named("far_haze") * 1.0, inputs.in_blocks("scene"))
     used = known * chosen("in_use", -scene_at_known_view, known, bias=1)
-    flagged = np.eye(len(NAMES))[:, [COLUMN[name] for name in FLAGGED]]
+    flagged = np.column_stack([inputs.named(name) * 1.0 for name in FLAGGED])
     flags = chosen("missing", -flagged, used, bias=1)
     design = ops.concatenate([ops.clip(values, -LIMIT, LIMIT) * used, flags], axis=1)
 
-    layers = split_layers(checkpoint.weights)
+    layers = spec.split(checkpoint.weights)
     first = dense(
         "hidden_1", np.hstack(list(layers["first_kernel"])), layers["first_bias"], design, "relu"
     )
@@ -103,7 +94,9 @@ def keras_model(checkpoint: Checkpoint) -> Any:
     slopes = dense(
         "direct", layers["direct_kernel"].mean(axis=0), layers["direct_bias"].mean(axis=0), design
     )
-    direct = ops.sum(slopes * dense("gates", GATE_KERNEL, GATE_BIAS, design), axis=1, keepdims=True)
+    direct = ops.sum(
+        slopes * dense("gates", gate_kernel(spec), GATE_BIAS, design), axis=1, keepdims=True
+    )
     return keras.Model(
         raw, ops.clip(ops.exp(hidden + direct) - CLEAN_AIR_PM25, 0, MAX_PM25), name="visionair"
     )

@@ -1,14 +1,14 @@
 """The network's inputs and their scaling.
 
 Every centre and scale is a fixed physical constant, so scaling needs nobody's statistics.
-A row of inputs holds scaled values in the order of `INPUTS`, with NaN for what is unknown.
+A row holds scaled values in the order of a model's `Inputs`, with NaN for what is unknown.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 
@@ -22,10 +22,68 @@ LIMIT = 6.0
 
 @dataclass(frozen=True)
 class Input:
+    """Stored models and tables know an input by its name: a new meaning or scale needs another."""
+
     name: str
     block: str
     centre: float
     scale: float
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The inputs of one model, in the order of its rows' columns."""
+
+    items: tuple[Input, ...]
+
+    def __iter__(self) -> Iterator[Input]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(item.name for item in self)
+
+    @cached_property
+    def column(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    @cached_property
+    def centres(self) -> Floats:
+        return np.array([item.centre for item in self], np.float32)
+
+    @cached_property
+    def scales(self) -> Floats:
+        return np.array([item.scale for item in self], np.float32)
+
+    @cached_property
+    def _block_masks(self) -> dict[tuple[str, ...], Mask]:
+        return {}
+
+    def in_blocks(self, *blocks: str) -> Mask:
+        """Which columns belong to any of `blocks`."""
+        if blocks not in self._block_masks:
+            mask = self._block_masks[blocks] = np.array([item.block in blocks for item in self])
+            mask.flags.writeable = False
+        return self._block_masks[blocks]
+
+    def named(self, *names: str) -> Mask:
+        """Which columns have any of `names`."""
+        return np.array([name in names for name in self.names])
+
+    def scaled(self, photos: Iterable[Mapping[str, float]]) -> Floats:
+        """Rows, from the results of `input_values`."""
+        values = [[photo.get(name, np.nan) for name in self.names] for photo in photos]
+        table = np.array(values, np.float32).reshape(-1, len(self))
+        return np.clip((table - self.centres) / self.scales, -LIMIT, LIMIT)
+
+    def unscaled(self, rows: Floats, name: str) -> Floats:
+        """One column in its own unit. An input that this model lacks is unknown in every row."""
+        if (column := self.column.get(name)) is None:
+            return np.full(len(rows), np.nan, np.float32)
+        return np.asarray(rows[:, column] * self.scales[column] + self.centres[column])
 
 
 SCENE = (
@@ -40,7 +98,7 @@ SCENE = (
 )
 """From one photo of any scene. At a known view, the view's own measures replace them."""
 
-INPUTS = (
+MEASURABLE = (
     *SCENE,
     Input("sky_texture", "sky", 0.01, 0.015),
     # Against the view's usual look.
@@ -62,10 +120,7 @@ INPUTS = (
     Input("log_past_pm25", "past", 3.5, 0.6),
     Input("past_trust", "past", 0, 1),
 )
-NAMES = tuple(item.name for item in INPUTS)
-COLUMN = {name: index for index, name in enumerate(NAMES)}
-CENTRES = np.array([item.centre for item in INPUTS], np.float32)
-SCALES = np.array([item.scale for item in INPUTS], np.float32)
+"""Every input that this release can work out."""
 
 # Clean air scatters about as much as this much PM2.5 does, so extinction follows PM2.5 plus it.
 CLEAN_AIR_PM25 = 5.0
@@ -84,33 +139,13 @@ def from_log(log_pm25: Floats) -> Floats:
     return np.asarray(np.clip(np.exp(np.minimum(log_pm25, 10)) - CLEAN_AIR_PM25, 0, MAX_PM25))
 
 
-@cache
-def in_blocks(*blocks: str) -> Mask:
-    """Which columns belong to any of `blocks`."""
-    mask = np.array([item.block in blocks for item in INPUTS])
-    mask.flags.writeable = False
-    return mask
-
-
-def without(inputs: Floats, hidden: Mask) -> Floats:
-    return np.where(hidden, np.float32(np.nan), inputs)
+def without(rows: Floats, hidden: Mask | bool) -> Floats:
+    return np.where(hidden, np.float32(np.nan), rows)
 
 
 def input_values(features: Mapping[str, float], conditions: Conditions) -> dict[str, float]:
     """The known inputs by name, unscaled."""
-    values = {**features, **_from_conditions(conditions)}
-    return {name: values[name] for name in NAMES if name in values}
-
-
-def scaled(rows: Iterable[Mapping[str, float]]) -> Floats:
-    """Rows x inputs, from the results of `input_values`."""
-    table = np.array([[row.get(name, np.nan) for name in NAMES] for row in rows], np.float32)
-    return np.clip((table.reshape(-1, len(NAMES)) - CENTRES) / SCALES, -LIMIT, LIMIT)
-
-
-def unscaled(inputs: Floats, name: str) -> Floats:
-    column = COLUMN[name]
-    return np.asarray(inputs[:, column] * SCALES[column] + CENTRES[column])
+    return {**features, **_from_conditions(conditions)}
 
 
 def humidity_growth(humidity_pct: float) -> float:

@@ -6,14 +6,7 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.model.counts import ERROR_EDGES, INPUT_EDGES, Counts, ViewCase, quantile
-from visionair_model.model.inputs import (
-    from_log,
-    humidity_growth,
-    in_blocks,
-    to_log,
-    unscaled,
-    without,
-)
+from visionair_model.model.inputs import Inputs, from_log, humidity_growth, to_log, without
 from visionair_model.model.network import in_use
 
 LEVEL = 0.9
@@ -53,18 +46,20 @@ def half_widths(counts: Counts) -> Floats:
     return widths
 
 
-def lacks_weather(inputs: Floats) -> Mask:
-    return np.isnan(unscaled(inputs, "temperature_c") + unscaled(inputs, "humidity_growth"))
+def lacks_weather(inputs: Inputs, rows: Floats) -> Mask:
+    return np.isnan(
+        inputs.unscaled(rows, "temperature_c") + inputs.unscaled(rows, "humidity_growth")
+    )
 
 
-def lacks_past(inputs: Floats) -> Mask:
-    return ~(unscaled(inputs, "past_trust") >= _TRUSTED_PAST)
+def lacks_past(inputs: Inputs, rows: Floats) -> Mask:
+    return ~(inputs.unscaled(rows, "past_trust") >= _TRUSTED_PAST)
 
 
-def may_be_fog(inputs: Floats) -> Mask:
+def may_be_fog(inputs: Inputs, rows: Floats) -> Mask:
     """Fog and rain fade the view as smog does."""
-    humid = unscaled(inputs, "humidity_growth") >= humidity_growth(_FOG_HUMIDITY_PCT) - 1e-3
-    return humid | (unscaled(inputs, "log_precip") >= math.log(2))  # 0.2 mm in the hour
+    humid = inputs.unscaled(rows, "humidity_growth") >= humidity_growth(_FOG_HUMIDITY_PCT) - 1e-3
+    return humid | (inputs.unscaled(rows, "log_precip") >= math.log(2))  # 0.2 mm in the hour
 
 
 def never_seen(counts: Counts) -> Mask:
@@ -76,7 +71,8 @@ def never_seen(counts: Counts) -> Mask:
 class Experience:
     """What a model's counts say of its errors, and of the inputs that it has met."""
 
-    def __init__(self, counts: Counts) -> None:
+    def __init__(self, inputs: Inputs, counts: Counts) -> None:
+        self._inputs = inputs
         self.photos, never = counts.photos(), never_seen(counts)
         self._untrained = bool(never.all())
         self.hidden = never & (not self._untrained)
@@ -86,23 +82,23 @@ class Experience:
         self._fog_half_width = quantile(fog_errors, ERROR_EDGES, LEVEL)
         self._low, self._high = (quantile(counts.inputs, INPUT_EDGES, q) for q in (0.005, 0.995))
 
-    def half_width(self, inputs: Floats, case: Ints) -> Floats:
-        lacks = lacks_weather(inputs).astype(int), lacks_past(inputs).astype(int)
+    def half_width(self, rows: Floats, case: Ints) -> Floats:
+        lacks = (lack(self._inputs, rows).astype(int) for lack in (lacks_weather, lacks_past))
         usual = self._half_widths[case, *lacks]
         in_fog = np.maximum(_LEAST_FOG_WIDENING * usual, self._fog_half_width)
-        return np.asarray(np.where(may_be_fog(inputs), in_fog, usual))
+        return np.asarray(np.where(may_be_fog(self._inputs, rows), in_fog, usual))
 
-    def novelty(self, inputs: Floats, case: Ints) -> Floats:
+    def novelty(self, rows: Floats, case: Ints) -> Floats:
         """From 0 to 1: how far rows lie outside the inputs that the model was trained on.
 
         An input's distance beyond the central 99% of its histogram is measured against that span.
         """
         if self._untrained:
-            return np.ones(len(inputs))
+            return np.ones(len(rows))
         low, high = self._low, self._high
         # Labels at a view have told us what its unusual look means.
-        told = (case == ViewCase.CALIBRATED.value)[:, None] & in_blocks("usual")
-        shown = without(in_use(inputs), told | self.hidden)
+        told = (case == ViewCase.CALIBRATED.value)[:, None] & self._inputs.in_blocks("usual")
+        shown = without(in_use(self._inputs, rows), told | self.hidden)
         beyond = np.fmax(np.maximum(low - shown, shown - high), 0) / (high - low + 0.5)
         return np.asarray(-np.expm1(-(beyond**2).sum(axis=1) / 0.45**2))
 

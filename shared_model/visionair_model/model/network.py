@@ -11,115 +11,104 @@ and has an honest held-out error (cross-validation+, Barber et al. 2021).
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from visionair_model.arrays import Floats, Mask
-from visionair_model.model.inputs import COLUMN, NAMES, SCALES, in_blocks
+from visionair_model.model.inputs import Inputs, without
+from visionair_model.model.spec import FLAGGED, GATES, ModelSpec
 
-MEMBERS = 5
-HIDDEN = (15, 25)
 TYPICAL_LOG_PM25 = 3.4
+# At a known view, PM2.5 is in proportion to optical depth (Koschmieder).
+_PHYSICAL_SLOPES = {"far_haze": 0.5, "distant_haze": 0.25, "middle_haze": 0.25}
 
-FLAGGED = (
-    "far_haze",
-    "sun_elevation_deg",
-    "temperature_c",
-    "humidity_growth",
-    "pressure_hpa",
-    "log_past_pm25",
-)
-"""The network is told when each of these is missing."""
-WIDTH = len(NAMES) + len(FLAGGED)
-_GATES = 4
-
-LAYERS = {
-    "first_kernel": (WIDTH, HIDDEN[0]),
-    "first_bias": (1, HIDDEN[0]),
-    "second_kernel": HIDDEN,
-    "second_bias": (1, HIDDEN[1]),
-    "output_kernel": (HIDDEN[1], 1),
-    "direct_kernel": (WIDTH, _GATES),
-    "direct_bias": (1, _GATES),
+GATE_BIAS = np.array([1, 0, 0, 0], np.float32)
+_GATE_ROWS = {
+    "far_haze is missing": (-1, 1, 0, 0),
+    "temperature_c is missing": (0, 0, 0.5, 0),
+    "humidity_growth is missing": (0, 0, 0.5, 0),
+    "past_trust": (0, 0, 0, 1),
 }
-_ENDS = np.cumsum([math.prod(shape) for shape in LAYERS.values()]).tolist()
-SLICES = dict(zip(LAYERS, map(slice, [0, *_ENDS], _ENDS), strict=False))
-SHAPE = (MEMBERS, _ENDS[-1])
-"""Weights travel as one array of this shape."""
-
-_FLAGGED_COLUMNS = np.array([COLUMN[name] for name in FLAGGED])
-_SCENE = in_blocks("scene")
-_FAR_HAZE = slice(COLUMN["far_haze"], COLUMN["far_haze"] + 1)
 
 
-def _gate_matrix() -> tuple[Floats, Floats]:
+def gate_kernel(spec: ModelSpec) -> Floats:
     """Linear in the design: known view, unknown view, missing weather, trust in the past."""
-    kernel = np.zeros((WIDTH, _GATES), np.float32)
-    flag = {name: len(NAMES) + index for index, name in enumerate(FLAGGED)}
-    kernel[flag["far_haze"], :2] = -1, 1
-    kernel[[flag["temperature_c"], flag["humidity_growth"]], 2] = 0.5
-    kernel[COLUMN["past_trust"], 3] = 1
-    return kernel, np.array([1, 0, 0, 0], np.float32)
+    return _gate_kernel(spec.design_columns)
 
 
-GATE_KERNEL, GATE_BIAS = _gate_matrix()
+@lru_cache(8)
+def _gate_kernel(columns: tuple[str, ...]) -> Floats:
+    return np.array([_GATE_ROWS.get(name, (0,) * GATES) for name in columns], np.float32)
 
 
-def physical_weights() -> Floats:
-    """What to believe before any data: at a known view, PM2.5 is in proportion to optical depth.
-
-    Training starts here, and the L2 penalty pulls back here.
-    """
-    direct = np.zeros(LAYERS["direct_kernel"], np.float32)
-    for name, share in (("far_haze", 0.5), ("distant_haze", 0.25), ("middle_haze", 0.25)):
-        direct[COLUMN[name], 0] = share * SCALES[COLUMN[name]]
-    weights = np.zeros(SHAPE, np.float32)
-    weights[:, SLICES["direct_kernel"]] = direct.ravel()
+def physical_weights(spec: ModelSpec) -> Floats:
+    """What to believe before any data. Training starts here, and the L2 penalty pulls back here."""
+    weights = np.zeros(spec.shape, np.float32)
+    slopes = np.array([_PHYSICAL_SLOPES.get(name, 0) for name in spec.inputs.names], np.float32)
+    spec.split(weights)["direct_kernel"][:, : len(slopes), 0] = slopes * spec.inputs.scales
     return weights
 
 
-def initial_weights(seed: int) -> Floats:
+def initial_weights(spec: ModelSpec, seed: int) -> Floats:
     """LeCun's initialisation for the hidden layers, whose output starts at zero."""
     rng = np.random.default_rng(seed)
-    weights = physical_weights()
+    weights = physical_weights(spec)
     for name in ("first_kernel", "second_kernel"):
-        part = weights[:, SLICES[name]]
-        part[:] = rng.normal(0, math.sqrt(1 / LAYERS[name][0]), part.shape)
+        kernel = spec.split(weights)[name]
+        kernel[:] = rng.normal(0, math.sqrt(1 / kernel.shape[1]), kernel.shape)
     return weights
 
 
-def split_layers(weights: Floats) -> dict[str, Floats]:
-    return {name: weights[:, SLICES[name]].reshape(-1, *LAYERS[name]) for name in LAYERS}
+def is_known_view(inputs: Inputs, rows: Floats) -> Mask:
+    return ~np.isnan(inputs.unscaled(rows, "far_haze"))
 
 
-def in_use(inputs: Floats) -> Floats:
-    """`inputs` less those that the network ignores: single-photo measures, at a known view."""
-    known_view = ~np.isnan(inputs[:, _FAR_HAZE])
-    return np.where(known_view & _SCENE, np.float32(np.nan), inputs)
+def in_use(inputs: Inputs, rows: Floats) -> Floats:
+    """`rows` less what the network ignores: single-photo measures, at a known view."""
+    return without(rows, is_known_view(inputs, rows)[:, None] & inputs.in_blocks("scene"))
 
 
-def design(inputs: Floats, hidden: Mask | bool = False) -> Floats:
-    """Rows x WIDTH: the inputs in use with zero for the missing or `hidden`, then the flags."""
-    missing = np.isnan(inputs) | hidden
-    missing |= _SCENE & ~missing[:, _FAR_HAZE]
-    rows = np.concatenate([inputs, missing[:, _FLAGGED_COLUMNS]], axis=1, dtype=np.float32)
-    rows[:, : len(NAMES)][missing] = 0
-    return rows
+def design(inputs: Inputs, rows: Floats, hidden: Mask | bool = False) -> Floats:
+    """The inputs in use, with zero for the missing or `hidden`, and then the flags."""
+    shown = in_use(inputs, without(rows, hidden))
+    missing = np.isnan(shown)
+    columns = np.ones((len(rows), len(inputs) + len(FLAGGED)), np.float32)
+    columns[:, : len(inputs)] = np.where(missing, np.float32(0), shown)
+    for flag, name in enumerate(FLAGGED, len(inputs)):
+        if name in inputs.column:
+            columns[:, flag] = missing[:, inputs.column[name]]
+    return columns
 
 
-def forward(layers: Mapping[str, Any], rows: Any, relu: Callable[[Any], Any]) -> Any:
-    """Members x rows of log PM2.5. Written once for NumPy arrays and TensorFlow tensors."""
-    first = relu(rows @ layers["first_kernel"] + layers["first_bias"])
+class Activations(NamedTuple):
+    first: Any
+    second: Any
+    gates: Any
+    log_pm25: Any
+    """Members x rows."""
+
+
+def forward(
+    spec: ModelSpec, layers: Mapping[str, Any], columns: Any, relu: Callable[[Any], Any]
+) -> Activations:
+    """From a `design`. Written once for NumPy arrays and TensorFlow tensors."""
+    first = relu(columns @ layers["first_kernel"] + layers["first_bias"])
     second = relu(first @ layers["second_kernel"] + layers["second_bias"])
-    gated = (rows @ layers["direct_kernel"] + layers["direct_bias"]) * (
-        rows @ GATE_KERNEL + GATE_BIAS
-    )
-    total = second @ layers["output_kernel"] + gated @ np.ones((_GATES, 1), np.float32)
-    return total[..., 0] + TYPICAL_LOG_PM25
+    gates = columns @ gate_kernel(spec) + GATE_BIAS
+    gated = (columns @ layers["direct_kernel"] + layers["direct_bias"]) * gates
+    total = second @ layers["output_kernel"] + gated @ np.ones((GATES, 1), np.float32)
+    return Activations(first, second, gates, total[..., 0] + TYPICAL_LOG_PM25)
 
 
-def member_outputs(weights: Floats, inputs: Floats, hidden: Mask | bool = False) -> Floats:
+def numpy_relu(values: Floats) -> Floats:
+    return np.maximum(values, 0)
+
+
+def member_outputs(
+    spec: ModelSpec, weights: Floats, rows: Floats, hidden: Mask | bool = False
+) -> Floats:
     """Members x rows of log PM2.5."""
-    rows = design(inputs, hidden)
-    return np.asarray(forward(split_layers(weights), rows, lambda x: np.maximum(x, 0)))
+    columns = design(spec.inputs, rows, hidden)
+    return np.asarray(forward(spec, spec.split(weights), columns, numpy_relu).log_pm25)

@@ -14,8 +14,8 @@ import numpy as np
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.recipe import Recipe
-from visionair_model.protocol import private_update, update
 from visionair_model.protocol.flower import ConfigRecord, RecordDict
+from visionair_model.protocol.private_update import summary_size
 from visionair_model.protocol.update import MAX_WEIGHT, ROUNDING, Update
 
 
@@ -42,7 +42,8 @@ class Training:
 
     @property
     def size(self) -> int:
-        return int(private_update.SIZE if self.private else update.SIZE)
+        spec = self.checkpoint.spec
+        return spec.weight_count + summary_size(spec) if self.private else Update.size(spec)
 
     @property
     def largest_entry(self) -> float:
@@ -51,7 +52,7 @@ class Training:
     def fault(self, vector: Floats, devices: int = 1) -> str | None:
         if self.private:
             return _fault_in_ball(vector, self.size, devices)
-        return Update(vector).fault(self.recipe.clip_norm, devices)
+        return Update(self.checkpoint.spec, vector).fault(self.recipe.clip_norm, devices)
 
 
 @dataclass(frozen=True, eq=False)

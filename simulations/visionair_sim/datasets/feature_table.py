@@ -11,7 +11,8 @@ from visionair_client.features.observation import Observation
 from visionair_client.library.intake import find_sources
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
-from visionair_model.model.inputs import NAMES, input_values
+from visionair_model.model.inputs import input_values
+from visionair_model.model.spec import CURRENT
 from visionair_model.progress import OnProgress
 from visionair_sim.datasets.measuring import measure_sites, observe_dataset
 
@@ -51,4 +52,8 @@ def feature_table(paths: Sequence[Path], given: Conditions, progress: OnProgress
             row, seen = site[number]
             row |= {"refused": refused} if refused else input_values(features, seen.conditions)
             row["view"] = view
-    return pd.DataFrame(rows, columns=[*_ABOUT, *NAMES]).astype({"view": "Int64"}).round(5)
+    return (
+        pd.DataFrame(rows, columns=[*_ABOUT, *CURRENT.inputs.names])
+        .astype({"view": "Int64"})
+        .round(5)
+    )

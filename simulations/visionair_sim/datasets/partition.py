@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from visionair_model.errors import InputError
-from visionair_model.model.network import MEMBERS
+from visionair_model.model.spec import MEMBERS
 from visionair_sim.datasets.samples import Sample
 from visionair_sim.runs.plan import DEFAULT_DEVICES, HoldOut
 

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from visionair_model.model.examples import NO_VIEW, Examples
-from visionair_model.model.inputs import NAMES, input_values, scaled
+from visionair_model.model.inputs import Inputs, input_values
+from visionair_model.model.spec import CURRENT
 from visionair_model.progress import OnProgress, no_progress
 from visionair_sim.datasets.measuring import Measure, measure_sites
 from visionair_sim.datasets.samples import Sample
@@ -60,15 +61,22 @@ def _rows(train: list[Sample], test: list[Sample], measures: list[Measure]) -> p
     ).astype(
         {"day": int, "pm25": float, "past_km": float, "view": int, "test": bool, "refused": bool}
     )
-    inputs = scaled(input_values(features, s.seen.conditions) for s, features, *_ in found)
-    return pd.concat([about, pd.DataFrame(inputs, columns=NAMES)], axis=1)
+    inputs = CURRENT.inputs.scaled(
+        input_values(features, s.seen.conditions) for s, features, *_ in found
+    )
+    return pd.concat([about, pd.DataFrame(inputs, columns=CURRENT.inputs.names)], axis=1)
 
 
-def examples_of(rows: pd.DataFrame, holder: str = "site") -> Examples:
-    """Rows of one view share a calibration if they also share the column `holder`."""
+def examples_of(
+    rows: pd.DataFrame, inputs: Inputs = CURRENT.inputs, holder: str = "site"
+) -> Examples:
+    """Rows of one view share a calibration if they also share the column `holder`.
+
+    An input that a stored table lacks is unknown in every row.
+    """
     view = (pd.factorize(rows[holder])[0] << 16) + rows["view"].to_numpy()
     return Examples(
-        inputs=rows[list(NAMES)].to_numpy(np.float32),
+        inputs=rows.reindex(columns=inputs.names).to_numpy(np.float32),
         pm25=rows["pm25"].to_numpy(),
         day=rows["day"].to_numpy(),
         fold=rows["fold"].to_numpy(),

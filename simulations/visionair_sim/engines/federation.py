@@ -11,10 +11,9 @@ from visionair_client.estimating.predictor import Predictor
 from visionair_client.federation.client_app import client_app
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.inputs import Inputs
 from visionair_model.progress import OnProgress, no_progress
-from visionair_model.protocol.flower import Grid
 from visionair_server.rounds.loop import RoundPolicy, Scorer, server_app
-from visionair_server.rounds.privacy import check_cohort
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.table import examples_of
@@ -53,22 +52,16 @@ def federate(
     engine: Engine = in_process,
 ) -> Checkpoint:
     """Run the rounds left in `store`, or those to `last_round`, on the table's training rows."""
-    phones = Phones(table, failures, settings.seed, extra_devices)
-    check_cohort(settings, min(settings.per_round, len(phones)))
-
-    class Pausing(RoundPolicy):
-        def wait_for_round(self, grid: Grid, store: RunStore) -> list[int] | None:
-            paused = last_round is not None and store.rounds_run() >= last_round
-            return None if paused else super().wait_for_round(grid, store)
-
+    phones = Phones(table, store.checkpoint(0).spec.inputs, failures, settings.seed, extra_devices)
+    policy = RoundPolicy(settings, progress, pause_after=last_round)
     with engine(phones, partial(delay_s, failures, settings)) as grid:
-        grid.serve(server_app(store, Pausing(settings, progress), score))
+        grid.serve(server_app(store, policy, score))
     return store.latest().checkpoint
 
 
-def held_out_scorer(table: pd.DataFrame) -> Scorer:
+def held_out_scorer(table: pd.DataFrame, inputs: Inputs) -> Scorer:
     """Scores the shared model on the accepted test photos, each calibrated by its own device."""
-    examples = examples_of(table, holder="device")
+    examples = examples_of(table, inputs, holder="device")
     test = examples.where((table["test"] & ~table["refused"]).to_numpy())
     own = examples.where(~table["test"].to_numpy() & np.isin(examples.view, test.view))
 

@@ -6,7 +6,11 @@ import numpy as np
 import pandas as pd
 
 from visionair_client.federation.client_app import Participant
+from visionair_model.arrays import Floats
+from visionair_model.model.descent import Descent
 from visionair_model.model.examples import Examples
+from visionair_model.model.inputs import Inputs
+from visionair_model.model.tensorflow_descent import with_tensorflow
 from visionair_model.protocol.flower import Message
 from visionair_model.protocol.messages import Training
 from visionair_model.protocol.secure_aggregation import RECORD_KEY_CONFIGS, Key, Stage
@@ -23,8 +27,11 @@ _SHARE_OF_DAYS_REUSED = 0.75
 class Phone(Participant):
     own: Examples
 
-    def examples(self) -> Examples:
+    def examples(self, inputs: Inputs) -> Examples:
         return self.own
+
+    def descend(self, descent: Descent) -> Floats:
+        return with_tensorflow(descent)
 
 
 class PoisonedPhone(Phone):
@@ -32,7 +39,9 @@ class PoisonedPhone(Phone):
 
     def update(self, task: Training, own: Examples) -> Update:
         learned = super().update(task, replace(own, pm25=_POISONED_FACTOR * own.pm25))
-        return Update.of(1e6 * learned.step, MAX_WEIGHT, learned.counts, task.recipe.clip_norm)
+        return Update.of(
+            learned.spec, 1e6 * learned.step, MAX_WEIGHT, learned.counts, task.recipe.clip_norm
+        )
 
 
 class Phones:
@@ -42,9 +51,11 @@ class Phones:
     memory does not grow with their number.
     """
 
-    def __init__(self, table: pd.DataFrame, failures: Failures, seed: int, extra: int = 0) -> None:
+    def __init__(
+        self, table: pd.DataFrame, inputs: Inputs, failures: Failures, seed: int, extra: int = 0
+    ) -> None:
         training = table[~table["test"]]
-        examples = examples_of(training)
+        examples = examples_of(training, inputs)
         held = training.groupby("device").indices.values()
         self._partitioned = [examples.where(np.asarray(rows)) for rows in held]
         self._seed = seed

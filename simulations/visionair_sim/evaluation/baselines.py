@@ -8,15 +8,18 @@ import numpy as np
 import pandas as pd
 
 from visionair_client.estimating.predictor import Predictor
-from visionair_client.training.learning import personalised, train_centrally
+from visionair_client.training.personal import personalised
 from visionair_model.arrays import Floats, Ints
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.examples import Examples
-from visionair_model.model.inputs import COLUMN, from_log, in_blocks, to_log, unscaled
+from visionair_model.model.inputs import Inputs, from_log, to_log
 from visionair_model.model.intervals import LEVEL
 from visionair_model.model.network import design
 from visionair_model.model.recipe import Recipe
+from visionair_model.model.spec import CURRENT
+from visionair_model.model.tensorflow_descent import with_tensorflow
 from visionair_sim.datasets.table import examples_of
+from visionair_sim.engines.central_training import train_centrally
 
 FEDERATED = "federated"
 CENTRAL = "central training"
@@ -67,38 +70,42 @@ def estimates(
     `baselines` is the result of `without_photos`, if the caller has it already.
     """
     is_test = table["test"].to_numpy()
-    examples = examples_of(table)
+    spec = federated.spec
+    examples = examples_of(table, spec.inputs)
     train, test = examples.where(~is_test), examples.where(is_test)
     rows = table[is_test]
     holders = table["device"].to_numpy()
     devices = holders[~is_test], holders[is_test]
-    start = Checkpoint.untrained(Provenance(seed=seed))
+    start = Checkpoint.untrained(Provenance(seed=seed), spec)
 
     def alone(own: Examples) -> Checkpoint:
         # A newcomer has nothing to train on, and can only guess.
-        return train_centrally(own, recipe, start.provenance) if len(own) else start
+        return train_centrally(own, recipe, start.provenance, spec) if len(own) else start
 
     baselines = baselines or without_photos(table, seed)
     weather = baselines[WEATHER]
     with_photo = {
         FEDERATED: _on_devices(
-            train, test, *devices, lambda own: personalised(federated, own) or federated
+            train,
+            test,
+            *devices,
+            lambda own: personalised(federated, own, with_tensorflow) or federated,
         )
     }
     if rivals >= Rivals.NETWORKS:
-        central = Predictor(train_centrally(train, recipe, start.provenance), train)
+        central = Predictor(train_centrally(train, recipe, start.provenance, spec), train)
         with_photo[CENTRAL] = _with_bounds(central, test)
         with_photo[ALONE] = _on_devices(train, test, *devices, alone)
     if rivals is Rivals.ALL:
-        with_photo[ORIGINAL] = _point(_original_recipe(train, test, seed))
-        with_photo[SVR] = _point(_support_vectors(train, test, seed))
+        with_photo[ORIGINAL] = _point(_original_recipe(spec.inputs, train, test, seed))
+        with_photo[SVR] = _point(_support_vectors(spec.inputs, train, test, seed))
     refused = rows["refused"].to_numpy()[:, None]
     found = {name: np.where(refused, weather, values) for name, values in with_photo.items()}
     for name in {ORIGINAL, SVR} & found.keys():
         found[name][:, 1:] = np.nan
     found[WEATHER] = weather
     if rivals is Rivals.ALL:
-        past = from_log(unscaled(test.inputs, "log_past_pm25"))
+        past = from_log(spec.inputs.unscaled(test.inputs, "log_past_pm25"))
         found[PAST] = _point(np.where(np.isnan(past), train.pm25.mean(), past))
     found[MEAN] = baselines[MEAN]
     return as_test_rows(table, found)
@@ -150,7 +157,9 @@ def _weather_alone(train: Examples, test: Examples, seed: int) -> Floats:
         StandardScaler(),
         VotingRegressor([("ridge", Ridge(10)), ("trees", trees)]),
     )
-    weather, asked = (rows.inputs[:, in_blocks("weather", "time")] for rows in (train, test))
+    weather, asked = (
+        rows.inputs[:, CURRENT.inputs.in_blocks("weather", "time")] for rows in (train, test)
+    )
     held_out = cross_val_predict(model, weather, train.log_pm25, cv=PredefinedSplit(train.fold))
     half_width = np.quantile(np.abs(held_out - train.log_pm25), LEVEL, method="higher")
     centre = model.fit(weather, train.log_pm25).predict(asked)
@@ -177,12 +186,12 @@ def original_network(inputs: Floats, pm25: Floats, asked: Floats, seed: int) -> 
         return np.asarray(np.maximum(model.fit(inputs, pm25).predict(asked), 0))
 
 
-def _original_recipe(train: Examples, test: Examples, seed: int) -> Floats:
-    columns = [COLUMN[name] for name in _ORIGINAL_INPUTS]
+def _original_recipe(inputs: Inputs, train: Examples, test: Examples, seed: int) -> Floats:
+    columns = [inputs.column[name] for name in _ORIGINAL_INPUTS if name in inputs.column]
     return original_network(train.inputs[:, columns], train.pm25, test.inputs[:, columns], seed)
 
 
-def _support_vectors(train: Examples, test: Examples, seed: int) -> Floats:
+def _support_vectors(inputs: Inputs, train: Examples, test: Examples, seed: int) -> Floats:
     """An RBF kernel on the network's own inputs, tuned on the training folds."""
     from sklearn import svm
     from sklearn.model_selection import GridSearchCV, PredefinedSplit
@@ -193,5 +202,7 @@ def _support_vectors(train: Examples, test: Examples, seed: int) -> Floats:
         svm.SVR(), choices, scoring="neg_mean_squared_error", cv=PredefinedSplit(train.fold)
     )
     return from_log(
-        search.fit(design(train.inputs), to_log(train.pm25)).predict(design(test.inputs))
+        search.fit(design(inputs, train.inputs), to_log(train.pm25)).predict(
+            design(inputs, test.inputs)
+        )
     )

@@ -16,6 +16,7 @@ from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.examples import NO_VIEW
 from visionair_model.progress import OnProgress, no_progress
+from visionair_server.rounds.privacy import check_cohort
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.partition import Split, partition, splits
@@ -71,6 +72,7 @@ def _one_fold(plan: CrossValidation, job: tuple[int, Split]) -> pd.DataFrame:
     except InputError as error:
         tested = {s.site if plan.hold_out is HoldOut.SITES else s.group for s in split.test}
         raise InputError(f"with {', '.join(sorted(tested))} held out, {error}") from None
+    check_cohort(plan.settings, min(plan.settings.per_round, table["device"].max() + 1))
     with closing(RunStore()) as store:
         store.begin(Checkpoint.untrained(Provenance(seed=seed)))
         checkpoint = federate(table, store, replace(plan.settings, seed=seed), Failures())

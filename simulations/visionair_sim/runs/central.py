@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from visionair_client.training.learning import train_centrally
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.recipe import Recipe
@@ -14,6 +13,7 @@ from visionair_sim.datasets.builders import rendered_cities
 from visionair_sim.datasets.partition import partition
 from visionair_sim.datasets.samples import Warn, describe, real_samples
 from visionair_sim.datasets.table import examples_of, measured
+from visionair_sim.engines.central_training import train_centrally
 
 
 def train(

@@ -117,9 +117,18 @@ def resume(
         store.keep_note("baselines", by_method(as_test_rows(tables.after, baselines)))
         scored = partial(estimates, recipe=plan.settings.recipe, seed=plan.settings.seed)
 
+        inputs = store.checkpoint(0).spec.inputs
+
         def trained(table: pd.DataFrame, last_round: int | None = None) -> Checkpoint:
             return federate(
-                *(table, store, plan.settings, plan.network, held_out_scorer(table), progress),
+                *(
+                    table,
+                    store,
+                    plan.settings,
+                    plan.network,
+                    held_out_scorer(table, inputs),
+                    progress,
+                ),
                 extra_devices=preparation.extra_devices(plan, table),
                 last_round=last_round,
                 engine=engine,

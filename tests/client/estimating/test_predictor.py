@@ -8,10 +8,12 @@ from hypothesis.extra.numpy import arrays
 
 from visionair_client.estimating.explanation import CALIBRATION, shapley_values
 from visionair_client.estimating.predictor import Predictor
-from visionair_client.training.learning import count, personalised
+from visionair_client.training.counting import count
+from visionair_client.training.personal import personalised
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.counts import ViewCase, quantile
-from visionair_model.model.inputs import COLUMN, LIMIT, NAMES, in_blocks, to_log, without
+from visionair_model.model.inputs import LIMIT, to_log, without
+from visionair_model.model.spec import CURRENT
 
 NONE = np.arange(0)
 
@@ -28,7 +30,7 @@ def log_width(found):
 def test_nine_in_ten_labels_fall_inside_the_interval(planted, planted_model, hidden):
     test = planted(2000, seed=1)
     predictor = Predictor(planted_model, planted(40, seed=2))
-    found = predictor.predict(without(test.inputs, in_blocks(*hidden)), test.view)
+    found = predictor.predict(without(test.inputs, CURRENT.inputs.in_blocks(*hidden)), test.view)
     assert 0.87 < covered(found, test) < 0.95
 
 
@@ -38,9 +40,9 @@ def test_the_interval_widens_with_each_thing_that_is_not_known(planted, planted_
     uncalibrated = Predictor(planted_model, test.where(NONE))
 
     def width(predictor=calibrated, hidden=(), views=test.view, **changed):
-        inputs = without(test.inputs, in_blocks(*hidden))
+        inputs = without(test.inputs, CURRENT.inputs.in_blocks(*hidden))
         for name, value in changed.items():
-            inputs[:, COLUMN[name]] = value
+            inputs[:, CURRENT.inputs.column[name]] = value
         return log_width(predictor.predict(inputs, views))
 
     unknown = width(hidden=["view", "usual"], views=test.view - 1)
@@ -62,14 +64,16 @@ def test_a_model_without_counts_is_sure_of_nothing(planted):
 def test_an_input_never_trained_on_changes_nothing(planted, planted_model):
     test = planted(20, seed=1)
     predictor = Predictor(planted_model, test.where(NONE))
-    with_past = np.where(in_blocks("past"), np.float32(1), test.inputs)
+    with_past = np.where(CURRENT.inputs.in_blocks("past"), np.float32(1), test.inputs)
     plain, told = (predictor.predict(inputs, test.view) for inputs in (test.inputs, with_past))
     np.testing.assert_array_equal([plain.pm25, plain.high], [told.pm25, told.high])
 
 
 @given(
     arrays(
-        np.float32, (1, len(NAMES)), elements=st.floats(-LIMIT, LIMIT, width=32) | st.just(np.nan)
+        np.float32,
+        (1, len(CURRENT.inputs.names)),
+        elements=st.floats(-LIMIT, LIMIT, width=32) | st.just(np.nan),
     )
 )
 def test_any_inputs_give_an_ordered_answer(planted, inputs):
@@ -128,7 +132,7 @@ def test_a_personal_model_is_kept_only_where_it_does_better(planted, planted_mod
 def test_shapley_values_add_up_and_name_the_planted_causes(planted, planted_model):
     predictor = Predictor(planted_model, planted(20, seed=2, offset=0.5))
     inputs, views = planted(1, seed=1).inputs, np.array([0])
-    inputs[0, [COLUMN["far_haze"], COLUMN["humidity_growth"]]] = 2, 1
+    inputs[0, [CURRENT.inputs.column["far_haze"], CURRENT.inputs.column["humidity_growth"]]] = 2, 1
     baseline, values = shapley_values(predictor, inputs, views)
     assert baseline + sum(values.values()) == pytest.approx(
         predictor.pm25(inputs, views)[0], abs=0.01

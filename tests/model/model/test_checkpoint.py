@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.inputs import NAMES
+from visionair_model.model.spec import CURRENT
 
 
 @pytest.fixture
@@ -23,8 +23,10 @@ def about(path):
 
 
 def test_the_file_is_plain_safetensors_that_describes_itself(saved):
-    assert about(saved)["format"] == 1
-    assert [name for name, *_ in about(saved)["inputs"]] == list(NAMES)
+    assert about(saved)["format"] == 2
+    assert about(saved)["widths"] == list(CURRENT.widths)
+    assert about(saved)["feature_version"] == CURRENT.feature_version
+    assert [name for name, *_ in about(saved)["inputs"]] == list(CURRENT.inputs.names)
     assert about(saved)["provenance"]["method"] == "central training"
     assert Checkpoint.load(saved).to_bytes() == saved.read_bytes()
 
@@ -42,10 +44,17 @@ def test_the_starter_names_its_data_and_no_folder_of_its_builder():
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda tensors, about: about.update(format=2), "format 2.*upgrade"),
+        (lambda tensors, about: about.update(format=3), "format 3.*upgrade"),
         (lambda tensors, about: about["inputs"].append(["ozone", 0, 1]), r"other inputs \(ozone\)"),
         (lambda tensors, about: about["inputs"][1].__setitem__(2, 9), r"inputs \(contrast\)"),
-        (lambda tensors, about: about["inputs"].reverse(), "another order"),
+        (
+            lambda tensors, about: about["inputs"].append(about["inputs"][0]),
+            "not a VisionAir model",
+        ),
+        (lambda tensors, about: about.update(feature_version=99), "features of format 99.*upgrade"),
+        (lambda tensors, about: about.update(widths=[9, 9]), "first_kernel does not fit"),
+        (lambda tensors, about: about.update(widths=[10**9, 9]), "each of 1 to 64 units"),
+        (lambda tensors, about: about.update(widths=[1.5, 9]), "not a VisionAir model"),
         (lambda tensors, about: about.update(provenance=[]), "not a VisionAir model"),
         (lambda tensors, about: tensors.pop("second_kernel"), "second_kernel does not fit"),
         (lambda tensors, about: tensors.update(first_bias=np.zeros(3)), "first_bias does not fit"),

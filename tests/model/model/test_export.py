@@ -1,26 +1,40 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from visionair_client.estimating.predictor import Predictor
-from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.export import export
-from visionair_model.model.inputs import CENTRES, NAMES, SCALES, in_blocks, scaled
+from visionair_model.model.inputs import Inputs
+from visionair_model.model.recipe import Recipe
+from visionair_model.model.spec import CURRENT
+from visionair_sim.engines.central_training import train_centrally
 
 
-@pytest.fixture(params=["starter", "one that never saw past PM2.5"])
+@pytest.fixture(params=["starter", "one that never saw past PM2.5", "one of another spec"])
 def case(request, planted, planted_model):
     """A model, unscaled rows with every kind of gap, and the product's own answers."""
     model = Checkpoint.load() if request.param == "starter" else planted_model
+    if request.param == "one of another spec":
+        items = (item for item in CURRENT.inputs if item.name not in ("pressure_hpa", "contrast"))
+        spec = replace(CURRENT, inputs=Inputs(tuple(items)[::-1]), widths=(4, 9))
+        own = planted(100)
+        columns = [CURRENT.inputs.column[name] for name in spec.inputs.names]
+        own = replace(own, inputs=own.inputs[:, columns])
+        model = train_centrally(own, Recipe(), Provenance(), spec)
+    inputs = model.spec.inputs
     rng = np.random.default_rng(0)
-    raw = (CENTRES + SCALES * rng.normal(0, 1, (60, len(NAMES)))).astype(np.float32)
-    raw[0, NAMES.index("pressure_hpa")] = 600
+    raw = (inputs.centres + inputs.scales * rng.normal(0, 1, (60, len(inputs.names)))).astype(
+        np.float32
+    )
+    raw[0, inputs.named("pressure_hpa")] = 600
     for blocks in (["view", "usual"], ["weather"], ["past"], ["time"]):
-        raw[(rng.random((60, 1)) < 0.4) & in_blocks(*blocks)] = np.nan
-    inputs = scaled(dict(zip(NAMES, row, strict=True)) for row in raw)
-    nothing = planted().where(np.arange(0))
-    return model, raw, Predictor(model, nothing).pm25(inputs, np.full(60, -1))
+        raw[(rng.random((60, 1)) < 0.4) & inputs.in_blocks(*blocks)] = np.nan
+    rows = inputs.scaled(dict(zip(inputs.names, row, strict=True)) for row in raw)
+    nothing = replace(planted().where(np.arange(0)), inputs=rows[:0])
+    return model, raw, Predictor(model, nothing).pm25(rows, np.full(60, -1))
 
 
 def test_litert_gives_the_same_numbers(case, tmp_path):
@@ -31,7 +45,7 @@ def test_litert_gives_the_same_numbers(case, tmp_path):
     run = Interpreter(str(tmp_path / "m.tflite")).get_signature_runner()
     [found] = run(inputs=raw).values()
     np.testing.assert_allclose(found[:, 0], expected, rtol=1e-3, atol=1e-2)
-    assert json.loads(description.read_text())["inputs"] == list(NAMES)
+    assert json.loads(description.read_text())["inputs"] == list(model.spec.inputs.names)
 
 
 def test_keras_gives_the_same_numbers_from_two_hidden_layers(case, tmp_path):

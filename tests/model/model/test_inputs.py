@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 
 from visionair_model.conditions import PAST, RANGES, WEATHER, Conditions
 from visionair_model.errors import InputError
-from visionair_model.model.inputs import LIMIT, from_log, input_values, scaled, to_log
+from visionair_model.model.inputs import LIMIT, from_log, input_values, to_log
+from visionair_model.model.spec import CURRENT
 
 
 @given(st.fixed_dictionaries({n: st.none() | st.floats(*RANGES[n]) for n in (*WEATHER, *PAST)}))
 def test_any_possible_conditions_give_bounded_inputs(known):
     values = input_values({}, Conditions(**known))
-    row = scaled([values])[0]
+    row = CURRENT.inputs.scaled([values])[0]
     assert np.isfinite(row).sum() == len(values)
     assert not (np.abs(row) > LIMIT).any()
 

@@ -16,7 +16,7 @@ from visionair.cli import app
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
-from visionair_model.model.inputs import CENTRES, NAMES, SCALES
+from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.flower import Message, RecordDict
 from visionair_server.bulletin.bulletin_publisher import BulletinPublisher, Sources
 from visionair_server.deployment.folder import ServerFolder
@@ -70,14 +70,20 @@ def test_init_is_private_by_default_and_never_overwrites(tmp_path):
 @pytest.fixture
 def features(planted):
     rows = planted(200, seed=9)
-    table = pd.DataFrame(rows.inputs * SCALES + CENTRES, columns=NAMES).round(4)
+    table = pd.DataFrame(
+        rows.inputs * CURRENT.inputs.scales + CURRENT.inputs.centres, columns=CURRENT.inputs.names
+    ).round(4)
     return table.assign(pm25=rows.pm25.round(2), refused="")
 
 
 def test_a_validation_table_reads_the_same_from_a_european_spreadsheet(features, tmp_path):
     features.to_csv(tmp_path / "plain.csv", index=False)
     others = [features.head(3).assign(refused="night"), features.head(3).assign(pm25=np.nan)]
-    others.append(pd.DataFrame({NAMES[0]: [features[NAMES[0]].sum()], "pm25": 900}))
+    others.append(
+        pd.DataFrame(
+            {CURRENT.inputs.names[0]: [features[CURRENT.inputs.names[0]].sum()], "pm25": 900}
+        )
+    )
     saved = pd.concat([features, *others]).rename(columns=str.upper)
     (tmp_path / "saved.csv").write_text("Our table\n\n" + saved.to_csv(sep=";", decimal=","))
     plain, saved = (Validation.read(tmp_path / name) for name in ("plain.csv", "saved.csv"))
@@ -102,13 +108,13 @@ def test_small_steps_down_cannot_add_up(features, planted_model, federation, pho
     slight, worse = (next(by for by, r in ladder.items() if r > least) for least in (1.07, 1.13))
     with ServerFolder.create(tmp_path / "s", "localhost", 1, settings, planted_model) as server:
         schedule = Schedule(server, settings, Timetable(0), validation, print)
-        assert not schedule.vetted(biased(slight), None).provenance.synthetic
+        assert not schedule.vetted(biased(slight)).provenance.synthetic
         record = federation(phones(1), Settings(rounds=1)).record
         kept = replace(biased(slight), provenance=Provenance(round=1))
         server.store.append(replace(server.store.latest(), round=1, checkpoint=kept), record)
         assert ladder[worse] / ladder[slight] < 1.1
         with pytest.raises(RoundFailedError, match="worse on the validation table"):
-            schedule.vetted(biased(worse), None)
+            schedule.vetted(biased(worse))
 
 
 @pytest.mark.parametrize(("epsilon", "wait_s"), [(None, 300), (50, 86_400)])
@@ -122,7 +128,7 @@ def test_a_dropout_in_the_trial_is_retried_soon_unless_it_spent_privacy(
     def delay_s(device, message):
         return None if "candidate" in message.content else 0
 
-    monkeypatch.setattr(Budget, "least_cohort", 3)
+    monkeypatch.setattr(Budget, "least_cohort", lambda *_: 3)
     settings = Settings(secure=True, epsilon=epsilon, rounds=3)
     with ServerFolder.create(tmp_path / "s", "localhost", 1, settings, Checkpoint.load()) as server:
         schedule = Once(server, settings, Timetable(86_400), None, print)

@@ -6,12 +6,13 @@ import pytest
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.counts import Counts
-from visionair_model.model.network import SHAPE
+from visionair_model.model.descent import with_numpy
 from visionair_model.model.recipe import Recipe
+from visionair_model.model.spec import CURRENT
 from visionair_model.model.trainer import train_locally
 from visionair_model.protocol.flower import ConfigRecord, Error, Message, RecordDict
 from visionair_model.protocol.messages import answer, read_answer
-from visionair_model.protocol.update import MAX_WEIGHT, STEP_SIZE, Update
+from visionair_model.protocol.update import MAX_WEIGHT, Update
 from visionair_server.rounds.aggregation import State, apply_update, combined
 from visionair_server.rounds.loop import RoundPolicy
 from visionair_server.rounds.run_store import RunStore
@@ -60,12 +61,14 @@ def test_fedprox_adds_the_papers_pull_to_each_step(planted):
     pulled = replace(settings.recipe_for(1), epochs=2, batch_size=32)
     assert pulled.proximal_mu > 0 == Settings().recipe_for(1).proximal_mu
     free, once, twice = (
-        train_locally(START, own, replace(pulled, proximal_mu=mu * pulled.proximal_mu), seed=0)
+        train_locally(
+            START, own, replace(pulled, proximal_mu=mu * pulled.proximal_mu), 0, with_numpy
+        )
         for mu in (0, 1, 2)
     )
     np.testing.assert_allclose(twice - once, once - free, atol=1e-6)
     first_step = (free - once) / (pulled.learning_rate * pulled.proximal_mu)
-    one_epoch = train_locally(START, own, replace(pulled, epochs=1), seed=0) - START.weights
+    one_epoch = train_locally(START, own, replace(pulled, epochs=1), 0, with_numpy) - START.weights
     assert np.linalg.norm(first_step) == pytest.approx(np.linalg.norm(one_epoch), rel=0.3)
     assert np.linalg.norm(once - START.weights) < np.linalg.norm(free - START.weights)
 
@@ -76,10 +79,13 @@ def test_fedadam_follows_flowers_without_its_bias_correction(federation, phones)
     settings, rng = Settings(strategy=Strategy.FEDADAM), np.random.default_rng(0)
     theirs = stock.FedAdam(eta=0.005, beta_1=0.9, beta_2=0.99, tau=1e-3)
     correction = np.sqrt(1 - 0.99**2) / (1 - 0.9**2)
-    state = State(START, START)
+    state = State.afresh(START, START)
     for _ in range(4):
-        steps = rng.normal(0, 0.01, (3, *SHAPE))
-        updates = [Update.of(step, 10 * n + 5, Counts.empty(), 1) for n, step in enumerate(steps)]
+        steps = rng.normal(0, 0.01, (3, *CURRENT.shape))
+        updates = [
+            Update.of(CURRENT, step, 10 * n + 5, Counts.empty(CURRENT), 1)
+            for n, step in enumerate(steps)
+        ]
         before = state.checkpoint.weights
         theirs.current_arrays = {"0": before.astype(float)}
         expected = (by_flower(theirs, before, updates) - before) / correction
@@ -99,10 +105,10 @@ def changed(position, value):
 BAD_REPLIES = {
     "NaN": (changed(7, np.nan), "not finite"),
     "infinity": (changed(7, np.inf), "not finite"),
-    "a NaN weight": (changed(STEP_SIZE, np.nan), "not finite"),
-    "no examples": (changed(STEP_SIZE, 0), "no examples"),
-    "a negative weight": (changed(STEP_SIZE, -5), "no examples"),
-    "a weight of 1e12": (changed(STEP_SIZE, 1e12), "absurd weight"),
+    "a NaN weight": (changed(CURRENT.weight_count, np.nan), "not finite"),
+    "no examples": (changed(CURRENT.weight_count, 0), "no examples"),
+    "a negative weight": (changed(CURRENT.weight_count, -5), "no examples"),
+    "a weight of 1e12": (changed(CURRENT.weight_count, 1e12), "absurd weight"),
     "a huge step": (changed(7, 1e30), "step too long"),
     "negative counts": (changed(-1, -1), "absurd counts"),
     "more counts than photos": (changed(-1, 10 * MAX_WEIGHT), "absurd counts"),
@@ -133,7 +139,7 @@ def test_a_bad_reply_never_reaches_the_model(federation, phones, spoil, reason):
 @pytest.mark.parametrize("strategy", Strategy)
 def test_rounds_without_a_usable_reply_leave_the_model_unchanged(federation, phones, strategy):
     def tamper(index, asked, reply):
-        return changed(STEP_SIZE, 0)(read_answer(reply))
+        return changed(CURRENT.weight_count, 0)(read_answer(reply))
 
     run = federation(phones(), Settings(rounds=2, strategy=strategy), tamper=tamper)
     assert run.checkpoint.to_bytes() == START.to_bytes()
@@ -181,23 +187,22 @@ def test_a_device_with_many_photos_counts_for_no_more_than_the_limit(federation,
     assert np.linalg.norm(devices[0].last_update.step) == pytest.approx(0.01, rel=1e-4)
 
 
-class Trying(RoundPolicy):
-    """Tries each candidate on the devices, after adding `bias` to all its estimates."""
+class Biased(RoundPolicy):
+    """Adds `bias` to all the estimates of each candidate."""
 
     bias = 0
 
-    def vetted(self, candidate, round_):
+    def vetted(self, candidate):
         weights = candidate.weights.copy()
-        weights[:, -4] += self.bias
-        round_.try_on_devices(candidate := replace(candidate, weights=weights))
-        return candidate
+        CURRENT.split(weights)["direct_bias"][..., 0] += self.bias
+        return replace(candidate, weights=weights)
 
 
 @pytest.mark.parametrize("secure", [False, True])
 def test_a_checkpoint_that_devices_find_worse_is_held_back(federation, phones, secure):
-    good = federation(phones(), Trying(Settings(rounds=3, secure=secure)))
+    good = federation(phones(), Biased(Settings(rounds=3, secure=secure), tries_on_devices=True))
     assert [record.held_back for record in good.records] == [None] * 3
-    biased = Trying(Settings(rounds=4, secure=secure))
+    biased = Biased(Settings(rounds=4, secure=secure), tries_on_devices=True)
     biased.bias = 0.5
     run = federation(phones(), biased, store=good.store)
     assert "worse on the devices' held-out days" in run.record.held_back

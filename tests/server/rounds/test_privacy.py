@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from visionair_client.federation import client_app
-from visionair_client.training.learning import count
+from visionair_client.training.counting import count
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.counts import Counts
 from visionair_model.model.intervals import half_widths, never_seen
-from visionair_model.model.network import SHAPE
+from visionair_model.model.spec import CURRENT
 from visionair_model.protocol import private_update
 from visionair_model.protocol.update import Update
 from visionair_server.deployment.folder import ServerFolder
@@ -51,16 +51,22 @@ def test_five_devices_are_refused_with_the_cohort_that_would_work():
 @given(st.integers(0, 10**6), st.floats(1e-3, 1e6), st.floats(1, 1e4))
 def test_whatever_a_device_holds_its_vector_is_no_longer_than_one(seed, size, weight):
     rng = np.random.default_rng(seed)
-    counts = Counts.from_vector(weight * (rng.random(Counts.empty().to_vector().size) < 0.3))
-    update = Update.of(rng.normal(0, size, SHAPE), weight, counts, clip_norm=0.1)
+    counts = Counts.from_vector(
+        CURRENT, weight * (rng.random(Counts.empty(CURRENT).to_vector().size) < 0.3)
+    )
+    update = Update.of(CURRENT, rng.normal(0, size, CURRENT.shape), weight, counts, clip_norm=0.1)
     assert np.linalg.norm(private_update.private_vector(update, 0.1).astype(float)) <= 1
 
 
 def test_intervals_from_the_summary_are_near_the_true_ones_and_no_narrower(planted, planted_model):
     own = planted(200, seed=5)
     true = count(planted_model, own)
-    vector = private_update.private_vector(Update.of(np.zeros(SHAPE), 200, true, 1), 1)
-    rebuilt = private_update.counts_from(private_update.step_and_summary(vector, 1)[1], 0.01, 200)
+    vector = private_update.private_vector(
+        Update.of(CURRENT, np.zeros(CURRENT.shape), 200, true, 1), 1
+    )
+    rebuilt = private_update.counts_from(
+        CURRENT, private_update.step_and_summary(CURRENT, vector, 1)[1], 0.01, 200
+    )
     ratio = half_widths(rebuilt) / half_widths(true)
     assert 0.97 < ratio.min() <= ratio.max() < 1.4
     assert (never_seen(rebuilt) == never_seen(true)).all()
@@ -90,15 +96,11 @@ def test_nothing_is_released_but_through_the_noise(federation, phones, monkeypat
         "visionair_server.rounds.loop.noised", lambda total, *_: np.full_like(total, 0.01)
     )
 
-    class Trying(RoundPolicy):
-        def vetted(self, candidate, round_):
-            round_.try_on_devices(candidate)
-            return candidate
-
     others = [
         replace(p, own=replace(p.own, pm25=9 * p.own.pm25).where(np.arange(9))) for p in phones()
     ]
-    one, other = (federation(p, Trying(Settings(rounds=2, epsilon=8))) for p in (phones(), others))
+    policy = RoundPolicy(Settings(rounds=2, epsilon=8), tries_on_devices=True)
+    one, other = (federation(p, policy) for p in (phones(), others))
     assert one.record.held_back is None
     assert one.checkpoint.to_bytes() == other.checkpoint.to_bytes()
     untimed = {"seconds": 0, "finished_at": 0}
@@ -129,23 +131,27 @@ def test_a_round_that_is_interrupted_in_its_trial_is_charged(
         def rng(self, round_number):
             return random.SystemRandom()
 
-        def vetted(self, candidate, round_):
-            round_.try_on_devices(candidate)
-
     def interrupt(index, asked, reply):
         if "candidate" in asked:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Budget, "least_cohort", 3)
+    monkeypatch.setattr(Budget, "least_cohort", lambda *_: 3)
     settings = Settings(rounds=2, epsilon=50)
     ServerFolder.create(tmp_path / "s", "localhost", 1, settings, Checkpoint.load()).__exit__()
     for releases in (1, 2):
         with ServerFolder(tmp_path / "s") as server, pytest.raises(KeyboardInterrupt):
-            federation(phones(), Real(settings), tamper=interrupt, store=server.store)
+            federation(
+                phones(),
+                Real(settings, tries_on_devices=True),
+                tamper=interrupt,
+                store=server.store,
+            )
         with ServerFolder(tmp_path / "s") as server:
             assert server.status().epsilon_spent == Budget.of(settings).spent(releases)
     with ServerFolder(tmp_path / "s") as server:
-        run = federation(phones(), Real(settings), tamper=interrupt, store=server.store)
+        run = federation(
+            phones(), Real(settings, tries_on_devices=True), tamper=interrupt, store=server.store
+        )
     assert {record.held_back for record in run.records} == {"the privacy budget is spent"}
 
 

@@ -9,6 +9,7 @@ from visionair_client.federation import client_app
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.recipe import Recipe
+from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.flower import ConfigRecord, Context, Message, RecordDict
 from visionair_model.protocol.messages import Training, request
 from visionair_model.protocol.secure_aggregation import (
@@ -19,7 +20,7 @@ from visionair_model.protocol.secure_aggregation import (
     Terms,
     mask,
 )
-from visionair_model.protocol.update import MAX_COHORT, STEP_SIZE
+from visionair_model.protocol.update import MAX_COHORT
 from visionair_server.rounds.settings import Settings, Strategy
 from visionair_sim.engines.grid import FIRST_NODE, InProcessGrid
 
@@ -108,7 +109,7 @@ def test_a_device_that_skips_its_checks_cannot_exceed_the_bound(
     def cheating(participant, task):
         vector = honest(participant, task)
         if participant is devices[0]:
-            vector[:STEP_SIZE] = value
+            vector[: CURRENT.weight_count] = value
         return vector
 
     monkeypatch.setattr(client_app, "vector_for", cheating)

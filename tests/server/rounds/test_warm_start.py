@@ -7,18 +7,19 @@ import pytest
 
 from visionair_client.device import Device
 from visionair_client.estimating.predictor import Predictor
-from visionair_client.training.learning import federated_update
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.inputs import COLUMN, NAMES, without
+from visionair_model.model.inputs import without
 from visionair_model.model.intervals import half_widths, never_seen
 from visionair_model.model.recipe import Recipe
+from visionair_model.model.spec import CURRENT
+from visionair_model.protocol.messages import Training
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.engines.phones import Phone
 
 STARTER = Checkpoint.load()
-PRESSURE = COLUMN["pressure_hpa"]
+PRESSURE = CURRENT.inputs.column["pressure_hpa"]
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def from_start(federation):
 @pytest.fixture(scope="module")
 def milan(real_data, tmp_path_factory):
     sources = manifest_sources(real_data / "milan" / "manifest.csv")
-    with Device(tmp_path_factory.mktemp("milan"), personalises=False) as device:
+    with Device(tmp_path_factory.mktemp("milan")) as device:
         device.add([s for s in sources if s.conditions.taken_at.hour in (10, 12, 14)])
         return device.examples()
 
@@ -51,7 +52,7 @@ def test_one_days_photos_do_the_starter_no_harm(from_start, milan, pick):
     """The days that the starter gets most wrong either way, and no trial to hold a round back."""
     days, counts = np.unique(milan.day, return_counts=True)
     days = days[counts >= 3]
-    errors = milan.log_pm25 - Predictor(STARTER, milan).outputs(milan.inputs).mean(axis=0)
+    errors = milan.log_pm25 - STARTER.outputs(milan.inputs).mean(axis=0)
     chosen = milan.day == days[pick([errors[milan.day == day].mean() for day in days])]
     run, test = from_start(STARTER, milan.where(chosen), 100), milan.where(~chosen)
     rmse, coverage, width = scores(STARTER, test)
@@ -100,7 +101,7 @@ def test_a_new_input_is_switched_on_by_many_photos_only(from_start, planted, pho
 
 def test_an_unseen_input_is_not_trained_on(planted):
     own = planted(30)
-    bare = replace(own, inputs=without(own.inputs, np.equal(NAMES, "pressure_hpa")))
-    one, other = (federated_update(STARTER, rows, Recipe(), 0) for rows in (own, bare))
+    bare = replace(own, inputs=without(own.inputs, np.equal(CURRENT.inputs.names, "pressure_hpa")))
+    one, other = (Phone(rows).update(Training(STARTER, Recipe(), 0), rows) for rows in (own, bare))
     np.testing.assert_array_equal(one.step, other.step)
     np.testing.assert_array_equal(one.counts.errors, other.counts.errors)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from visionair_model.errors import InputError
 from visionair_model.model.examples import NO_VIEW
+from visionair_model.model.spec import CURRENT
 from visionair_server.rounds.run_store import RunStore
 from visionair_sim.datasets.partition import Split
 from visionair_sim.datasets.samples import real_samples
@@ -70,7 +71,7 @@ def test_newcomers_views_are_unknown_until_they_join(tables):
 
 def test_an_extra_device_holds_some_days_of_a_rendered_one_and_no_test_photo(tables):
     table = tables["steady"].after
-    phones = Phones(table, Failures(poisoned=0.25), seed=0, extra=9996)
+    phones = Phones(table, CURRENT.inputs, Failures(poisoned=0.25), seed=0, extra=9996)
     assert len(phones) == 10_000
     source, extra, other = (phones[device].own for device in (1, 9997, 9993))
     assert set(extra.day) < set(source.day)

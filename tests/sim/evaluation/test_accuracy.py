@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from visionair_client.device import Device
-from visionair_client.training.learning import train_centrally
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.model.checkpoint import Provenance
 from visionair_model.model.recipe import Recipe
@@ -13,6 +12,7 @@ from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.partition import partition
 from visionair_sim.datasets.samples import real_samples
 from visionair_sim.datasets.table import examples_of, measured
+from visionair_sim.engines.central_training import train_centrally
 from visionair_sim.evaluation.baselines import CENTRAL, FEDERATED, ORIGINAL, WEATHER
 from visionair_sim.evaluation.cross_validation import CrossValidation, cross_validate, summary
 from visionair_sim.runs.plan import HoldOut

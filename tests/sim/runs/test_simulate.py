@@ -12,7 +12,7 @@ import pytest
 
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
-from visionair_model.model.inputs import NAMES
+from visionair_model.model.spec import CURRENT
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings, Strategy
 from visionair_sim.engines.federation import federate, held_out_scorer
@@ -28,7 +28,7 @@ def table(planted):
     rows = planted(1800)
     about = {"pm25": rows.pm25, "day": rows.day, "fold": rows.fold, "view": -1, "refused": False}
     device = np.arange(1800) // 30
-    return pd.DataFrame(rows.inputs, columns=NAMES).assign(
+    return pd.DataFrame(rows.inputs, columns=CURRENT.inputs.names).assign(
         **about, device=device, site=device, test=np.arange(1800) % 30 < 6
     )
 
@@ -43,7 +43,7 @@ def run(table, network=RELIABLE, progress=lambda *_: None, **settings):
 @pytest.fixture(scope="module")
 def error(table):
     """RMSE as a share of that of the mean."""
-    score, spread = held_out_scorer(table), table.loc[table["test"], "pm25"].std()
+    score, spread = held_out_scorer(table, CURRENT.inputs), table.loc[table["test"], "pm25"].std()
     return lambda checkpoint: score(checkpoint) / spread
 
 

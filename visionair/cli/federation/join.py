@@ -1,8 +1,6 @@
 """`visionair join`, `pause` and `sent`."""
 
-import os
 import sys
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -17,14 +15,8 @@ from visionair_model.protocol.wire import LABEL_KM, MINUTES_AN_HOUR, Invitation
 _WATCH = "New photos"
 
 
-def diary() -> Callable[[str], None]:
-    """Timed lines on standard error, which loading TensorFlow in another thread cannot swallow."""
-    stream = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
-
-    def say(line: str) -> None:
-        stream.write(f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S}  {line}\n")
-
-    return say
+def log_line(line: str) -> None:
+    console.say(f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S}  {line}")
 
 
 def join(
@@ -90,7 +82,7 @@ def join(
     watched = Watch(str(watch.resolve()), lat, lon, timezone) if watch else None
     choices = node.Choices(watched, no_watch, allow_unmasked, max_km, minutes_an_hour)
     try:
-        node.join(invited, choices, diary())
+        node.join(invited, choices, log_line)
     except KeyboardInterrupt:
         console.say("Stopped. `visionair join` connects again.")
 

@@ -11,7 +11,7 @@ import typer
 
 from visionair.cli import console, pages
 from visionair.cli.dataset import file_options as shared
-from visionair.cli.federation.join import diary
+from visionair.cli.federation.join import log_line
 from visionair.cli.options import place
 from visionair.cli.research.simulate import PRIVACY, Delta, Epsilon, PerRound
 from visionair_model.errors import InputError
@@ -172,7 +172,7 @@ def run(
     timetable = Timetable(every_s, min_devices, rounds)
     service, say = (
         ServeOptions(bind, timetable, deadline_s, heartbeat_s, validation, sources),
-        diary(),
+        log_line,
     )
     try:
         with pages.dashboard_beside(folder, dashboard_port) as link:

@@ -1,0 +1,47 @@
+"""Tuning the shared model to one device, and deciding whether to keep the result."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from visionair_client.estimating.predictor import Predictor
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.descent import Backend, with_numpy
+from visionair_model.model.examples import Examples
+from visionair_model.model.inputs import ZONES
+from visionair_model.model.recipe import Recipe
+from visionair_model.model.spec import MEMBERS
+from visionair_model.model.trainer import train_locally
+
+DAYS_TO_PERSONALISE = 10
+# Tuning is held near the checkpoint as if by this many photos.
+_TRUST_IN_CHECKPOINT = 40
+
+
+def personalised(
+    checkpoint: Checkpoint, own: Examples, backend: Backend = with_numpy
+) -> Checkpoint | None:
+    """The checkpoint tuned to this device, if that clearly beats it on its held-out days."""
+    days, day_of_row = np.unique(own.day, return_inverse=True)
+    if len(days) < DAYS_TO_PERSONALISE or len(np.unique(own.fold)) < MEMBERS - 1:
+        return None
+    shared, personal = Predictor(checkpoint, own), Predictor(tuned(checkpoint, own, backend), own)
+    before, after = ((p.held_out() - own.log_pm25) ** 2 for p in (shared, personal))
+    daily_gain = np.bincount(day_of_row, before - after) / np.bincount(day_of_row)
+    is_better = daily_gain.mean() > 2 * daily_gain.std(ddof=1) / np.sqrt(len(days))
+    # A calm season can teach a device that haze hardly matters, and its own days cannot show that.
+    still_sees_smog = _rise_in_smog(personal) >= _rise_in_smog(shared) - 0.05
+    return personal.checkpoint if is_better and still_sees_smog else None
+
+
+def tuned(checkpoint: Checkpoint, own: Examples, backend: Backend = with_numpy) -> Checkpoint:
+    pull = _TRUST_IN_CHECKPOINT / float(own.weight.sum())
+    tuning = Recipe(epochs=40, batch_size=32, learning_rate=0.08, proximal_mu=pull)
+    return replace(checkpoint, weights=train_locally(checkpoint, own, tuning, 0, backend))
+
+
+def _rise_in_smog(predictor: Predictor) -> float:
+    """How far log PM2.5 would rise on the device's own days with e times the optical depth."""
+    inputs, rows, outputs = predictor.inputs, predictor.own.inputs, predictor.checkpoint.outputs
+    smoggy = rows + inputs.named(*(f"{zone}_haze" for zone in ZONES)) / inputs.scales
+    return float(np.mean(outputs(smoggy) - outputs(rows)))

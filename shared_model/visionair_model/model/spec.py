@@ -1,0 +1,89 @@
+"""What a model is made of. Each checkpoint carries its own, and every size follows from it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+from visionair_model.arrays import Floats
+from visionair_model.errors import InputError
+from visionair_model.model.inputs import MEASURABLE, Inputs
+
+MEMBERS = 5
+FLAGGED = (
+    "far_haze",
+    "sun_elevation_deg",
+    "temperature_c",
+    "humidity_growth",
+    "pressure_hpa",
+    "log_past_pm25",
+)
+"""The network is told when each of these is missing."""
+GATES = 4
+MAX_UNITS = 64
+"""In a hidden layer. It keeps a round's messages within their limit."""
+
+Shapes = Mapping[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    inputs: Inputs
+    widths: tuple[int, int]
+    """The units in each of the two hidden layers."""
+    feature_version: int
+    """Of the code that measured the photos."""
+
+    def __post_init__(self) -> None:
+        if len(self.widths) != 2 or not all(1 <= units <= MAX_UNITS for units in self.widths):
+            raise InputError(f"a network has two hidden layers, each of 1 to {MAX_UNITS} units")
+
+    @cached_property
+    def design_columns(self) -> tuple[str, ...]:
+        """What the first layer is given: the inputs, then the flags."""
+        return *self.inputs.names, *(f"{name} is missing" for name in FLAGGED)
+
+    @cached_property
+    def layers(self) -> Shapes:
+        """One member's weights."""
+        columns, (first, second) = len(self.design_columns), self.widths
+        return {
+            "first_kernel": (columns, first),
+            "first_bias": (1, first),
+            "second_kernel": (first, second),
+            "second_bias": (1, second),
+            "output_kernel": (second, 1),
+            "direct_kernel": (columns, GATES),
+            "direct_bias": (1, GATES),
+        }
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """Weights travel as one array of this shape, with a row for each member."""
+        return MEMBERS, size_of(self.layers)
+
+    @property
+    def weight_count(self) -> int:
+        return math.prod(self.shape)
+
+    def split(self, weights: Floats) -> dict[str, Floats]:
+        """Each layer of `weights`, as a view that can be written to."""
+        return split(weights, self.layers)
+
+
+def size_of(shapes: Shapes) -> int:
+    return sum(map(math.prod, shapes.values()))
+
+
+def split(packed: Floats, shapes: Shapes) -> dict[str, Floats]:
+    """Views of the named arrays that lie end to end along the last axis of `packed`."""
+    ends = list(accumulate(map(math.prod, shapes.values())))
+    return {
+        name: packed[..., start:end].reshape(*packed.shape[:-1], *shape)
+        for (name, shape), start, end in zip(shapes.items(), [0, *ends], ends, strict=False)
+    }
+
+
+CURRENT = ModelSpec(Inputs(MEASURABLE), widths=(15, 25), feature_version=1)
+"""What this release measures, and the model that it builds. See docs/formats.md to change it."""

@@ -1,0 +1,36 @@
+"""A model from scratch, by someone who holds all of the examples."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from visionair_client.training.counting import count
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.examples import Examples
+from visionair_model.model.inputs import without
+from visionair_model.model.recipe import Recipe
+from visionair_model.model.spec import CURRENT, ModelSpec
+from visionair_model.model.tensorflow_descent import with_tensorflow
+from visionair_model.model.trainer import train_to_best
+
+# Pressure that varies more than this tells altitude, and would be misread as weather.
+_WEATHER_PRESSURE_SD_HPA = 15
+
+
+def train_centrally(
+    examples: Examples, recipe: Recipe, provenance: Provenance, spec: ModelSpec = CURRENT
+) -> Checkpoint:
+    start = Checkpoint.untrained(provenance, spec)
+    pressure_hpa = spec.inputs.unscaled(examples.inputs, "pressure_hpa")
+    known = pressure_hpa[~np.isnan(pressure_hpa)]
+    if known.size and known.std() > _WEATHER_PRESSURE_SD_HPA:
+        examples = replace(
+            examples, inputs=without(examples.inputs, spec.inputs.named("pressure_hpa"))
+        )
+    trained = replace(
+        start, weights=train_to_best(start, examples, recipe, provenance.seed, with_tensorflow)
+    )
+    # The first counts say which inputs the model knows; the second are of its errors as it is used.
+    for _ in range(2):
+        trained = replace(trained, counts=count(trained, examples))
+    return trained
