@@ -17,22 +17,22 @@ import numpy as np
 import pandas as pd
 
 from visionair_city.evaluation.evaluate import evaluate
-from visionair_city.evaluation.folds import Fold, dealt, hold_out, read_folds, with_filled_pm25
-from visionair_city.interpolation.model import CityMap, Settings
+from visionair_city.evaluation.folds import Fold, hold_out, partition, read_folds, with_filled_pm25
+from visionair_city.interpolation.model import CityMap, MapSettings
 from visionair_city.interpolation.parts import DEFAULT_PARTS, PASSING, Part
 from visionair_city.interpolation.targets import Targets
 from visionair_city.patterns.describe import DEFAULT_RANK
 from visionair_city.patterns.tensors import hidden_errors
-from visionair_city.stations.aqi_classes import Classes
-from visionair_city.stations.geometry import Grid
-from visionair_city.stations.hourly_readings import Network
-from visionair_city.uair.surroundings.reader import Files, read_surroundings
+from visionair_city.stations.aqi_classes import AqiClasses
+from visionair_city.stations.geometry import MapGrid
+from visionair_city.stations.hourly_readings import HourlyReadings
+from visionair_city.uair.surroundings.reader import SurroundingsFiles, read_surroundings
 from visionair_data.readings.reader import ReadOptions, read_readings
 from visionair_data.readings.series import distance_km
 
 DATA = Path(os.environ.get("VISIONAIR_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 URBAN_AIR, UCI = DATA / "beijing-urbanair", DATA / "beijing-uci"
-HJ_633_2012 = Settings(classes=Classes.of_limits("35,75,115,150,250"))
+HJ_633_2012 = MapSettings(classes=AqiClasses.of_limits("35,75,115,150,250"))
 FAULTS = {
     "reads 0": lambda pm25: 0 * pm25,
     "stuck at 80": lambda pm25: 0 * pm25 + 80,
@@ -54,17 +54,19 @@ def uci() -> pd.DataFrame:
     return read_readings(sorted(UCI.glob("PRSA_*")), options).table
 
 
-def hours(network: Network, first: str, stop: str) -> range:
+def hours(hourly: HourlyReadings, first: str, stop: str) -> range:
     ends_s = (int(pd.Timestamp(day, tz="Asia/Shanghai").timestamp()) for day in (first, stop))
-    return range(*(int(network.hour_of(end_s)) for end_s in ends_s))
+    return range(*(int(hourly.hour_of(end_s)) for end_s in ends_s))
 
 
-def published_folds() -> tuple[Network, list[list[str]], Settings]:
-    network = Network.of(urban_air())
-    groups = read_folds(URBAN_AIR / "folds.csv", network)
-    around = read_surroundings(Files(listed=URBAN_AIR / "surroundings.csv"), network, ReadOptions())
-    network = network.without(set(network.names).difference(*groups))
-    return network, groups, replace(HJ_633_2012, surroundings=around)
+def published_folds() -> tuple[HourlyReadings, list[list[str]], MapSettings]:
+    hourly = HourlyReadings.of(urban_air())
+    groups = read_folds(URBAN_AIR / "folds.csv", hourly)
+    around = read_surroundings(
+        SurroundingsFiles(listed=URBAN_AIR / "surroundings.csv"), hourly, ReadOptions()
+    )
+    hourly = hourly.without(set(hourly.names).difference(*groups))
+    return hourly, groups, replace(HJ_633_2012, surroundings=around)
 
 
 def show(title: str, scores: dict) -> None:
@@ -76,9 +78,9 @@ def show(title: str, scores: dict) -> None:
 
 
 def march() -> None:
-    network, groups, informed = published_folds()
+    hourly, groups, informed = published_folds()
     truth = with_filled_pm25(urban_air())
-    folds = hold_out(network, groups, hours(network, "2015-03-01", "2015-04-01"), truth)
+    folds = hold_out(hourly, groups, hours(hourly, "2015-03-01", "2015-04-01"), truth)
     show("March 2015, three folds, readings alone", evaluate(folds, HJ_633_2012))
     blind = [replace(fold, targets=replace(fold.targets, weather={})) for fold in folds]
     show("The same, with no weather at the points", evaluate(blind, HJ_633_2012))
@@ -87,7 +89,7 @@ def march() -> None:
 
 def inner() -> None:
     """Where the defaults were chosen: within each fold's known stations, and never in March."""
-    network, groups, informed = published_folds()
+    hourly, groups, informed = published_folds()
     months = [
         ("2014-11-01", "2014-12-01"),
         ("2015-02-01", "2015-03-01"),
@@ -95,30 +97,30 @@ def inner() -> None:
     ]
     folds = []
     for group, month in zip(groups, months, strict=True):
-        known = network.without(group)
-        folds += hold_out(known, dealt(known, 5), hours(known, *month))
+        known = hourly.without(group)
+        folds += hold_out(known, partition(known, 5), hours(known, *month))
     show("Inner folds, by part", evaluate(folds, informed, ablate=True))
 
 
-def leave_one_out(network: Network, span: range, but: str = "") -> list[Fold]:
-    return hold_out(network, [[name] for name in network.names if name != but], span)
+def leave_one_out(hourly: HourlyReadings, span: range, but: str = "") -> list[Fold]:
+    return hold_out(hourly, [[name] for name in hourly.names if name != but], span)
 
 
 def one_year() -> None:
-    network = Network.of(uci()[uci()["time"] >= "2015-01-01"])
-    folds = leave_one_out(network, hours(network, "2016-01-01", "2017-01-01"))
+    hourly = HourlyReadings.of(uci()[uci()["time"] >= "2015-01-01"])
+    folds = leave_one_out(hourly, hours(hourly, "2016-01-01", "2017-01-01"))
     show("UCI, 2016, each station left out", evaluate(folds, HJ_633_2012))
 
 
 def faults() -> None:
     """One station is wrong for a week, in which the others are left out in turn."""
-    network = Network.of(uci()[uci()["time"].between("2016-07-01", "2016-12-01")])
-    week, rmse = hours(network, "2016-11-14", "2016-11-21"), {}
+    hourly = HourlyReadings.of(uci()[uci()["time"].between("2016-07-01", "2016-12-01")])
+    week, rmse = hours(hourly, "2016-11-14", "2016-11-21"), {}
     for name in ("Dongsi", "Dingling", "Shunyi"):
         for fault, wrong in ({"none": lambda pm25: pm25} | FAULTS).items():
-            pm25, column = network.pm25.copy(), network.names == name
+            pm25, column = hourly.pm25.copy(), hourly.names == name
             pm25[week.start :, column] = wrong(pm25[week.start :, column])
-            broken = replace(network, values=network.values | {"pm25": pm25})
+            broken = replace(hourly, values=hourly.values | {"pm25": pm25})
             scores = evaluate(leave_one_out(broken, week, but=name), HJ_633_2012)
             rmse[name, fault] = {method: found["rmse"] for method, found in scores.items()}
             rmse[name, fault]["coverage %"] = 100 * scores["city map"]["coverage"]
@@ -127,13 +129,13 @@ def faults() -> None:
 
 def distance() -> None:
     """Each station from only those beyond some distance, to test the interval far from any."""
-    network = Network.of(urban_air()[urban_air()["time"] >= "2014-12-01"])
-    span = hours(network, "2015-03-01", "2015-04-01")
+    hourly = HourlyReadings.of(urban_air()[urban_air()["time"] >= "2014-12-01"])
+    span = hours(hourly, "2015-03-01", "2015-04-01")
     for gap_km in (0, 20, 40, 60):
         folds = []
-        for name, lat, lon in list(zip(network.names, network.lat, network.lon, strict=True))[::3]:
-            near = network.names[distance_km(lat, lon, network.lat, network.lon) <= gap_km]
-            folds += hold_out(network.without(set(near) - {name}), [[name]], span)
+        for name, lat, lon in list(zip(hourly.names, hourly.lat, hourly.lon, strict=True))[::3]:
+            near = hourly.names[distance_km(lat, lon, hourly.lat, hourly.lon) <= gap_km]
+            folds += hold_out(hourly.without(set(near) - {name}), [[name]], span)
         own = evaluate(folds, HJ_633_2012)["city map"]
         print(
             f"no station within {gap_km} km:",
@@ -143,8 +145,8 @@ def distance() -> None:
 
 def patterns() -> None:
     for name, readings in (("Urban Air", urban_air()), ("UCI", uci())):
-        network = CityMap(Network.of(readings)).screened()
-        errors = pd.DataFrame(hidden_errors(network, DEFAULT_RANK)).T
+        hourly = CityMap(HourlyReadings.of(readings)).screened()
+        errors = pd.DataFrame(hidden_errors(hourly, DEFAULT_RANK)).T
         print(f"\n{name}, RMSE on hidden entries\n{errors.round(1)}", flush=True)
 
 
@@ -158,16 +160,18 @@ def speed() -> None:
 
     print(f"\nload average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
     urban_air.cache_clear()
-    network = timed("read a year of 36 stations", lambda: Network.of(urban_air()))
-    grid = Grid.covering(np.array([39.93]), np.array([116.4]), margin_km=25)
-    cells = Targets.at(network.last_hour - 12, *grid.centres())
+    hourly = timed("read a year of 36 stations", lambda: HourlyReadings.of(urban_air()))
+    grid = MapGrid.covering(np.array([39.93]), np.array([116.4]), margin_km=25)
+    cells = Targets.at(hourly.last_hour - 12, *grid.centres())
     for name, parts in (("default", DEFAULT_PARTS), ("every part", frozenset(Part))):
-        city = timed(f"{name}: screen the stations", lambda p=parts: CityMap(network, Settings(p)))
+        city = timed(
+            f"{name}: screen the stations", lambda p=parts: CityMap(hourly, MapSettings(p))
+        )
         timed(f"{name}: fit", lambda city=city: city.fit_for(int(cells.hour[0])))
         timed(f"{name}: one hour of {len(cells):,} cells", lambda city=city: city.estimate(cells))
     timed("every part: U-Air's classes for those cells", lambda: city.uair_probabilities(cells))
-    year = Targets.at(np.arange(network.hours), *np.full((network.hours, 2), (39.9, 116.3)).T)
-    timed("one place for a year, with all its fits", lambda: CityMap(network).estimate(year))
+    year = Targets.at(np.arange(hourly.hours), *np.full((hourly.hours, 2), (39.9, 116.3)).T)
+    timed("one place for a year, with all its fits", lambda: CityMap(hourly).estimate(year))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
 
-from visionair_server.bulletin.bulletin_publisher import BulletinPublisher, Sources
+from visionair_server.bulletin.bulletin_publisher import BulletinInputs, BulletinPublisher
 from visionair_server.dashboard.site import dashboard
 
 NAME = "<img src=x onerror=alert(1)>"
@@ -58,7 +58,7 @@ def test_a_servers_map_appears_with_its_first_readings(serve, visit, server, tmp
     assert board.get("/api/city/hours/0").status_code == 404
 
     BulletinPublisher(
-        Sources((write_readings(tmp_path / "readings.csv", 170),)), print, server.path
+        BulletinInputs((write_readings(tmp_path / "readings.csv", 170),)), print, server.path
     )
 
     expect(page.get_by_role("heading", name="5 of 5 stations reporting")).to_be_visible()

@@ -25,7 +25,7 @@ _STREAM_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps")
 _VIDEO_TYPES = re.compile(r"video/.*|.*mpegurl|application/dash\+xml")
 
 
-class Source(Protocol):
+class Camera(Protocol):
     @property
     def name(self) -> str:
         """What may be printed. A URL's user, path and query can each hold a password."""
@@ -34,7 +34,7 @@ class Source(Protocol):
         """The present picture, or `InputError` with the cause."""
 
 
-def parse_source(text: str) -> Source:
+def parse_camera(text: str) -> Camera:
     if re.fullmatch(r"\d{1,3}", text := text.strip()):
         return LocalCamera(int(text))
     if re.fullmatch(r"/dev/(video\d+|v4l/.+)", text):

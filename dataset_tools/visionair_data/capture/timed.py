@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from tzfpy import get_tz
 
-from visionair_data.capture.cameras import Source
+from visionair_data.capture.cameras import Camera
 from visionair_data.capture.frame_files import HDR_ENDING, save_frame
 from visionair_data.capture.hdr import merge_bracket
 from visionair_data.capture.video import LocalCamera
@@ -24,7 +24,7 @@ _RETRY_S = 30.0
 
 
 @dataclass(frozen=True)
-class Plan:
+class CapturePlan:
     folder: Path
     lat: float
     lon: float
@@ -37,7 +37,7 @@ class Plan:
         check_range("lon", self.lon)
 
 
-def capture(source: Source, plan: Plan, say: Callable[[str], None]) -> Iterator[list[Path]]:
+def capture(source: Camera, plan: CapturePlan, say: Callable[[str], None]) -> Iterator[list[Path]]:
     """Yield the files of each capture, for ever. `say` hears of a change of state, once."""
     if plan.hdr and not isinstance(source, LocalCamera):
         raise InputError(
@@ -71,7 +71,7 @@ def capture(source: Source, plan: Plan, say: Callable[[str], None]) -> Iterator[
 
 
 def _frames(
-    source: Source, plan: Plan, previous: Pixels | None
+    source: Camera, plan: CapturePlan, previous: Pixels | None
 ) -> tuple[Pixels, dict[float, Pixels]]:
     if plan.hdr and isinstance(source, LocalCamera):
         plain, bracket = source.bracket()
@@ -84,7 +84,7 @@ def _frames(
 
 
 def _save(
-    plain: Pixels, bracket: dict[float, Pixels], plan: Plan, when: datetime
+    plain: Pixels, bracket: dict[float, Pixels], plan: CapturePlan, when: datetime
 ) -> tuple[list[Path], str]:
     """The files, and why the HDR picture is not among them."""
     stem, place = f"{when:%Y%m%d-%H%M%S}", (plan.lat, plan.lon)

@@ -12,7 +12,7 @@ from visionair_model.storage.files import write_atomically
 _FORMAT = "v1"
 
 
-class Shelf(Enum):
+class Cache(Enum):
     """For how many seconds an answer is kept. The cache only saves time: its faults are ignored."""
 
     RECENT = 15 * 60

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from visionair_data.live.cache import Shelf
+from visionair_data.live.cache import Cache
 from visionair_model.errors import InputError
 
 Parsed = TypeVar("Parsed")
@@ -28,7 +28,7 @@ def rounded(degrees: float) -> float:
 
 
 @dataclass
-class Allowance:
+class RateLimit:
     """A service's rate limits and what this process has used of them."""
 
     requests_by_window_s: Mapping[int, int]
@@ -51,19 +51,19 @@ class Allowance:
         self._resume_at = time.monotonic() + seconds
 
 
-class Service:
+class JsonClient:
     """One conversation. After the service has failed, only the cache answers."""
 
-    def __init__(self, name: str, allowance: Allowance, client: httpx.Client, key: str) -> None:
-        self._name, self._allowance, self._client, self._key = name, allowance, client, key
+    def __init__(self, name: str, rate_limit: RateLimit, client: httpx.Client, key: str) -> None:
+        self._name, self._rate_limit, self._client, self._key = name, rate_limit, client, key
         self._outage = ""
 
     def get(
-        self, url: str, query: Mapping[str, object], shelf: Shelf, parse: Callable[[Any], Parsed]
+        self, url: str, query: Mapping[str, object], cache: Cache, parse: Callable[[Any], Parsed]
     ) -> Parsed:
         """The answer as `parse` reads it. One that it cannot read is refused, and not kept."""
         url = f"{url}?{httpx.QueryParams({name: str(value) for name, value in query.items()})}"
-        if cached := shelf.get(url):
+        if cached := cache.get(url):
             with suppress(*_UNEXPECTED):
                 return parse(json.loads(cached))
         body = self._fetch(url)
@@ -72,7 +72,7 @@ class Service:
         except _UNEXPECTED:
             raise self._failure("its answer is not in the documented form; try later") from None
         if not (self._key and self._key.encode() in body):
-            shelf.put(url, body)
+            cache.put(url, body)
         return parsed
 
     def _fetch(self, url: str) -> bytes:
@@ -84,7 +84,7 @@ class Service:
             status = response.status_code
             asked_s = _pause_asked_s(response)
             if asked_s is not None:
-                self._allowance.pause(asked_s)
+                self._rate_limit.pause(asked_s)
             if status == 200:
                 return body
             if status < 500 and status != 408 and (status != 429 or asked_s is None):
@@ -98,10 +98,10 @@ class Service:
         raise self._failure(f"it answered HTTP {status}; try later")
 
     def _request(self, url: str) -> tuple[httpx.Response, bytes]:
-        if (wait_s := self._allowance.wait_s()) > MAX_WAIT_S:
+        if (wait_s := self._rate_limit.wait_s()) > MAX_WAIT_S:
             raise self._failure(f"its rate limit is used up; try in {wait_s / 60:.0f} minutes")
         time.sleep(wait_s)
-        self._allowance.spend()
+        self._rate_limit.spend()
         deadline = time.monotonic() + MAX_ANSWER_S
         body = bytearray()
         try:
@@ -133,13 +133,13 @@ class Service:
 
 
 @contextmanager
-def connect(name: str, allowance: Allowance, api_key: str = "") -> Iterator[Service]:
-    for shelf in Shelf:
-        shelf.sweep()
+def connect(name: str, rate_limit: RateLimit, api_key: str = "") -> Iterator[JsonClient]:
+    for cache in Cache:
+        cache.sweep()
     headers = {"User-Agent": "VisionAir"} | ({"X-API-Key": api_key} if api_key else {})
     # A redirect would carry the key to whichever host it names.
     with httpx.Client(headers=headers, timeout=TIMEOUT_S, follow_redirects=False) as client:
-        yield Service(name, allowance, client, api_key)
+        yield JsonClient(name, rate_limit, client, api_key)
 
 
 def _pause_asked_s(response: httpx.Response) -> int | None:

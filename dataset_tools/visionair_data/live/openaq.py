@@ -10,8 +10,8 @@ from datetime import UTC, datetime, time, timedelta
 
 import pandas as pd
 
-from visionair_data.live.cache import Shelf
-from visionair_data.live.json_client import Allowance, Parsed, Service, connect, rounded
+from visionair_data.live.cache import Cache
+from visionair_data.live.json_client import JsonClient, Parsed, RateLimit, connect, rounded
 from visionair_data.readings.providers.saved_json import Json, openaq_table
 from visionair_data.readings.series import distance_km
 from visionair_model.conditions import check_range
@@ -19,7 +19,7 @@ from visionair_model.errors import InputError
 
 MAX_RADIUS_KM = 100.0
 _URL = "https://api.openaq.org/v3"
-_ALLOWANCE = Allowance({60: 60, 3600: 2000})
+_RATE_LIMIT = RateLimit({60: 60, 3600: 2000})
 _PM25_ID = 2
 _PAGE_ROWS = 1000
 _MAX_PAGES = 20
@@ -64,7 +64,7 @@ def fetch_readings(
     since = _midnight(start - timedelta(hours=1))
     until = _midnight(end + timedelta(days=1, hours=1))
     tables = [pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)]
-    with connect("OpenAQ", _ALLOWANCE, api_key) as service:
+    with connect("OpenAQ", _RATE_LIMIT, api_key) as service:
         area = _area(rounded(lat), rounded(lon), radius_km + _ROUNDING_KM)
         for station in _stations(service, area, since, until):
             # Asking only for the near ones would tell the service what the rounding hides.
@@ -96,7 +96,7 @@ def _area(lat: float, lon: float, radius_km: float) -> dict[str, object]:
 
 
 def _stations(
-    service: Service, area: dict[str, object], since: datetime, until: datetime
+    service: JsonClient, area: dict[str, object], since: datetime, until: datetime
 ) -> list[_Station]:
     def could_label(location: Json) -> bool:
         first, last = location.get("datetimeFirst"), location.get("datetimeLast")
@@ -111,7 +111,7 @@ def _stations(
         service,
         "locations",
         area | {"parameters_id": _PM25_ID},
-        Shelf.RECENT,  # An older list would not know who has reported since.
+        Cache.RECENT,  # An older list would not know who has reported since.
         lambda locations: [_station(location) for location in filter(could_label, locations)],
     )
     stations = [station for page in pages for station in page]
@@ -134,7 +134,7 @@ def _station(location: Json) -> _Station:
 
 
 def _hours(
-    service: Service, station: _Station, since: datetime, until: datetime
+    service: JsonClient, station: _Station, since: datetime, until: datetime
 ) -> Iterator[pd.DataFrame]:
     def read(results: list[Json]) -> pd.DataFrame:
         if results == []:
@@ -144,17 +144,17 @@ def _hours(
     while since < until:
         stop = min(since + _LONGEST_QUERY, until)
         query = {"datetime_from": since.isoformat(), "datetime_to": stop.isoformat()}
-        shelf = Shelf.SETTLED if stop < datetime.now(UTC) - _SETTLING else Shelf.RECENT
+        cache = Cache.SETTLED if stop < datetime.now(UTC) - _SETTLING else Cache.RECENT
         for sensor in station.sensors:
-            yield from _pages(service, f"sensors/{sensor}/hours", {**query}, shelf, read)
+            yield from _pages(service, f"sensors/{sensor}/hours", {**query}, cache, read)
         since = stop
 
 
 def _pages(
-    service: Service,
+    service: JsonClient,
     path: str,
     query: dict[str, object],
-    shelf: Shelf,
+    cache: Cache,
     read: Callable[[list[Json]], Parsed],
 ) -> Iterator[Parsed]:
     """Up to the first short page: the count in an answer's `meta` may be only a lower bound."""
@@ -163,7 +163,7 @@ def _pages(
         rows, parsed = service.get(
             url,
             query | {"limit": _PAGE_ROWS, "page": page},
-            shelf,
+            cache,
             lambda answer: (len(answer["results"]), read(answer["results"])),
         )
         yield parsed

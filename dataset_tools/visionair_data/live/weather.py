@@ -7,15 +7,15 @@ from datetime import UTC, date, datetime, timedelta
 
 import pandas as pd
 
-from visionair_data.live.cache import Shelf
-from visionair_data.live.json_client import Allowance, Service, connect, rounded
+from visionair_data.live.cache import Cache
+from visionair_data.live.json_client import JsonClient, RateLimit, connect, rounded
 from visionair_data.readings.providers.saved_json import open_meteo_table
 from visionair_model.conditions import WEATHER, Conditions
 from visionair_model.errors import InputError
 
 _FORECAST_URL = "https://api.open-meteo.com/v1/forecast"
 _ARCHIVE_URL = "https://archive-api.open-meteo.com/v1/archive"
-_ALLOWANCE = Allowance({60: 600, 3600: 5000, 86_400: 10_000})
+_RATE_LIMIT = RateLimit({60: 600, 3600: 5000, 86_400: 10_000})
 _VARIABLES = (
     "temperature_2m,relative_humidity_2m,wind_speed_10m,wind_direction_10m,"
     "surface_pressure,precipitation"
@@ -46,7 +46,7 @@ def fetch_weather(conditions: Sequence[Conditions]) -> tuple[list[Conditions], l
             batches[rounded(known.lat), rounded(known.lon), block][index] = when
 
     filled = list(conditions)
-    with connect("Open-Meteo", _ALLOWANCE) as service:
+    with connect("Open-Meteo", _RATE_LIMIT) as service:
         for (lat, lon, block), times in batches.items():
             try:
                 hours = _hours(service, lat, lon, date.fromordinal(block * _BLOCK_DAYS), now.date())
@@ -64,14 +64,14 @@ def fetch_weather(conditions: Sequence[Conditions]) -> tuple[list[Conditions], l
     ]
 
 
-def _hours(service: Service, lat: float, lon: float, first: date, today: date) -> pd.DataFrame:
+def _hours(service: JsonClient, lat: float, lon: float, first: date, today: date) -> pd.DataFrame:
     last = min(first + timedelta(days=_BLOCK_DAYS), today + timedelta(days=2))
     if last < today - _ARCHIVE_LAG:
         url = os.environ.get("VISIONAIR_OPEN_METEO_ARCHIVE_URL") or _ARCHIVE_URL
-        shelf = Shelf.SETTLED
+        cache = Cache.SETTLED
     else:
         url = os.environ.get("VISIONAIR_OPEN_METEO_FORECAST_URL") or _FORECAST_URL
-        shelf = Shelf.RECENT
+        cache = Cache.RECENT
     query = {
         "latitude": lat,
         "longitude": lon,
@@ -82,7 +82,7 @@ def _hours(service: Service, lat: float, lon: float, first: date, today: date) -
         "timezone": "GMT",
     }
     return service.get(
-        url, query, shelf, lambda answer: open_meteo_table(answer).set_index("time").sort_index()
+        url, query, cache, lambda answer: open_meteo_table(answer).set_index("time").sort_index()
     )
 
 

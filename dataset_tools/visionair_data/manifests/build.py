@@ -14,7 +14,7 @@ from visionair_data.live.json_client import rounded
 from visionair_data.live.weather import fetch_weather
 from visionair_data.manifests import contact_sheet, labels
 from visionair_data.manifests.groups import Groups, find_groups
-from visionair_data.manifests.survey import NO_ZONE, Shot, survey
+from visionair_data.manifests.survey import NO_ZONE, SurveyedPhoto, survey
 from visionair_data.photos.photo import find_photos
 from visionair_data.readings.calibration import MIN_USABLE_R2, Calibration
 from visionair_data.readings.reader import no_readings
@@ -47,7 +47,7 @@ class BuildInputs:
 
 
 @dataclass(frozen=True, eq=False)
-class Built:
+class BuiltManifest:
     manifest: pd.DataFrame
     groups: Groups
     unlabelled: Counter[str]
@@ -64,7 +64,7 @@ def build_manifest(
     *,
     overwrite: bool = False,
     on_progress: OnProgress = no_progress,
-) -> Built:
+) -> BuiltManifest:
     """Write the manifest `out`, and a contact sheet beside it. Photos are only read."""
     sheet = out.with_name(out.stem + contact_sheet.SUFFIX) if out.name else out
     paths = [path for path in find_photos(folder) if not path.name.endswith(contact_sheet.SUFFIX)]
@@ -106,7 +106,7 @@ def build_manifest(
     picture = contact_sheet.contact_sheet(manifest, [shot.path for shot in shots])
     write_csv(out, manifest)
     write_atomically(sheet, picture)
-    return Built(
+    return BuiltManifest(
         manifest, groups, Counter(why for why in why_not if why), unreadable, problems, sheet
     )
 
@@ -134,7 +134,7 @@ def _check(inputs: BuildInputs) -> None:
 
 
 def _join(
-    shots: list[Shot], inputs: BuildInputs, problems: list[str]
+    shots: list[SurveyedPhoto], inputs: BuildInputs, problems: list[str]
 ) -> tuple[pd.DataFrame, list[str]]:
     """The manifest's columns that come from readings, and why each photo has no label, if so."""
     conditions = [shot.conditions for shot in shots]

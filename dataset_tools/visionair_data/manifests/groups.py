@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
-from visionair_data.manifests.survey import Shot
+from visionair_data.manifests.survey import SurveyedPhoto
 
 BURST_GAP_S = 20
 BURST_SPAN_S = 300
@@ -26,7 +26,7 @@ class Groups:
     bursts: list[list[int]]
 
 
-def find_groups(shots: list[Shot]) -> Groups:
+def find_groups(shots: list[SurveyedPhoto]) -> Groups:
     """A photo's group is its day, but copies and bursts all take the day of their earliest."""
     times = [shot.conditions.taken_at for shot in shots]
     time_s = [time.timestamp() if time else math.inf for time in times]
@@ -45,7 +45,7 @@ def find_groups(shots: list[Shot]) -> Groups:
     return Groups(names, original, bursts)
 
 
-def _copies(shots: list[Shot]) -> list[tuple[int, int]]:
+def _copies(shots: list[SurveyedPhoto]) -> list[tuple[int, int]]:
     """Pairs of a copy and its original.
 
     A perceptual hash would call every frame of a fixed camera a copy, since it ignores exactly
@@ -70,7 +70,7 @@ def _copies(shots: list[Shot]) -> list[tuple[int, int]]:
     return [(i, leader[first]) for i, first in enumerate(leader) if leader[first] != i]
 
 
-def _bursts(shots: list[Shot], time_s: list[float], order: list[int]) -> list[list[int]]:
+def _bursts(shots: list[SurveyedPhoto], time_s: list[float], order: list[int]) -> list[list[int]]:
     runs: dict[str, list[list[int]]] = {}
     for i in order:
         if shots[i].time_source == "option":

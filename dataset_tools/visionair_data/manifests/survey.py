@@ -23,7 +23,7 @@ _UNWRITABLE = re.compile(r"[\\\r\n\ud800-\udfff]|^\s")
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class SurveyedPhoto:
     path: Path
     site: str
     conditions: Conditions
@@ -44,7 +44,7 @@ def survey(
     fallback: Conditions,
     zone: tzinfo | None,
     on_progress: OnProgress,
-) -> tuple[list[Shot], list[str]]:
+) -> tuple[list[SurveyedPhoto], list[str]]:
     """The photos that can be read, and a line about each of the others."""
     shots, unreadable = [], []
     for done, path in enumerate(paths, 1):
@@ -62,7 +62,7 @@ def survey(
             thumbnail = cast("Pixels", cv2.resize(grey, size, interpolation=cv2.INTER_AREA))
             conditions, time_source = _when_and_where(photo.metadata, name, fallback, zone)
             shots.append(
-                Shot(path, site or _site(folder, name), conditions, time_source, thumbnail)
+                SurveyedPhoto(path, site or _site(folder, name), conditions, time_source, thumbnail)
             )
         on_progress("Reading photos", done, len(paths))
     return shots, unreadable

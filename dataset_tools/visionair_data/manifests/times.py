@@ -10,7 +10,7 @@ from functools import lru_cache
 import pandas as pd
 
 from visionair_data.photos.exif import Metadata, located
-from visionair_data.readings.providers.description import Source
+from visionair_data.readings.providers.description import Provider
 from visionair_data.readings.providers.periods import written_stamps
 from visionair_data.readings.providers.values import find_column
 from visionair_data.tables.table import Table, key
@@ -32,12 +32,12 @@ _HALF_YEAR = timedelta(days=182)
 _zone_named = lru_cache(maxsize=100)(parse_zone)
 
 
-def has_own_heading(table: Table, sheet: Source) -> bool:
+def has_own_heading(table: Table, sheet: Provider) -> bool:
     column = find_column(table, sheet, "time")
     return column is not None and table.keys[column] == key("taken_at")
 
 
-def read_times(table: Table, sheet: Source) -> tuple[list[datetime | None], tzinfo | None]:
+def read_times(table: Table, sheet: Provider) -> tuple[list[datetime | None], tzinfo | None]:
     """Each row's time as written, and the zone that their heading names.
 
     Unless they are under `taken_at`, dates alone and clocks alone are no times.

@@ -67,11 +67,11 @@ class Calibration:
         try:
             content = json.loads(text)
             refuse_newer(path, "a calibration", content.pop("format"), FORMAT_VERSION)
-            source = content.pop("humidity_from")
+            provider = content.pop("humidity_from")
             numbers = {name: float(value) for name, value in content.items()}
-            known = source in ("sensor", "weather", "nowhere")
+            known = provider in ("sensor", "weather", "nowhere")
             if known and all(map(math.isfinite, numbers.values())):
-                return cls(humidity_from=source, **numbers)
+                return cls(humidity_from=provider, **numbers)
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
             pass
         raise InputError(f"{path}: not a calibration, or a damaged one; run `dataset calibrate`")
@@ -189,12 +189,12 @@ def _pairs(
     # Counted from the first pair, so that no zone is needed.
     pairs["day"] = (pairs["start_s"] - pairs["start_s"].min()) // _DAY_S
     places: dict[HumidityFrom, pd.DataFrame] = {"sensor": sensor, "weather": reference}
-    for source, readings in places.items():
+    for provider, readings in places.items():
         candidates = Series.each(readings, "humidity_pct")
         for series in sorted(candidates, key=lambda series: series.station != truth.station):
             damp = pairs.assign(humidity=pd.Series(series.mean_over(*spans))).dropna()
             if len(damp) > len(pairs) / 2:
-                return damp, source
+                return damp, provider
     return pairs.assign(humidity=0.0), "nowhere"
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from visionair_data.readings.providers.account import Account
-from visionair_data.readings.providers.catalog import OWN_SHEET, known_source
+from visionair_data.readings.providers.catalog import OWN_SHEET, known_provider
 from visionair_data.readings.providers.convert import IDENTITY, convert, tidy
-from visionair_data.readings.providers.description import ReadOptions, Source
+from visionair_data.readings.providers.description import Provider, ReadOptions
 from visionair_data.readings.providers.places import place_stations
+from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.readings.providers.saved_json import read_json
 from visionair_data.readings.providers.values import QUANTITIES, find_column, unit_in_name
 from visionair_data.tables.table import Table, key, read_tables
@@ -21,7 +21,7 @@ from visionair_data.tables.units import LIMITS, POLLUTANTS, UNITS, conversion, i
 from visionair_data.tables.writing import csv_text
 from visionair_model.errors import InputError
 
-__all__ = ["Account", "ReadOptions", "Readings", "no_readings", "read_readings", "readings_csv"]
+__all__ = ["ReadLog", "ReadOptions", "Readings", "no_readings", "read_readings", "readings_csv"]
 
 _WHEN = ("time", "date", "end", "year")
 
@@ -34,31 +34,31 @@ class Readings:
     Always `station`, `lat`, `lon` (NaN if unknown), `time` (the period's start, in UTC) and
     `minutes`; then each quantity that has a value, and `filled` if a file has it.
     """
-    account: Account
+    read_log: ReadLog
 
 
 def read_readings(paths: Sequence[Path], options: ReadOptions | None = None) -> Readings:
     """Read every file, or refuse. Files without a single value are passed over, unless all are."""
     options = options or ReadOptions()
     own_sheet = _own_sheet(options)
-    account = Account()
+    read_log = ReadLog()
     parts = []
     for number, path in enumerate(dict.fromkeys(paths)):
         tables = (
-            read_json(path) if ".json" in path.name.lower() else _tables(path, own_sheet, account)
+            read_json(path) if ".json" in path.name.lower() else _tables(path, own_sheet, read_log)
         )
-        for table, source in tables:
+        for table, provider in tables:
             if table.cells.empty:
-                account.note(table.name, "has a header but no rows")
+                read_log.note(table.name, "has a header but no rows")
                 continue
-            _refuse_index(table, source, options)
-            parts.append(convert(table, source, options, account).assign(file=number))
+            _refuse_index(table, provider, options)
+            parts.append(convert(table, provider, options, read_log).assign(file=number))
     if parts := [part for part in parts if len(part)]:
-        readings = place_stations(pd.concat(parts, ignore_index=True), options, account)
+        readings = place_stations(pd.concat(parts, ignore_index=True), options, read_log)
         _refuse_shifted_copies(readings, list(dict.fromkeys(paths)))
-        if len(table_of_all := tidy(readings, account)):
-            return Readings(table_of_all, account)
-    causes = [f"{count:,} × {reason}" for (_, reason), count in account.dropped.items()]
+        if len(table_of_all := tidy(readings, read_log)):
+            return Readings(table_of_all, read_log)
+    causes = [f"{count:,} × {reason}" for (_, reason), count in read_log.dropped.items()]
     lack = (
         f"has no usable reading ({'; '.join(causes[:4])})" if causes else "has a header but no rows"
     )
@@ -77,7 +77,7 @@ def readings_csv(table: pd.DataFrame) -> str:
     return csv_text(table.round(dict.fromkeys(("minutes", *QUANTITIES), 4)).assign(time=time))
 
 
-def _own_sheet(options: ReadOptions) -> Source:
+def _own_sheet(options: ReadOptions) -> Provider:
     """The description of the user's own sheets, once the options are seen to make sense."""
     if options.timezone:
         parse_zone(options.timezone)
@@ -106,7 +106,7 @@ def _own_sheet(options: ReadOptions) -> Source:
     return replace(OWN_SHEET, signature=tuple(options.columns.values()), columns=usual | named)
 
 
-def _tables(path: Path, own_sheet: Source, account: Account) -> list[tuple[Table, Source]]:
+def _tables(path: Path, own_sheet: Provider, read_log: ReadLog) -> list[tuple[Table, Provider]]:
     when = {key(heading) for name in _WHEN for heading in own_sheet.columns[name]}
     what = {name: own_sheet.columns[name] for name in (*QUANTITIES, "value")}
     plain = {key(heading) for headings in what.values() for heading in headings}
@@ -116,7 +116,7 @@ def _tables(path: Path, own_sheet: Source, account: Account) -> list[tuple[Table
         if keys & when and (keys & plain or any(map(is_index, keys))):
             return True
         with_units = (unit_in_name(k, name, what[name]) for k in keys for name in what)
-        return bool(keys & when and any(with_units)) or known_source(keys, []) is not None
+        return bool(keys & when and any(with_units)) or known_provider(keys, []) is not None
 
     needs = (
         "a time and a measured value; name them with --column time=HEADING --column pm25=HEADING"
@@ -127,21 +127,21 @@ def _tables(path: Path, own_sheet: Source, account: Account) -> list[tuple[Table
     described = []
     for table in tables:
         keys = set(table.keys)
-        source = known_source(keys, tables[0].titles) or own_sheet
-        if named and named <= keys and source.columns is OWN_SHEET.columns:
-            source = replace(source, columns=own_sheet.columns)
-        elif source is own_sheet and named - keys and not keys >= set(IDENTITY[:4]):
+        provider = known_provider(keys, tables[0].titles) or own_sheet
+        if named and named <= keys and provider.columns is OWN_SHEET.columns:
+            provider = replace(provider, columns=own_sheet.columns)
+        elif provider is own_sheet and named - keys and not keys >= set(IDENTITY[:4]):
             raise InputError(f"{table.name}: found no header with {needs}")
-        elif named and (source is not own_sheet or named - keys):
-            account.note(table.name, "--column does not apply to this file")
-        described.append((table, source))
+        elif named and (provider is not own_sheet or named - keys):
+            read_log.note(table.name, "--column does not apply to this file")
+        described.append((table, provider))
     return described
 
 
-def _refuse_index(table: Table, source: Source, options: ReadOptions) -> None:
-    if source.stamp is not None and source.columns is not OWN_SHEET.columns:
+def _refuse_index(table: Table, provider: Provider, options: ReadOptions) -> None:
+    if provider.stamp is not None and provider.columns is not OWN_SHEET.columns:
         return
-    pm25, value, unit = (find_column(table, source, name) for name in ("pm25", "value", "unit"))
+    pm25, value, unit = (find_column(table, provider, name) for name in ("pm25", "value", "unit"))
     indices = [h for h in table.headings if is_index(h) and re.search("aqi|pm|air", h, re.I)]
     if pm25 is not None and unit is not None and value is None:
         indices = [written for written in set(table.text(unit)) if is_index(written)]

@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.metrics import confusion_matrix
 
 from visionair_city.evaluation.folds import Fold
-from visionair_city.interpolation.model import CityMap, Settings
+from visionair_city.interpolation.model import CityMap, MapSettings
 from visionair_city.interpolation.parts import Part
 from visionair_city.interpolation.targets import Targets, normalised, weighted
-from visionair_city.stations.aqi_classes import Classes
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.aqi_classes import AqiClasses
+from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_data.readings.series import distance_km
 from visionair_model.arrays import Floats, Ints
 from visionair_model.errors import InputError
@@ -28,7 +28,7 @@ Scores = dict[str, Any]
 
 def evaluate(
     folds: Sequence[Fold],
-    settings: Settings,
+    settings: MapSettings,
     *,
     ablate: bool = False,
     on_progress: OnProgress = no_progress,
@@ -48,7 +48,7 @@ def evaluate(
     return {name: _combined(scores, settings.classes) for name, scores in found.items()}
 
 
-def _ablations(settings: Settings) -> Iterator[tuple[str, Settings]]:
+def _ablations(settings: MapSettings) -> Iterator[tuple[str, MapSettings]]:
     yield "kriging alone", replace(settings, parts=frozenset())
     for part in Part:
         if part is not Part.SURROUNDINGS or settings.surroundings.layers:
@@ -60,7 +60,7 @@ def _ablations(settings: Settings) -> Iterator[tuple[str, Settings]]:
         yield f"with uair, no {kind}", replace(settings, parts=parts, surroundings=fewer)
 
 
-def _of_fold(fold: Fold, variants: Mapping[str, Settings]) -> Iterator[tuple[str, Scores]]:
+def _of_fold(fold: Fold, variants: Mapping[str, MapSettings]) -> Iterator[tuple[str, Scores]]:
     for name, settings in variants.items():
         city, classes = CityMap(fold.known, settings), settings.classes
         estimates = city.estimate(fold.targets)
@@ -87,11 +87,11 @@ def _of_fold(fold: Fold, variants: Mapping[str, Settings]) -> Iterator[tuple[str
                     yield f"U-Air {opinion}{lacking}", scores
 
 
-def _baselines(network: Network, targets: Targets) -> dict[str, Floats]:
+def _baselines(hourly: HourlyReadings, targets: Targets) -> dict[str, Floats]:
     """From the stations' readings in the same hour, or the last hour that has any."""
-    reported = np.flatnonzero(np.isfinite(network.pm25).any(axis=1))
-    pm25 = network.pm25[reported[np.searchsorted(reported, targets.hour, side="right") - 1]]
-    km = distance_km(targets.lat[:, None], targets.lon[:, None], network.lat, network.lon)
+    reported = np.flatnonzero(np.isfinite(hourly.pm25).any(axis=1))
+    pm25 = hourly.pm25[reported[np.searchsorted(reported, targets.hour, side="right") - 1]]
+    km = distance_km(targets.lat[:, None], targets.lon[:, None], hourly.lat, hourly.lon)
     weights = normalised(np.isfinite(pm25) / np.maximum(km, 0.01) ** 2)
     return {
         INVERSE_DISTANCE: weighted(weights, np.nan_to_num(pm25)),
@@ -99,17 +99,17 @@ def _baselines(network: Network, targets: Targets) -> dict[str, Floats]:
     }
 
 
-def _errors(pm25: Floats, truth: Floats, classes: Classes) -> Scores:
+def _errors(pm25: Floats, truth: Floats, classes: AqiClasses) -> Scores:
     errors = {"rmse": np.sqrt(np.mean((pm25 - truth) ** 2)), "mae": np.mean(np.abs(pm25 - truth))}
     return errors | _classes(classes.of(pm25), truth, classes)
 
 
-def _classes(estimated: Ints, truth: Floats, classes: Classes) -> Scores:
+def _classes(estimated: Ints, truth: Floats, classes: AqiClasses) -> Scores:
     confusion = confusion_matrix(classes.of(truth), estimated, labels=range(len(classes)))
     return {"right_class": np.trace(confusion) / len(truth), "confusion": confusion}
 
 
-def _combined(folds: list[Scores], classes: Classes) -> Scores:
+def _combined(folds: list[Scores], classes: AqiClasses) -> Scores:
     confusion = np.sum([fold["confusion"] for fold in folds], axis=0)
     scores: Scores = {"readings": int(confusion.sum())}
     for name in ("rmse", "mae", "right_class", "coverage", "width"):

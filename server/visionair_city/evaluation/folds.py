@@ -9,7 +9,7 @@ import pandas as pd
 
 from visionair_city.interpolation.targets import Targets
 from visionair_city.stations.columns import names_in, tables_with
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_data.readings.series import measured
 from visionair_model.arrays import Floats
 from visionair_model.errors import InputError
@@ -19,23 +19,26 @@ from visionair_model.errors import InputError
 class Fold:
     """The stations that may be used, and the readings of others to be estimated from them."""
 
-    known: Network
+    known: HourlyReadings
     targets: Targets
     truth: Floats
 
 
 def hold_out(
-    network: Network, groups: Sequence[Sequence[str]], hours: range, truth: Network | None = None
+    hourly: HourlyReadings,
+    groups: Sequence[Sequence[str]],
+    hours: range,
+    truth: HourlyReadings | None = None,
 ) -> list[Fold]:
     """Each group of stations in turn, scored against their own readings or those in `truth`."""
-    truth = truth or network
-    shift = int(truth.hour_of(network.start_s))
+    truth = truth or hourly
+    shift = int(truth.hour_of(hourly.start_s))
     folds = []
     for group in groups:
         hour, station = np.nonzero(np.isfinite(truth.pm25) & np.isin(truth.names, group))
         scored = (hours.start <= hour - shift) & (hour - shift < hours.stop)
         hour, station = hour[scored], station[scored]
-        known = network.without(group)
+        known = hourly.without(group)
         if len(hour) and np.isfinite(known.pm25).any():
             targets = Targets.stations(truth, hour, station)
             targets = Targets.at(hour - shift, targets.lat, targets.lon, targets.weather)
@@ -48,26 +51,28 @@ def hold_out(
     return folds
 
 
-def with_filled_pm25(readings: pd.DataFrame) -> Network:
+def with_filled_pm25(readings: pd.DataFrame) -> HourlyReadings:
     """A `truth` that scores filled rows. Their weather would be an input, so it is left out."""
     own = readings[["station", "lat", "lon", "time", "minutes", "pm25"]]
-    return Network.of(own.join(measured(readings).drop(columns=[*own, "filled"], errors="ignore")))
+    return HourlyReadings.of(
+        own.join(measured(readings).drop(columns=[*own, "filled"], errors="ignore"))
+    )
 
 
-def dealt(network: Network, folds: int) -> list[list[str]]:
+def partition(hourly: HourlyReadings, folds: int) -> list[list[str]]:
     """Stations dealt out from south to north, so that every fold spans the city."""
-    order = np.argsort(network.lat, kind="stable")
-    measuring = np.isfinite(network.pm25).sum(axis=0)[order] > 0
-    names = list(dict.fromkeys(network.names[order[measuring]]))
+    order = np.argsort(hourly.lat, kind="stable")
+    measuring = np.isfinite(hourly.pm25).sum(axis=0)[order] > 0
+    names = list(dict.fromkeys(hourly.names[order[measuring]]))
     return [names[fold::folds] for fold in range(min(folds, len(names)))]
 
 
-def read_folds(path: Path, network: Network) -> list[list[str]]:
+def read_folds(path: Path, hourly: HourlyReadings) -> list[list[str]]:
     table = tables_with(path, {"station": ["station"], "fold": ["fold"]})[0]
     station = table.find(["station"]) or 0
     names = table.text(station)
     for wrong, problem in (
-        (~names.isin(network.names), "has no readings; check its spelling"),
+        (~names.isin(hourly.names), "has no readings; check its spelling"),
         (names.duplicated(), "is listed twice; keep one"),
     ):
         if wrong.any():

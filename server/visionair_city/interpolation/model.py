@@ -12,11 +12,11 @@ from visionair_city.interpolation import features
 from visionair_city.interpolation.kriging import Kernel
 from visionair_city.interpolation.parts import DEFAULT_PARTS, Part
 from visionair_city.interpolation.residual import Residual
-from visionair_city.interpolation.spread import Clues, Spread
-from visionair_city.interpolation.targets import Outlook, Targets, weighted
-from visionair_city.stations.aqi_classes import Classes
-from visionair_city.stations.geometry import Plane
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.interpolation.spread import ErrorPredictors, Spread
+from visionair_city.interpolation.targets import StationContext, Targets, weighted
+from visionair_city.stations.aqi_classes import AqiClasses
+from visionair_city.stations.geometry import Projection
+from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_city.stations.signals import MAX_AGE_H, SET_ASIDE, Signals, to_pm25
 from visionair_city.uair.count_features import CountTables
 from visionair_city.uair.surroundings import Surroundings
@@ -45,15 +45,15 @@ _FEATURES = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class MapSettings:
     parts: frozenset[Part] = DEFAULT_PARTS
     surroundings: Surroundings = field(default_factory=Surroundings)
-    classes: Classes = field(default_factory=Classes.of_scale)
+    classes: AqiClasses = field(default_factory=AqiClasses.of_scale)
     """What U-Air tells apart."""
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates:
+class MapEstimates:
     """In µg/m³ to a tenth, with a 90% interval; NaN where there is no answer."""
 
     pm25: Floats
@@ -73,7 +73,7 @@ class Estimates:
 class Fit:
     """All that was learned from the hours before one cut-off."""
 
-    plane: Plane
+    projection: Projection
     kernel: Kernel
     residual: Residual = field(default_factory=Residual)
     spread: Spread = field(default_factory=Spread)
@@ -87,37 +87,37 @@ class CityMap:
     often in the readings' first month, whenever an estimate first needs them.
     """
 
-    def __init__(self, network: Network, settings: Settings | None = None) -> None:
-        self.network, self.settings = network, settings or Settings()
-        self.signals = Signals.of(network)
+    def __init__(self, hourly: HourlyReadings, settings: MapSettings | None = None) -> None:
+        self.hourly, self.settings = hourly, settings or MapSettings()
+        self.signals = Signals.of(hourly)
         self._fitted = cache(self._fit)
 
-    def estimate(self, targets: Targets, on_progress: OnProgress = no_progress) -> Estimates:
+    def estimate(self, targets: Targets, on_progress: OnProgress = no_progress) -> MapEstimates:
         found = np.full((4, len(targets)), np.nan)
         found[3] = np.inf
         done = 0
-        for rows, fit, outlook in self._batches(targets):
-            found[3, rows] = outlook.nearest_km
-            if (near := outlook.nearest_km <= MAX_DISTANCE_KM).any():
-                found[:3, rows[near]] = self._answer(fit, _only(outlook, near)).round(1)
+        for rows, fit, context in self._batches(targets):
+            found[3, rows] = context.nearest_km
+            if (near := context.nearest_km <= MAX_DISTANCE_KM).any():
+                found[:3, rows[near]] = self._answer(fit, _only(context, near)).round(1)
             done += len(rows)
             on_progress("Estimating", done, len(targets))
-        return Estimates(*found)
+        return MapEstimates(*found)
 
     def uair_probabilities(self, targets: Targets) -> dict[str, Floats]:
         """Targets × classes, from each of U-Air's classifiers; NaN where there is no answer."""
         found: dict[str, Floats] = {}
-        for rows, fit, outlook in self._batches(targets):
-            if fit.uair and (near := outlook.nearest_km <= MAX_DISTANCE_KM).any():
-                for name, shares in fit.uair.opinions(_only(outlook, near)).items():
+        for rows, fit, context in self._batches(targets):
+            if fit.uair and (near := context.nearest_km <= MAX_DISTANCE_KM).any():
+                for name, shares in fit.uair.opinions(_only(context, near)).items():
                     blank = np.full((len(targets), shares.shape[1]), np.nan)
                     found.setdefault(name, blank)[rows[near]] = shares
         return found
 
     def doubted_hours(self, hours: Ints) -> Counter[str]:
         """In how many of these hours each station was set aside."""
-        doubt = self.signals.doubt[np.intersect1d(hours, range(self.network.hours))]
-        return Counter(self.network.names[np.nonzero(doubt >= SET_ASIDE)[1]])
+        doubt = self.signals.doubt[np.intersect1d(hours, range(self.hourly.hours))]
+        return Counter(self.hourly.names[np.nonzero(doubt >= SET_ASIDE)[1]])
 
     def cautions(self, hours: Ints) -> list[str]:
         """What a user should be told of the stations in these hours."""
@@ -130,19 +130,19 @@ class CityMap:
             last = int(disputed[-1])
             level = np.where(self.signals.doubt[last] < SET_ASIDE, self.signals.level[last], np.nan)
             low, high = (
-                f"{self.network.names[station]} {to_pm25(level)[station]:.0f}"
+                f"{self.hourly.names[station]} {to_pm25(level)[station]:.0f}"
                 for station in (np.nanargmin(level), np.nanargmax(level))
             )
             lines.append(
                 f"the stations disagree grossly in {len(disputed):,} h, and are too few to tell "
-                f"which is right; check them ({self.network.time_of(last):%Y-%m-%d %H:%M}: {low}, "
+                f"which is right; check them ({self.hourly.time_of(last):%Y-%m-%d %H:%M}: {low}, "
                 f"{high} µg/m³)"
             )
         return lines
 
-    def screened(self) -> Network:
+    def screened(self) -> HourlyReadings:
         """The readings without the PM2.5 that was set aside. Hindsight, so not for estimates."""
-        return self.network.without_pm25(self.signals.faulty())
+        return self.hourly.without_pm25(self.signals.faulty())
 
     def borne_out(self) -> "CityMap":
         """The map of only the readings that are not set aside, contested or outlying."""
@@ -151,28 +151,28 @@ class CityMap:
 
     def silencing(self, stations: Mask) -> "CityMap":
         """As if these stations had never reported, but with this map's fitted parameters."""
-        values = {name: np.where(stations, np.nan, v) for name, v in self.network.values.items()}
-        silenced = CityMap(replace(self.network, values=values), self.settings)
+        values = {name: np.where(stations, np.nan, v) for name, v in self.hourly.values.items()}
+        silenced = CityMap(replace(self.hourly, values=values), self.settings)
         silenced._fitted = self._fitted
         return silenced
 
     def fit_for(self, hour: int) -> Fit:
         return self._fitted(int(self._cutoffs(np.array([hour]))[0]))
 
-    def outlook(self, fit: Fit, targets: Targets) -> Outlook:
-        return Outlook(self.network, self.signals, fit.plane, fit.kernel, targets)
+    def context(self, fit: Fit, targets: Targets) -> StationContext:
+        return StationContext(self.hourly, self.signals, fit.projection, fit.kernel, targets)
 
     @cached_property
     def _counts(self) -> CountTables:
-        return CountTables.of(self.network, self.signals)
+        return CountTables.of(self.hourly, self.signals)
 
     def _cutoffs(self, hour: Ints) -> Ints:
-        solar = self.network.solar_hours(hour)
+        solar = self.hourly.solar_hours(hour)
         month_start = solar.astype("datetime64[h]").astype("datetime64[M]").astype("datetime64[h]")
         early = _EARLY_FITS_H[np.searchsorted(_EARLY_FITS_H, hour, side="right") - 1]
         return np.asarray(np.maximum(hour - (solar - month_start.astype(int)), early))
 
-    def _batches(self, targets: Targets) -> Iterator[tuple[Ints, Fit, Outlook]]:
+    def _batches(self, targets: Targets) -> Iterator[tuple[Ints, Fit, StationContext]]:
         reported = np.flatnonzero(np.isfinite(self.signals.level).any(axis=1))
         order = np.argsort(targets.hour, kind="stable")
         order = order[np.isin(targets.hour[order], reported)]
@@ -180,19 +180,19 @@ class CityMap:
         for cutoff in np.unique(cutoffs):
             for rows in self._chunks(order[cutoffs == cutoff]):
                 fit = self.fit_for(int(targets.hour[rows[0]]))
-                yield rows, fit, self.outlook(fit, targets[rows])
+                yield rows, fit, self.context(fit, targets[rows])
 
     def _chunks(self, rows: Ints) -> list[Ints]:
-        return np.array_split(rows, 1 + len(rows) * len(self.network.names) // _PAIRS_AT_ONCE)
+        return np.array_split(rows, 1 + len(rows) * len(self.hourly.names) // _PAIRS_AT_ONCE)
 
     def _fit(self, cutoff: int) -> Fit:
-        network, first = self.network, max(0, cutoff - _HISTORY_H)
+        hourly, first = self.hourly, max(0, cutoff - _HISTORY_H)
         levels = self.signals.trusted(slice(first, cutoff))
         known = np.isfinite(levels)
         if not (active := known.any(axis=0)).any():
-            active = np.isfinite(network.pm25[np.isfinite(network.pm25).any(axis=1).argmax()])
-        plane = Plane.around(network.lat[active], network.lon[active])
-        fit = Fit(plane, Kernel.fit(plane.km(network.lat, network.lon), levels))
+            active = np.isfinite(hourly.pm25[np.isfinite(hourly.pm25).any(axis=1).argmax()])
+        projection = Projection.around(hourly.lat[active], hourly.lon[active])
+        fit = Fit(projection, Kernel.fit(projection.km(hourly.lat, hourly.lon), levels))
         known &= known.sum(axis=1, keepdims=True) >= 2
         rng = np.random.default_rng(0)
         if Part.UAIR in self.settings.parts:
@@ -201,7 +201,7 @@ class CityMap:
             hour, station = labelled_runs(known, rng)
             # U-Air's opinion of the readings that it learned from would be too good.
             known[hour, station] = False
-            runs = self.outlook(fit, Targets.stations(network, first + hour, station))
+            runs = self.context(fit, Targets.stations(hourly, first + hour, station))
             uair = UAir.fit(runs, self.settings.classes, self.settings.surroundings, rng)
             fit = replace(fit, uair=uair)
 
@@ -210,58 +210,65 @@ class CityMap:
         hour, station = np.nonzero(known)
         if not len(hour):
             return fit
-        targets = Targets.stations(network, first + hour, station)
+        targets = Targets.stations(hourly, first + hour, station)
         parts = [part for part in Part if part in self.settings.parts]
         batches = []
         for rows in self._chunks(np.arange(len(hour))):
-            outlook = self.outlook(fit, targets[rows])
-            batches.append((outlook.kriged, self._features(fit, outlook, parts), Clues.of(outlook)))
+            context = self.context(fit, targets[rows])
+            batches.append(
+                (context.kriged, self._features(fit, context, parts), ErrorPredictors.of(context))
+            )
         kriged = np.concatenate([batch[0] for batch in batches])
         columns = {part: np.concatenate([batch[1][part] for batch in batches]) for part in parts}
-        clues = Clues(
-            *(np.concatenate([getattr(b[2], f.name) for b in batches]) for f in fields(Clues))
+        predictors = ErrorPredictors(
+            *(
+                np.concatenate([getattr(b[2], f.name) for b in batches])
+                for f in fields(ErrorPredictors)
+            )
         )
         missed = levels[hour, station] - kriged
         residual = Residual.fit(columns, missed, kriged, hour, station)
-        spread = Spread.fit(clues, missed - residual.correction(columns), station)
+        spread = Spread.fit(predictors, missed - residual.correction(columns), station)
         return replace(fit, residual=residual, spread=spread)
 
-    def _features(self, fit: Fit, outlook: Outlook, parts: list[Part]) -> Mapping[Part, Floats]:
+    def _features(
+        self, fit: Fit, context: StationContext, parts: list[Part]
+    ) -> Mapping[Part, Floats]:
         def of(part: Part) -> Floats:
             if part in _FEATURES:
-                return _FEATURES[part](outlook)
+                return _FEATURES[part](context)
             if part is Part.COUNTS:
-                return self._counts.features(outlook)
+                return self._counts.features(context)
             if part is Part.SURROUNDINGS and self.settings.surroundings.layers:
-                return features.surroundings(outlook, self.settings.surroundings)
+                return features.surroundings(context, self.settings.surroundings)
             if part is Part.UAIR and fit.uair:
-                return fit.uair.features(outlook)
-            return np.empty((len(outlook.targets), 0))
+                return fit.uair.features(context)
+            return np.empty((len(context.targets), 0))
 
         return {part: of(part) for part in parts}
 
-    def _answer(self, fit: Fit, outlook: Outlook) -> Floats:
-        columns = self._features(fit, outlook, list(fit.residual.coefficients))
-        level = outlook.bounded(outlook.kriged + fit.residual.correction(columns))
-        below, above = fit.spread.margins(Clues.of(outlook))
+    def _answer(self, fit: Fit, context: StationContext) -> Floats:
+        columns = self._features(fit, context, list(fit.residual.coefficients))
+        level = context.bounded(context.kriged + fit.residual.correction(columns))
+        below, above = fit.spread.margins(ErrorPredictors.of(context))
         # A doubted station may be right about a fire next door, so the interval allows for that.
-        if (doubtful := outlook.now(self.signals.doubt).max(axis=1) > 0).any():
-            some = _only(outlook, doubtful)
+        if (doubtful := context.now(self.signals.doubt).max(axis=1) > 0).any():
+            some = _only(context, doubtful)
             weights, _ = some.kriging(np.broadcast_to(0.0, self.signals.doubt.shape))
-            shift = some.bounded(weighted(weights, some.levels)) - outlook.kriged[doubtful]
+            shift = some.bounded(weighted(weights, some.levels)) - context.kriged[doubtful]
             below[doubtful] = np.hypot(below[doubtful], np.minimum(shift, 0))
             above[doubtful] = np.hypot(above[doubtful], np.maximum(shift, 0))
         low, high = level - below, level + above
         # In a dispute any station may be the one that is right, so the interval spans them all.
-        if (disputed := self.signals.unsettled[outlook.targets.hour]).any():
-            sides = outlook.visible & disputed[:, None]
-            sides &= outlook.now(self.signals.doubt) < SET_ASIDE
-            lowest = outlook.levels.min(axis=1, where=sides, initial=np.inf)
-            highest = outlook.levels.max(axis=1, where=sides, initial=0)
+        if (disputed := self.signals.unsettled[context.targets.hour]).any():
+            sides = context.visible & disputed[:, None]
+            sides &= context.now(self.signals.doubt) < SET_ASIDE
+            lowest = context.levels.min(axis=1, where=sides, initial=np.inf)
+            highest = context.levels.max(axis=1, where=sides, initial=0)
             low = np.minimum(low, (1 - _BEYOND_DISPUTE) * lowest)
             high = np.maximum(high, (1 + _BEYOND_DISPUTE) * highest)
         return to_pm25(np.stack([level, low, high]))
 
 
-def _only(outlook: Outlook, rows: Mask) -> Outlook:
-    return outlook if rows.all() else replace(outlook, targets=outlook.targets[rows])
+def _only(context: StationContext, rows: Mask) -> StationContext:
+    return context if rows.all() else replace(context, targets=context.targets[rows])

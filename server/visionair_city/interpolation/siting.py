@@ -6,7 +6,7 @@ import numpy as np
 
 from visionair_city.interpolation.kriging import bordered
 from visionair_city.interpolation.model import MAX_DISTANCE_KM, CityMap
-from visionair_city.stations.geometry import Grid
+from visionair_city.stations.geometry import MapGrid
 from visionair_city.stations.signals import SET_ASIDE
 
 _CANDIDATES_A_SIDE = 30
@@ -21,20 +21,20 @@ class Site:
     """The share of the map's kriging variance that it removes, after the sites before it."""
 
 
-def best_sites(city: CityMap, grid: Grid, hour: int, count: int = 3) -> list[Site]:
+def best_sites(city: CityMap, grid: MapGrid, hour: int, count: int = 3) -> list[Site]:
     """Chosen one at a time. Every part of the map counts the same, whoever lives there."""
     fit, lately = city.fit_for(hour), slice(max(0, hour - _LATELY_H), hour + 1)
     kernel, signals = fit.kernel, city.signals
     working = (np.isfinite(signals.level[lately]) & (signals.doubt[lately] < SET_ASIDE)).sum(
         axis=0
     ) > 0
-    stations = fit.plane.km(city.network.lat, city.network.lon)[working]
+    stations = fit.projection.km(city.hourly.lat, city.hourly.lon)[working]
     every = max(1, round(max(grid.rows, grid.columns) / _CANDIDATES_A_SIDE))
     lat, lon = (
         degrees.reshape(grid.rows, grid.columns)[::every, ::every].ravel()
         for degrees in grid.centres()
     )
-    km = fit.plane.km(lat, lon)
+    km = fit.projection.km(lat, lon)
     near = (np.linalg.norm(km[:, None] - stations, axis=2) <= MAX_DISTANCE_KM).any(axis=1)
     if not near.any():
         return []

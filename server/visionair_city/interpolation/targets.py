@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from visionair_city.interpolation.kriging import Kernel, krige
-from visionair_city.stations.geometry import Plane
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.geometry import Projection
+from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_city.stations.signals import Signals
 from visionair_model.arrays import Floats, Ints, Mask
 
@@ -33,11 +33,11 @@ class Targets:
         return cls(np.broadcast_to(hour, lat.shape), lat, lon, np.full(len(lat), -1), weather or {})
 
     @classmethod
-    def stations(cls, network: Network, hour: Ints, station: Ints) -> Self:
+    def stations(cls, hourly: HourlyReadings, hour: Ints, station: Ints) -> Self:
         """Stations as if they were not there."""
-        weather = {name: series[hour, station] for name, series in network.values.items()}
+        weather = {name: series[hour, station] for name, series in hourly.values.items()}
         del weather["pm25"]
-        return cls(hour, network.lat[station], network.lon[station], station, weather)
+        return cls(hour, hourly.lat[station], hourly.lon[station], station, weather)
 
     def __len__(self) -> int:
         return len(self.hour)
@@ -51,25 +51,25 @@ class Targets:
 
 
 @dataclass(frozen=True, eq=False)
-class Outlook:
+class StationContext:
     """The stations as targets see them. Arrays are targets × stations unless they say otherwise.
 
     Targets are sorted by hour. Kriging needs each to see at least one station.
     """
 
-    network: Network
+    hourly: HourlyReadings
     signals: Signals
-    plane: Plane
+    projection: Projection
     kernel: Kernel
     targets: Targets
 
     @cached_property
     def km(self) -> Floats:
-        return self.plane.km(self.targets.lat, self.targets.lon)
+        return self.projection.km(self.targets.lat, self.targets.lon)
 
     @cached_property
     def station_km(self) -> Floats:
-        return self.plane.km(self.network.lat, self.network.lon)
+        return self.projection.km(self.hourly.lat, self.hourly.lon)
 
     @cached_property
     def offset_km(self) -> tuple[Floats, Floats]:

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from visionair_city.interpolation.model import Estimates
+from visionair_city.interpolation.model import MapEstimates
 from visionair_city.interpolation.targets import Targets
 from visionair_city.stations.columns import PLACE, TIME, places_in, seconds_in, tables_with
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_data.readings.providers.catalog import OWN_SHEET
 from visionair_data.readings.providers.values import find_column, read_values
-from visionair_data.readings.reader import Account, ReadOptions
+from visionair_data.readings.reader import ReadLog, ReadOptions
 from visionair_data.tables.table import Table, key
 from visionair_data.tables.writing import csv_text
 from visionair_model.conditions import WEATHER
@@ -27,26 +27,26 @@ class Points:
     """The user's own columns, to be handed back."""
     values: pd.DataFrame
     """`lat`, `lon`, `time_s`, and any weather."""
-    account: Account
+    read_log: ReadLog
 
-    def targets(self, network: Network) -> Targets:
+    def targets(self, hourly: HourlyReadings) -> Targets:
         """A point belongs to the hour that starts at or before its time."""
         columns = {str(name): column.to_numpy() for name, column in self.values.items()}
-        hour = network.hour_of(columns.pop("time_s"))
+        hour = hourly.hour_of(columns.pop("time_s"))
         return Targets.at(hour, columns.pop("lat"), columns.pop("lon"), columns)
 
-    def csv(self, estimates: Estimates) -> str:
+    def csv(self, estimates: MapEstimates) -> str:
         return csv_text(self.written.assign(**{n: getattr(estimates, n) for n in _ANSWERS}))
 
 
 def read_points(path: Path, options: ReadOptions) -> Points:
-    account, written, values = Account(), [], []
+    read_log, written, values = ReadLog(), [], []
     for table in tables_with(path, PLACE | TIME):
         places = places_in(table)
-        weather = read_values(table, _WEATHER_SHEET, options, account)
+        weather = read_values(table, _WEATHER_SHEET, options, read_log)
         values.append(places.assign(time_s=seconds_in(table, options)).join(weather))
         written.append(_as_written(table, places))
-    return Points(pd.concat(written), pd.concat(values), account)
+    return Points(pd.concat(written), pd.concat(values), read_log)
 
 
 def _as_written(table: Table, places: pd.DataFrame) -> pd.DataFrame:

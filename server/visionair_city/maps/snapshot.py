@@ -7,19 +7,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from visionair_city.interpolation.model import CityMap, Estimates
+from visionair_city.interpolation.model import CityMap, MapEstimates
 from visionair_city.interpolation.parts import Part
 from visionair_city.interpolation.siting import Site, best_sites
 from visionair_city.interpolation.targets import Targets
-from visionair_city.stations.aqi_classes import Classes
-from visionair_city.stations.geometry import Grid
+from visionair_city.stations.aqi_classes import AqiClasses
+from visionair_city.stations.geometry import MapGrid
 from visionair_city.stations.signals import SET_ASIDE
 from visionair_model.arrays import Floats
 from visionair_model.errors import InputError
 
 
 @dataclass(frozen=True)
-class Reading:
+class StationReading:
     station: str
     lat: float
     lon: float
@@ -28,15 +28,17 @@ class Reading:
     """It disagrees with its neighbours so much, or for so long, that it hardly counts."""
 
 
-def readings_at(city: CityMap, hour: int) -> list[Reading]:
-    network = city.network
-    silent = np.full(len(network.names), np.nan)
-    pm25 = network.pm25[hour] if hour < network.hours else silent
+def readings_at(city: CityMap, hour: int) -> list[StationReading]:
+    hourly = city.hourly
+    silent = np.full(len(hourly.names), np.nan)
+    pm25 = hourly.pm25[hour] if hour < hourly.hours else silent
     doubted = city.signals.doubt[hour] >= SET_ASIDE
     return [
-        Reading(name, float(lat), float(lon), None if np.isnan(x) else round(x, 1), bool(doubt))
+        StationReading(
+            name, float(lat), float(lon), None if np.isnan(x) else round(x, 1), bool(doubt)
+        )
         for name, lat, lon, x, doubt in zip(
-            network.names, network.lat, network.lon, pm25.tolist(), doubted, strict=True
+            hourly.names, hourly.lat, hourly.lon, pm25.tolist(), doubted, strict=True
         )
     ]
 
@@ -44,22 +46,22 @@ def readings_at(city: CityMap, hour: int) -> list[Reading]:
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     time: datetime
-    grid: Grid
-    cells: Estimates
-    classes: Classes
-    readings: list[Reading]
+    grid: MapGrid
+    cells: MapEstimates
+    classes: AqiClasses
+    readings: list[StationReading]
     sites: list[Site]
     uair: Floats | None
     """Cells × classes, if U-Air was fitted."""
 
     @classmethod
-    def of(cls, city: CityMap, grid: Grid, hour: int) -> Self:
-        targets, time = Targets.at(hour, *grid.centres()), city.network.time_of(hour)
+    def of(cls, city: CityMap, grid: MapGrid, hour: int) -> Self:
+        targets, time = Targets.at(hour, *grid.centres()), city.hourly.time_of(hour)
         cells = city.estimate(targets)
         if np.isnan(cells.pm25).all():
             raise InputError(
                 f"no map for {time.isoformat(timespec='minutes')}: {next(iter(cells.refusals()))}; "
-                f"check --time ({city.network.period()}) and --bounds"
+                f"check --time ({city.hourly.period()}) and --bounds"
             )
         uair = None
         if Part.UAIR in city.settings.parts:

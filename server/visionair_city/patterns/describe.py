@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from visionair_city.patterns.factorise import factorise
-from visionair_city.patterns.tensors import bearable_rank, summarise
-from visionair_city.stations.geometry import Plane
-from visionair_city.stations.hourly_readings import Network, wind_sector
+from visionair_city.patterns.tensors import summarise, supported_rank
+from visionair_city.stations.geometry import Projection
+from visionair_city.stations.hourly_readings import HourlyReadings, wind_sector
 from visionair_model.arrays import Floats
 from visionair_model.errors import InputError
 
@@ -42,14 +42,14 @@ class Pattern:
     profiles: dict[str, Profile]
 
 
-def find_patterns(network: Network, rank: int = DEFAULT_RANK) -> list[Pattern]:
-    """The largest first. The `station` profile follows the network's order."""
-    if np.isfinite(network.pm25).any(axis=1).sum() < _MIN_HOURS:
+def find_patterns(hourly: HourlyReadings, rank: int = DEFAULT_RANK) -> list[Pattern]:
+    """The largest first. The `station` profile follows the readings' order."""
+    if np.isfinite(hourly.pm25).any(axis=1).sum() < _MIN_HOURS:
         raise InputError("the readings cover less than a week; patterns need more, at best a year")
-    if not np.nanmax(network.pm25):
+    if not np.nanmax(hourly.pm25):
         raise InputError("every reading of PM2.5 is 0, so there are no patterns; check the file")
-    summary = summarise(network)
-    factors = factorise(summary.tensors, bearable_rank(summary, rank))
+    summary = summarise(hourly)
+    factors = factorise(summary.tensors, supported_rank(summary, rank))
     shares = factors.strengths / np.maximum(factors.strengths.sum(axis=1, keepdims=True), 1e-12)
     patterns = []
     for number in np.flatnonzero(shares.max(axis=0) > _LEAST_SHARE):
@@ -64,17 +64,17 @@ def find_patterns(network: Network, rank: int = DEFAULT_RANK) -> list[Pattern]:
         }
         share, mean_pm25 = float(shares[0, number]), float(factors.strengths[0, number])
         amount = f"{share:.0%} of" if share > _LEAST_SHARE else "Hardly any"
-        sentence = f"{amount} PM2.5: {', '.join(_phrases(profiles, network))}."
+        sentence = f"{amount} PM2.5: {', '.join(_phrases(profiles, hourly))}."
         patterns.append(Pattern(sentence, round(mean_pm25, 1), round(share, 3), profiles))
     return patterns
 
 
-def cautions(network: Network, rank: int, errors: dict[str, dict[str, float]]) -> list[str]:
+def cautions(hourly: HourlyReadings, rank: int, errors: dict[str, dict[str, float]]) -> list[str]:
     """Why the patterns may say little. `errors` are those of `hidden_errors`."""
     lines = []
-    if (bearable := bearable_rank(summarise(network), rank)) < rank:
+    if (bearable := supported_rank(summarise(hourly), rank)) < rank:
         lines.append(f"so few stations and months can tell apart {bearable} of {rank} patterns")
-    if np.isfinite(network.pm25).any(axis=0).sum() < _ENOUGH_STATIONS:
+    if np.isfinite(hourly.pm25).any(axis=0).sum() < _ENOUGH_STATIONS:
         lines.append("patterns from one or two stations describe those places, not the city")
     if any(each["joint tensors"] > each["seasonal mean"] for each in errors.values()):
         lines.append(
@@ -84,12 +84,12 @@ def cautions(network: Network, rank: int, errors: dict[str, dict[str, float]]) -
     return lines
 
 
-def _phrases(profiles: dict[str, Profile], network: Network) -> list[str]:
+def _phrases(profiles: dict[str, Profile], hourly: HourlyReadings) -> list[str]:
     phrases = []
     for axis, profile in profiles.items():
         values, labels = np.array(profile.values), profile.labels
         if axis == "station":
-            phrases.append(_where(values, network))
+            phrases.append(_where(values, hourly))
         elif values.max() < _PEAK:
             phrases += ["at all hours"] * (axis == "hour")
         elif axis == "hour":
@@ -110,10 +110,10 @@ def _phrases(profiles: dict[str, Profile], network: Network) -> list[str]:
     return phrases
 
 
-def _where(values: Floats, network: Network) -> str:
+def _where(values: Floats, hourly: HourlyReadings) -> str:
     if values.max() < _PEAK:
         return "across the city"
-    km = Plane.around(network.lat, network.lon).km(network.lat, network.lon)
+    km = Projection.around(hourly.lat, hourly.lon).km(hourly.lat, hourly.lon)
     radius_km = np.linalg.norm(km, axis=1)
     leaning = values @ km / values.sum()
     if np.linalg.norm(leaning) > 0.15 * radius_km.mean():
@@ -123,7 +123,7 @@ def _where(values: Floats, network: Network) -> str:
     if abs(outward - 1) > 0.1:
         return "strongest on the outskirts" if outward > 1 else "strongest in the centre"
     stands_out = values.max() > _PEAK * np.sort(values)[-2]
-    return f"strongest at {network.names[values.argmax()]}" if stands_out else "across the city"
+    return f"strongest at {hourly.names[values.argmax()]}" if stands_out else "across the city"
 
 
 def _peak(values: Floats) -> tuple[int, int]:

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from visionair_city.patterns.describe import Pattern, Profile
-from visionair_city.stations.geometry import Plane
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.geometry import Projection
+from visionair_city.stations.hourly_readings import HourlyReadings
 
 _TITLES = {
     "station": "Stations (north is up)",
@@ -22,7 +22,7 @@ _TITLES = {
 _BLUE = "#0072B2"
 
 
-def patterns_png(patterns: list[Pattern], network: Network, title: str) -> bytes:
+def patterns_png(patterns: list[Pattern], hourly: HourlyReadings, title: str) -> bytes:
     shown = [axis for axis in _TITLES if any(axis in pattern.profiles for pattern in patterns)]
     size = (max(2.3 * len(shown), 7), 0.6 + 2.3 * len(patterns))
     figure = Figure(size, dpi=110, layout="constrained")
@@ -37,7 +37,7 @@ def patterns_png(patterns: list[Pattern], network: Network, title: str) -> bytes
                 continue
             axes.set_xlabel(_TITLES[axis], size=9)
             if axis == "station":
-                _stations(axes, pattern.profiles[axis], network)
+                _stations(axes, pattern.profiles[axis], hourly)
             else:
                 _bars(axes, pattern.profiles[axis])
     png = io.BytesIO()
@@ -45,8 +45,8 @@ def patterns_png(patterns: list[Pattern], network: Network, title: str) -> bytes
     return png.getvalue()
 
 
-def _stations(axes: Axes, profile: Profile, network: Network) -> None:
-    km = Plane.around(network.lat, network.lon).km(network.lat, network.lon)
+def _stations(axes: Axes, profile: Profile, hourly: HourlyReadings) -> None:
+    km = Projection.around(hourly.lat, hourly.lon).km(hourly.lat, hourly.lon)
     areas = 3 + 130 * (np.array(profile.values) / max(profile.values)) ** 2
     axes.scatter(km[:, 0], km[:, 1], areas, _BLUE, alpha=0.6, edgecolors="white")
     margin_km = 0.12 * np.ptp(km, axis=0).max() + 0.5

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from visionair_city.patterns.factorise import Tensor, factorise
-from visionair_city.stations.hourly_readings import HOUR_S, Network, wind_sector
+from visionair_city.stations.hourly_readings import HOUR_S, HourlyReadings, wind_sector
 from visionair_data.tables.units import POLLUTANTS
 from visionair_model.arrays import Floats, Ints, Mask
 
@@ -27,14 +27,14 @@ _HIDDEN_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class PatternTensors:
     tensors: list[Tensor]
     """The first is PM2.5 by `MAIN_AXES`."""
     labels: dict[str, list[str]]
 
 
-def summarise(network: Network) -> Summary:
-    codes, labels = _codes(network)
+def summarise(hourly: HourlyReadings) -> PatternTensors:
+    codes, labels = _codes(hourly)
 
     def means(axes: tuple[str, ...], values: Floats) -> Tensor:
         shape = tuple(len(labels[axis]) for axis in axes)
@@ -45,18 +45,20 @@ def summarise(network: Network) -> Summary:
         mean = (total / np.where(count, count, np.nan)).reshape(shape)
         return Tensor(axes, mean, count.reshape(shape).astype(float))
 
-    tensors = [replace(means(MAIN_AXES, network.pm25), importance=_MAIN_IMPORTANCE)]
+    tensors = [replace(means(MAIN_AXES, hourly.pm25), importance=_MAIN_IMPORTANCE)]
     if "wind" in codes:
-        east, north = network.values["wind_east_ms"], network.values["wind_north_ms"]
-        windy = np.where(np.hypot(east, north) > 0, network.pm25, np.nan)  # Calm has no sector.
+        east, north = hourly.values["wind_east_ms"], hourly.values["wind_north_ms"]
+        windy = np.where(np.hypot(east, north) > 0, hourly.pm25, np.nan)  # Calm has no sector.
         tensors += [means(axes, windy) for axes in _WIND_AXES]
     if "pollutant" in codes:
-        each = np.array([v / np.nanmean(v) for v in _pollutants(network).values()])
+        each = np.array([v / np.nanmean(v) for v in _pollutants(hourly).values()])
         tensors += [means(axes, each) for axes in _POLLUTANT_AXES]
-    return Summary([tensor for tensor in tensors if np.isfinite(tensor.values).any()], labels)
+    return PatternTensors(
+        [tensor for tensor in tensors if np.isfinite(tensor.values).any()], labels
+    )
 
 
-def bearable_rank(summary: Summary, rank: int) -> int:
+def supported_rank(summary: PatternTensors, rank: int) -> int:
     """At most a pattern for each station, and a parameter for two entries of the main tensor."""
     known = np.isfinite(summary.tensors[0].values)
     stations = int(known.any(axis=(1, 2)).sum())
@@ -64,14 +66,14 @@ def bearable_rank(summary: Summary, rank: int) -> int:
     return max(1, min(rank, stations, int(known.sum()) // (2 * parameters)))
 
 
-def hidden_errors(network: Network, rank: int, seed: int = 0) -> dict[str, dict[str, float]]:
+def hidden_errors(hourly: HourlyReadings, rank: int, seed: int = 0) -> dict[str, dict[str, float]]:
     """RMSE in µg/m³ on a fifth of the main tensor, by what is hidden and by method.
 
     The readings behind a hidden entry are taken out of every tensor, for every pollutant.
     """
-    rng, summary = np.random.default_rng(seed), summarise(network)
-    truth, rank = summary.tensors[0].values, bearable_rank(summary, rank)
-    codes, _ = _codes(network)
+    rng, summary = np.random.default_rng(seed), summarise(hourly)
+    truth, rank = summary.tensors[0].values, supported_rank(summary, rank)
+    codes, _ = _codes(hourly)
     errors = {}
     for what, hours in (("single entries", 24), ("whole months of a station", 1)):
         drawn = rng.random((truth.shape[0], hours, truth.shape[2])) < _HIDDEN_SHARE
@@ -83,8 +85,8 @@ def hidden_errors(network: Network, rank: int, seed: int = 0) -> dict[str, dict[
         if not scored.any():
             continue
         gone = hidden[tuple(codes[axis] for axis in MAIN_AXES)]
-        values = {name: np.where(gone, np.nan, series) for name, series in network.values.items()}
-        tensors = summarise(replace(network, values=values)).tensors
+        values = {name: np.where(gone, np.nan, series) for name, series in hourly.values.items()}
+        tensors = summarise(replace(hourly, values=values)).tensors
         seasonal = pd.DataFrame(seen.reshape(len(seen), -1)).mean().to_numpy()
         filled = {
             "joint tensors": factorise(tensors, rank).tensor(0),
@@ -98,31 +100,31 @@ def hidden_errors(network: Network, rank: int, seed: int = 0) -> dict[str, dict[
     return errors
 
 
-def _pollutants(network: Network) -> dict[str, Floats]:
-    series = {name: network.values[name] for name in POLLUTANTS if name in network.values}
+def _pollutants(hourly: HourlyReadings) -> dict[str, Floats]:
+    series = {name: hourly.values[name] for name in POLLUTANTS if name in hourly.values}
     return {name: values for name, values in series.items() if np.nansum(values) > 0}
 
 
-def _codes(network: Network) -> tuple[dict[str, Ints], dict[str, list[str]]]:
+def _codes(hourly: HourlyReadings) -> tuple[dict[str, Ints], dict[str, list[str]]]:
     """Each reading's position on each axis, shaped to broadcast, and the positions' names."""
-    start_s = network.start_s + HOUR_S * np.arange(network.hours)
-    clock = pd.to_datetime(start_s, unit="s", utc=True).tz_convert(network.zone)
+    start_s = hourly.start_s + HOUR_S * np.arange(hourly.hours)
+    clock = pd.to_datetime(start_s, unit="s", utc=True).tz_convert(hourly.zone)
     months, month = np.unique(clock.month, return_inverse=True)
     codes = {
-        "station": np.arange(len(network.names)),
+        "station": np.arange(len(hourly.names)),
         "hour": clock.hour.to_numpy()[:, None],
         "month": month[:, None],
     }
     labels = {
-        "station": list(network.names),
+        "station": list(hourly.names),
         "hour": [f"{hour:02}" for hour in range(24)],
         "month": [calendar.month_abbr[number] for number in months],
     }
-    if "wind_east_ms" in network.values:
-        codes["wind"] = wind_sector(network.values["wind_east_ms"], network.values["wind_north_ms"])
-        codes["speed"] = np.digitize(network.values["wind_speed_ms"], _SPEED_LIMITS_MS)
+    if "wind_east_ms" in hourly.values:
+        codes["wind"] = wind_sector(hourly.values["wind_east_ms"], hourly.values["wind_north_ms"])
+        codes["speed"] = np.digitize(hourly.values["wind_speed_ms"], _SPEED_LIMITS_MS)
         labels |= {"wind": list(WINDS), "speed": list(SPEEDS)}
-    if len(pollutants := _pollutants(network)) > 1:
+    if len(pollutants := _pollutants(hourly)) > 1:
         codes["pollutant"] = np.arange(len(pollutants))[:, None, None]
         labels["pollutant"] = [_POLLUTANT_NAMES[name] for name in pollutants]
     return codes, labels

@@ -13,7 +13,7 @@ from visionair_model.errors import InputError
 
 
 @dataclass(frozen=True)
-class Classes:
+class AqiClasses:
     title: str
     names: tuple[str, ...]
     limits: tuple[float, ...]

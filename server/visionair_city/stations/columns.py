@@ -12,7 +12,7 @@ from visionair_city.stations.hourly_readings import unix_seconds
 from visionair_data.readings.providers.catalog import OWN_SHEET
 from visionair_data.readings.providers.periods import read_periods, read_stamps
 from visionair_data.readings.providers.values import find_column, read_quantity
-from visionair_data.readings.reader import Account, ReadOptions
+from visionair_data.readings.reader import ReadLog, ReadOptions
 from visionair_data.tables.table import Table, key, read_tables
 from visionair_model.arrays import Ints
 from visionair_model.errors import InputError
@@ -59,7 +59,7 @@ def places_in(table: Table, *, strict: bool = True) -> pd.DataFrame:
     places = {}
     for name, word in (("lat", "latitude"), ("lon", "longitude")):
         column = find_column(table, OWN_SHEET, name) or 0
-        places[name] = read_quantity(table, column, name, "", Account())
+        places[name] = read_quantity(table, column, name, "", ReadLog())
         if (lacking := places[name].isna()).all() or (strict and lacking.any()):
             raise table.error(lacking, column, f"is not a {word}; give decimal degrees")
     return pd.DataFrame(places)
@@ -77,7 +77,7 @@ def seconds_in(table: Table, options: ReadOptions) -> Ints:
             raise table.error(wrong, column, f"{problem}; write it like {_EXAMPLE_TIME}")
     # Rows are no series, so their order cannot tell summer time from winter time.
     apart = table.cells.index.to_series().astype(str)
-    times = read_periods(table, _MOMENTS, None, apart, options, Account())["time"]
+    times = read_periods(table, _MOMENTS, None, apart, options, ReadLog())["time"]
     times = times.reindex(table.cells.index)
     if (unclear := times.isna()).any():
         problem = "is skipped or repeated when the clocks change"

@@ -20,7 +20,7 @@ def _wrapped(degrees: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Plane:
+class Projection:
     """The equirectangular projection about one place: within 2% over 100 km at latitude 50°."""
 
     lat: float
@@ -37,7 +37,7 @@ class Plane:
 
 
 @dataclass(frozen=True)
-class Grid:
+class MapGrid:
     """Cells are numbered row by row from the south-west corner."""
 
     south: float
@@ -51,8 +51,8 @@ class Grid:
     def covering(
         cls, lat: Floats, lon: Floats, cell_km: float = 1.0, margin_km: float = _MARGIN_KM
     ) -> Self:
-        plane = Plane.around(lat, lon)
-        km = plane.km(lat, lon)
+        projection = Projection.around(lat, lon)
+        km = projection.km(lat, lon)
         low, high = km.min(axis=0) - margin_km, km.max(axis=0) + margin_km
         columns, rows = np.maximum(np.ceil((high - low) / cell_km - 1e-6), 1)
         if not rows * columns <= MAX_CELLS:
@@ -61,14 +61,17 @@ class Grid:
                 "choose a larger --cell-km or smaller --bounds"
             )
         lat_step = cell_km / KM_PER_DEGREE
-        lon_step = lat_step / math.cos(math.radians(plane.lat))
-        south, west = np.array([plane.lat, plane.lon]) + low[::-1] / cell_km * [lat_step, lon_step]
+        lon_step = lat_step / math.cos(math.radians(projection.lat))
+        south, west = np.array([projection.lat, projection.lon]) + low[::-1] / cell_km * [
+            lat_step,
+            lon_step,
+        ]
         return cls(float(south), float(west), lat_step, lon_step, int(rows), int(columns))
 
     @classmethod
     def for_sending(cls, lat: Floats, lon: Floats) -> Self:
         """For a page or a bulletin: 1 km cells, or the fewest kilometres that keep it small."""
-        extent_km = np.ptp(Plane.around(lat, lon).km(lat, lon), axis=0) + 2 * _MARGIN_KM
+        extent_km = np.ptp(Projection.around(lat, lon).km(lat, lon), axis=0) + 2 * _MARGIN_KM
         return cls.covering(lat, lon, math.ceil(math.sqrt(extent_km.prod() / _MAX_CELLS_TO_SEND)))
 
     @property

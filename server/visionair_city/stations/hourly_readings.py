@@ -26,7 +26,7 @@ _WIND = ("wind_east_ms", "wind_north_ms")
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class HourlyReadings:
     """A station that moved has one column for each place, under the same name."""
 
     names: NDArray[np.object_]

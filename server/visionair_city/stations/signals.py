@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_data.readings.series import distance_km
 from visionair_model.arrays import Floats, Mask
 
@@ -57,14 +57,14 @@ class Signals:
     """Hours × (east, north): the city's mean over the last hours, 0 if unknown."""
 
     @classmethod
-    def of(cls, network: Network) -> Self:
+    def of(cls, hourly: HourlyReadings) -> Self:
         values = {
             name: np.pad(series, ((0, MAX_AGE_H), (0, 0)), constant_values=np.nan)
-            for name, series in network.values.items()
+            for name, series in hourly.values.items()
         }
         pm25 = values.pop("pm25")
         level, age_h = _carried(to_level(pm25))
-        excess = _excess(pm25, network)
+        excess = _excess(pm25, hourly)
         doubt = pd.DataFrame(_doubt(excess)).ffill(limit=MAX_AGE_H).fillna(0).to_numpy()
         step = np.nan_to_num(np.diff(level, axis=0, prepend=np.nan))
         drift = np.nan_to_num(level - _recent_mean(level, 2))
@@ -141,9 +141,9 @@ def _carried(level: Floats) -> tuple[Floats, Floats]:
     return carried, np.minimum(age_h, MAX_AGE_H + 1)
 
 
-def _excess(pm25: Floats, network: Network) -> Floats:
+def _excess(pm25: Floats, hourly: HourlyReadings) -> Floats:
     """A station may go as far out as it used to, and no farther than its remoteness explains."""
-    above, below, by_distance = _outside_neighbours(np.log(pm25 + 2 * _OFFSET_UG_M3), network)
+    above, below, by_distance = _outside_neighbours(np.log(pm25 + 2 * _OFFSET_UG_M3), hourly)
     excess = np.zeros(pm25.shape)
     for outside in (above, below):
         # The last week is left out, so that a fault does not become its own excuse.
@@ -163,9 +163,9 @@ def _doubt(excess: Floats) -> Floats:
     return np.asarray(np.minimum(20 * (np.maximum(evidence - 1, 0) * (1 + excess)) ** 2, 1e4))
 
 
-def _outside_neighbours(logs: Floats, network: Network) -> Floats:
+def _outside_neighbours(logs: Floats, hourly: HourlyReadings) -> Floats:
     """How far each reading is above its neighbours' range, how far below, and how far it may be."""
-    apart_km = distance_km(network.lat[:, None], network.lon[:, None], network.lat, network.lon)
+    apart_km = distance_km(hourly.lat[:, None], hourly.lon[:, None], hourly.lat, hourly.lon)
     found = np.full((3, *logs.shape), np.nan)
     for station, km in enumerate(apart_km):
         order = np.argsort(km, kind="stable")

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from visionair_city.interpolation.targets import Outlook, Targets
-from visionair_city.stations.aqi_classes import Classes
+from visionair_city.interpolation.targets import StationContext, Targets
+from visionair_city.stations.aqi_classes import AqiClasses
 from visionair_city.stations.geometry import KM_PER_DEGREE
 from visionair_city.stations.signals import to_pm25
 from visionair_city.uair.spatial import SpatialClassifier, pairings
@@ -35,7 +35,7 @@ def labelled_runs(known: Mask, rng: np.random.Generator) -> tuple[Ints, Ints]:
 
 @dataclass(frozen=True, eq=False)
 class UAir:
-    classes: Classes
+    classes: AqiClasses
     surroundings: Surroundings
     class_levels: Floats
     spatial: SpatialClassifier
@@ -43,7 +43,11 @@ class UAir:
 
     @classmethod
     def fit(
-        cls, runs: Outlook, classes: Classes, surroundings: Surroundings, rng: np.random.Generator
+        cls,
+        runs: StationContext,
+        classes: AqiClasses,
+        surroundings: Surroundings,
+        rng: np.random.Generator,
     ) -> Self | None:
         """From stations in the hours of `labelled_runs`; None if there are too few."""
         stations = runs.targets
@@ -80,16 +84,16 @@ class UAir:
                     labels[surest] = shares[surest].argmax(axis=2)
         return cls(classes, surroundings, class_levels, spatial, temporal)
 
-    def opinions(self, outlook: Outlook) -> dict[str, Floats]:
+    def opinions(self, context: StationContext) -> dict[str, Floats]:
         """Targets × classes from each classifier, and from their product: U-Air's answer."""
-        spatial = self.spatial.probabilities(pairings(outlook, self.classes, self.surroundings))
-        runs = observed(outlook, self.surroundings, range(RUN_H - 1, -1, -1))
+        spatial = self.spatial.probabilities(pairings(context, self.classes, self.surroundings))
+        runs = observed(context, self.surroundings, range(RUN_H - 1, -1, -1))
         temporal = self.temporal.probabilities(runs)[:, -1]
         both = spatial * (temporal + 1e-6)
         both /= both.sum(axis=1, keepdims=True)
         return {"spatial": spatial, "temporal": temporal, CO_TRAINED: both}
 
-    def features(self, outlook: Outlook) -> Floats:
+    def features(self, context: StationContext) -> Floats:
         """The level that each opinion implies, less the kriged one."""
-        implied = [shares @ self.class_levels for shares in self.opinions(outlook).values()]
-        return np.column_stack(implied) - outlook.kriged[:, None]
+        implied = [shares @ self.class_levels for shares in self.opinions(context).values()]
+        return np.column_stack(implied) - context.kriged[:, None]

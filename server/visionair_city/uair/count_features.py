@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from visionair_city.interpolation.targets import Outlook, weighted
-from visionair_city.stations.hourly_readings import Network, wind_sector
+from visionair_city.interpolation.targets import StationContext, weighted
+from visionair_city.stations.hourly_readings import HourlyReadings, wind_sector
 from visionair_city.stations.signals import Signals
 from visionair_model.arrays import Floats, Ints
 
@@ -20,11 +20,11 @@ SQUARES_KM = (4, 12, 36)
 MIN_COUNT = 30
 _DAY_PARTS = 6
 _CALM_MS = 0.5
-_CONTEXTS = 1 + _DAY_PARTS + 9
+_SITUATIONS = 1 + _DAY_PARTS + 9
 
 
 @dataclass(frozen=True, eq=False)
-class Counted:
+class NeighbourCounts:
     """For each target."""
 
     above: Floats
@@ -40,52 +40,52 @@ class Counted:
 @dataclass(frozen=True, eq=False)
 class CountTables:
     day: Ints
-    contexts: Ints
-    """Hours × (always, time of day, wind sector): the contexts that each hour counts for."""
+    situations: Ints
+    """Hours × (always, time of day, wind sector): the situations that each hour counts for."""
     before: Floats
-    """Days × contexts × stations × (above, below), over all earlier days."""
+    """Days × situations × stations × (above, below), over all earlier days."""
 
     @classmethod
-    def of(cls, network: Network, signals: Signals) -> Self:
+    def of(cls, hourly: HourlyReadings, signals: Signals) -> Self:
         levels = signals.trusted(slice(None))
         excess = levels - pd.DataFrame(levels).median(axis=1).to_numpy()[:, None]
-        day, clock = np.divmod(network.solar_hours(np.arange(len(levels))), 24)
+        day, clock = np.divmod(hourly.solar_hours(np.arange(len(levels))), 24)
         day -= day[0]
         calm = np.linalg.norm(signals.wind_ms, axis=1) < _CALM_MS
         sector = np.where(calm, 8, wind_sector(*signals.wind_ms.T))
-        contexts = np.c_[0 * day, 1 + clock * _DAY_PARTS // 24, 1 + _DAY_PARTS + sector]
-        daily = np.zeros((day[-1] + 2, _CONTEXTS, levels.shape[1], 2), np.float32)
+        situations = np.c_[0 * day, 1 + clock * _DAY_PARTS // 24, 1 + _DAY_PARTS + sector]
+        daily = np.zeros((day[-1] + 2, _SITUATIONS, levels.shape[1], 2), np.float32)
         labels = np.stack([excess > 0, excess < 0], axis=-1).astype(np.float32)
-        for context in contexts.T:
-            np.add.at(daily, (day + 1, context), labels)
-        return cls(day, contexts, daily.cumsum(axis=0))
+        for situation in situations.T:
+            np.add.at(daily, (day + 1, situation), labels)
+        return cls(day, situations, daily.cumsum(axis=0))
 
-    def look_up(self, outlook: Outlook, key: int) -> Counted:
-        """The counts of each target's finest square that has enough. `key` picks the context."""
-        by_station = self._by_station(outlook, key)
+    def look_up(self, context: StationContext, key: int) -> NeighbourCounts:
+        """The counts of each target's finest square that has enough. `key` picks the situation."""
+        by_station = self._by_station(context, key)
         counts = by_station.sum(axis=1)
         backed_off = np.full(len(counts), len(SQUARES_KM))
         for step, side_km in reversed(list(enumerate(SQUARES_KM))):
-            inside = (outlook.km[:, None] // side_km == outlook.station_km // side_km).all(axis=2)
+            inside = (context.km[:, None] // side_km == context.station_km // side_km).all(axis=2)
             found = np.einsum("ts,tsl->tl", inside, by_station)
             enough = found.sum(axis=1) >= MIN_COUNT
             counts[enough], backed_off[enough] = found[enough], step
-        return Counted(counts[:, 0], counts[:, 1], backed_off)
+        return NeighbourCounts(counts[:, 0], counts[:, 1], backed_off)
 
-    def features(self, outlook: Outlook) -> Floats:
+    def features(self, context: StationContext) -> Floats:
         """For each key, what the square's record adds to that of the stations kriged from."""
         columns = []
-        for key in range(self.contexts.shape[1]):
-            counted, by_station = self.look_up(outlook, key), self._by_station(outlook, key)
-            known = weighted(outlook.weights, _log_ratio(by_station[..., 0], by_station[..., 1]))
-            news = (counted.log_ratio - known) * outlook.kriged
+        for key in range(self.situations.shape[1]):
+            counted, by_station = self.look_up(context, key), self._by_station(context, key)
+            known = weighted(context.weights, _log_ratio(by_station[..., 0], by_station[..., 1]))
+            news = (counted.log_ratio - known) * context.kriged
             columns += [news * (counted.backed_off == 0), news * (counted.backed_off > 0)]
         return np.column_stack(columns)
 
-    def _by_station(self, outlook: Outlook, key: int) -> Floats:
-        hour = outlook.targets.hour
+    def _by_station(self, context: StationContext, key: int) -> Floats:
+        hour = context.targets.hour
         return np.asarray(
-            self.before[self.day[hour], self.contexts[hour, key]] * outlook.others[..., None]
+            self.before[self.day[hour], self.situations[hour, key]] * context.others[..., None]
         )
 
 

@@ -5,10 +5,10 @@ from itertools import combinations
 import numpy as np
 from sklearn.neural_network import MLPClassifier
 
-from visionair_city.interpolation.targets import Outlook
-from visionair_city.stations.aqi_classes import Classes
+from visionair_city.interpolation.targets import StationContext
+from visionair_city.stations.aqi_classes import AqiClasses
 from visionair_city.stations.signals import SET_ASIDE, to_pm25
-from visionair_city.uair.surroundings import Kind, Surroundings
+from visionair_city.uair.surroundings import LayerKind, Surroundings
 from visionair_model.arrays import Floats, Ints
 
 # The paper draws stations at random. Every three of the nearest five is the same idea, without the
@@ -16,22 +16,24 @@ from visionair_model.arrays import Floats, Ints
 _DRAWS = np.array(list(combinations(range(5), 3)))
 
 
-def pairings(outlook: Outlook, classes: Classes, surroundings: Surroundings) -> Floats:
+def pairings(context: StationContext, classes: AqiClasses, surroundings: Surroundings) -> Floats:
     """Targets × draws × inputs."""
-    network, targets = outlook.network, outlook.targets
-    doubted = outlook.now(outlook.signals.doubt) >= SET_ASIDE
-    by_distance = np.argsort(np.where(outlook.visible, outlook.distance_km + 1e3 * doubted, np.inf))
-    rank = np.arange(_DRAWS.max() + 1) % outlook.visible.sum(axis=1, keepdims=True)
+    hourly, targets = context.hourly, context.targets
+    doubted = context.now(context.signals.doubt) >= SET_ASIDE
+    by_distance = np.argsort(np.where(context.visible, context.distance_km + 1e3 * doubted, np.inf))
+    rank = np.arange(_DRAWS.max() + 1) % context.visible.sum(axis=1, keepdims=True)
     station = np.take_along_axis(by_distance, rank, axis=1)
-    seen = classes.of(to_pm25(np.take_along_axis(outlook.levels, station, axis=1)))
+    seen = classes.of(to_pm25(np.take_along_axis(context.levels, station, axis=1)))
     inputs = [
         np.eye(len(classes))[seen],
-        np.log1p(np.take_along_axis(outlook.distance_km, station, axis=1)) - 2.5,
+        np.log1p(np.take_along_axis(context.distance_km, station, axis=1)) - 2.5,
     ]
-    for kind in (kind for kind in surroundings.kinds if kind in (Kind.PLACES, Kind.ROADS)):
+    for kind in (
+        kind for kind in surroundings.kinds if kind in (LayerKind.PLACES, LayerKind.ROADS)
+    ):
         own, theirs = (
             _standardised(surroundings.logs(kind, lat, lon, np.zeros(len(lat), int)))
-            for lat, lon in ((targets.lat, targets.lon), (network.lat, network.lon))
+            for lat, lon in ((targets.lat, targets.lon), (hourly.lat, hourly.lon))
         )
         inputs.append(np.einsum("tf,tsf->ts", own, theirs[station]))  # Pearson's correlation
     return np.dstack(inputs).astype(np.float32)[:, _DRAWS].reshape(len(targets), len(_DRAWS), -1)

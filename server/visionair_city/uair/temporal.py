@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import softmax
 
 from visionair_city.extra import needs_extra
-from visionair_city.interpolation.targets import Outlook
-from visionair_city.uair.surroundings import Kind, Surroundings
+from visionair_city.interpolation.targets import StationContext
+from visionair_city.uair.surroundings import LayerKind, Surroundings
 from visionair_model.arrays import Floats, Ints
 
 with needs_extra("U-Air"):
@@ -27,19 +27,19 @@ _WEATHER = (
 )
 
 
-def observed(outlook: Outlook, surroundings: Surroundings, lags_h: Sequence[int]) -> Floats:
+def observed(context: StationContext, surroundings: Surroundings, lags_h: Sequence[int]) -> Floats:
     """Targets × lags × features. The weather is that of the nearest station."""
-    network, targets, weather = outlook.network, outlook.targets, outlook.signals.weather
-    nearest = np.where(outlook.visible, outlook.distance_km, np.inf).argmin(axis=1)
+    hourly, targets, weather = context.hourly, context.targets, context.signals.weather
+    nearest = np.where(context.visible, context.distance_km, np.inf).argmin(axis=1)
 
     def at(hour: Ints) -> Floats:
         return np.column_stack(
             [
-                network.solar_hours(hour) % 24,
+                hourly.solar_hours(hour) % 24,
                 *(weather[name][hour, nearest] for name in _WEATHER if name in weather),
                 *(
-                    surroundings.logs(kind, targets.lat, targets.lon, network.end_s(hour))
-                    for kind in (Kind.TRAFFIC, Kind.MOBILITY)
+                    surroundings.logs(kind, targets.lat, targets.lon, hourly.end_s(hour))
+                    for kind in (LayerKind.TRAFFIC, LayerKind.MOBILITY)
                 ),
             ]
         )

@@ -22,7 +22,7 @@ _FETCH_EVERY_S = 3600
 
 
 @dataclass(frozen=True)
-class Sources:
+class BulletinInputs:
     files: tuple[Path, ...] = ()
     options: ReadOptions = field(default_factory=ReadOptions)
     days: float = 7
@@ -34,7 +34,7 @@ class Sources:
 
 
 class BulletinPublisher:
-    def __init__(self, sources: Sources, say: Callable[[str], None], folder: Path) -> None:
+    def __init__(self, sources: BulletinInputs, say: Callable[[str], None], folder: Path) -> None:
         """Refuses files that cannot be read now; later on, the last good reading of them stays."""
         self.content = b""
         self.summary = "none, so devices get no labels from this server"

@@ -42,7 +42,7 @@ def publish_map(
             # Devices get no interval, so nothing that needs a wide one may reach them.
             sure = city.borne_out()
             withheld = _unsure(readings, city, sure)
-            for line in city.cautions(city.network.last_hour - np.arange(_GRID_HOURS)):
+            for line in city.cautions(city.hourly.last_hour - np.arange(_GRID_HOURS)):
                 say(f"warning: in the bulletin's last day, {line}")
             city_map = _bulletin_map(sure)
     except InputError as error:
@@ -64,45 +64,45 @@ def _city(recent: pd.DataFrame) -> "CityMap | None":
         return None
     # Slow to import, and a server may have no stations.
     from visionair_city.interpolation.model import CityMap
-    from visionair_city.stations.hourly_readings import Network
+    from visionair_city.stations.hourly_readings import HourlyReadings
 
-    return CityMap(Network.of(recent))
+    return CityMap(HourlyReadings.of(recent))
 
 
 def _unsure(readings: pd.DataFrame, city: "CityMap", sure: "CityMap") -> Mask:
     """Devices label photos from the readings, and fall back on them where the map has no value."""
     from visionair_city.stations.hourly_readings import period_ends_s
 
-    network = city.network
-    hour, station = np.nonzero(np.isfinite(network.pm25) & np.isnan(sure.network.pm25))
-    rows = [readings["station"].to_numpy(), network.hour_of(period_ends_s(readings) - 1)]
-    aside = pd.MultiIndex.from_arrays(rows).isin([*zip(network.names[station], hour, strict=True)])
+    hourly = city.hourly
+    hour, station = np.nonzero(np.isfinite(hourly.pm25) & np.isnan(sure.hourly.pm25))
+    rows = [readings["station"].to_numpy(), hourly.hour_of(period_ends_s(readings) - 1)]
+    aside = pd.MultiIndex.from_arrays(rows).isin([*zip(hourly.names[station], hour, strict=True)])
     return np.asarray(aside)
 
 
 def _bulletin_map(city: "CityMap") -> BulletinMap:
     from visionair_city.interpolation.targets import Targets
-    from visionair_city.stations.geometry import Grid
+    from visionair_city.stations.geometry import MapGrid
 
-    network = city.network
-    stations = np.c_[network.lat, network.lon][np.isfinite(network.pm25).any(axis=0)]
+    hourly = city.hourly
+    stations = np.c_[hourly.lat, hourly.lon][np.isfinite(hourly.pm25).any(axis=0)]
     if not len(stations):
         raise InputError("no reading is borne out by another; check the stations")
     if len(stations) > _MAX_STATIONS:
         raise InputError(f"over {_MAX_STATIONS} stations; devices will use the nearest one")
-    grid = Grid.for_sending(stations[:, 0], stations[:, 1])
-    hours = np.flatnonzero(np.isfinite(network.pm25).any(axis=1))
+    grid = MapGrid.for_sending(stations[:, 0], stations[:, 1])
+    hours = np.flatnonzero(np.isfinite(hourly.pm25).any(axis=1))
     hours = hours[hours > hours[-1] - _STATION_HOURS]
     cells = [city.estimate(Targets.at(hour, *grid.centres())).pm25 for hour in hours[-_GRID_HOURS:]]
     without = []
     for lat, lon in stations:
         # Any station that could label the same photo as this one is left out with it.
-        beside = distance_km(lat, lon, network.lat, network.lon) <= 2 * LABEL_KM
+        beside = distance_km(lat, lon, hourly.lat, hourly.lon) <= 2 * LABEL_KM
         there = Targets.at(hours, np.full(len(hours), lat), np.full(len(hours), lon))
         without.append(city.silencing(beside).estimate(there))
     return BulletinMap(
         box=np.array([grid.south, grid.west, grid.north, grid.east]),
-        end_s=network.end_s(hours).astype(float),
+        end_s=hourly.end_s(hours).astype(float),
         stations=stations,
         cells=np.reshape(cells, (-1, grid.rows, grid.columns)),
         without=np.column_stack([found.pm25 for found in without]),

@@ -18,7 +18,7 @@ from visionair_web.site import Tab
 if TYPE_CHECKING:
     import pandas as pd
 
-    from visionair_server.dashboard.city_atlas import Atlas
+    from visionair_server.dashboard.city_maps import CityMaps
 
 _FOLDED_MAP = "M3 6l6-2 6 2 6-2v14l-6 2-6-2-6 2zM9 4v14M15 6v14"
 
@@ -40,31 +40,31 @@ class CitySource:
         return cls(read, files)
 
 
-class _Watched:
+class _ReadingsFollower:
     """Nothing is imported, read or fitted until someone opens the tab."""
 
     def __init__(self, source: CitySource | None) -> None:
         self._source = source
         self._lock = threading.Lock()
         self._stamps: object = None
-        self._atlas: Atlas | None = None
+        self._maps: CityMaps | None = None
 
     @contextmanager
-    def atlas(self) -> "Iterator[Atlas | None]":
+    def maps(self) -> "Iterator[CityMaps | None]":
         """One request at a time, so that many viewers wait for one fit and share it."""
         with self._lock:
             if self._source:
                 stamps = change_stamps(self._source.files)
                 if all(stamps) and stamps != self._stamps:
-                    self._atlas, self._stamps = _atlas_of(self._source), stamps
-            yield self._atlas
+                    self._maps, self._stamps = _atlas_of(self._source), stamps
+            yield self._maps
 
 
-def _atlas_of(source: CitySource) -> "Atlas":
-    from visionair_server.dashboard.city_atlas import Atlas
+def _atlas_of(source: CitySource) -> "CityMaps":
+    from visionair_server.dashboard.city_maps import CityMaps
 
     try:
-        return Atlas(source.read(), synthetic=source.synthetic)
+        return CityMaps(source.read(), synthetic=source.synthetic)
     except InputError as error:
         if " --" not in str(error):
             raise
@@ -77,33 +77,33 @@ def city_tab(source: CitySource | None, server_folder: Path | None) -> Tab:
     """Without a source, it shows the readings behind the server's bulletin."""
     if source is None and server_folder:
         source = CitySource.of_files([server_folder / READINGS_FILE])
-    router, watched = APIRouter(prefix="/city"), _Watched(source)
+    router, watched = APIRouter(prefix="/city"), _ReadingsFollower(source)
     factorising = threading.Lock()
 
-    def present(atlas: "Atlas | None") -> "Atlas":
-        if atlas is None:
+    def present(maps: "CityMaps | None") -> "CityMaps":
+        if maps is None:
             raise HTTPException(404, "There are no station readings yet.")
-        return atlas
+        return maps
 
     @router.get("")
     def overview() -> CityOverview | None:
         """The grid, the hours that can be mapped, and the best new sites. Null without readings."""
-        with watched.atlas() as atlas:
-            return atlas.overview if atlas else None
+        with watched.maps() as maps:
+            return maps.overview if maps else None
 
     @router.get("/hours/{hour}")
     def one_hour(hour: int) -> CityHour:
         """Every cell and station. Hours count from the overview's `start`."""
-        with watched.atlas() as atlas:
-            if not 0 <= hour <= present(atlas).overview.last_hour:
+        with watched.maps() as maps:
+            if not 0 <= hour <= present(maps).overview.last_hour:
                 raise HTTPException(404, "The readings do not cover that hour.")
-            return present(atlas).hour(hour)
+            return present(maps).hour(hour)
 
     @router.get("/patterns")
     def patterns() -> list[CityPattern]:
         """The recurring patterns behind the readings, the largest first."""
-        with watched.atlas() as atlas:
-            found = present(atlas)
+        with watched.maps() as maps:
+            found = present(maps)
         with factorising:  # A lock of its own, so that the slider does not wait.
             return found.patterns
 

@@ -10,21 +10,21 @@ from visionair_server.dashboard.progress import SERIES, mean_of_known
 from visionair_server.dashboard.run_follower import FollowedRun
 from visionair_server.dashboard.schema import (
     Comparison,
-    Detail,
     Gap,
+    RunDetail,
+    RunSummary,
     Scores,
     Setting,
-    Summary,
     Variant,
 )
 
 Luck = tuple[Setting, Setting]
 """A run's city and seed."""
-Finished = dict[Luck, Detail]
+Finished = dict[Luck, RunDetail]
 _LUCK = ("city", "seed")
 
 
-def compared(details: Sequence[Detail]) -> Comparison:
+def compared(details: Sequence[RunDetail]) -> Comparison:
     groups = _repeats(details)
     averaged = len(groups) < len(details)
     differing = differing_settings([group[0].summary for group in groups])
@@ -38,7 +38,7 @@ def compared(details: Sequence[Detail]) -> Comparison:
     return Comparison(variants=variants, differing=differing)
 
 
-def differing_settings(runs: Sequence[Summary]) -> list[str]:
+def differing_settings(runs: Sequence[RunSummary]) -> list[str]:
     names = dict.fromkeys(name for run in runs for name in run.settings)
     differing = [name for name in names if len({run.settings.get(name) for run in runs}) > 1]
     # A steady run has no change, so its `change_after` says nothing that its scenario does not.
@@ -46,7 +46,7 @@ def differing_settings(runs: Sequence[Summary]) -> list[str]:
     return [name for name in differing if name != "change_after" or len(changes) > 1]
 
 
-def _repeats(details: Sequence[Detail]) -> list[list[Detail]]:
+def _repeats(details: Sequence[RunDetail]) -> list[list[RunDetail]]:
     names = [n for n in differing_settings([one.summary for one in details]) if n not in _LUCK]
     alike = defaultdict(list)
     for one in details:
@@ -59,7 +59,7 @@ def _repeats(details: Sequence[Detail]) -> list[list[Detail]]:
     return groups
 
 
-def _luck(run: Detail) -> Luck:
+def _luck(run: RunDetail) -> Luck:
     return run.summary.settings.get("city"), run.summary.settings.get("seed")
 
 
@@ -80,7 +80,9 @@ def _photos(runs: Finished) -> str | None:
     return "".join(sorted(run.summary.test_photos_id or "" for run in runs.values())) or None
 
 
-def _variant(group: list[Detail], used: Finished, differing: list[str], gap: Gap | None) -> Variant:
+def _variant(
+    group: list[RunDetail], used: Finished, differing: list[str], gap: Gap | None
+) -> Variant:
     first, finished = group[0].summary, [one.results for one in used.values() if one.results]
     # Until a run has finished, the curve is that of the one furthest on.
     furthest = max(group, key=lambda one: one.summary.round)

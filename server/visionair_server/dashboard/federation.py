@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from visionair_server.dashboard.progress import error_of
 from visionair_server.dashboard.run_follower import FRESH_S, FollowedRun
-from visionair_server.dashboard.schema import Detail
+from visionair_server.dashboard.schema import RunDetail
 from visionair_server.dashboard.summed import SummedScores, summed_scores
 from visionair_server.deployment.folder import INVITATION_H, ServerFolder, Status
 from visionair_server.deployment.roster import Member
@@ -24,7 +24,7 @@ class KeptCheckpoint(BaseModel):
     finished_at: float | None
 
 
-class Federation(BaseModel):
+class FederationStatus(BaseModel):
     """Times that are numbers are in Unix seconds."""
 
     status: Status
@@ -32,7 +32,7 @@ class Federation(BaseModel):
     checkpoints: list[KeptCheckpoint] = Field(description="Newest first; round 0 is the start.")
     rollbacks: list[Rollback]
     summed: SummedScores | None = Field(description="Of the published checkpoint.")
-    training: Detail
+    training: RunDetail
 
 
 class InvitationRequest(BaseModel):
@@ -40,7 +40,7 @@ class InvitationRequest(BaseModel):
     hours: float = INVITATION_H
 
 
-class Invited(BaseModel):
+class IssuedInvitation(BaseModel):
     name: str
     invitation: str = Field(description="For `visionair join`. It cannot be shown again.")
 
@@ -60,9 +60,9 @@ class WatchedServer:
         self._folder = folder
         self.run = FollowedRun(folder, "federation", run_id="federation")
         self._lock = threading.Lock()
-        self._latest: tuple[float, Federation] | None = None
+        self._latest: tuple[float, FederationStatus] | None = None
 
-    def state(self) -> Federation:
+    def state(self) -> FederationStatus:
         with self._lock:
             if not self._latest or time.monotonic() - self._latest[0] >= FRESH_S:
                 state = self._read()
@@ -75,13 +75,13 @@ class WatchedServer:
             self._latest = None
             yield server
 
-    def _read(self) -> Federation:
+    def _read(self) -> FederationStatus:
         training = self.run.detail()
         records = {record.number: record for record in self.run.records()}
         with ServerFolder(self._folder) as server:
             status = server.status()
             kept = [(number, records.get(number)) for number in server.store.kept_rounds()]
-            return Federation(
+            return FederationStatus(
                 status=status,
                 members=server.members(),
                 checkpoints=[
@@ -105,15 +105,15 @@ def routes(watched: WatchedServer) -> APIRouter:
     router = APIRouter(prefix="/federation")
 
     @router.get("")
-    def state() -> Federation:
+    def state() -> FederationStatus:
         """Its rounds, checkpoint files and CSV are those of the run `federation`."""
         return watched.state()
 
     @router.post("/invitations", status_code=201)
-    def invite(request: InvitationRequest) -> Invited:
+    def invite(request: InvitationRequest) -> IssuedInvitation:
         with watched.changing() as server:
             name, invitation = server.invite(request.name, request.hours)
-        return Invited(name=name, invitation=invitation)
+        return IssuedInvitation(name=name, invitation=invitation)
 
     @router.post("/revocations", status_code=204)
     def revoke(request: Revocation) -> None:

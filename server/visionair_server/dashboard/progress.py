@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import fmean, median, pstdev
 
-from visionair_server.dashboard.schema import Curve, Recent
+from visionair_server.dashboard.schema import Curve, RecentRounds
 from visionair_server.rounds.run_store import RoundRecord
 
 MAX_POINTS = 500
@@ -36,14 +36,14 @@ def curve_of(records: Sequence[RoundRecord]) -> Curve:
     return Curve(rounds_per_point=size, round=[group[-1].number for group in groups], series=series)
 
 
-def recent_of(records: Sequence[RoundRecord]) -> Recent:
+def recent_of(records: Sequence[RoundRecord]) -> RecentRounds:
     size = max(_FEWEST_RECENT, len(records) // 10)
     latest, earlier = records[-size:], records[-2 * size : -size]
     tested = any(record.test_rmse is not None for record in latest)
     error = SERIES["test_rmse" if tested else "device_rmse"]
     now, before = (mean_of_known([error(record) for record in part]) for part in (latest, earlier))
     errors = [value for value in map(error, latest) if value is not None]
-    return Recent(
+    return RecentRounds(
         rounds=len(latest),
         asked=sum(record.asked for record in latest),
         answered=sum(record.answered for record in latest),

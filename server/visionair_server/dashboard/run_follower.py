@@ -16,7 +16,7 @@ from typing import Any
 
 from visionair_model.errors import InputError
 from visionair_server.dashboard.progress import curve_of, error_of, recent_of
-from visionair_server.dashboard.schema import Detail, Results, Scores, Setting, Stage, Summary
+from visionair_server.dashboard.schema import Results, RunDetail, RunSummary, Scores, Setting, Stage
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.run_store import FILE_NAME, RoundRecord, RunStore
 
@@ -35,15 +35,15 @@ class FollowedRun:
         self._lock = threading.RLock()
         self._checked_at = -FRESH_S
         self._settled_mtime: float | None = None
-        self._summary = Summary(id=self.id, name=self.name, stage="preparing")
+        self._summary = RunSummary(id=self.id, name=self.name, stage="preparing")
         self._results: Results | None = None
         self._baselines: dict[str, Scores] = {}
         self._checkpoints: list[int] = []
         self._records: list[RoundRecord] = []
         self._opened = False
-        self._detail: Detail | None = None
+        self._detail: RunDetail | None = None
 
-    def summary(self) -> Summary:
+    def summary(self) -> RunSummary:
         with self._lock:
             self._refresh()
             summary = self._summary
@@ -62,11 +62,11 @@ class FollowedRun:
             self._refresh()
             return self._records
 
-    def detail(self) -> Detail:
+    def detail(self) -> RunDetail:
         with self._lock:
             self.records()
             summary = self.summary()
-            self._detail = self._detail or Detail(
+            self._detail = self._detail or RunDetail(
                 summary=summary,
                 folder=printable(str(self.folder)),
                 curve=curve_of(self._records),
@@ -96,7 +96,7 @@ class FollowedRun:
                 self._settled_mtime = file.st_mtime if settled else None
         except (InputError, OSError, sqlite3.Error, KeyError, TypeError, ValueError) as error:
             problem = str(error) if isinstance(error, InputError) else f"cannot be read ({error})"
-            self._summary = Summary(
+            self._summary = RunSummary(
                 id=self.id, name=self.name, stage="unreadable", problem=printable(problem)
             )
             self._records, self._checkpoints, self._results, self._detail = [], [], None, None
@@ -123,7 +123,7 @@ class FollowedRun:
         stage = _stage(done, planned, finished=results is not None)
         if stage == "preparing" and store.note("queued") and not self._baselines:
             stage = "waiting"
-        self._summary = Summary(
+        self._summary = RunSummary(
             id=self.id,
             name=self.name,
             stage="live" if server else stage,

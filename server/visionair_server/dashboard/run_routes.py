@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from visionair_server.dashboard.comparison import compared, comparison_csv
 from visionair_server.dashboard.run_follower import FollowedRun, Runs, printable
-from visionair_server.dashboard.schema import Comparison, Detail, RoundsPage, Summary
+from visionair_server.dashboard.schema import Comparison, RoundsPage, RunDetail, RunSummary
 
 MAX_COMPARED = 30
 
@@ -19,9 +19,9 @@ Folder = Annotated[
 ]
 
 
-class Listing(BaseModel):
+class RunListing(BaseModel):
     folder: str
-    runs: list[Summary]
+    runs: list[RunSummary]
 
 
 def routes(runs: Runs) -> APIRouter:
@@ -44,13 +44,13 @@ def routes(runs: Runs) -> APIRouter:
         return sorted(inside, key=lambda run: run.name)
 
     @router.get("/runs")
-    def listing() -> Listing:
+    def listing() -> RunListing:
         """The simulations by name, so that the list holds still while runs are written."""
         summaries = sorted((run.summary() for run in runs.simulations()), key=lambda run: run.name)
-        return Listing(folder=printable(str(runs.folder)), runs=summaries)
+        return RunListing(folder=printable(str(runs.folder)), runs=summaries)
 
     @router.get("/runs/{run_id}")
-    def detail(run_id: str) -> Detail:
+    def detail(run_id: str) -> RunDetail:
         return find(run_id).detail()
 
     @router.get("/runs/{run_id}/rounds")

@@ -27,7 +27,7 @@ class Confusion(BaseModel):
     counts: list[list[float]] = Field(description="Rows are the label's, columns the estimate's.")
 
 
-class Estimates(BaseModel):
+class ScoredEstimates(BaseModel):
     pm25: list[float] = Field(description="The labels.")
     estimate: list[float]
     low: list[float]
@@ -45,10 +45,10 @@ class Results(BaseModel):
     before_change: Scores | None = Field(default=None, description="In a scenario with a change.")
     devices_reusing: int = Field(default=0, description="Those that hold others' photos.")
     confusion: Confusion
-    estimates: Estimates
+    estimates: ScoredEstimates
 
 
-class Summary(BaseModel):
+class RunSummary(BaseModel):
     id: str
     name: str
     stage: Stage = Field(description="`stopped` is judged by the last write; `live` is a server's.")
@@ -73,7 +73,7 @@ class Curve(BaseModel):
     series: dict[str, list[float | None]]
 
 
-class Recent(BaseModel):
+class RecentRounds(BaseModel):
     """The latest tenth of the rounds."""
 
     rounds: int
@@ -85,11 +85,11 @@ class Recent(BaseModel):
     error_scatter: float | None = Field(description="Its standard deviation, as the same share.")
 
 
-class Detail(BaseModel):
-    summary: Summary
+class RunDetail(BaseModel):
+    summary: RunSummary
     folder: str
     curve: Curve
-    recent: Recent
+    recent: RecentRounds
     latest: RoundRecord | None
     baselines: dict[str, Scores] = Field(
         description="By method. Those that need no photo are there from the start of a simulation."
@@ -111,7 +111,7 @@ class Gap(BaseModel):
 class Variant(BaseModel):
     """One run, or the mean of the runs that differ only in seed and city."""
 
-    runs: list[Summary]
+    runs: list[RunSummary]
     averaged: int = Field(description="Those whose seed and city every rival has finished too.")
     test_photos_id: str | None = Field(description="Equal where scored on the same photos.")
     settings: dict[str, Setting] = Field(description="Those in which the variants differ.")

@@ -15,7 +15,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from visionair_model.errors import InputError
 from visionair_model.storage.private_files import held
-from visionair_server.bulletin.bulletin_publisher import BulletinPublisher, Sources
+from visionair_server.bulletin.bulletin_publisher import BulletinInputs, BulletinPublisher
 from visionair_server.deployment.certificates import CERTIFICATE_FILE, KEY_FILE
 from visionair_server.deployment.folder import LOCK_FILE, ServerFolder
 from visionair_server.deployment.gateway import Gateway
@@ -40,7 +40,7 @@ class ServeOptions:
     deadline_s: float
     heartbeat_s: float
     validation: Path | None = None
-    sources: Sources = field(default_factory=Sources)
+    sources: BulletinInputs = field(default_factory=BulletinInputs)
 
 
 def serve(path: Path, service: ServeOptions, say: Say) -> None:

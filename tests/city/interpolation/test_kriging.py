@@ -5,7 +5,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern
 
 from visionair_city.interpolation.kriging import Kernel, krige
-from visionair_city.stations.geometry import Grid, Plane
+from visionair_city.stations.geometry import MapGrid, Projection
 from visionair_data.readings.series import distance_km
 
 
@@ -60,10 +60,10 @@ def test_the_fit_finds_a_direction_and_a_noisy_station():
 @given(st.floats(-65, 65), st.floats(-180, 180))
 def test_cells_are_a_kilometre_anywhere_and_cover_the_stations(lat, lon):
     lats, lons = np.array([lat, lat + 0.1]), (np.array([lon, lon + 0.2]) + 180) % 360 - 180
-    grid = Grid.covering(lats, lons)
+    grid = MapGrid.covering(lats, lons)
     cell_lat, cell_lon = grid.centres()
 
     for other in (1, grid.columns):
         assert 0.99 < distance_km(cell_lat[0], cell_lon[0], cell_lat[other], cell_lon[other]) < 1.01
     assert distance_km(lats[:, None], lons[:, None], cell_lat, cell_lon).min(axis=1).max() < 0.72
-    assert np.abs(Plane.around(lats, lons).km(lats, lons)).max() < 12
+    assert np.abs(Projection.around(lats, lons).km(lats, lons)).max() < 12

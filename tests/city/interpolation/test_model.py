@@ -5,19 +5,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from visionair_city.evaluation.evaluate import CITY_MEAN, INVERSE_DISTANCE, MAP, evaluate
-from visionair_city.evaluation.folds import dealt, hold_out, with_filled_pm25
-from visionair_city.interpolation.model import NO_READING, TOO_FAR, CityMap, Settings
+from visionair_city.evaluation.folds import hold_out, partition, with_filled_pm25
+from visionair_city.interpolation.model import NO_READING, TOO_FAR, CityMap, MapSettings
 from visionair_city.interpolation.parts import Part
 from visionair_city.interpolation.siting import best_sites
 from visionair_city.interpolation.targets import Targets
-from visionair_city.stations.geometry import Grid
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.geometry import MapGrid
+from visionair_city.stations.hourly_readings import HourlyReadings
 
 LAT, LON = np.array([45.5, 45.45, 45.6]), np.array([9.2, 9.1, 9.35])
 
 
 def answers(readings, hour, settings=None, lat=LAT, lon=LON):
-    found = CityMap(Network.of(readings), settings).estimate(Targets.at(hour, lat, lon))
+    found = CityMap(HourlyReadings.of(readings), settings).estimate(Targets.at(hour, lat, lon))
     return np.array([found.low, found.pm25, found.high])
 
 
@@ -27,7 +27,7 @@ def hour_of(readings):
 
 @pytest.mark.parametrize("hour", [0, 30, 96, 200])
 def test_nothing_later_than_the_hour_changes_an_estimate(made_up, hour):
-    readings, everything = made_up(), Settings(frozenset(Part))
+    readings, everything = made_up(), MapSettings(frozenset(Part))
     later = hour_of(readings) > hour
     newcomer = readings[later & (readings["station"] == "s1")].assign(station="a", lat=45.9)
     changed = readings.assign(
@@ -52,7 +52,7 @@ def test_filled_rows_count_for_nothing(made_up):
 def test_a_filled_row_is_scored_without_its_weather(made_up):
     readings = made_up(3, 1)
     readings["filled"] = hour_of(readings) == 5
-    (fold,) = hold_out(Network.of(readings), [["s0"]], range(24), with_filled_pm25(readings))
+    (fold,) = hold_out(HourlyReadings.of(readings), [["s0"]], range(24), with_filled_pm25(readings))
 
     assert len(fold.truth) == 24
     for weather in fold.targets.weather.values():
@@ -65,18 +65,20 @@ def test_a_filled_row_is_scored_without_its_weather(made_up):
 )
 def test_the_interval_spans_a_dispute_among_too_few_stations(made_up, stations, fault):
     readings, hours = made_up(stations), np.arange(200, 288)
-    air = Network.of(readings).pm25[hours, 0]
+    air = HourlyReadings.of(readings).pm25[hours, 0]
     wrong = (readings["station"] == "s0") & (hour_of(readings) >= 200)
     city = CityMap(
-        Network.of(readings.assign(pm25=readings["pm25"].mask(wrong, fault(readings["pm25"]))))
+        HourlyReadings.of(
+            readings.assign(pm25=readings["pm25"].mask(wrong, fault(readings["pm25"])))
+        )
     )
-    beside = np.full(88, city.network.lat[0] + 0.005), np.full(88, city.network.lon[0])
+    beside = np.full(88, city.hourly.lat[0] + 0.005), np.full(88, city.hourly.lon[0])
 
     found = city.estimate(Targets.at(hours, *beside))
 
     assert np.mean((found.low <= air) & (air <= found.high)) > 0.85
     assert "disagree grossly" in city.cautions(hours)[-1]
-    assert CityMap(Network.of(readings)).signals.disputed.mean() < 0.1
+    assert CityMap(HourlyReadings.of(readings)).signals.disputed.mean() < 0.1
 
 
 def test_an_estimate_does_not_depend_on_what_else_is_asked(made_up):
@@ -87,10 +89,10 @@ def test_an_estimate_does_not_depend_on_what_else_is_asked(made_up):
 
 
 def test_the_interval_grows_with_distance_until_there_is_no_answer(made_up):
-    city = CityMap(Network.of(made_up()))
-    lat = city.network.lat.max() + np.array([0, 0.1, 0.3, 0.6, 0.7])
+    city = CityMap(HourlyReadings.of(made_up()))
+    lat = city.hourly.lat.max() + np.array([0, 0.1, 0.3, 0.6, 0.7])
     found = city.estimate(
-        Targets.at(250, lat, np.full(5, city.network.lon[city.network.lat.argmax()]))
+        Targets.at(250, lat, np.full(5, city.hourly.lon[city.hourly.lat.argmax()]))
     )
 
     assert (np.diff((found.high - found.low)[:4]) > 0).all()
@@ -99,8 +101,8 @@ def test_the_interval_grows_with_distance_until_there_is_no_answer(made_up):
 
 
 def test_the_interval_grows_with_silence_until_there_is_no_answer(made_up):
-    city = CityMap(Network.of(made_up()))
-    hours = city.network.last_hour + np.array([0, 1, 3, 6, 7, -(10**6)])
+    city = CityMap(HourlyReadings.of(made_up()))
+    hours = city.hourly.last_hour + np.array([0, 1, 3, 6, 7, -(10**6)])
     found = city.estimate(Targets.at(hours, np.full(6, 45.5), np.full(6, 9.2)))
 
     assert (np.diff((found.high - found.low)[:4]) > 0).all()
@@ -124,15 +126,15 @@ def test_any_small_network_gets_an_ordered_interval(made_up, stations, days, fla
     readings = readings[kept] if flat is None else readings[kept].assign(pm25=flat)
 
     with np.errstate(all="raise", under="ignore"):
-        low, pm25, high = answers(readings, last, Settings(frozenset(Part) - {Part.UAIR}))
+        low, pm25, high = answers(readings, last, MapSettings(frozenset(Part) - {Part.UAIR}))
 
     assert ((low >= 0) & (low <= pm25) & (pm25 < high)).all()
     assert flat is None or (pm25 == flat).all()
 
 
 def test_beats_interpolation_with_honest_intervals_in_a_made_up_city(made_up):
-    network = Network.of(made_up(25, 24))
-    scores = evaluate(hold_out(network, dealt(network, 5), range(400, 576)), Settings())
+    hourly = HourlyReadings.of(made_up(25, 24))
+    scores = evaluate(hold_out(hourly, partition(hourly, 5), range(400, 576)), MapSettings())
 
     assert scores[MAP]["rmse"] < 0.97 * scores[INVERSE_DISTANCE]["rmse"] < scores[CITY_MEAN]["rmse"]
     assert 0.85 < scores[MAP]["coverage"] < 0.95
@@ -146,10 +148,12 @@ def test_a_station_that_reads_wrongly_for_days_is_set_aside(made_up, fault):
     readings = made_up(days=20)
     wrong = (readings["station"] == "s3") & (hour_of(readings) >= 384)
     city = CityMap(
-        Network.of(readings.assign(pm25=readings["pm25"].mask(wrong, fault(readings["pm25"]))))
+        HourlyReadings.of(
+            readings.assign(pm25=readings["pm25"].mask(wrong, fault(readings["pm25"])))
+        )
     )
     hours = np.arange(410, 480)
-    beside = np.full(70, city.network.lat[3] + 0.005), np.full(70, city.network.lon[3])
+    beside = np.full(70, city.hourly.lat[3] + 0.005), np.full(70, city.hourly.lon[3])
 
     found = city.estimate(Targets.at(hours, *beside))
 
@@ -179,11 +183,13 @@ def test_the_correction_learns_that_wind_brings_changes_late(made_up):
     from_deg = np.where(hours // 48 % 2, 90, 270)
     late_h = east_km * np.where(from_deg == 270, 1, -1) / 15
     front = 8 + 3 * np.sin((hours - late_h) / 2.3)
-    network = Network.of(readings.assign(pm25=front**2, wind_dir_deg=from_deg, wind_speed_ms=4.0))
-    folds = hold_out(network, dealt(network, 2), range(390, 480))
+    hourly = HourlyReadings.of(
+        readings.assign(pm25=front**2, wind_dir_deg=from_deg, wind_speed_ms=4.0)
+    )
+    folds = hold_out(hourly, partition(hourly, 2), range(390, 480))
 
     plain, windy = (
-        evaluate(folds, Settings(frozenset(parts)))[MAP]["rmse"] for parts in ([], [Part.WIND])
+        evaluate(folds, MapSettings(frozenset(parts)))[MAP]["rmse"] for parts in ([], [Part.WIND])
     )
 
     assert windy < 0.8 * plain
@@ -191,7 +197,7 @@ def test_the_correction_learns_that_wind_brings_changes_late(made_up):
 
 def test_the_best_new_site_is_in_the_gap(made_up):
     readings = made_up(40, 3)
-    network = Network.of(readings[(readings["lat"] < 45.5) | (readings["lon"] < 9.2)])
-    first, second, _ = best_sites(CityMap(network), Grid.covering(network.lat, network.lon), 71)
+    hourly = HourlyReadings.of(readings[(readings["lat"] < 45.5) | (readings["lon"] < 9.2)])
+    first, second, _ = best_sites(CityMap(hourly), MapGrid.covering(hourly.lat, hourly.lon), 71)
     assert (first.lat > 45.55, first.lon > 9.27) == (True, True)
     assert 1 > first.gain > second.gain > 0

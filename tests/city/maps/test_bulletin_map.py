@@ -8,14 +8,14 @@ from PIL import Image
 
 from visionair_city.interpolation.model import CityMap
 from visionair_city.interpolation.targets import Targets
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_client.library.bulletin_lookup import completed, informed
 from visionair_client.library.entry import Entry
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
-from visionair_server.bulletin.bulletin_publisher import BulletinPublisher, Sources
+from visionair_server.bulletin.bulletin_publisher import BulletinInputs, BulletinPublisher
 
 HOUR = 118
 TAKEN_AT = datetime(2024, 12, 31, 23, tzinfo=UTC) + timedelta(hours=HOUR + 1, minutes=30)
@@ -25,7 +25,9 @@ TAKEN_AT = datetime(2024, 12, 31, 23, tzinfo=UTC) + timedelta(hours=HOUR + 1, mi
 def publish(tmp_path):
     def content(readings, say=lambda line: None):
         readings.to_csv(tmp_path / "readings.csv", index=False)
-        return BulletinPublisher(Sources((tmp_path / "readings.csv",)), say, tmp_path).content
+        return BulletinPublisher(
+            BulletinInputs((tmp_path / "readings.csv",)), say, tmp_path
+        ).content
 
     return content
 
@@ -43,7 +45,7 @@ def look_up(tmp_path):
 
 def test_a_device_finds_its_own_cell_for_the_last_finished_hour(made_up, publish, look_up):
     readings = made_up(days=5)
-    content, city = publish(readings), CityMap(Network.of(readings))
+    content, city = publish(readings), CityMap(HourlyReadings.of(readings))
     lat, lon = np.array([45.44, 45.5, 45.58]), np.array([9.33, 9.1, 9.22])
 
     found = [look_up(content, *place) for place in zip(lat, lon, strict=True)]
@@ -52,7 +54,7 @@ def test_a_device_finds_its_own_cell_for_the_last_finished_hour(made_up, publish
     assert [one.past_pm25 for one in found] == pytest.approx(expected.pm25, rel=0.035)
     assert [one.past_km for one in found] == pytest.approx(expected.nearest_km, rel=0.01)
     assert {one.past_age_h for one in found} == {0.5}
-    assert not {one.past_pm25 for one in found} & set(city.network.pm25[HOUR])
+    assert not {one.past_pm25 for one in found} & set(city.hourly.pm25[HOUR])
 
 
 @pytest.mark.parametrize("later_h", [0, 1], ids=["labelled", "label yet to come"])
@@ -82,7 +84,7 @@ def test_a_photo_beside_a_station_gets_nothing_of_it_or_its_twin(
 def test_off_the_grid_a_device_takes_the_nearest_station(made_up, publish, look_up):
     readings = made_up(days=5)
     found = look_up(publish(readings), 45.9, 9.2)
-    assert found.past_pm25 in Network.of(readings).pm25[HOUR]
+    assert found.past_pm25 in HourlyReadings.of(readings).pm25[HOUR]
 
 
 def test_readings_that_cannot_be_mapped_still_go_out(made_up, publish):
@@ -125,7 +127,7 @@ def test_a_station_that_is_set_aside_reaches_no_device(made_up, publish, look_up
 @pytest.mark.parametrize("stations", [2, 3, 4, 5])
 def test_a_dispute_among_few_stations_gives_no_device_a_wrong_number(made_up, publish, stations):
     readings = made_up(stations, 5)
-    air = Network.of(readings)
+    air = HourlyReadings.of(readings)
     wrong = (readings["station"] == "s0") & (readings.index >= stations * 100)
     content = publish(readings.assign(pm25=readings["pm25"].mask(wrong, readings["pm25"] + 200)))
     photos = [
@@ -158,7 +160,7 @@ def test_two_stations_that_never_agree_give_their_weather_alone(made_up, publish
 
 def test_in_a_dispute_the_past_is_that_of_the_last_hour_before_it(made_up, publish, look_up):
     readings = made_up(2, 5)
-    air = Network.of(readings)
+    air = HourlyReadings.of(readings)
     wrong = (readings["station"] == "s0") & (readings.index >= 2 * (HOUR - 3))
     content = publish(readings.assign(pm25=readings["pm25"].mask(wrong, 900)))
 
@@ -182,7 +184,7 @@ def test_a_long_dispute_lets_no_older_reading_out(made_up, tmp_path, days):
     readings["pm25"] += 900 * (readings["station"] == "s0")
     readings.to_csv(path := tmp_path / "readings.csv", index=False)
 
-    publisher = BulletinPublisher(Sources((path,), days=days), said.append, tmp_path)
+    publisher = BulletinPublisher(BulletinInputs((path,), days=days), said.append, tmp_path)
 
     assert Bulletin.from_bytes(publisher.content).readings["pm25"].count() == 0
     assert f"{2 * 24 * days} PM2.5 readings are withheld" in said[-1]
@@ -192,7 +194,7 @@ def test_labels_are_taken_back_when_nothing_is_left_to_send(made_up, tmp_path):
     readings = made_up(2, 5)[["station", "lat", "lon", "time", "pm25"]]
     own = readings[readings["station"] == "s0"]
     own.to_csv(path := tmp_path / "readings.csv", index=False)
-    publisher = BulletinPublisher(Sources((path,)), print, tmp_path)
+    publisher = BulletinPublisher(BulletinInputs((path,)), print, tmp_path)
     known = Conditions(TAKEN_AT, own["lat"][0], own["lon"][0])
     photo = Entry("id", "photo", TAKEN_AT.date(), None, known, {}, None)
     (labelled,) = completed([photo], Bulletin.from_bytes(publisher.content), 1)
@@ -211,7 +213,7 @@ def test_a_jump_at_one_of_many_stations_is_withheld_at_once(made_up, publish, ho
     readings = made_up(6, 5)
     jumped = (readings["station"] == "s0") & (readings.index >= len(readings) - 6 * hours)
     readings["pm25"] += 200 * jumped
-    assert not CityMap(Network.of(readings)).signals.faulty().any()
+    assert not CityMap(HourlyReadings.of(readings)).signals.faulty().any()
 
     sent = Bulletin.from_bytes(publish(readings)).readings
 

@@ -6,7 +6,7 @@ from sklearn.decomposition import NMF
 from visionair_city.patterns.describe import cautions, find_patterns
 from visionair_city.patterns.factorise import Tensor, factorise
 from visionair_city.patterns.tensors import hidden_errors
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_model.errors import InputError
 
 SIZES = {"station": 15, "hour": 24, "month": 12, "wind": 8, "speed": 4}
@@ -61,7 +61,7 @@ def two_sources(made_up):
     stoves *= readings["wind_speed_ms"] < 1
     smog = 60 * clock.month.isin([6, 7, 8]) * clock.hour.between(12, 17)
     smog *= readings["wind_dir_deg"].between(68, 112)
-    return Network.of(readings.assign(pm25=stoves + smog + 0.0))
+    return HourlyReadings.of(readings.assign(pm25=stoves + smog + 0.0))
 
 
 def test_planted_patterns_are_put_into_words(two_sources):
@@ -81,19 +81,19 @@ def test_hidden_entries_are_filled_in_better_than_by_the_seasonal_mean(two_sourc
 
 def test_a_few_days_are_refused(made_up):
     with pytest.raises(InputError, match="less than a week"):
-        find_patterns(Network.of(made_up(days=3)))
+        find_patterns(HourlyReadings.of(made_up(days=3)))
 
 
 def test_readings_of_zero_are_refused(made_up):
     with pytest.raises(InputError, match=r"every reading of PM2\.5 is 0"):
-        find_patterns(Network.of(made_up(3, 8).assign(pm25=0.0)))
+        find_patterns(HourlyReadings.of(made_up(3, 8).assign(pm25=0.0)))
 
 
 def test_one_station_bears_one_pattern_and_says_nothing_of_the_city(made_up):
-    network = Network.of(made_up(1, 8))
-    (pattern,) = find_patterns(network, 4)
+    hourly = HourlyReadings.of(made_up(1, 8))
+    (pattern,) = find_patterns(hourly, 4)
 
     assert not {"station", "month"} & set(pattern.profiles)
     assert "city" not in pattern.sentence
-    capped, local, chance = cautions(network, 4, {"": {"joint tensors": 9, "seasonal mean": 8}})
+    capped, local, chance = cautions(hourly, 4, {"": {"joint tensors": 9, "seasonal mean": 8}})
     assert ("1 of 4" in capped, "not the city" in local, "seasonal mean" in chance) == (True,) * 3

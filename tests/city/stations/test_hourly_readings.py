@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from visionair_city.stations.aqi_classes import Classes
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.aqi_classes import AqiClasses
+from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_model.aqi import SCALES, aqi
 from visionair_model.errors import InputError
 
-CLASSES = {name: Classes.of_scale(name) for name in SCALES}
+CLASSES = {name: AqiClasses.of_scale(name) for name in SCALES}
 
 
 def table(*rows):
@@ -18,7 +18,7 @@ def table(*rows):
 
 
 def test_indias_hours_stay_whole_and_short_periods_are_averaged():
-    network = Network.of(
+    hourly = HourlyReadings.of(
         table(
             ("a", 28.6, 77.2, "2025-01-01T10:00+05:30", 60, 100),
             ("b", 28.7, 77.2, "2025-01-01T10:00+05:30", 15, 40),
@@ -26,36 +26,36 @@ def test_indias_hours_stay_whole_and_short_periods_are_averaged():
             ("b", 28.7, 77.2, "2025-01-01T00:00+05:30", 1440, 500),
         )
     )
-    assert network.pm25.tolist() == [[100, 70]]
-    assert network.time_of(0).isoformat() == "2025-01-01T10:00:00+05:30"
+    assert hourly.pm25.tolist() == [[100, 70]]
+    assert hourly.time_of(0).isoformat() == "2025-01-01T10:00:00+05:30"
 
 
 def test_quarter_hours_alone_follow_the_local_clock():
     rows = (("a", 28.6, 77.2, f"2025-01-01T10:{m}+05:30", 15, 50) for m in ("00", "15", "45"))
-    network = Network.of(table(*rows))
-    assert (network.hours, network.time_of(0).isoformat()) == (1, "2025-01-01T10:00:00+05:30")
+    hourly = HourlyReadings.of(table(*rows))
+    assert (hourly.hours, hourly.time_of(0).isoformat()) == (1, "2025-01-01T10:00:00+05:30")
 
 
 def test_a_period_counts_for_the_hour_in_which_it_ends():
-    network = Network.of(
+    hourly = HourlyReadings.of(
         table(
             ("a", 45, 9, "2025-01-01T10:00Z", 60, 10),
             ("b", 45.1, 9, "2025-01-01T10:30Z", 60, 90),
         )
     )
-    np.testing.assert_array_equal(network.pm25, [[10, np.nan], [np.nan, 90]])
+    np.testing.assert_array_equal(hourly.pm25, [[10, np.nan], [np.nan, 90]])
 
 
 def test_a_station_that_moves_is_two_places_with_one_name():
-    network = Network.of(
+    hourly = HourlyReadings.of(
         table(
             ("a", 45.0, 9, "2025-01-01T10:00Z", 60, 10),
             ("a", 45.0001, 9, "2025-01-01T11:00Z", 60, 11),
             ("a", 45.1, 9, "2025-01-01T12:00Z", 60, 12),
         )
     )
-    assert network.lat.tolist() == [45.0, 45.1]
-    assert not len(network.without(["a"]).names)
+    assert hourly.lat.tolist() == [45.0, 45.1]
+    assert not len(hourly.without(["a"]).names)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_a_station_that_moves_is_two_places_with_one_name():
 )
 def test_readings_that_cannot_be_mapped_are_refused(rows, cause):
     with pytest.raises(InputError, match=cause):
-        Network.of(table(*rows))
+        HourlyReadings.of(table(*rows))
 
 
 @given(st.sampled_from(list(SCALES)), st.integers(0, 4000))

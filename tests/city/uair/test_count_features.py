@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from visionair_city.evaluation.evaluate import MAP, evaluate
-from visionair_city.evaluation.folds import dealt, hold_out
+from visionair_city.evaluation.folds import hold_out, partition
 from visionair_city.interpolation.kriging import Kernel
-from visionair_city.interpolation.model import Settings
+from visionair_city.interpolation.model import MapSettings
 from visionair_city.interpolation.parts import Part
 from visionair_city.interpolation.residual import Residual
-from visionair_city.interpolation.targets import Outlook, Targets
-from visionair_city.stations.geometry import Plane
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.interpolation.targets import StationContext, Targets
+from visionair_city.stations.geometry import Projection
+from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_city.stations.signals import Signals
 from visionair_city.uair.count_features import CountTables
 
@@ -22,13 +22,13 @@ def counted(made_up):
     readings = made_up(4, 12)
     number = readings["station"].str[1].astype(int)
     lat = 45.5 + np.array([1, 2, 50, 60])[number] / 111.2
-    network = Network.of(readings.assign(lat=lat, lon=9.21, pm25=50.0 - number))
-    signals = Signals.of(network)
+    hourly = HourlyReadings.of(readings.assign(lat=lat, lon=9.21, pm25=50.0 - number))
+    signals = Signals.of(hourly)
 
     def look_up(hour, key=ALWAYS, without=-1):
-        targets = Targets(np.array([hour]), network.lat[:1], network.lon[:1], np.array([without]))
-        outlook = Outlook(network, signals, Plane(45.5, 9.2), Kernel(), targets)
-        found = CountTables.of(network, signals).look_up(outlook, key)
+        targets = Targets(np.array([hour]), hourly.lat[:1], hourly.lon[:1], np.array([without]))
+        context = StationContext(hourly, signals, Projection(45.5, 9.2), Kernel(), targets)
+        found = CountTables.of(hourly, signals).look_up(context, key)
         return found.above[0], found.below[0], found.backed_off[0]
 
     return look_up
@@ -50,15 +50,15 @@ def test_a_rare_key_backs_off_to_the_city(counted):
 
 def test_counts_help_where_districts_differ_sharply(made_up):
     readings = made_up(60, 10, reach_km=3000, radius_km=11)
-    plane = Plane.around(readings["lat"].to_numpy(), readings["lon"].to_numpy())
-    east, north = plane.km(readings["lat"].to_numpy(), readings["lon"].to_numpy()).T
-    network = Network.of(
+    projection = Projection.around(readings["lat"].to_numpy(), readings["lon"].to_numpy())
+    east, north = projection.km(readings["lat"].to_numpy(), readings["lon"].to_numpy()).T
+    hourly = HourlyReadings.of(
         readings.assign(pm25=readings["pm25"] * np.where(east * north > 0, 1.4, 1))
     )
-    folds = hold_out(network, dealt(network, 10)[:3], range(200, 240))
+    folds = hold_out(hourly, partition(hourly, 10)[:3], range(200, 240))
 
     plain, counts = (
-        evaluate(folds, Settings(frozenset(p)))[MAP]["rmse"] for p in ([], [Part.COUNTS])
+        evaluate(folds, MapSettings(frozenset(p)))[MAP]["rmse"] for p in ([], [Part.COUNTS])
     )
 
     assert counts < 0.9 * plain

@@ -5,11 +5,11 @@ import osmium
 import pytest
 
 from visionair_city.evaluation.evaluate import MAP, evaluate
-from visionair_city.evaluation.folds import dealt, hold_out
-from visionair_city.interpolation.model import Settings
-from visionair_city.stations.hourly_readings import Network
-from visionair_city.uair.surroundings import Kind
-from visionair_city.uair.surroundings.reader import Files, read_surroundings
+from visionair_city.evaluation.folds import hold_out, partition
+from visionair_city.interpolation.model import MapSettings
+from visionair_city.stations.hourly_readings import HourlyReadings
+from visionair_city.uair.surroundings import LayerKind
+from visionair_city.uair.surroundings.reader import SurroundingsFiles, read_surroundings
 from visionair_data.readings.reader import ReadOptions
 from visionair_model.errors import InputError
 
@@ -34,12 +34,14 @@ def lon_lat(east_km, north_km):
 
 @pytest.fixture
 def features(made_up):
-    network = Network.of(made_up(days=1))
+    hourly = HourlyReadings.of(made_up(days=1))
 
     def read(kind, at=(0, 0), hour=0, **files):
-        layers = dict(read_surroundings(Files(**files), network, ReadOptions("Europe/Rome")).layers)
+        layers = dict(
+            read_surroundings(SurroundingsFiles(**files), hourly, ReadOptions("Europe/Rome")).layers
+        )
         lon, lat = np.array(lon_lat(*at))[:, None]
-        found = layers[kind].at(lat, lon, network.end_s(np.array([hour])))
+        found = layers[kind].at(lat, lon, hourly.end_s(np.array([hour])))
         return dict(zip(layers[kind].names, found[0], strict=True))
 
     return read
@@ -99,25 +101,25 @@ def write_tables(path):
 def test_every_format_gives_the_same_places_and_roads(features, tmp_path, write, name):
     places, roads = write(tmp_path / name)
 
-    assert features(Kind.PLACES, places=places) == {
+    assert features(LayerKind.PLACES, places=places) == {
         "food": 2,
         "parks": 1,
         "share in use": pytest.approx(3 / 144),
     }
     lengths = {"highway km": 1, "road km": 0.5, "intersections": 1}
-    assert features(Kind.ROADS, roads=roads) == pytest.approx(lengths, abs=0.002)
+    assert features(LayerKind.ROADS, roads=roads) == pytest.approx(lengths, abs=0.002)
 
 
 def test_an_empty_neighbourhood_is_zero_and_one_beyond_the_source_unknown(features, tmp_path):
     places, _ = write_tables(tmp_path / "places.csv")
-    assert features(Kind.PLACES, (3, 3), places=places)["food"] == 0
-    assert np.isnan(features(Kind.PLACES, (12, 3), places=places)["food"])
+    assert features(LayerKind.PLACES, (3, 3), places=places)["food"] == 0
+    assert np.isnan(features(LayerKind.PLACES, (12, 3), places=places)["food"])
 
 
 def test_the_change_in_places(features, tmp_path):
     places, _ = write_tables(tmp_path / "places.csv")
     (earlier := tmp_path / "earlier.csv").write_text("lat,lon,category\n45.5,9.2,food\n")
-    assert features(Kind.PLACES, places=places, earlier_places=earlier)["change"] == 2
+    assert features(LayerKind.PLACES, places=places, earlier_places=earlier)["change"] == 2
 
 
 def test_speeds_and_trips_belong_to_the_hour_in_which_they_are_known(features, tmp_path):
@@ -130,25 +132,25 @@ def test_speeds_and_trips_belong_to_the_hour_in_which_they_are_known(features, t
     rows.append("a,2025-01-01 00:12,0,0,1")
     (tracks := tmp_path / "taxis.csv").write_text("\n".join(["id,time,lon,lat,occupied", *rows]))
 
-    traffic = features(Kind.TRAFFIC, tracks=tracks)
+    traffic = features(LayerKind.TRAFFIC, tracks=tracks)
 
     assert list(traffic.values()) == pytest.approx([20, 10, 0.5, 0.5, 0], abs=0.02)
-    assert features(Kind.MOBILITY, tracks=tracks) == {"departures": 2, "arrivals": 1}
-    assert features(Kind.MOBILITY, hour=1, tracks=tracks) == {"departures": 0, "arrivals": 1}
-    assert np.isnan(features(Kind.TRAFFIC, hour=5, tracks=tracks)["mean km/h"])
+    assert features(LayerKind.MOBILITY, tracks=tracks) == {"departures": 2, "arrivals": 1}
+    assert features(LayerKind.MOBILITY, hour=1, tracks=tracks) == {"departures": 0, "arrivals": 1}
+    assert np.isnan(features(LayerKind.TRAFFIC, hour=5, tracks=tracks)["mean km/h"])
 
 
 def test_surroundings_are_used_where_they_explain_the_stations(made_up, tmp_path):
     readings, roads_km = made_up(20, 10), np.random.default_rng(1).uniform(0, 6, 20)
     busy = 1 + 0.15 * roads_km[readings["station"].str[1:].astype(int)]
-    network = Network.of(readings.assign(pm25=readings["pm25"] * busy))
+    hourly = HourlyReadings.of(readings.assign(pm25=readings["pm25"] * busy))
     rows = "".join(f"S{number},{km}\n" for number, km in enumerate(roads_km))
     (listed := tmp_path / "around.csv").write_text(f"station,roads_km\n{rows}")
-    around = read_surroundings(Files(listed=listed), network, ReadOptions())
-    folds = hold_out(network, dealt(network, 4), range(200, 240))
+    around = read_surroundings(SurroundingsFiles(listed=listed), hourly, ReadOptions())
+    folds = hold_out(hourly, partition(hourly, 4), range(200, 240))
 
     plain, informed = (
-        evaluate(folds, s)[MAP]["rmse"] for s in (Settings(), Settings(surroundings=around))
+        evaluate(folds, s)[MAP]["rmse"] for s in (MapSettings(), MapSettings(surroundings=around))
     )
 
     assert informed < 0.75 * plain
@@ -173,4 +175,4 @@ def test_surroundings_are_used_where_they_explain_the_stations(made_up, tmp_path
 def test_a_bad_source_is_refused_with_its_cause(features, tmp_path, option, name, content, cause):
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=f"{name}.*{cause}"):
-        features(Kind.PLACES, **{option: tmp_path / name})
+        features(LayerKind.PLACES, **{option: tmp_path / name})

@@ -5,11 +5,11 @@ import pycrfsuite
 import pytest
 
 from visionair_city.evaluation.evaluate import evaluate
-from visionair_city.evaluation.folds import dealt, hold_out
-from visionair_city.interpolation.model import CityMap, Settings
+from visionair_city.evaluation.folds import hold_out, partition
+from visionair_city.interpolation.model import CityMap, MapSettings
 from visionair_city.interpolation.parts import Part
-from visionair_city.stations.aqi_classes import Classes
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.aqi_classes import AqiClasses
+from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_city.uair import temporal
 from visionair_model.errors import InputError
 
@@ -37,10 +37,10 @@ def test_the_forward_pass_gives_crfsuites_marginal_of_the_last_hour(tmp_path):
 
 
 def test_both_classifiers_learn_and_so_does_their_product(made_up):
-    network = Network.of(made_up(16, 20))
-    settings = Settings(frozenset([Part.UAIR]), classes=Classes.of_limits("40,60"))
+    hourly = HourlyReadings.of(made_up(16, 20))
+    settings = MapSettings(frozenset([Part.UAIR]), classes=AqiClasses.of_limits("40,60"))
 
-    scores = evaluate(hold_out(network, dealt(network, 4)[:1], range(390, 480)), settings)
+    scores = evaluate(hold_out(hourly, partition(hourly, 4)[:1], range(390, 480)), settings)
 
     commonest = np.sum(scores["city map"]["confusion"], axis=1).max() / (4 * 90)
     for opinion in ("spatial", "temporal", "co-trained"):
@@ -52,4 +52,4 @@ def test_without_the_extra_the_error_names_it(made_up, monkeypatch):
     for name in ("temporal", "cotraining"):
         monkeypatch.delitem(sys.modules, f"visionair_city.uair.{name}", raising=False)
     with pytest.raises(InputError, match=r"pip install '\.\[city\]'"):
-        CityMap(Network.of(made_up()), Settings(frozenset([Part.UAIR]))).fit_for(200)
+        CityMap(HourlyReadings.of(made_up()), MapSettings(frozenset([Part.UAIR]))).fit_for(200)

@@ -16,9 +16,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from visionair_data.capture import cameras
-from visionair_data.capture.cameras import parse_source
+from visionair_data.capture.cameras import parse_camera
 from visionair_data.capture.frame_files import save_frame
-from visionair_data.capture.timed import Plan, capture
+from visionair_data.capture.timed import CapturePlan, capture
 from visionair_data.photos.photo import read_metadata, read_photo
 from visionair_data.photos.srgb import to_srgb
 from visionair_model.errors import InputError
@@ -122,8 +122,8 @@ def test_capture_outlasts_a_source_that_goes_away(webcam, tmp_path, path):
         if "connection failed" in line:
             threading.Timer(0.1, webcam.start).start()
 
-    plan = Plan(tmp_path, -3.25, longitude_at(12), every_s=0.01)
-    frames = capture(parse_source(webcam.url(path)), plan, say)
+    plan = CapturePlan(tmp_path, -3.25, longitude_at(12), every_s=0.01)
+    frames = capture(parse_camera(webcam.url(path)), plan, say)
     saved = next(frames)
     webcam.stop()
     saved += next(frames) + next(frames)
@@ -150,7 +150,9 @@ def interrupt(line):
 
 def test_nothing_is_taken_at_night(webcam, tmp_path):
     frames = capture(
-        parse_source(webcam.url("snapshot")), Plan(tmp_path, 0, longitude_at(0), 1), interrupt
+        parse_camera(webcam.url("snapshot")),
+        CapturePlan(tmp_path, 0, longitude_at(0), 1),
+        interrupt,
     )
     with pytest.raises(SaidError, match="waiting for daylight"):
         next(frames)
@@ -159,25 +161,25 @@ def test_nothing_is_taken_at_night(webcam, tmp_path):
 
 def test_a_frozen_picture_is_saved_once(webcam, tmp_path):
     webcam.frozen = True
-    plan = Plan(tmp_path, 0, longitude_at(0), 0.01, night=True)
+    plan = CapturePlan(tmp_path, 0, longitude_at(0), 0.01, night=True)
     with pytest.raises(SaidError, match="has not changed"):
-        list(capture(parse_source(webcam.url("snapshot")), plan, interrupt))
+        list(capture(parse_camera(webcam.url("snapshot")), plan, interrupt))
     assert len(list(tmp_path.iterdir())) == 1
 
 
 @pytest.mark.parametrize("login", ["basic", "digest"])
 def test_logs_in_as_the_camera_asks(webcam, login):
-    assert parse_source(webcam.url(login)).grab().shape == (48, 64, 3)
+    assert parse_camera(webcam.url(login)).grab().shape == (48, 64, 3)
     assert [header.split(" ")[0].lower() for header in webcam.logins if header] == [login]
     with pytest.raises(InputError, match="check the user name and password"):
-        parse_source(webcam.url(login).replace(PASSWORD, "wrong")).grab()
+        parse_camera(webcam.url(login).replace(PASSWORD, "wrong")).grab()
 
 
 def test_the_password_does_not_follow_a_redirect(webcam):
     other = Webcam()
     webcam.elsewhere = f"http://127.0.0.1:{other.port}/basic"
     with pytest.raises(InputError, match="401"):
-        parse_source(webcam.url("moved")).grab()
+        parse_camera(webcam.url("moved")).grab()
     other.stop()
     assert other.logins == [""]
 
@@ -188,7 +190,7 @@ def test_other_video_is_decoded(webcam, tmp_path):
         writer.write(red_frame(9)[..., ::-1].copy())
     writer.release()
     webcam.video = (tmp_path / "a.avi").read_bytes()
-    assert np.allclose(parse_source(webcam.url("video")).grab(), red_frame(9), atol=8)
+    assert np.allclose(parse_camera(webcam.url("video")).grab(), red_frame(9), atol=8)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +200,7 @@ def test_other_video_is_decoded(webcam, tmp_path):
 def test_a_bad_answer_names_its_cause(webcam, monkeypatch, path, cause):
     monkeypatch.setattr(cameras, "TIMEOUT_S", 0.5)
     with pytest.raises(InputError, match=cause):
-        parse_source(webcam.url(path)).grab()
+        parse_camera(webcam.url(path)).grab()
 
 
 @pytest.mark.parametrize(
@@ -212,7 +214,7 @@ def test_a_bad_answer_names_its_cause(webcam, monkeypatch, path, cause):
 )
 def test_a_malformed_url_is_refused_without_being_quoted(url):
     with pytest.raises(InputError) as raised:
-        parse_source(url)
+        parse_camera(url)
     assert PASSWORD not in str(raised.value)
 
 
@@ -286,8 +288,8 @@ def test_a_local_camera_is_bracketed_and_left_as_it_was(monkeypatch, tmp_path, l
     driver, said = Driver(light(1), obeys), []
     before = dict(driver.settings)
     monkeypatch.setattr(cv2, "VideoCapture", lambda *_: driver)
-    plan = Plan(tmp_path, 0, longitude_at(12), 1, hdr=True)
-    plain, *merged = next(capture(parse_source("0"), plan, said.append))
+    plan = CapturePlan(tmp_path, 0, longitude_at(12), 1, hdr=True)
+    plain, *merged = next(capture(parse_camera("0"), plan, said.append))
     assert driver.settings == before
     assert len(merged) == obeys
     assert any("exposure cannot be set" in line for line in said) != obeys

@@ -8,7 +8,7 @@ import pytest
 
 from visionair_data.live import json_client as service_module
 from visionair_data.live import openaq, weather
-from visionair_data.live.json_client import Allowance
+from visionair_data.live.json_client import RateLimit
 
 
 @pytest.fixture
@@ -47,7 +47,9 @@ def service(monkeypatch):
     monkeypatch.setenv("VISIONAIR_OPEN_METEO_ARCHIVE_URL", f"{state.url}/v1/archive")
     monkeypatch.setenv("VISIONAIR_OPENAQ_URL", f"{state.url}/v3")
     for module in (openaq, weather):
-        monkeypatch.setattr(module, "_ALLOWANCE", Allowance(module._ALLOWANCE.requests_by_window_s))
+        monkeypatch.setattr(
+            module, "_RATE_LIMIT", RateLimit(module._RATE_LIMIT.requests_by_window_s)
+        )
     clock = SimpleNamespace(sleep=state.waits.append, monotonic=lambda: sum(state.waits))
     monkeypatch.setattr(service_module, "time", clock)
     yield state

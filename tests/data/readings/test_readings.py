@@ -24,7 +24,7 @@ def starts(readings):
 
 
 def said(readings):
-    return "\n".join(readings.account.lines())
+    return "\n".join(readings.read_log.lines())
 
 
 def test_the_output_reads_back_the_same(read):

@@ -18,7 +18,7 @@ from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.flower import Message, RecordDict
-from visionair_server.bulletin.bulletin_publisher import BulletinPublisher, Sources
+from visionair_server.bulletin.bulletin_publisher import BulletinInputs, BulletinPublisher
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.deployment.schedule import Schedule, Timetable
 from visionair_server.deployment.superlink import SuperLink
@@ -148,7 +148,7 @@ def test_the_bulletin_holds_recent_measurements_and_outlives_a_broken_file(tmp_p
         "\n".join(["station,lat,lon,time,pm25,filled", *rows])
     )
     said = []
-    publisher = BulletinPublisher(Sources((path,)), said.append, tmp_path)
+    publisher = BulletinPublisher(BulletinInputs((path,)), said.append, tmp_path)
     assert set(Bulletin.from_bytes(publisher.content).readings["station"]) == {"kept", "newest"}
     before = publisher.content
     path.write_text("half a down")
@@ -199,7 +199,7 @@ def test_the_bulletin_fetches_readings_and_weather_on_request(monkeypatch, tmp_p
             url = f"http://127.0.0.1:{service.server_port}/"
             monkeypatch.setenv(f"VISIONAIR_OPEN_METEO_{name}_URL", url)
         monkeypatch.setenv("VISIONAIR_OPENAQ_URL", f"{url}v3")
-        sources = Sources(days=2, centre=(45.52, 9.2), weather=True, openaq_key="key")
+        sources = BulletinInputs(days=2, centre=(45.52, 9.2), weather=True, openaq_key="key")
         publisher = BulletinPublisher(sources, print, tmp_path)
         publisher.refresh()
         service.shutdown()

@@ -9,7 +9,7 @@ import typer
 
 from visionair.cli import console
 from visionair.cli.city.evaluate import evaluate
-from visionair.cli.city.map_options import City, with_city, with_settings
+from visionair.cli.city.map_options import CityInput, with_city, with_settings
 from visionair.cli.dataset.file_options import Overwrite, check_output
 from visionair.cli.options import Json
 from visionair.cli.research.tables import table
@@ -17,8 +17,8 @@ from visionair_model.errors import InputError
 from visionair_model.storage.files import write_atomically
 
 if TYPE_CHECKING:
-    from visionair_city.interpolation.model import Settings
-    from visionair_city.stations.geometry import Grid
+    from visionair_city.interpolation.model import MapSettings
+    from visionair_city.stations.geometry import MapGrid
 
 app = typer.Typer(help="PM2.5 where there is no station.", no_args_is_help=True)
 
@@ -27,8 +27,8 @@ app = typer.Typer(help="PM2.5 where there is no station.", no_args_is_help=True)
 @with_city
 @with_settings
 def estimate(
-    city: City,
-    settings: "Settings",
+    city: CityInput,
+    settings: "MapSettings",
     at: Annotated[Path, typer.Option(metavar="POINTS", help="A table of lat, lon and time.")],
 ) -> None:
     """Print POINTS as CSV with pm25 and its 90% interval, low and high, in µg/m³.
@@ -39,15 +39,15 @@ def estimate(
     from visionair_city.maps.points import read_points
 
     points = read_points(at, city.options)
-    for line in points.account.lines():
+    for line in points.read_log.lines():
         console.say(line)
-    city_map, targets = CityMap(city.network, settings), points.targets(city.network)
+    city_map, targets = CityMap(city.hourly, settings), points.targets(city.hourly)
     with console.progress() as on_progress:
         estimates = city_map.estimate(targets, on_progress)
     print(points.csv(estimates), end="", flush=True)
     _warn(city_map.cautions(targets.hour))
     for reason, count in estimates.refusals().items():
-        period = f"; {city.network.period()}" * (reason == NO_READING)
+        period = f"; {city.hourly.period()}" * (reason == NO_READING)
         console.warn(f"no answer for {count:,} of {len(targets):,} points: {reason}{period}")
 
 
@@ -55,8 +55,8 @@ def estimate(
 @with_city
 @with_settings
 def draw_map(
-    city: City,
-    settings: "Settings",
+    city: CityInput,
+    settings: "MapSettings",
     time: Annotated[
         str | None, typer.Option(help="The hour, in ISO 8601. Default: the last with a reading.")
     ] = None,
@@ -79,8 +79,8 @@ def draw_map(
     from visionair_city.maps.snapshot import Snapshot
 
     png, geojson = _outputs(out, "city-map", (".png", ".geojson"), overwrite)
-    hour = city.hour("--time", time) if time else city.network.last_hour
-    city_map = CityMap(city.network, settings)
+    hour = city.hour("--time", time) if time else city.hourly.last_hour
+    city_map = CityMap(city.hourly, settings)
     snapshot = Snapshot.of(city_map, _grid(city, cell_km, bounds), hour)
     write_atomically(png, map_png(snapshot, city.titled("PM2.5")))
     write_atomically(geojson, snapshot.geojson(synthetic=city.synthetic))
@@ -96,7 +96,7 @@ app.command()(with_city(with_settings(evaluate)))
 @app.command()
 @with_city
 def patterns(
-    city: City,
+    city: CityInput,
     count: Annotated[int, typer.Option(min=1, max=12, help="The most to look for.")] = 4,
     out: Annotated[
         Path | None, typer.Option(metavar="NAME", help="Writes NAME.png. Default: city-patterns.")
@@ -113,11 +113,11 @@ def patterns(
     from visionair_city.patterns.tensors import hidden_errors
 
     (png,) = _outputs(out, "city-patterns", (".png",), overwrite)
-    city_map = CityMap(city.network)
-    network = city_map.screened()
-    found, errors = find_patterns(network, count), hidden_errors(network, count)
-    _warn(city_map.cautions(np.arange(network.hours)) + cautions(network, count, errors))
-    write_atomically(png, patterns_png(found, network, city.titled("Patterns of pollution")))
+    city_map = CityMap(city.hourly)
+    hourly = city_map.screened()
+    found, errors = find_patterns(hourly, count), hidden_errors(hourly, count)
+    _warn(city_map.cautions(np.arange(hourly.hours)) + cautions(hourly, count, errors))
+    write_atomically(png, patterns_png(found, hourly, city.titled("Patterns of pollution")))
     console.say(f"plots: {png}")
     if as_json:
         result = {"patterns": list(map(asdict, found)), "hidden_rmse": errors}
@@ -144,20 +144,20 @@ def _outputs(
     return paths
 
 
-def _grid(city: City, cell_km: float, bounds: str | None) -> "Grid":
+def _grid(city: CityInput, cell_km: float, bounds: str | None) -> "MapGrid":
     import numpy as np
 
-    from visionair_city.stations.geometry import Grid
+    from visionair_city.stations.geometry import MapGrid
 
     if bounds is None:
-        return Grid.covering(city.network.lat, city.network.lon, cell_km)
+        return MapGrid.covering(city.hourly.lat, city.hourly.lon, cell_km)
     try:
         west, south, east, north = map(float, bounds.split(","))
     except ValueError:
         west = south = east = north = 0
     if not (-90 < south < north < 90 and abs(west) <= 180 and 0 < (east - west) % 360 < 90):
         raise InputError(f"--bounds {bounds}: give west,south,east,north, as 116,39.7,116.8,40.2")
-    return Grid.covering(np.array([south, north]), np.array([west, east]), cell_km, margin_km=0)
+    return MapGrid.covering(np.array([south, north]), np.array([west, east]), cell_km, margin_km=0)
 
 
 def _warn(lines: list[str]) -> None:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from visionair.cli import console
-from visionair.cli.city.map_options import City
+from visionair.cli.city.map_options import CityInput
 from visionair.cli.options import Json
 from visionair.cli.research.tables import table
 
 if TYPE_CHECKING:
-    from visionair_city.interpolation.model import Settings
+    from visionair_city.interpolation.model import MapSettings
 
 _DEFAULT_HOURS = 28 * 24
 _SCORES = {
@@ -25,8 +25,8 @@ _SCORES = {
 
 
 def evaluate(
-    city: City,
-    settings: "Settings",
+    city: CityInput,
+    settings: "MapSettings",
     start: Annotated[
         str | None, typer.Option("--from", metavar="TIME", help="Default: 28 days before the end.")
     ] = None,
@@ -48,15 +48,15 @@ def evaluate(
 ) -> None:
     """Hold stations out, and estimate their readings from the others."""
     from visionair_city.evaluation import evaluate as scoring
-    from visionair_city.evaluation.folds import dealt, hold_out, read_folds, with_filled_pm25
+    from visionair_city.evaluation.folds import hold_out, partition, read_folds, with_filled_pm25
 
-    network = city.network
-    stop = city.hour("--to", end) if end else network.last_hour + 1
+    hourly = city.hourly
+    stop = city.hour("--to", end) if end else hourly.last_hour + 1
     hours = range(city.hour("--from", start) if start else stop - _DEFAULT_HOURS, stop)
-    groups = read_folds(folds_file, network) if folds_file else dealt(network, folds)
-    network = network.without(set(network.names).difference(*groups))
+    groups = read_folds(folds_file, hourly) if folds_file else partition(hourly, folds)
+    hourly = hourly.without(set(hourly.names).difference(*groups))
     truth = with_filled_pm25(city.readings) if score_filled else None
-    held_out = hold_out(network, groups, hours, truth)
+    held_out = hold_out(hourly, groups, hours, truth)
     with console.progress() as on_progress:
         scores = scoring.evaluate(held_out, settings, ablate=ablate, on_progress=on_progress)
     if as_json:

@@ -15,8 +15,8 @@ from visionair_model.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from visionair_city.interpolation.model import Settings
-    from visionair_city.stations.hourly_readings import Network
+    from visionair_city.interpolation.model import MapSettings
+    from visionair_city.stations.hourly_readings import HourlyReadings
     from visionair_data.readings.reader import ReadOptions
 
 _SOURCES = "Further sources, all optional"
@@ -28,9 +28,9 @@ def _source(help: str, *names: str) -> Any:
 
 
 @dataclass(frozen=True)
-class City:
+class CityInput:
     readings: "pd.DataFrame"
-    network: "Network"
+    hourly: "HourlyReadings"
     options: "ReadOptions"
     """For the other files: a time without an offset is on the city's clock."""
     synthetic: bool
@@ -44,7 +44,7 @@ class City:
 
         time = moment(option, text, date_will_do=True)
         time = time.replace(tzinfo=time.tzinfo or parse_zone(self.options.timezone or "UTC"))
-        return int(self.network.hour_of(int(time.timestamp())))
+        return int(self.hourly.hour_of(int(time.timestamp())))
 
 
 @shared.with_sheet_options
@@ -55,8 +55,8 @@ def _city(
         typer.Argument(help="Station files. Without any: the rendered city.", show_default=False),
     ] = None,
     stations: shared.Stations = None,
-) -> City:
-    from visionair_city.stations.hourly_readings import Network
+) -> CityInput:
+    from visionair_city.stations.hourly_readings import HourlyReadings
 
     if readings:
         table = shared.read_and_tell(readings, replace(options, stations=stations))
@@ -66,18 +66,18 @@ def _city(
         console.say("no readings given: using the rendered city, so every figure is synthetic")
         table = station_readings()
     try:
-        network = Network.of(table)
+        hourly = HourlyReadings.of(table)
     except InputError as error:
         raise InputError(f"{', '.join(map(str, (readings or [])[:3]))}: {error}") from None
-    if unused := sorted(set(table["station"]) - set(network.names)):
+    if unused := sorted(set(table["station"]) - set(hourly.names)):
         names = ", ".join(unused[:5]) + " and others" * (len(unused) > 5)
         console.warn(f"left out, for want of coordinates or measured hourly readings: {names}")
-    options = replace(options, timezone=options.timezone or str(network.zone), columns={})
-    return City(table, network, options, synthetic=not readings)
+    options = replace(options, timezone=options.timezone or str(hourly.zone), columns={})
+    return CityInput(table, hourly, options, synthetic=not readings)
 
 
 def _settings(
-    city: City,
+    city: CityInput,
     places: Annotated[
         Path | None, _source("Venues: OpenStreetMap, GeoJSON, or lat, lon, category.")
     ] = None,
@@ -101,16 +101,16 @@ def _settings(
     limits: Annotated[
         str | None, typer.Option(help="Class limits in µg/m³ in place of a scale: 35,75,115.")
     ] = None,
-) -> "Settings":
-    from visionair_city.interpolation.model import Settings
-    from visionair_city.stations.aqi_classes import Classes
-    from visionair_city.uair.surroundings.reader import Files, read_surroundings
+) -> "MapSettings":
+    from visionair_city.interpolation.model import MapSettings
+    from visionair_city.stations.aqi_classes import AqiClasses
+    from visionair_city.uair.surroundings.reader import SurroundingsFiles, read_surroundings
 
-    files = Files(places, earlier_places, roads, tracks, surroundings)
-    return Settings(
+    files = SurroundingsFiles(places, earlier_places, roads, tracks, surroundings)
+    return MapSettings(
         DEFAULT_PARTS.union(with_parts or ()).difference(without_parts or ()),
-        read_surroundings(files, city.network, city.options),
-        Classes.of_limits(limits) if limits else Classes.of_scale(scale.value),
+        read_surroundings(files, city.hourly, city.options),
+        AqiClasses.of_limits(limits) if limits else AqiClasses.of_scale(scale.value),
     )
 
 

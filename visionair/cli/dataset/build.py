@@ -12,7 +12,7 @@ from visionair.cli.options import moment
 from visionair_model.conditions import WEATHER, Conditions
 
 if TYPE_CHECKING:
-    from visionair_data.manifests.build import Built
+    from visionair_data.manifests.build import BuiltManifest
     from visionair_data.readings.reader import ReadOptions
 
 _PHOTOS = "Photos that do not say it themselves"
@@ -91,7 +91,7 @@ def build(
     _print_counts(built, out)
 
 
-def _print_counts(built: "Built", out: Path) -> None:
+def _print_counts(built: "BuiltManifest", out: Path) -> None:
     manifest, say = built.manifest, console.out.print
     say(f"photos: {len(manifest):,}; skipped files: {len(built.unreadable):,}")
     say(f"labelled: {manifest['pm25'].count():,}")

@@ -48,12 +48,12 @@ def capture(
         return
 
     from visionair_data.capture import timed
-    from visionair_data.capture.cameras import parse_source
+    from visionair_data.capture.cameras import parse_camera
 
-    source = parse_source(sources[0])
+    source = parse_camera(sources[0])
     if where is None:
         raise InputError("the camera's place decides daylight and labels; give --lat and --lon")
-    plan = timed.Plan(out, *where, 60 * every, night, hdr)
+    plan = timed.CapturePlan(out, *where, 60 * every, night, hdr)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     frames = 0
     with suppress(KeyboardInterrupt):

@@ -127,7 +127,7 @@ def read_and_tell(paths: Sequence[Path] | None, options: "ReadOptions") -> "pd.D
     if not paths:
         return no_readings()
     readings = read_readings(paths, options)
-    for line in readings.account.lines():
+    for line in readings.read_log.lines():
         console.say(line)
     return readings.table
 

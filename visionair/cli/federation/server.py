@@ -158,7 +158,7 @@ def run(
         raise typer.BadParameter("--fetch-readings and --fetch-weather go with --lat and --lon")
     key = shared.openaq_key() if fetch_readings else None
 
-    from visionair_server.bulletin.bulletin_publisher import Sources
+    from visionair_server.bulletin.bulletin_publisher import BulletinInputs
     from visionair_server.deployment.folder import ServerFolder
     from visionair_server.deployment.schedule import Timetable
     from visionair_server.deployment.serving import ServeOptions, serve
@@ -168,7 +168,7 @@ def run(
             console.warn(f"other machines cannot reach {server.address} without --bind 0.0.0.0")
     options = replace(options, lat=station_lat, lon=station_lon, stations=stations)
     files = tuple(readings or ())
-    sources = Sources(files, options, bulletin_days, centre, radius_km, fetch_weather, key)
+    sources = BulletinInputs(files, options, bulletin_days, centre, radius_km, fetch_weather, key)
     timetable = Timetable(every_s, min_devices, rounds)
     service, say = (
         ServeOptions(bind, timetable, deadline_s, heartbeat_s, validation, sources),

@@ -1,1 +1,1 @@
-"""Where readings come from: a description of each source, and the code that applies one."""
+"""Where readings come from: a description of each provider, and the code that applies one."""

@@ -1,9 +1,9 @@
-"""One short description for each source, and one for anyone's own sheet."""
+"""One short description for each provider, and one for anyone's own sheet."""
 
 from dataclasses import replace
 
 from visionair_data.readings.providers import purpleair, quirks
-from visionair_data.readings.providers.description import Source
+from visionair_data.readings.providers.description import Provider
 from visionair_data.tables.table import key
 from visionair_data.tables.units import POLLUTANTS
 
@@ -15,7 +15,7 @@ _LONG_FORM = {
     "unit": ("unit", "units"),
 }
 
-OWN_SHEET = Source(
+OWN_SHEET = Provider(
     "a sheet of your own",
     signature=(),
     columns={
@@ -46,7 +46,7 @@ OWN_SHEET = Source(
 )
 
 
-_CPCB = Source(
+_CPCB = Provider(
     "CPCB portal",
     signature=("From Date", "To Date"),
     columns={
@@ -67,7 +67,7 @@ _CPCB = Source(
     adjust=quirks.cpcb_pressure,
 )
 
-_OPENAQ = Source(
+_OPENAQ = Provider(
     "OpenAQ",
     signature=("utc", "local", "parameter", "value"),
     columns={
@@ -79,7 +79,7 @@ _OPENAQ = Source(
     stamp="end",
 )
 
-_AIRNOW = Source(
+_AIRNOW = Provider(
     "AirNow",
     signature=("Site", "Parameter", "Raw Conc.", "QC Name"),
     columns={
@@ -95,7 +95,7 @@ _AIRNOW = Source(
 )
 
 
-OPEN_METEO = Source(
+OPEN_METEO = Provider(
     "Open-Meteo",
     signature=("time",),
     columns={
@@ -120,7 +120,7 @@ OPEN_METEO = Source(
     adjust=quirks.open_meteo_periods,
 )
 
-_METEOSTAT = Source(
+_METEOSTAT = Provider(
     "Meteostat",
     signature=("wdir", "wspd", "pres"),
     columns={
@@ -137,7 +137,7 @@ _METEOSTAT = Source(
     note="its pressure is reduced to sea level",
 )
 
-SOURCES = (
+PROVIDERS = (
     _CPCB,
     replace(_CPCB, name="CPCB repository", signature=("Timestamp", "NOx", "NH3", "Ozone")),
     _OPENAQ,
@@ -151,8 +151,8 @@ SOURCES = (
         stamp="start",
         day_order="m/d",
     ),
-    *purpleair.SOURCES,
-    Source(
+    *purpleair.PROVIDERS,
+    Provider(
         "Sensor.Community",
         signature=("sensor_id", "sensor_type", "location", "timestamp"),
         columns={
@@ -170,7 +170,7 @@ SOURCES = (
         zone="UTC",
         adjust=quirks.stuck_humidity,
     ),
-    Source(
+    Provider(
         "AirGradient",
         signature=("Location Name", "UTC Date/Time"),
         columns={
@@ -183,7 +183,7 @@ SOURCES = (
         },
         zone="UTC",
     ),
-    Source(
+    Provider(
         "UCI Beijing",
         signature=("year", "month", "day", "hour", "DEWP", "WSPM"),
         columns={
@@ -213,10 +213,12 @@ _OPEN_METEO_ONLY = {
 } - {key(heading) for headings in OWN_SHEET.columns.values() for heading in headings}
 
 
-def known_source(keys: set[str], titles: list[list[str]]) -> Source | None:
-    """The source whose tables have these headings, under these title rows."""
+def known_provider(keys: set[str], titles: list[list[str]]) -> Provider | None:
+    """The provider whose tables have these headings, under these title rows."""
     if any(key(cell) == "utcoffsetseconds" for row in titles for cell in row):
         return OPEN_METEO
     if "time" in keys and keys & _OPEN_METEO_ONLY:
         return OPEN_METEO
-    return next((source for source in SOURCES if keys >= set(map(key, source.signature))), None)
+    return next(
+        (provider for provider in PROVIDERS if keys >= set(map(key, provider.signature))), None
+    )

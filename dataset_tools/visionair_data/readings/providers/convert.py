@@ -1,4 +1,4 @@
-"""From one table and the description of its source to rows in the readings format."""
+"""From one table and the description of its provider to rows in the readings format."""
 
 import math
 import re
@@ -9,9 +9,9 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
-from visionair_data.readings.providers.account import Account
-from visionair_data.readings.providers.description import Context, ReadOptions, Source
+from visionair_data.readings.providers.description import Provider, ReadOptions, TableContext
 from visionair_data.readings.providers.periods import read_periods, written_offsets_s
+from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.readings.providers.values import (
     QUANTITIES,
     find_column,
@@ -27,50 +27,54 @@ from visionair_data.tables.units import LIMITS
 IDENTITY = ("station", "lat", "lon", "time", "minutes")
 
 
-def convert(table: Table, source: Source, options: ReadOptions, account: Account) -> pd.DataFrame:
+def convert(
+    table: Table, provider: Provider, options: ReadOptions, read_log: ReadLog
+) -> pd.DataFrame:
     """The table's readings by line. `named` says whether the file itself names the station."""
-    account.note(table.name, f"read as {source.name}" + f"; {source.note}" * bool(source.note))
-    context = source.context(table, options) if source.context else Context()
+    read_log.note(
+        table.name, f"read as {provider.name}" + f"; {provider.note}" * bool(provider.note)
+    )
+    context = provider.context(table, options) if provider.context else TableContext()
     stem = re.sub(r"\.\w+(\.gz)?(?=$|, sheet )", "", PurePath(table.name).name)
     stations = pd.Series(context.station or "", index=table.cells.index, dtype=object)
-    if (column := find_column(table, source, "station")) is not None:
+    if (column := find_column(table, provider, "station")) is not None:
         stations = table.text(column)
     named = stations != ""
     stations = stations.where(named, options.station or stem)
 
-    zone = context.zone or (parse_zone(source.zone) if source.zone else None)
-    readings = read_periods(table, source, zone, stations, options, account)
+    zone = context.zone or (parse_zone(provider.zone) if provider.zone else None)
+    readings = read_periods(table, provider, zone, stations, options, read_log)
     readings = readings.join(pd.DataFrame({"station": stations, "named": named}))
     for name, given in (("lat", context.lat), ("lon", context.lon)):
         readings[name] = math.nan if given is None else given
-        if (column := find_column(table, source, name)) is not None:
-            readings[name] = read_quantity(table, column, name, "", account)
+        if (column := find_column(table, provider, name)) is not None:
+            readings[name] = read_quantity(table, column, name, "", read_log)
     # 0, 0 is what a receiver without a fix reports.
     unplaced = readings[["lat", "lon"]].isna().any(axis=1) | readings[["lat", "lon"]].eq(0).all(
         axis=1
     )
     readings.loc[unplaced, ["lat", "lon"]] = math.nan
     readings = readings.dropna(subset="time")
-    readings = readings[~flagged_rows(table, options, account)[readings.index]]
-    offsets_s = partial(written_offsets_s, table, source, options)
+    readings = readings[~flagged_rows(table, options, read_log)[readings.index]]
+    offsets_s = partial(written_offsets_s, table, provider, options)
     table = replace(table, cells=table.cells.loc[readings.index])
-    readings = readings.join(read_values(table, source, options, account, offsets_s))
-    if (column := find_column(table, source, "filled")) is not None:
+    readings = readings.join(read_values(table, provider, options, read_log, offsets_s))
+    if (column := find_column(table, provider, "filled")) is not None:
         readings["filled"] = is_true(table, column)
-    if source.adjust:
-        source.adjust(readings, table, account)
+    if provider.adjust:
+        provider.adjust(readings, table, read_log)
 
     quantities = [name for name in QUANTITIES if name in readings]
     for name in quantities:
         impossible = readings[name].notna() & ~readings[name].between(*LIMITS[name])
-        account.drop(table.name, impossible, f"impossible {name}")
+        read_log.drop(table.name, impossible, f"impossible {name}")
         readings[name] = readings[name].mask(impossible)
     empty = readings[quantities].isna().all(axis=1)
-    account.drop(table.name, empty, "row with no value, or none left")
+    read_log.drop(table.name, empty, "row with no value, or none left")
     return readings[~empty]
 
 
-def tidy(readings: pd.DataFrame, account: Account) -> pd.DataFrame:
+def tidy(readings: pd.DataFrame, read_log: ReadLog) -> pd.DataFrame:
     """One row for each station and period, in order. Values that contradict each other go."""
     quantities = [name for name in QUANTITIES if name in readings and readings[name].notna().any()]
     columns = [*IDENTITY, *quantities]
@@ -88,6 +92,6 @@ def tidy(readings: pd.DataFrame, account: Account) -> pd.DataFrame:
         clashes = pd.Series(differ.any(axis=1))
         for station, rows in merged[clashes].groupby("station"):
             reason = "period with two different values"
-            account.drop(str(station), clashes[rows.index], reason, rows["time"].min().isoformat())
+            read_log.drop(str(station), clashes[rows.index], reason, rows["time"].min().isoformat())
         readings = pd.concat([readings[~repeated], merged.dropna(how="all", subset=quantities)])
     return readings.sort_values(["station", "time", "minutes"], ignore_index=True)

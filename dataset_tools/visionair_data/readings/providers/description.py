@@ -1,4 +1,4 @@
-"""What has to be known to read a table of readings, whether a source or the user says it."""
+"""What has to be known to read a table of readings, whether a provider or the user says it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from typing import Literal
 
 import pandas as pd
 
-from visionair_data.readings.providers.account import Account
+from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.tables.table import Table
 from visionair_data.tables.times import DayOrder
 
@@ -17,7 +17,7 @@ Stamp = Literal["start", "end"]
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the user adds. None of it overrides what a file, or its known source, says."""
+    """What the user adds. None of it overrides what a file, or its known provider, says."""
 
     timezone: str | None = None
     day_order: DayOrder | None = None
@@ -35,8 +35,8 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class Context:
-    """What a source says outside its columns: in title rows, or by its nature."""
+class TableContext:
+    """What a provider says outside its columns: in title rows, or by its nature."""
 
     station: str | None = None
     lat: float | None = None
@@ -44,14 +44,14 @@ class Context:
     zone: tzinfo | None = None
 
 
-Adjust = Callable[[pd.DataFrame, Table, Account], None]
+Adjust = Callable[[pd.DataFrame, Table, ReadLog], None]
 
 
 @dataclass(frozen=True)
-class Source:
+class Provider:
     name: str
     signature: tuple[str, ...]
-    """Headings that together identify the source."""
+    """Headings that together identify the provider."""
     columns: Mapping[str, tuple[str, ...]]
     """Our name, to the headings it may have, best first."""
     units: Mapping[str, str] = field(default_factory=dict)
@@ -64,7 +64,7 @@ class Source:
     gapless: bool = False
     """Every period has a row, so that even a long spacing is the period's length."""
     day_order: str = ""
-    context: Callable[[Table, ReadOptions], Context] | None = None
+    context: Callable[[Table, ReadOptions], TableContext] | None = None
     adjust: Adjust | None = None
     """Changes the readings in place, once they are in our names and units."""
     note: str = ""

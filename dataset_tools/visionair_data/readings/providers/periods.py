@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from visionair_data.readings.providers.account import Account
-from visionair_data.readings.providers.description import ReadOptions, Source
+from visionair_data.readings.providers.description import Provider, ReadOptions
+from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.readings.providers.values import find_column, read_quantity
 from visionair_data.tables.table import Table, bracketed
 from visionair_data.tables.times import DayOrderError, Stamps, parse_stamps, parse_zone
@@ -20,7 +20,7 @@ _DEFAULT_MINUTES = 60
 _CLOCK_ALONE = re.compile(r"\d\d?([:h]\d\d.*|\.\d\d)?( ?[ap]m)?", re.IGNORECASE)
 
 
-class Written(NamedTuple):
+class TimeCells(NamedTuple):
     column: int
     """The main one."""
     cells: "pd.Series[str]"
@@ -31,16 +31,16 @@ class Written(NamedTuple):
 
 def read_periods(
     table: Table,
-    source: Source,
+    provider: Provider,
     zone: tzinfo | None,
     stations: "pd.Series[str]",
     options: ReadOptions,
-    account: Account,
+    read_log: ReadLog,
 ) -> pd.DataFrame:
     """`time` (the start, in UTC) and `minutes` by line. Rows without a usable time are left out."""
-    found = _columns(table, source)
-    column, cells, heading_zone = _required(table, written_stamps(table, source))
-    stamps = _parse(table, cells, source, options)
+    found = _columns(table, provider)
+    column, cells, heading_zone = _required(table, written_stamps(table, provider))
+    stamps = _parse(table, cells, provider, options)
     if stamps.unreadable.sum() > stamps.clock.count():
         raise table.error(
             stamps.unreadable, column, "is not a time; write it like 2025-01-29 16:00"
@@ -49,7 +49,7 @@ def read_periods(
     zone = zone or (parse_zone(options.timezone) if options.timezone else None)
     if (naive := stamps.clock.notna() & stamps.offset_s.isna()).any() and zone is None:
         raise table.error(naive, column, "has no zone; give one, such as --timezone Asia/Kolkata")
-    parameter = find_column(table, source, "parameter")
+    parameter = find_column(table, provider, "parameter")
     series = stations if parameter is None else stations + table.text(parameter)
     time = _instants(stamps, zone, series)
     for rows, reason in (
@@ -57,42 +57,42 @@ def read_periods(
         (stamps.clock.notna() & time.isna(), "row in the hour when the clocks changed"),
     ):
         if rows.any():
-            account.drop(table.name, rows, reason, table.point_at(rows, column))
+            read_log.drop(table.name, rows, reason, table.point_at(rows, column))
 
-    stamp = source.stamp or options.stamp
+    stamp = provider.stamp or options.stamp
     if options.stamp and stamp != options.stamp:
         if "minutes" in found:
             raise InputError(
                 f"{table.name}: its minutes column marks it as the readings format, whose times "
                 f"are the {stamp}s of periods; drop --stamp {options.stamp}, or that column"
             )
-        account.note(table.name, "--stamp does not apply to this file")
+        read_log.note(table.name, "--stamp does not apply to this file")
     if "time" in found and "end" in found:
         cells = _required(table, _stamp_cells(table, found, "end")).cells
-        ends = _parse(table, cells, source, options)
+        ends = _parse(table, cells, provider, options)
         minutes = (_instants(ends, zone, series) - time).dt.total_seconds() / 60
         if "date" in found:
             minutes = minutes.mask(minutes < 0, minutes + DAY_MINUTES)
         stamp = "start"
     elif "minutes" in found:
-        minutes = read_quantity(table, found["minutes"], "minutes", "", account)
+        minutes = read_quantity(table, found["minutes"], "minutes", "", read_log)
         minutes = minutes.mask(table.text(found["minutes"]) == "", _DEFAULT_MINUTES)
-    elif fixed := source.minutes or options.minutes:
+    elif fixed := provider.minutes or options.minutes:
         minutes = pd.Series(float(fixed), index=time.index)
     else:
-        minutes = _spacing(time.dropna(), stamps, stations, source).reindex(time.index)
+        minutes = _spacing(time.dropna(), stamps, stations, provider).reindex(time.index)
     if stamp is None:
         named_end = re.search(
             r"\bend|^to$", " ".join(table.headings[c] for c in _when(found)), re.I
         )
         stamp = "end" if stamps.hours_1_to_24 or named_end else "start"
         if stamp == "start":
-            account.note(table.name, "if its times are the ends of periods, add --stamp end")
+            read_log.note(table.name, "if its times are the ends of periods, add --stamp end")
     if stamp == "end":
         time -= pd.to_timedelta(minutes.mask(stamps.date_only, 0), unit="min").dt.round("s")
 
     usable = time.notna() & (minutes > 0)
-    account.drop(table.name, time.notna() & ~usable, "row whose period has no length")
+    read_log.drop(table.name, time.notna() & ~usable, "row whose period has no length")
     if usable.any():
         clock = f"in {zone}" if naive.any() else "with offsets"
         typical = (
@@ -100,20 +100,20 @@ def read_periods(
             if minutes.median() < 100
             else f"{minutes.median():.0f}"
         )
-        account.note(table.name, f"times {clock} mark the {stamp} of {typical}-minute periods")
+        read_log.note(table.name, f"times {clock} mark the {stamp} of {typical}-minute periods")
     return pd.DataFrame({"time": time.dt.as_unit("us"), "minutes": minutes})[usable]
 
 
-def read_stamps(table: Table, source: Source, options: ReadOptions) -> tuple[int, Stamps]:
+def read_stamps(table: Table, provider: Provider, options: ReadOptions) -> tuple[int, Stamps]:
     """Each row's time as written, and the main column that holds it."""
-    column, cells, _ = _required(table, written_stamps(table, source))
-    return column, _parse(table, cells, source, options)
+    column, cells, _ = _required(table, written_stamps(table, provider))
+    return column, _parse(table, cells, provider, options)
 
 
-def written_offsets_s(table: Table, source: Source, options: ReadOptions) -> list[float]:
+def written_offsets_s(table: Table, provider: Provider, options: ReadOptions) -> list[float]:
     """The distinct offsets from UTC that the table's times are in."""
-    _, cells, zone = _required(table, written_stamps(table, source))
-    stamps = _parse(table, cells, source, options)
+    _, cells, zone = _required(table, written_stamps(table, provider))
+    stamps = _parse(table, cells, provider, options)
     offsets_s = stamps.offset_s.dropna().unique().tolist()
     zone = zone or (parse_zone(options.timezone) if options.timezone else None)
     naive = stamps.clock[stamps.offset_s.isna()].dropna()
@@ -122,13 +122,13 @@ def written_offsets_s(table: Table, source: Source, options: ReadOptions) -> lis
     return list(offsets_s)
 
 
-def written_stamps(table: Table, source: Source) -> Written | None:
+def written_stamps(table: Table, provider: Provider) -> TimeCells | None:
     """None if the table has no dates."""
-    found = _columns(table, source)
+    found = _columns(table, provider)
     return _stamp_cells(table, found, "time" if "time" in found else "end")
 
 
-def _required(table: Table, written: Written | None) -> Written:
+def _required(table: Table, written: TimeCells | None) -> TimeCells:
     if written is None:
         raise InputError(
             f"{table.name}: has no dates; name their column with --column time=HEADING"
@@ -136,11 +136,11 @@ def _required(table: Table, written: Written | None) -> Written:
     return written
 
 
-def _columns(table: Table, source: Source) -> dict[str, int]:
+def _columns(table: Table, provider: Provider) -> dict[str, int]:
     return {
         name: column
         for name in ("time", "date", "end", "year", "month", "day", "hour", "minute", "minutes")
-        if (column := find_column(table, source, name)) is not None
+        if (column := find_column(table, provider, name)) is not None
     }
 
 
@@ -148,10 +148,10 @@ def _when(found: dict[str, int]) -> list[int]:
     return [found[name] for name in ("time", "end", "date", "hour") if name in found]
 
 
-def _stamp_cells(table: Table, found: dict[str, int], name: str) -> Written | None:
-    def made_of(cells: "pd.Series[str]", *columns: int) -> Written:
+def _stamp_cells(table: Table, found: dict[str, int], name: str) -> TimeCells | None:
+    def made_of(cells: "pd.Series[str]", *columns: int) -> TimeCells:
         zones = (_zone_in_heading(table.headings[column]) for column in reversed(columns))
-        return Written(columns[0], cells, next(filter(None, zones), None))
+        return TimeCells(columns[0], cells, next(filter(None, zones), None))
 
     clock_column = found.get(name, found.get("hour"))
     if name in found:
@@ -177,10 +177,12 @@ def _stamp_cells(table: Table, found: dict[str, int], name: str) -> Written | No
     return made_of(cells.mask(clocks == "", ""), column, clock_column)
 
 
-def _parse(table: Table, cells: "pd.Series[str]", source: Source, options: ReadOptions) -> Stamps:
-    own_order = source.day_order and cells.head(9).str.contains(source.day_order[1]).any()
+def _parse(
+    table: Table, cells: "pd.Series[str]", provider: Provider, options: ReadOptions
+) -> Stamps:
+    own_order = provider.day_order and cells.head(9).str.contains(provider.day_order[1]).any()
     try:
-        return parse_stamps(cells, None if own_order else options.day_order, source.day_order)
+        return parse_stamps(cells, None if own_order else options.day_order, provider.day_order)
     except DayOrderError as date:
         raise InputError(
             f"{table.name}: the date {date} could have its day or its month first; "
@@ -219,7 +221,7 @@ def _instants(
 
 
 def _spacing(
-    time: "pd.Series[pd.Timestamp]", stamps: Stamps, stations: "pd.Series[str]", source: Source
+    time: "pd.Series[pd.Timestamp]", stamps: Stamps, stations: "pd.Series[str]", provider: Provider
 ) -> "pd.Series[float]":
     """Each row's period in minutes, from how far apart its station's rows are."""
     seconds = time.dt.as_unit("s").astype("int64").to_numpy()
@@ -232,7 +234,7 @@ def _spacing(
         gaps = np.diff(distinct) / 60
         daily = len(gaps) > 0 and gaps.min() >= DAY_MINUTES - 60
         # On someone's own sheet, one row a day at another hour is a visit, not a daily mean.
-        if date_only[rows].all() or (daily and (midnight[rows].all() or source.stamp)):
+        if date_only[rows].all() or (daily and (midnight[rows].all() or provider.stamp)):
             minutes[rows] = DAY_MINUTES
         elif len(gaps) and (distinct % 60).any():
             # A sensor that reports when it is ready: each sample lasts until the next.
@@ -244,6 +246,6 @@ def _spacing(
             # With many rows missing, the commonest gap is a multiple of the period.
             grids = (length for length in lengths[:10] if np.mean(gaps % length == 0) > 0.9)
             step = next((n for n in grids if n > 1), lengths[counts.argmax()])
-            regular = source.gapless and counts.max() > 1
+            regular = provider.gapless and counts.max() > 1
             minutes[rows] = step if regular else min(step, _DEFAULT_MINUTES)
     return pd.Series(minutes, index=time.index)

@@ -4,23 +4,23 @@ from pathlib import Path
 
 import pandas as pd
 
-from visionair_data.readings.providers.account import Account
 from visionair_data.readings.providers.catalog import OWN_SHEET
 from visionair_data.readings.providers.description import ReadOptions
+from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.readings.providers.values import find_column, read_quantity
 from visionair_data.tables.table import key, read_tables
 from visionair_model.errors import InputError
 
 
-def place_stations(readings: pd.DataFrame, options: ReadOptions, account: Account) -> pd.DataFrame:
+def place_stations(readings: pd.DataFrame, options: ReadOptions, read_log: ReadLog) -> pd.DataFrame:
     """Fill in `lat` and `lon` from the list of stations, then from the one place given."""
     if options.stations:
-        places = _read_places(options.stations, account)
+        places = _read_places(options.stations, read_log)
         keys = readings["station"].map({name: _name_key(name) for name in set(readings["station"])})
         readings = readings.fillna({name: keys.map(places[name]) for name in ("lat", "lon")})
     if options.lat is None:
         for station in readings.loc[readings["lat"].isna(), "station"].unique()[:20]:
-            account.note(station, "no coordinates are given")
+            read_log.note(station, "no coordinates are given")
         return readings
     unplaced = readings.loc[readings["lat"].isna() & readings["named"], "station"].unique()
     if len(unplaced) > 1:
@@ -35,7 +35,7 @@ def _name_key(station: str) -> str:
     return key(station.replace("(", "").replace("[", ""))
 
 
-def _read_places(path: Path, account: Account) -> pd.DataFrame:
+def _read_places(path: Path, read_log: ReadLog) -> pd.DataFrame:
     names = ("station", "lat", "lon")
 
     def is_header(keys: set[str]) -> bool:
@@ -46,8 +46,8 @@ def _read_places(path: Path, account: Account) -> pd.DataFrame:
     places = pd.DataFrame(
         {
             "station": table.text(station).map(_name_key),
-            "lat": read_quantity(table, lat, "lat", "", account),
-            "lon": read_quantity(table, lon, "lon", "", account),
+            "lat": read_quantity(table, lat, "lat", "", read_log),
+            "lon": read_quantity(table, lon, "lon", "", read_log),
         }
     )
     places = places.dropna().drop_duplicates()

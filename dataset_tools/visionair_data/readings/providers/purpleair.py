@@ -7,8 +7,8 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
-from visionair_data.readings.providers.account import Account
-from visionair_data.readings.providers.description import Context, ReadOptions, Source
+from visionair_data.readings.providers.description import Provider, ReadOptions, TableContext
+from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.readings.providers.values import read_quantity
 from visionair_data.tables.table import Table
 from visionair_model.errors import InputError
@@ -30,9 +30,9 @@ def corrected_atm(atm: "pd.Series[float]", humidity_pct: "pd.Series[float]") -> 
     return ((1 - weight) * line + weight * smoke).clip(lower=0)
 
 
-def _correct(readings: pd.DataFrame, table: Table, account: Account) -> None:
+def _correct(readings: pd.DataFrame, table: Table, read_log: ReadLog) -> None:
     for kind, correction in (("cf_1", corrected_cf1), ("atm", corrected_atm)):
-        if (raw := _mean_of_channels(table, kind, account)) is None:
+        if (raw := _mean_of_channels(table, kind, read_log)) is None:
             continue
         if "humidity_pct" not in readings:
             raise InputError(
@@ -40,9 +40,9 @@ def _correct(readings: pd.DataFrame, table: Table, account: Account) -> None:
                 "download it with the humidity field, or give channel A's file"
             )
         raw, humidity_pct = raw.loc[readings.index], readings["humidity_pct"]
-        account.drop(table.name, raw.notna() & humidity_pct.isna(), "pm25 without humidity")
+        read_log.drop(table.name, raw.notna() & humidity_pct.isna(), "pm25 without humidity")
         readings["pm25"] = correction(raw, humidity_pct)
-        account.note(table.name, f"pm25 is {kind} with EPA's humidity correction")
+        read_log.note(table.name, f"pm25 is {kind} with EPA's humidity correction")
         return
     raise InputError(
         f"{table.name}: has neither pm2.5_cf_1 nor pm2.5_atm (an AQI is an index, not a "
@@ -50,10 +50,10 @@ def _correct(readings: pd.DataFrame, table: Table, account: Account) -> None:
     )
 
 
-def _mean_of_channels(table: Table, kind: str, account: Account) -> "pd.Series[float] | None":
+def _mean_of_channels(table: Table, kind: str, read_log: ReadLog) -> "pd.Series[float] | None":
     # Without a suffix, a download has the mean of both channels and an SD card channel A.
     channels = [
-        read_quantity(table, column, "pm25", "", account)
+        read_quantity(table, column, "pm25", "", read_log)
         for suffixes in (("a", "", "ug/m3"), ("b",))
         if (column := table.find(f"pm2.5_{kind}_{suffix}" for suffix in suffixes)) is not None
     ]
@@ -62,16 +62,16 @@ def _mean_of_channels(table: Table, kind: str, account: Account) -> "pd.Series[f
     mean = pd.concat(channels, axis=1).mean(axis=1)
     gap = (channels[0] - channels[-1]).abs()
     disagree = (gap > 5) & (gap > 0.61 * mean)
-    account.drop(table.name, disagree, "pm25 whose channels differ by over 5 µg/m³ and 61%")
+    read_log.drop(table.name, disagree, "pm25 whose channels differ by over 5 µg/m³ and 61%")
     return mean.mask(disagree)
 
 
-def _sensor_in_file_name(table: Table, options: ReadOptions) -> Context:
+def _sensor_in_file_name(table: Table, options: ReadOptions) -> TableContext:
     sensor = re.match(r"(\d+) \d{4}-", PurePath(table.name).name)
-    return Context(f"purpleair {sensor[1]}" if sensor else None)
+    return TableContext(f"purpleair {sensor[1]}" if sensor else None)
 
 
-_DOWNLOAD = Source(
+_DOWNLOAD = Provider(
     "PurpleAir",
     signature=(),
     columns={
@@ -90,7 +90,7 @@ _DOWNLOAD = Source(
     note="its temperature and humidity are those inside the housing",
 )
 
-SOURCES = (
+PROVIDERS = (
     *(
         replace(_DOWNLOAD, signature=("time_stamp", f"pm2.5_{kind}{channel}"))
         for kind in ("cf_1", "atm", "alt")

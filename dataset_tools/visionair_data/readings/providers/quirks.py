@@ -1,4 +1,4 @@
-"""What some sources need beyond a description of their columns."""
+"""What some providers need beyond a description of their columns."""
 
 import re
 from pathlib import PurePath
@@ -6,15 +6,15 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import pandas as pd
 
-from visionair_data.readings.providers.account import Account
-from visionair_data.readings.providers.description import Context, ReadOptions
+from visionair_data.readings.providers.description import ReadOptions, TableContext
+from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.tables.table import Table, key
 from visionair_data.tables.times import parse_zone, zone_at
 from visionair_data.tables.units import POLLUTANTS
 from visionair_model.errors import InputError
 
 
-def cpcb_station(table: Table, options: ReadOptions) -> Context:
+def cpcb_station(table: Table, options: ReadOptions) -> TableContext:
     """A workbook of one station names it in its title block, one of several above each header."""
     titles = [[cell for cell in row if cell] for row in table.titles]
     if (
@@ -23,14 +23,14 @@ def cpcb_station(table: Table, options: ReadOptions) -> Context:
         and not table.titles[-1][0]
         and key(titles[-1][0]) != "remarks"
     ):
-        return Context(titles[-1][0].replace("  ", ", "))
+        return TableContext(titles[-1][0].replace("  ", ", "))
     if listed := [row[1] for row in titles if len(row) > 1 and key(row[0]) == "station"]:
-        return Context(listed[0])
+        return TableContext(listed[0])
     in_file_name = re.search(r"site_\d+_(.+)_\w+$", PurePath(table.name).stem)
-    return Context(in_file_name[1] if in_file_name else None)
+    return TableContext(in_file_name[1] if in_file_name else None)
 
 
-def cpcb_pressure(readings: pd.DataFrame, table: Table, account: Account) -> None:
+def cpcb_pressure(readings: pd.DataFrame, table: Table, read_log: ReadLog) -> None:
     """Headed mmHg, but many stations report hPa. No air has 820 mmHg; few Indian towns 820 hPa."""
     if (column := table.find(["BP"])) is not None:
         values = table.numbers(column).values
@@ -43,27 +43,27 @@ _POST_ZONES |= dict.fromkeys(("beijing", "chengdu", "guangzhou", "shenyang"), "A
 _POST_ZONES |= dict.fromkeys(("islamabad", "lahore", "peshawar"), "Asia/Karachi")
 
 
-def embassy_zone(table: Table, options: ReadOptions) -> Context:
+def embassy_zone(table: Table, options: ReadOptions) -> TableContext:
     site, parameter = (table.text(table.keys.index(name)) for name in ("site", "parameter"))
     sites = {key(name) for name in set(site[parameter != ""])} - {""}
     cities = {key(zone.rpartition("/")[2]): zone for zone in sorted(available_timezones())}
     zones = {(cities | _POST_ZONES).get(site) for site in sites}
     if len(zones) == 1 and (zone := zones.pop()):
-        return Context(zone=ZoneInfo(zone))
+        return TableContext(zone=ZoneInfo(zone))
     if options.lat is not None and options.lon is not None and not options.timezone:
-        return Context(zone=zone_at(options.lat, options.lon))
-    return Context()
+        return TableContext(zone=zone_at(options.lat, options.lon))
+    return TableContext()
 
 
-def stuck_humidity(readings: pd.DataFrame, table: Table, account: Account) -> None:
+def stuck_humidity(readings: pd.DataFrame, table: Table, read_log: ReadLog) -> None:
     """A worn DHT22 reports the ends of its range, whatever the air."""
     if "humidity_pct" in readings:
         stuck = readings["humidity_pct"].isin([1, 99.9])
-        account.drop(table.name, stuck, "humidity_pct at the sensor's limit of 1 or 99.9")
+        read_log.drop(table.name, stuck, "humidity_pct at the sensor's limit of 1 or 99.9")
         readings["humidity_pct"] = readings["humidity_pct"].mask(stuck)
 
 
-def open_meteo_place(table: Table, options: ReadOptions) -> Context:
+def open_meteo_place(table: Table, options: ReadOptions) -> TableContext:
     for i, names in enumerate(table.titles):
         if "utcoffsetseconds" not in map(key, names):
             continue
@@ -81,17 +81,17 @@ def open_meteo_place(table: Table, options: ReadOptions) -> Context:
                 f"{table.name}: the row with its place and UTC offset is damaged; download it again"
             ) from None
         zone = parse_zone(f"{'-' if offset_s < 0 else '+'}{hours}:{minutes:02}")
-        return Context(f"open-meteo {lat:.2f} {lon:.2f}", lat, lon, zone)
-    return Context()
+        return TableContext(f"open-meteo {lat:.2f} {lon:.2f}", lat, lon, zone)
+    return TableContext()
 
 
-def open_meteo_periods(readings: pd.DataFrame, table: Table, account: Account) -> None:
+def open_meteo_periods(readings: pd.DataFrame, table: Table, read_log: ReadLog) -> None:
     """Precipitation is the sum before its stamp; everything else is the value at the stamp."""
     if "precip_mm" in readings:
         fallen = readings.drop_duplicates("time").set_index("time")["precip_mm"]
         ends = readings["time"] + pd.to_timedelta(readings["minutes"], unit="min")
         readings["precip_mm"] = fallen.reindex(ends).to_numpy()
-        account.note(table.name, "precip_mm is moved back one row, to the period in which it fell")
+        read_log.note(table.name, "precip_mm is moved back one row, to the period in which it fell")
     if any(name in readings for name in POLLUTANTS):
         readings["filled"] = True
-        account.note(table.name, "pollutants are a model's output (CAMS): marked filled")
+        read_log.note(table.name, "pollutants are a model's output (CAMS): marked filled")

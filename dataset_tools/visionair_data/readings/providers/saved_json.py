@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from visionair_data.readings.providers.account import Account
 from visionair_data.readings.providers.catalog import OPEN_METEO, OWN_SHEET
 from visionair_data.readings.providers.convert import convert, tidy
-from visionair_data.readings.providers.description import ReadOptions, Source
+from visionair_data.readings.providers.description import Provider, ReadOptions
+from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.tables.files import read_text
 from visionair_data.tables.table import Table
 from visionair_model.errors import InputError
@@ -40,7 +40,7 @@ def openaq_table(results: list[Json], station: str, lat: float, lon: float) -> p
     return _readings(table, _OPENAQ)
 
 
-def read_json(path: Path) -> list[tuple[Table, Source]]:
+def read_json(path: Path) -> list[tuple[Table, Provider]]:
     text, name = read_text(path), str(path)
     try:
         document = json.loads(text)
@@ -59,9 +59,9 @@ def read_json(path: Path) -> list[tuple[Table, Source]]:
         return [(_open_meteo(document, name), OPEN_METEO)]
 
 
-def _readings(table: Table, source: Source) -> pd.DataFrame:
-    account = Account()
-    return tidy(convert(table, source, ReadOptions(), account), account)
+def _readings(table: Table, provider: Provider) -> pd.DataFrame:
+    read_log = ReadLog()
+    return tidy(convert(table, provider, ReadOptions(), read_log), read_log)
 
 
 @contextmanager

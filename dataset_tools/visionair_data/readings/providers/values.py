@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from visionair_data.readings.providers.account import Account
-from visionair_data.readings.providers.description import ReadOptions, Source
+from visionair_data.readings.providers.description import Provider, ReadOptions
+from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.tables.numbers import MISSING_CODES, MISSING_WORDS
 from visionair_data.tables.table import Table, bracketed, key
 from visionair_data.tables.units import (
@@ -62,15 +62,15 @@ def unit_in_name(heading_key: str, quantity: str, names: Iterable[str]) -> str |
     return None
 
 
-def unit_in_heading(table: Table, source: Source, column: int, name: str) -> str:
+def unit_in_heading(table: Table, provider: Provider, column: int, name: str) -> str:
     """Empty if the heading names none."""
-    in_name = unit_in_name(table.keys[column], name, source.columns[name])
+    in_name = unit_in_name(table.keys[column], name, provider.columns[name])
     return in_name or bracketed(table.headings[column])
 
 
-def find_column(table: Table, source: Source, name: str) -> int | None:
+def find_column(table: Table, provider: Provider, name: str) -> int | None:
     """The best column that holds anything, for one of our names."""
-    headings = source.columns.get(name, ())
+    headings = provider.columns.get(name, ())
     found = [column for heading in headings if (column := table.find([heading])) is not None]
     found += [c for c, known in enumerate(table.keys) if unit_in_name(known, name, headings)]
     if name in QUANTITIES:
@@ -85,31 +85,31 @@ def find_column(table: Table, source: Source, name: str) -> int | None:
 
 def read_values(
     table: Table,
-    source: Source,
+    provider: Provider,
     options: ReadOptions,
-    account: Account,
+    read_log: ReadLog,
     offsets_s: Callable[[], Iterable[float]] = tuple,
 ) -> pd.DataFrame:
     """The table's quantities in our names and units, by line; NaN for what was dropped."""
-    values = pd.DataFrame(_long_form(table, source, options, account), index=table.cells.index)
-    american = partial(may_be_american, table, source, options, offsets_s)
+    values = pd.DataFrame(_long_form(table, provider, options, read_log), index=table.cells.index)
+    american = partial(may_be_american, table, provider, options, offsets_s)
     for name in (*QUANTITIES, "dew_point_c"):
-        if (column := find_column(table, source, name)) is None:
+        if (column := find_column(table, provider, name)) is None:
             continue
         heading = table.headings[column]
-        unit = unit_in_heading(table, source, column, name)
+        unit = unit_in_heading(table, provider, column, name)
         if not unit or conversion(name, unit) is None:
-            unit = source.units.get(name) or options.units.get(name) or unit
-        if source.stamp is None and not unit and needs_unit(table, column, name, american):
+            unit = provider.units.get(name) or options.units.get(name) or unit
+        if provider.stamp is None and not unit and needs_unit(table, column, name, american):
             unit = "unknown"
         if conversion(name, unit) is not None:
-            values[name] = read_quantity(table, column, name, unit, account)
+            values[name] = read_quantity(table, column, name, unit, read_log)
             continue
         problem = f"the unit of {heading!r} is not known; give it with --unit {name}=UNIT"
         if name == "pm25":
             raise InputError(f"{table.name}: {problem}")
-        account.note(table.name, f"left out a column: {problem}")
-    _check_humidity(values, table, account)
+        read_log.note(table.name, f"left out a column: {problem}")
+    _check_humidity(values, table, read_log)
     return values
 
 
@@ -125,7 +125,7 @@ def written_values(
 
 
 def read_quantity(
-    table: Table, column: int, name: str, unit: str, account: Account
+    table: Table, column: int, name: str, unit: str, read_log: ReadLog
 ) -> "pd.Series[float]":
     values, unreadable = written_values(table, column, name)
     scale, shift = conversion(name, unit) or (math.nan, math.nan)
@@ -137,11 +137,11 @@ def read_quantity(
         (impossible, f"outside {low:g} to {high:g}"),
     ):
         if rows.any():
-            account.drop(table.name, rows, f"{name} {reason}", table.point_at(rows, column))
+            read_log.drop(table.name, rows, f"{name} {reason}", table.point_at(rows, column))
     return values
 
 
-def flagged_rows(table: Table, options: ReadOptions, account: Account) -> "pd.Series[bool]":
+def flagged_rows(table: Table, options: ReadOptions, read_log: ReadLog) -> "pd.Series[bool]":
     flagged = pd.Series(False, index=table.cells.index)
     allowed = {flag.casefold() for flag in options.good_flags}
     for column, name in enumerate(table.keys):
@@ -155,7 +155,7 @@ def flagged_rows(table: Table, options: ReadOptions, account: Account) -> "pd.Se
         rows = flags.isin(bad) & ~flagged
         if rows.any():
             reason = "row flagged as not valid (--good-flag keeps a flag)"
-            account.drop(table.name, rows, reason, table.point_at(rows, column))
+            read_log.drop(table.name, rows, reason, table.point_at(rows, column))
         flagged |= rows
     return flagged
 
@@ -189,10 +189,10 @@ def needs_unit(table: Table, column: int, name: str, american: Callable[[], bool
 
 
 def may_be_american(
-    table: Table, source: Source, options: ReadOptions, offsets_s: Callable[[], Iterable[float]]
+    table: Table, provider: Provider, options: ReadOptions, offsets_s: Callable[[], Iterable[float]]
 ) -> bool:
     """By the place, or failing that by the offsets of the times. People anywhere write UTC."""
-    lat, lon = (find_column(table, source, name) for name in ("lat", "lon"))
+    lat, lon = (find_column(table, provider, name) for name in ("lat", "lon"))
     if lat is not None and lon is not None:
         lats, lons = table.numbers(lat).values, table.numbers(lon).values
         if (lats.notna() & lons.notna()).any():
@@ -204,10 +204,12 @@ def may_be_american(
 
 
 def _long_form(
-    table: Table, source: Source, options: ReadOptions, account: Account
+    table: Table, provider: Provider, options: ReadOptions, read_log: ReadLog
 ) -> dict[str, "pd.Series[float]"]:
     """Quantities from a table that has one value a row, and names what it is."""
-    parameter, value, unit = (find_column(table, source, n) for n in ("parameter", "value", "unit"))
+    parameter, value, unit = (
+        find_column(table, provider, n) for n in ("parameter", "value", "unit")
+    )
     if parameter is None or value is None:
         return {}
     units = bracketed(table.headings[value]) if unit is None else table.text(unit)
@@ -219,18 +221,18 @@ def _long_form(
         everyone = pd.Series(True, index=rows.index)
         if name is None:
             reason = "row of a parameter that is an index or is not used"
-            account.drop(table.name, everyone, reason, repr(written))
+            read_log.drop(table.name, everyone, reason, repr(written))
         elif conversion(name, written_unit := written_unit or options.units.get(name, "")) is None:
-            account.drop(table.name, everyone, f"{name} in an unknown unit", repr(written_unit))
+            read_log.drop(table.name, everyone, f"{name} in an unknown unit", repr(written_unit))
         else:
             part = Table(table.name, table.headings, table.cells.loc[rows.index], [])
             parts.setdefault(name, []).append(
-                read_quantity(part, value, name, written_unit, account)
+                read_quantity(part, value, name, written_unit, read_log)
             )
     return {name: pd.concat(pieces) for name, pieces in parts.items()}
 
 
-def _check_humidity(values: pd.DataFrame, table: Table, account: Account) -> None:
+def _check_humidity(values: pd.DataFrame, table: Table, read_log: ReadLog) -> None:
     dew_point_c = values.pop("dew_point_c") if "dew_point_c" in values else None
     if "temperature_c" not in values:
         return
@@ -241,7 +243,7 @@ def _check_humidity(values: pd.DataFrame, table: Table, account: Account) -> Non
     if "humidity_pct" in values:
         # The highest dew point on record is 35 °C, or 56 hPa of vapour.
         impossible = saturation * values["humidity_pct"] / 100 > 57
-        account.drop(table.name, impossible, "temperature and humidity that cannot occur together")
+        read_log.drop(table.name, impossible, "temperature and humidity that cannot occur together")
         values.loc[impossible, ["temperature_c", "humidity_pct"]] = math.nan
 
 

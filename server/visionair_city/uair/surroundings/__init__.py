@@ -9,7 +9,7 @@ import numpy as np
 from visionair_model.arrays import Floats, Ints
 
 
-class Kind(StrEnum):
+class LayerKind(StrEnum):
     PLACES = "places"
     ROADS = "roads"
     TRAFFIC = "traffic"
@@ -26,16 +26,16 @@ class Layer(Protocol):
 
 @dataclass(frozen=True)
 class Surroundings:
-    layers: tuple[tuple[Kind, Layer], ...] = ()
+    layers: tuple[tuple[LayerKind, Layer], ...] = ()
 
     @property
-    def kinds(self) -> list[Kind]:
-        return [kind for kind in Kind if any(kind is own for own, _ in self.layers)]
+    def kinds(self) -> list[LayerKind]:
+        return [kind for kind in LayerKind if any(kind is own for own, _ in self.layers)]
 
-    def without(self, kind: Kind) -> Self:
+    def without(self, kind: LayerKind) -> Self:
         return type(self)(tuple(layer for layer in self.layers if layer[0] is not kind))
 
-    def logs(self, kind: Kind, lat: Floats, lon: Floats, end_s: Ints) -> Floats:
+    def logs(self, kind: LayerKind, lat: Floats, lon: Floats, end_s: Ints) -> Floats:
         """Places × the features of one kind, on a scale on which large counts do not dominate."""
         found = [layer.at(lat, lon, end_s) for own, layer in self.layers if own is kind]
         return np.arcsinh(np.column_stack([np.empty((len(lat), 0)), *found]))
@@ -43,6 +43,6 @@ class Surroundings:
     def summary(self, lat: Floats, lon: Floats, end_s: Ints) -> Floats:
         """Few columns, as there are few stations to learn from: all places make one."""
         columns = [self.logs(kind, lat, lon, end_s) for kind in self.kinds]
-        if Kind.PLACES in self.kinds:
+        if LayerKind.PLACES in self.kinds:
             columns[0] = columns[0].mean(axis=1)
         return np.column_stack(columns)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from visionair_city.stations.geometry import KM_PER_DEGREE, Plane
+from visionair_city.stations.geometry import KM_PER_DEGREE, Projection
 from visionair_model.arrays import Floats, Ints
 
 _STEP_DEG = 1 / KM_PER_DEGREE
@@ -66,7 +66,7 @@ class Sums:
 
 
 @dataclass(frozen=True, eq=False)
-class Listed:
+class PrecomputedLayer:
     """Features that someone has already worked out for some places."""
 
     lat: Floats
@@ -78,9 +78,9 @@ class Listed:
         return tuple(self.table.columns)
 
     def at(self, lat: Floats, lon: Floats, end_s: Ints) -> Floats:
-        plane = Plane.around(self.lat, self.lon)
-        _, nearest = KDTree(plane.km(self.lat, self.lon)).query(
-            plane.km(lat, lon), distance_upper_bound=_LISTED_WITHIN_KM
+        projection = Projection.around(self.lat, self.lon)
+        _, nearest = KDTree(projection.km(self.lat, self.lon)).query(
+            projection.km(lat, lon), distance_upper_bound=_LISTED_WITHIN_KM
         )
         rows = np.vstack([self.table.to_numpy(float), np.full(len(self.names), np.nan)])
         return np.asarray(rows[nearest])

@@ -14,7 +14,7 @@ from visionair_city.stations.columns import (
     seconds_in,
     tables_with,
 )
-from visionair_city.stations.hourly_readings import Network
+from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_city.uair.surroundings.layers import Sums
 from visionair_data.readings.providers.values import is_true
 from visionair_data.readings.reader import ReadOptions
@@ -56,7 +56,7 @@ def read_tracks(path: Path, options: ReadOptions) -> pd.DataFrame:
     return fixes.sort_values(["vehicle", "time_s"], ignore_index=True)
 
 
-def track_layers(fixes: pd.DataFrame, network: Network) -> tuple[Speeds, Sums]:
+def track_layers(fixes: pd.DataFrame, hourly: HourlyReadings) -> tuple[Speeds, Sums]:
     """Traffic and mobility. A trip lasts while a vehicle is occupied and keeps reporting."""
     lat, lon, time_s, occupied = (fixes[n].to_numpy() for n in ("lat", "lon", "time_s", "occupied"))
     seconds = np.diff(time_s, prepend=time_s[0])
@@ -67,7 +67,7 @@ def track_layers(fixes: pd.DataFrame, network: Network) -> tuple[Speeds, Sums]:
     speeds = pd.DataFrame(np.c_[kmh, kmh**2, bands] * timed[:, None])
 
     def hour_end_s(known_s: Ints) -> Ints:
-        return network.end_s(network.hour_of(known_s))
+        return hourly.end_s(hourly.hour_of(known_s))
 
     on_trip = follows & np.roll(occupied, 1)
     # That a track has ended is known only once the gap has passed.

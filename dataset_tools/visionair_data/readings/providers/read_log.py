@@ -1,4 +1,4 @@
-"""The account of a reading: how each file was understood, what was dropped, and why."""
+"""The log of a read: how each file was understood, what was dropped, and why."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ import pandas as pd
 
 
 @dataclass
-class Account:
+class ReadLog:
     notes: dict[tuple[str, str], None] = field(default_factory=dict)
     """Pairs of file and remark, in order and without repeats."""
     dropped: Counter[tuple[str, str]] = field(default_factory=Counter)
