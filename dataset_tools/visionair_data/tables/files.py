@@ -9,8 +9,12 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
+from functools import lru_cache, reduce
 from itertools import islice
 from pathlib import Path
+from string import digits
+from typing import IO
+from xml.parsers import expat
 
 import pandas as pd
 from bs4 import UnicodeDammit
@@ -102,7 +106,7 @@ def _sheets(path: Path) -> Iterator[tuple[str, pd.DataFrame, int]]:
                 )
                 for name in workbook.sheet_names
             }
-    except (CalamineError, zipfile.BadZipFile, zlib.error):
+    except (CalamineError, expat.ExpatError, ValueError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{path}: not a workbook that can be read; save it as CSV") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
@@ -133,17 +137,39 @@ def _check_zipped_workbook(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         _check_size(path, sum(member.file_size for member in archive.infolist()))
         for name in archive.namelist():
-            if name.startswith("xl/worksheets/"):
-                sheet = archive.read(name)
-                letters = set(re.findall(rb'<c r="([A-Z]{1,3})\d+"[^>/]*>', sheet))
-                rows = map(int, re.findall(rb'<row r="(\d{1,9})"[^>/]*>', sheet))
-                columns = (
-                    sum((letter - 64) * 26**place for place, letter in enumerate(reversed(column)))
-                    for column in letters
-                )
-                _check_shape(
-                    path, max(rows, default=0), max(columns, default=0), MAX_WORKBOOK_CELLS
-                )
+            if name.startswith("xl/worksheets/") and name.lower().endswith(".xml"):
+                with archive.open(name) as sheet:
+                    _check_shape(path, *_extent(sheet), MAX_WORKBOOK_CELLS)
+
+
+def _extent(sheet: IO[bytes]) -> tuple[int, int]:
+    """The last row and column with a value. A cell that only has a style takes no memory."""
+    row = column = last_row = last_column = 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal row, column, last_row, last_column
+        # A row or cell that gives no reference follows the one before it.
+        match tag.rpartition(":")[2], attributes.get("r"):
+            case "row", number:
+                row, column = int(number or row + 1), 0
+            case "c", None:
+                column += 1
+            case "c", str(reference):
+                letters = reference.rstrip(digits)
+                row, column = int(reference.removeprefix(letters)), _column_number(letters)
+            case "v" | "is", _:
+                last_row, last_column = max(last_row, row), max(last_column, column)
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    parser.ParseFile(sheet)
+    return last_row, last_column
+
+
+@lru_cache(maxsize=MAX_COLUMNS)
+def _column_number(letters: str) -> int:
+    """A is 1, and AA is 27. Four letters are already past every limit."""
+    return reduce(lambda number, letter: 26 * number + int(letter, 36) - 9, letters[:4], 0)
 
 
 def _check_size(path: Path, size_bytes: int) -> None:

@@ -56,11 +56,11 @@ class _ReadingsFollower:
             if self._source:
                 stamps = change_stamps(self._source.files)
                 if all(stamps) and stamps != self._stamps:
-                    self._maps, self._stamps = _atlas_of(self._source), stamps
+                    self._maps, self._stamps = _maps_of(self._source), stamps
             yield self._maps
 
 
-def _atlas_of(source: CitySource) -> "CityMaps":
+def _maps_of(source: CitySource) -> "CityMaps":
     from visionair_server.dashboard.city_maps import CityMaps
 
     try:

@@ -1,12 +1,17 @@
 """Files that only their owner may read, and work that only one process may do."""
 
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from visionair_model.errors import InputError
 from visionair_model.storage.files import write_atomically
+
+# A check takes the lock for an instant. Both a new holder and another check must outwait that.
+_WAIT_FOR_CHECKS_S = 2
+_CHECK_S = 0.05
 
 
 def write_privately(path: Path, content: bytes) -> None:
@@ -17,22 +22,24 @@ def write_privately(path: Path, content: bytes) -> None:
 
 @contextmanager
 def held(lock: Path, refusal: str) -> Iterator[None]:
-    """SQLite's file lock works on every system, and ends with its process however that ends."""
-    with closing(sqlite3.connect(lock, timeout=2, isolation_level=None)) as database:
-        try:
-            database.execute("PRAGMA journal_mode = OFF")
-            database.execute("BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError:
-            raise InputError(refusal) from None
+    """The system's own file lock, which ends with its process however that ends. The file stays."""
+    try:
+        acquired = _acquire(lock, _WAIT_FOR_CHECKS_S)
+    except Timeout:
+        raise InputError(refusal) from None
+    with acquired:
         yield
 
 
 def is_held(lock: Path) -> bool:
     if not lock.exists():
         return False
-    with closing(sqlite3.connect(lock, timeout=0)) as database:
-        try:
-            database.execute("PRAGMA user_version")
-        except sqlite3.OperationalError:
-            return True
-    return False
+    try:
+        with _acquire(lock, _CHECK_S):
+            return False
+    except Timeout:
+        return True
+
+
+def _acquire(lock: Path, wait_s: float) -> AbstractContextManager[object]:
+    return FileLock(lock, preserve_lock_file=True).acquire(wait_s, poll_interval=0.002)

@@ -182,13 +182,31 @@ def test_workbook_dates_and_numbers(tmp_path):
     assert not stamps.date_only.any()
 
 
-def test_a_stray_cell_far_away_is_refused_before_it_takes_memory(tmp_path):
-    rows = (
-        '<row r="1"><c r="A1" t="str"><v>name</v></c></row>'
-        '<row r="900000"><c r="AZ900000"><v>1</v></c></row>'
-    )
-    with pytest.raises(InputError, match="delete stray cells"):
-        table_in(write_workbook(tmp_path / "t.xlsx", rows))
+NAME_ROW = '<row r="1"><c r="A1" t="str"><v>name</v></c></row>'
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [
+        '<row r="900000"><c r="AZ900000"><v>1</v></c></row>',
+        "<row ht='9' r='900000'><c s='0' r='AZ900000'><v>1</v></c></row>",
+        '<row r="900000">' + "<c/>" * 51 + '<c t="inlineStr"><is><t>a</t></is></c></row>',
+    ],
+)
+def test_a_stray_cell_far_away_is_refused_before_it_takes_memory(tmp_path, stray):
+    with pytest.raises(InputError, match=r"900,000 rows by 52 columns.*delete stray cells"):
+        table_in(write_workbook(tmp_path / "t.xlsx", NAME_ROW + stray))
+
+
+def test_a_far_cell_with_only_a_style_does_no_harm(tmp_path):
+    rows = '<row r="2"><c r="A2"><v>7</v></c></row><row r="900000"><c r="AZ900000" s="1"/></row>'
+    assert table_in(write_workbook(tmp_path / "t.xlsx", NAME_ROW + rows)).text(0).tolist() == ["7"]
+
+
+@pytest.mark.parametrize("broken", ['<row r="2"><c r="A2"><v>7', '<row r="two"/>'])
+def test_a_broken_sheet_is_refused(tmp_path, broken):
+    with pytest.raises(InputError, match="not a workbook"):
+        table_in(write_workbook(tmp_path / "t.xlsx", NAME_ROW + broken))
 
 
 def test_a_value_spelled_like_its_heading_is_no_repeated_header(tmp_path):
