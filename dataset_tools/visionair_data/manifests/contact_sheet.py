@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Sequence
-from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,8 @@ _MAX_LABELLED = 36
 _MAX_UNLABELLED = 6
 _TILE = (240, 150)
 _GAP, _CAPTION, _HEADING = 12, 44, 44
+# Pillow's own font has neither µ nor accents.
+_FONT = Path(__file__).parent / "font" / "DejaVuSans.ttf"
 
 
 def contact_sheet(manifest: pd.DataFrame, paths: Sequence[Path]) -> bytes:
@@ -36,11 +37,7 @@ def contact_sheet(manifest: pd.DataFrame, paths: Sequence[Path]) -> bytes:
     heights = [_HEADING + -(-len(shown) // _COLUMNS) * step_y for _, _, shown in sections]
     sheet = Image.new("RGB", (_GAP + _COLUMNS * step_x, sum(heights)), "white")
     draw = ImageDraw.Draw(sheet)
-    # Pillow's own font has neither µ nor accents.
-    font = str(
-        distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
-    )
-    large, small = ImageFont.truetype(font, 17), ImageFont.truetype(font, 12)
+    large, small = ImageFont.truetype(_FONT, 17), ImageFont.truetype(_FONT, 12)
     for (title, rows, shown), top in zip(sections, np.cumsum([0, *heights]).tolist(), strict=False):
         draw.text((_GAP, top + _GAP), f"{len(shown)} of {len(rows):,} {title}", "black", large)
         for position, (index, row) in enumerate(

@@ -1,11 +1,11 @@
 """Which photos must stay on one side of a split: those of a day, of a burst, and copies."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
-from scipy.spatial import KDTree
 
 from visionair_data.manifests.survey import SurveyedPhoto
 
@@ -16,6 +16,7 @@ COPY_RMS_LEVELS = 1.2
 """Resizing and recompressing move a thumbnail by less; an hour's weather by more."""
 
 _NEIGHBOURS = 8
+_EXACT_KD_TREE = 4  # FLANN_INDEX_KDTREE_SINGLE. OpenCV's, as the light install has no SciPy.
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,14 @@ def find_groups(shots: list[SurveyedPhoto]) -> Groups:
     order = sorted(range(len(shots)), key=time_s.__getitem__)
     original = {order[copy]: order[first] for copy, first in _copies([shots[i] for i in order])}
     bursts = _bursts(shots, time_s, [i for i in order if times[i] and i not in original])
-    together = DisjointSet(range(len(shots)))
-    for one, other in (*original.items(), *((b[0], i) for b in bursts for i in b[1:])):
-        together.merge(one, other)
-    names: list[str | None] = [None] * len(shots)
-    for members in together.subsets():
-        first = min(members, key=lambda i: (time_s[i], i))
-        undated = f"copies of {shots[first].path.name}" if len(members) > 1 else None
-        for i in members:
-            names[i] = time.date().isoformat() if (time := times[first]) else undated
+    burst_start = {i: burst[0] for burst in bursts for i in burst}
+    originals = [original.get(i, i) for i in range(len(shots))]
+    earliest = [burst_start.get(i, i) for i in originals]
+    sizes = Counter(earliest)
+    names = []
+    for first in earliest:
+        undated = f"copies of {shots[first].path.name}" if sizes[first] > 1 else None
+        names.append(time.date().isoformat() if (time := times[first]) else undated)
     return Groups(names, original, bursts)
 
 
@@ -56,13 +56,16 @@ def _copies(shots: list[SurveyedPhoto]) -> list[tuple[int, int]]:
     distinct = list(first_alike.values())
     # The RMS difference of block means never exceeds that of the pixels, so no copy is missed.
     coarse = np.array(
-        [shots[i].thumbnail.reshape(3, 8, 3, 8).mean(axis=(1, 3)).ravel() for i in distinct]
+        [shots[i].thumbnail.reshape(3, 8, 3, 8).mean(axis=(1, 3)).ravel() for i in distinct],
+        np.float32,
     )
-    reach = COPY_RMS_LEVELS * math.sqrt(coarse.shape[1])
-    _, neighbours = KDTree(coarse).query(coarse, _NEIGHBOURS, distance_upper_bound=reach)
+    tree = cv2.flann.Index(coarse, {"algorithm": _EXACT_KD_TREE})
+    nearest, squared_distances = tree.knnSearch(coarse, min(_NEIGHBOURS, len(coarse)))
+    within_reach = squared_distances <= COPY_RMS_LEVELS**2 * coarse.shape[1]
     for position, i in enumerate(distinct):
+        neighbours = nearest[position, within_reach[position]]
         # Compared with the original, never with another copy, so that likeness does not chain.
-        for earlier in sorted({leader[distinct[n]] for n in neighbours[position] if n < position}):
+        for earlier in sorted({leader[distinct[n]] for n in neighbours if n < position}):
             difference = shots[i].thumbnail.astype(float) - shots[earlier].thumbnail
             if np.mean(difference**2) <= COPY_RMS_LEVELS**2:
                 leader[i] = earlier
