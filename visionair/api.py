@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from visionair.installs import require_standard_install
 from visionair_client.device import Added, Device
 from visionair_client.estimating.estimate import Estimate
 from visionair_client.library.intake import find_sources, labelled
@@ -65,6 +66,7 @@ def simulate(
     **options: Any,
 ) -> "Run":
     """Run a federation into the new folder `out`. `options` are the command's: `per_round=10`."""
+    require_standard_install("simulate")
     from visionair_sim.engines.federation import engine_named
     from visionair_sim.runs import simulate as simulation
     from visionair_sim.runs.plan import Simulation
@@ -85,6 +87,7 @@ def evaluate(
     **settings: Any,
 ) -> dict[str, Any]:
     """Cross-validated accuracy, as `evaluate --json` prints it."""
+    require_standard_install("evaluate")
     from visionair_model.progress import no_progress
     from visionair_server.rounds.settings import Settings
     from visionair_sim.datasets.samples import real_samples
@@ -101,6 +104,7 @@ def evaluate(
 
 def train(manifests: Places, out: Place, *, rendered_cities: int = 0, seed: int = 0) -> None:
     """Train a model centrally, and write it to `out`."""
+    require_standard_install("train")
     from visionair_sim.runs import central
 
     central.train(_paths(manifests), rendered_cities, seed, warn=warnings.warn).save(Path(out))
@@ -108,6 +112,7 @@ def train(manifests: Places, out: Place, *, rendered_cities: int = 0, seed: int 
 
 def export(out: Place, *, model: Place | None = None) -> None:
     """Write a model for Keras if `out` ends in `.keras`, else for LiteRT."""
+    require_standard_install("export")
     from visionair_model.model import export as exporting
 
     with Device() as device:

@@ -68,7 +68,7 @@ def new_site(
     urls = {folder: f"/static/tabs{number}" for number, folder in enumerate(folders)}
     libraries = {
         _HERE / "static": "/static/web",
-        Path(str(files("plotly") / "package_data")): "/static/plotly",
+        _plotly_folder(): "/static/plotly",
         Path(str(files("fastapi_swagger") / "resources")): "/static/swagger",
     }
     for folder, url in (urls | libraries).items():
@@ -91,6 +91,12 @@ def new_site(
         return Health()
 
     return app
+
+
+def _plotly_folder() -> Path:
+    """The light install carries plotly.js itself, in place of the whole package."""
+    carried = _HERE / "plotly"
+    return carried if carried.is_dir() else Path(str(files("plotly") / "package_data"))
 
 
 def _front_page(name: str, tabs: Sequence[Tab], urls: dict[Path, str]) -> str:

@@ -5,54 +5,79 @@ import gc
 import io
 import sqlite3
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib import import_module
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
 import typer
 from typer.core import TyperGroup
 
 from visionair.cli import console
+from visionair.installs import require_standard_install
 from visionair_model.errors import InputError
 
-# In the order of `--help`: each command's function, or its group's Typer, in this package.
-_COMMANDS = {
-    "estimate": "device.estimate.estimate",
-    "add": "device.library.add",
-    "forget": "device.library.forget",
-    "library": "device.library.library",
-    "simulate": "research.simulate.simulate",
-    "sweep": "research.sweep.sweep",
-    "evaluate": "research.evaluate.evaluate",
-    "train": "research.model.train",
-    "export": "research.model.export",
-    "app": "pages.app",
-    "dashboard": "pages.dashboard",
-    "join": "federation.join.join",
-    "pause": "federation.join.pause",
-    "sent": "federation.join.sent",
-    "dataset": "dataset.commands.app",
-    "city": "city.commands.app",
-    "server": "federation.server.app",
+# In the order of `--help`, by who it is for: each command's function, or its group's Typer.
+_PANELS = {
+    "For a person with photos": {
+        "estimate": "device.estimate.estimate",
+        "add": "device.library.add",
+        "forget": "device.library.forget",
+        "library": "device.library.library",
+        "app": "pages.app",
+    },
+    "For a camera and its data": {
+        "dataset": "dataset.commands.app",
+        "evaluate": "research.evaluate.evaluate",
+    },
+    "For a network of devices": {
+        "join": "federation.join.join",
+        "pause": "federation.join.pause",
+        "sent": "federation.join.sent",
+        "server": "federation.server.app",
+        "dashboard": "pages.dashboard",
+    },
+    "For research": {
+        "simulate": "research.simulate.simulate",
+        "sweep": "research.sweep.sweep",
+        "train": "research.model.train",
+        "export": "research.model.export",
+        "city": "city.commands.app",
+    },
 }
+_PANEL_OF = {name: panel for panel, commands in _PANELS.items() for name in commands}
+# What the light install can run. Any other command shows its help there, and refuses to run.
+_LIGHT = {"add", "app", "dataset", "estimate", "forget", "join", "library", "pause", "sent"}
 
 
 class _Commands(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
-        module, attribute = _COMMANDS[name].rsplit(".", 1)
+        panel = _PANEL_OF[name]
+        module, attribute = _PANELS[panel][name].rsplit(".", 1)
         found = getattr(import_module(f"{__name__}.{module}"), attribute)
         holder = typer.Typer()
         if isinstance(found, typer.Typer):
-            holder.add_typer(found, name=name)
+            holder.add_typer(found, name=name, rich_help_panel=panel)
         else:
-            holder.command(name)(found)
-        return typer.main.get_group(holder).commands[name]
+            holder.command(name, rich_help_panel=panel)(found)
+        command = typer.main.get_group(holder).commands[name]
+        if name not in _LIGHT:
+            for runnable in getattr(command, "commands", {name: command}).values():
+                runnable.callback = _in_standard_install(name, runnable.callback)
+        return command
 
     def __iter__(self) -> Iterator[str]:
-        return iter(_COMMANDS)
+        return iter(_PANEL_OF)
 
     def __len__(self) -> int:
-        return len(_COMMANDS)
+        return len(_PANEL_OF)
+
+
+def _in_standard_install(name: str, run: Callable[..., Any]) -> Callable[..., Any]:
+    def checked(**arguments: Any) -> Any:
+        require_standard_install(f"`visionair {name}`")
+        return run(**arguments)
+
+    return checked
 
 
 class _LazyGroup(TyperGroup):
@@ -69,8 +94,23 @@ app = typer.Typer(
 )
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        console.out.print(f"visionair {version('visionair')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _visionair() -> None:
+def _visionair(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_show_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
     """PM2.5 from a photo of the horizon, with a model that phones train together."""
 
 
