@@ -51,16 +51,16 @@ def device(address: str, authority: str, invitation: str, phone: Phone) -> None:
             line.enrol(wire.Invitation.parse(invitation).token)
             line.activate()
             line.say_ready(True)
-        edition = line.edition
+        edition = line.announced.edition
         while True:
             if message := line.pull():
                 about = message.metadata
                 with ONE_AT_A_TIME:
                     reply = app(message, Context(about.run_id, about.dst_node_id, {}, state, {}))
                 line.push(reply, "")
-            if line.edition != edition:
+            if line.announced.edition != edition:
                 line.download(wire.CHECKPOINT, "", MAX_BYTES)
-                edition = line.edition
+                edition = line.announced.edition
 
 
 def cpu_s(pid: int) -> float:

@@ -43,15 +43,21 @@ class Added:
 class Device:
     """Use as a context manager. Nothing is written to `home` until a photo or a model is added."""
 
-    def __init__(self, home: Path | None = None) -> None:
+    def __init__(self, home: Path | None = None, progress: OnProgress = no_progress) -> None:
+        """`progress` is that of measuring the library again, on the first use after an upgrade."""
         self._file = (home or device_home()) / LIBRARY_FILE
         self._on_disk = self._file.exists()
-        self._library = Library(self._file if self._on_disk else None)
+        self._library = Library(self._file if self._on_disk else None, progress)
+        if self._library.was_migrated:
+            self.personalise()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._library.close()
 
     def estimate(
@@ -83,10 +89,10 @@ class Device:
             if isinstance(seen, InputError):
                 yield Estimate(source.name, refused=_cause(source, seen))
             else:
-                reading = self._library.read(seen)
-                predictor = predictor_at(reading.view_id)
+                measured = self._library.read(seen)
+                predictor = predictor_at(measured.view_id)
                 yield estimate_of(
-                    source.name, seen, reading, predictor, aqi_scale, explained=explained
+                    source.name, seen, measured, predictor, aqi_scale, explained=explained
                 )
 
     def add(self, sources: Sequence[Source], progress: OnProgress = no_progress) -> list[Added]:

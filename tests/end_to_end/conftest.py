@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from visionair_client.device import Device
-from visionair_client.federation.membership import Membership
+from visionair_client.membership import Membership
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_server.deployment.folder import ServerFolder

@@ -27,8 +27,10 @@ import numpy as np
 
 import visionair_server.deployment.serving  # noqa: F401
 from visionair.cli import main
-from visionair_client.federation import client_app, membership, message_loop, node, watch
+from visionair_client import membership
+from visionair_client.federation import client_app, message_loop, node, watch
 from visionair_model.model.spec import CURRENT
+from visionair_model.protocol import wire
 from visionair_model.protocol.messages import Training
 from visionair_model.protocol.secure_aggregation import RECORD_KEY_CONFIGS, Key
 from visionair_server.rounds.privacy import Budget
@@ -93,6 +95,7 @@ def run(request):
     sys.argv = ["visionair", *request["arguments"]]
     instrument(folder)
     Budget.least_cohort = lambda *_: 3  # a real one is more processes than a test can afford
+    wire.VERSION = request.get("version", wire.VERSION)
     if ahead_s := request.get("clock_ahead_s"):
         now = time.time
         time.time = lambda: now() + ahead_s

@@ -17,6 +17,21 @@ def test_a_locked_store_is_not_called_damaged(tmp_path, monkeypatch):
             database.open_database(tmp_path / "store", "run", 1, "CREATE TABLE t (x)")
 
 
+def test_an_old_store_that_cannot_be_written_is_converted_in_memory(tmp_path, monkeypatch):
+    old, new = "CREATE TABLE t (x); INSERT INTO t VALUES (7)", "CREATE TABLE IF NOT EXISTS u (y)"
+    database.open_database(path := tmp_path / "store", "run", 1, old).close()
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with closing(database.open_database(path, "run", 2, new)) as opened:
+        assert tuple(opened.execute("SELECT x, (SELECT count(*) FROM u) FROM t").fetchone()) == (
+            7,
+            0,
+        )
+        with pytest.raises(sqlite3.OperationalError, match="readonly"):
+            opened.execute("INSERT INTO u VALUES (1)")
+    assert path.read_bytes() == before
+
+
 def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError("No space left on device")

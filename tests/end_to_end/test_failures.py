@@ -5,7 +5,7 @@ import signal
 import numpy as np
 import pytest
 
-from visionair_client.federation.membership import Membership
+from visionair_client.membership import Membership
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.recipe import Recipe
 from visionair_model.protocol.secure_aggregation import Stage

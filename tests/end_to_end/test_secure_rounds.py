@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 from visionair_client.device import Device
-from visionair_client.federation.membership import Membership
+from visionair_client.membership import Membership
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.intervals import half_widths
 from visionair_model.model.spec import CURRENT

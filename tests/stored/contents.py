@@ -10,15 +10,17 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from visionair_client.device import Device
-from visionair_client.federation.membership import Membership
+from visionair_client.membership import Membership
 from visionair_client.page.place import saved_place
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.readings.calibration import Calibration
 from visionair_data.readings.reader import read_readings
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.wire import Invitation, digest
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.run_store import RunStore
@@ -30,10 +32,12 @@ ROOT = Path(__file__).parents[2]
 PACKAGES = ("visionair/**/*.py", "visionair_web/**/*.py", "*/visionair_*/**/*.py")
 # Worked out again when their version differs, so they need no fixture.
 CACHES = ("simulations/visionair_sim/datasets/cache.py",)
+# JPEG decoders and image filters differ a little between versions and processors.
+ESTIMATE_TOLERANCE = 0.05
 
 
 def versions():
-    """Every `FORMAT_VERSION` in the source, by its module's file."""
+    """Every `FORMAT_VERSION` in the source, by its module's file, and the features' version."""
     found = {
         path.relative_to(ROOT).as_posix(): int(line.split()[2])
         for pattern in PACKAGES
@@ -41,7 +45,8 @@ def versions():
         for line in path.read_text("utf-8").splitlines()
         if line.startswith("FORMAT_VERSION = ")
     }
-    return {name: version for name, version in found.items() if name not in CACHES}
+    formats = {name: version for name, version in found.items() if name not in CACHES}
+    return formats | {"features": CURRENT.feature_version}
 
 
 def checkpoint(folder):
@@ -146,6 +151,35 @@ READERS = {
 
 def read(name, folder):
     return json.loads(json.dumps(READERS[name](folder), default=str, allow_nan=False))
+
+
+def assert_holds(found, expected, where=""):
+    """A later release may add a name, but may lose or change none."""
+    if isinstance(expected, dict):
+        for name, value in expected.items():
+            assert name in found, f"{where}/{name} is lost"
+            assert_holds(found[name], value, f"{where}/{name}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), where
+        for index, pair in enumerate(zip(found, expected, strict=True)):
+            assert_holds(*pair, f"{where}/{index}")
+    elif isinstance(expected, float) and "/estimate/" in where:
+        assert found == pytest.approx(expected, rel=ESTIMATE_TOLERANCE), where
+    elif isinstance(expected, float):
+        # Sums of single-precision numbers, but also Unix times.
+        assert found == pytest.approx(expected, abs=min(1e-5 * abs(expected), 0.5)), where
+    else:
+        assert found == expected, where
+
+
+def without_derived(expected):
+    """What still holds once the features have changed: models get new ids, photos new numbers."""
+    if isinstance(expected, list):
+        return list(map(without_derived, expected))
+    if not isinstance(expected, dict):
+        return expected
+    gone = {"features", "state", "published_id"} | ({"id"} if "provenance" in expected else set())
+    return {name: without_derived(value) for name, value in expected.items() if name not in gone}
 
 
 def _model(model):

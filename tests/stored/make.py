@@ -1,8 +1,8 @@
 """Write one of everything that this release stores, from rendered and made-up data.
 
-    python tests/stored/make.py v2
+    python tests/stored/make.py v3
 
-It writes v2/files.zip and v2/expected.json, in about a minute.
+It writes v3/files.zip and v3/expected.json, in about a minute.
 docs/formats.md says when to run it.
 """
 
@@ -27,8 +27,8 @@ import pandas as pd
 from visionair_client.device import Device
 from visionair_client.federation import node
 from visionair_client.federation.enrolment import enrol
-from visionair_client.federation.membership import Membership
 from visionair_client.federation.watch import Watch
+from visionair_client.membership import Membership
 from visionair_client.page.place import Place, save_place
 from visionair_data.photos.source import Source
 from visionair_model.model.spec import CURRENT

@@ -17,9 +17,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from visionair_client.device import Device
 from visionair_client.federation.enrolment import Enrolment
-from visionair_client.federation.membership import Membership
 from visionair_client.library.intake import observed
 from visionair_client.library.library import Library
+from visionair_client.membership import Membership
 from visionair_client.views.view import View
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.photos.source import Source
@@ -33,41 +33,20 @@ from visionair_web.serving import serving
 
 HERE = Path()
 PEM = serialization.Encoding.PEM
-# JPEG decoders and image filters differ a little between versions and processors.
-ESTIMATE_TOLERANCE = 0.05
 KINDS = (
     *("checkpoint", "run", "sweep", "server", "invitation", "library"),
     *("membership", "bulletin", "place", "calibration"),
 )
 
 
-def assert_holds(found, expected, where=""):
-    """A later release may add a name, but may lose or change none."""
-    if isinstance(expected, dict):
-        for name, value in expected.items():
-            assert name in found, f"{where}/{name} is lost"
-            assert_holds(found[name], value, f"{where}/{name}")
-    elif isinstance(expected, list):
-        assert len(found) == len(expected), where
-        for index, pair in enumerate(zip(found, expected, strict=True)):
-            assert_holds(*pair, f"{where}/{index}")
-    elif isinstance(expected, float) and "/estimate/" in where:
-        assert found == pytest.approx(expected, rel=ESTIMATE_TOLERANCE), where
-    elif isinstance(expected, float):
-        # Sums of single-precision numbers, but also Unix times.
-        assert found == pytest.approx(expected, abs=min(1e-5 * abs(expected), 0.5)), where
-    else:
-        assert found == expected, where
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_opens_whole(release, unpack, contents, kind):
     expected = unpack(release)[kind]
     assert expected
-    assert_holds(contents.read(kind, HERE), expected)
+    contents.assert_holds(contents.read(kind, HERE), expected)
 
 
-def test_the_commands_answer_as_they_did(release, unpack, visionair):
+def test_the_commands_answer_as_they_did(release, unpack, contents, visionair):
     expected = unpack(release)
 
     found = json.loads(visionair("estimate", "photo.csv", "--json").stdout)
@@ -76,7 +55,7 @@ def test_the_commands_answer_as_they_did(release, unpack, visionair):
     before = expected["library"]["estimate"]
     assert before["view"] == "calibrated"
     for name in ("pm25", "low", "high"):
-        assert found[name] == pytest.approx(before[name], rel=ESTIMATE_TOLERANCE)
+        assert found[name] == pytest.approx(before[name], rel=contents.ESTIMATE_TOLERANCE)
     assert f"ε = {expected['server']['status']['epsilon_spent']:.2f} of 50" in status
     assert "roof: enrolled" in status
     assert "gone: revoked" in status
@@ -127,7 +106,7 @@ def test_a_scenario_resumes_with_its_score_from_before_the_change(
     after = contents.read("sweep", HERE)
     assert len(after["rounds"]) == 3
     assert before["before_change"]["rmse"] > 0
-    assert_holds(after, {name: before[name] for name in ("before_change", "tables")})
+    contents.assert_holds(after, {name: before[name] for name in ("before_change", "tables")})
 
 
 def test_a_run_resumes_from_its_own_table(release, unpack, contents, visionair):
@@ -137,8 +116,8 @@ def test_a_run_resumes_from_its_own_table(release, unpack, contents, visionair):
 
     after = contents.read("run", HERE)
     assert [record["number"] for record in after["rounds"]] == [1, 2, 3, 4, 5]
-    assert_holds(after["rounds"][:3], before["rounds"])
-    assert_holds(after, {name: before[name] for name in ("checkpoints", "table")})
+    contents.assert_holds(after["rounds"][:3], before["rounds"])
+    contents.assert_holds(after, {name: before[name] for name in ("checkpoints", "table")})
     assert after["published"] > before["published"]
     assert after["results"]["training_photos"] == before["results"]["training_photos"]
 
@@ -201,4 +180,4 @@ def test_a_server_runs_again_and_its_device_needs_no_new_invitation(release, unp
             server.terminate()
 
     assert Checkpoint.from_bytes(content).id == expected["published_id"]
-    assert connection.privacy == expected["privacy"]
+    assert connection.announced.privacy == expected["privacy"]

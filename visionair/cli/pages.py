@@ -16,6 +16,7 @@ import typer
 
 from visionair.cli import console
 from visionair.cli.city.dashboard_readings import CityReadings, dashboard_city
+from visionair.cli.device.opening import open_device
 from visionair_model.errors import InputError
 from visionair_web.access import Access, Lock, is_loopback
 
@@ -57,6 +58,7 @@ def app(
     from visionair_web.lan import lan_address
 
     saved_place(device_home())  # A newer one is refused here, before the page could replace it.
+    open_device().close()  # A migration belongs here, and not in the first request.
     if (host := host or (lan_address() if lan else "127.0.0.1")) is None:
         raise InputError("this computer is on no home network; join one, or give --host")
     access = _access(host, port, certificate, key, locked=lan)

@@ -9,7 +9,8 @@ import numpy as np
 from visionair_client.estimating.explanation import Explanation, explain
 from visionair_client.estimating.predictor import DAYS_TO_CALIBRATE, Predictor
 from visionair_client.features.observation import Observation
-from visionair_client.library.library import PHOTOS_FOR_A_VIEW, Reading
+from visionair_client.library.measured_photo import MeasuredPhoto
+from visionair_client.views.store import PHOTOS_FOR_A_VIEW
 from visionair_model.aqi import Aqi, aqi
 from visionair_model.arrays import Floats
 from visionair_model.model.counts import ViewCase
@@ -55,19 +56,19 @@ class Estimate:
 def estimate_of(
     name: str,
     seen: Observation,
-    reading: Reading,
+    measured: MeasuredPhoto,
     predictor: Predictor,
     aqi_scale: str,
     *,
     explained: bool,
 ) -> Estimate:
-    values = input_values(reading.features, seen.conditions)
+    values = input_values(measured.features, seen.conditions)
     features = {name: round(values[name], 4) for name in predictor.inputs.names if name in values}
     taken_at = seen.conditions.taken_at
-    if reading.refusal:
-        return Estimate(name, taken_at=taken_at, features=features, refused=str(reading.refusal))
+    if measured.refusal:
+        return Estimate(name, taken_at=taken_at, features=features, refused=str(measured.refusal))
     inputs = predictor.inputs.scaled([values])
-    views = np.array([NO_VIEW if reading.view_id is None else reading.view_id])
+    views = np.array([NO_VIEW if measured.view_id is None else measured.view_id])
     found = predictor.predict(inputs, views)
     pm25, low, high = (round(float(value[0]), 1) for value in (found.pm25, found.low, found.high))
     case = ViewCase(found.case[0])
@@ -82,7 +83,7 @@ def estimate_of(
         view=case.name.lower(),
         warnings=_warnings(inputs, predictor, float(found.novelty[0])),
         advice=_advice(inputs, predictor, case),
-        explanation=explain(seen, reading, predictor, inputs, views) if explained else None,
+        explanation=explain(seen, measured, predictor, inputs, views) if explained else None,
     )
 
 
@@ -114,7 +115,7 @@ def _advice(inputs: Floats, predictor: Predictor, case: ViewCase) -> list[str]:
     if case is ViewCase.KNOWN:
         advice.append(
             f"To sharpen it: `visionair add --pm25` this view on {DAYS_TO_CALIBRATE} or more days, "
-            "with a sensor's or a nearby station's reading."
+            "with a sensor's or a nearby station's measured."
         )
     if lacks_weather(predictor.inputs, inputs)[0] and knows["weather"]:
         advice.append("To sharpen it: give --temperature-c and --humidity-pct, or --fetch-weather.")

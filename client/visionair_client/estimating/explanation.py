@@ -7,7 +7,7 @@ import numpy as np
 from visionair_client.estimating.haze_picture import haze_picture
 from visionair_client.estimating.predictor import Predictor
 from visionair_client.features.observation import Observation
-from visionair_client.library.library import Reading
+from visionair_client.library.measured_photo import MeasuredPhoto
 from visionair_model.arrays import Floats, Ints
 from visionair_model.model.counts import INPUT_EDGES, quantile
 from visionair_model.model.inputs import from_log
@@ -27,12 +27,12 @@ class Explanation:
 
 
 def explain(
-    seen: Observation, reading: Reading, predictor: Predictor, inputs: Floats, views: Ints
+    seen: Observation, measured: MeasuredPhoto, predictor: Predictor, inputs: Floats, views: Ints
 ) -> Explanation:
     baseline, contributions = shapley_values(predictor, inputs, views)
     ranked = sorted(contributions.items(), key=lambda item: -abs(item[1]))
     rounded = {name: round(value, 2) for name, value in ranked}
-    return Explanation(round(baseline, 2), rounded, haze_picture(seen.pixels, reading))
+    return Explanation(round(baseline, 2), rounded, haze_picture(seen.pixels, measured))
 
 
 def shapley_values(

@@ -7,7 +7,7 @@ import numpy as np
 
 from visionair_client.features.frame import frame_of
 from visionair_client.features.sky import find_sky, skyline_rows
-from visionair_client.library.library import Reading
+from visionair_client.library.measured_photo import MeasuredPhoto
 from visionair_client.views.alignment import lay_over, scaled
 from visionair_data.photos.srgb import to_linear
 from visionair_model.arrays import Floats, Mask, Pixels
@@ -19,12 +19,12 @@ _SKYLINE = (255, 214, 0)
 _FAR = (255, 60, 170)
 
 
-def haze_picture(pixels: Pixels, reading: Reading) -> bytes:
+def haze_picture(pixels: Pixels, measured: MeasuredPhoto) -> bytes:
     """A PNG of two panels. A known view's photo is shown as it was laid over the view."""
     far_points = None
-    if reading.view and reading.view.gauge and reading.placement is not None:
-        pixels, covered = lay_over(pixels, reading.placement, reading.view.sky.shape)
-        sky, far_points = reading.view.sky, reading.view.gauge.zone_points[0]
+    if measured.view and measured.view.gauge and measured.placement is not None:
+        pixels, covered = lay_over(pixels, measured.placement, measured.view.sky.shape)
+        sky, far_points = measured.view.sky, measured.view.gauge.zone_points[0]
         caption = "Known view. Blue: sky. Yellow: skyline. Pink: farthest ground."
     else:
         sky, covered = find_sky(frame_of(pixels)), np.ones(pixels.shape[:2], bool)

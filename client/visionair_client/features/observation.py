@@ -7,14 +7,14 @@ from typing import cast
 import cv2
 import numpy as np
 
-from visionair_client.features.frame import frame_of
+from visionair_client.features.frame import Frame, frame_of
 from visionair_client.features.photo_features import photo_features
 from visionair_client.features.refusals import Refusal, refusal
 from visionair_client.features.sky import find_sky
 from visionair_data.photos.exif import located
 from visionair_data.photos.photo import Photo
 from visionair_data.sun import sun_elevation_deg
-from visionair_model.arrays import Pixels
+from visionair_model.arrays import Mask, Pixels
 from visionair_model.conditions import Conditions
 
 
@@ -39,16 +39,26 @@ def observe(photo: Photo, given: Conditions) -> Observation:
     conditions = located(photo.metadata, given)
     frame = frame_of(photo.pixels)
     sky = find_sky(frame)
+    features = _features(frame, sky, conditions)
+    ev100 = photo.metadata.exposure_ev100
+    doubt = refusal(frame, sky, conditions, ev100)
+    certain = doubt and refusal(frame, sky, conditions, ev100, known_view=True)
+    clock = conditions.taken_at or photo.metadata.clock
+    day = clock.date() if clock else None
+    return Observation(_encoded(photo.pixels), conditions, day, features, doubt, certain)
+
+
+def features_of(pixels: Pixels, conditions: Conditions) -> dict[str, float]:
+    frame = frame_of(pixels)
+    return _features(frame, find_sky(frame), conditions)
+
+
+def _features(frame: Frame, sky: Mask, conditions: Conditions) -> dict[str, float]:
     features = photo_features(frame, sky)
     when, lat, lon = conditions.taken_at, conditions.lat, conditions.lon
     if when is not None and lat is not None and lon is not None:
         features["sun_elevation_deg"] = sun_elevation_deg(when, lat, lon)
-    ev100 = photo.metadata.exposure_ev100
-    doubt = refusal(frame, sky, conditions, ev100)
-    certain = doubt and refusal(frame, sky, conditions, ev100, known_view=True)
-    clock = when or photo.metadata.clock
-    day = clock.date() if clock else None
-    return Observation(_encoded(photo.pixels), conditions, day, features, doubt, certain)
+    return features
 
 
 def _encoded(pixels: Pixels) -> bytes:

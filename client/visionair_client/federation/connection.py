@@ -15,7 +15,7 @@ from email.utils import parsedate_to_datetime
 import httpx
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
-from visionair_client.federation.membership import Membership
+from visionair_client.membership import Membership
 from visionair_model.protocol import wire
 from visionair_model.protocol.flower import Message
 
@@ -59,8 +59,7 @@ class Connection:
         )
         self._client.headers.clear()
         self._clock_offset_s = 0.0
-        self.edition = ""
-        self.privacy = ""
+        self.announced = wire.Announcement()
 
     def close(self) -> None:
         self._client.close()
@@ -86,7 +85,7 @@ class Connection:
 
     def pull(self) -> Message | None:
         """Waits until there is a message, a new edition, or a heartbeat is due."""
-        known = {wire.EDITION_HEADER: self.edition}
+        known = {wire.EDITION_HEADER: self.announced.edition}
         answer = self._request("POST", wire.PULL, "Asked whether there is work", b"", known)
         try:
             found = PullMessagesResponse.FromString(answer).messages_list
@@ -118,7 +117,7 @@ class Connection:
     ) -> bytes:
         # Flower refuses a signature from a clock 5 s ahead. The refusal tells the server's time.
         for _ in range(2):
-            signed = (headers or {}) | self._signature()
+            signed = (headers or {}) | {wire.VERSION_HEADER: wire.VERSION} | self._signature()
             request = self._client.build_request(method, route, content=body, headers=signed)
             self._log.record(self._address, route, what, request.headers, body, round_number)
             status, answer = self._send(request, most_bytes)
@@ -148,8 +147,12 @@ class Connection:
             server_time = parsedate_to_datetime(response.headers["date"])
             self._clock_offset_s = server_time.timestamp() - time.time()
         if response.is_success:
-            self.edition = printable(response.headers.get(wire.EDITION_HEADER, ""), ascii_only=True)
-            self.privacy = printable(response.headers.get(wire.PRIVACY_HEADER, ""))
+            self.announced = wire.Announcement(
+                printable(response.headers.get(wire.EDITION_HEADER, ""), ascii_only=True),
+                printable(response.headers.get(wire.PRIVACY_HEADER, "")),
+                response.headers.get(wire.MASKED_HEADER) == "1",
+                wire.version_difference(response.headers),
+            )
         return response.status_code, bytes(answer)
 
     def _signature(self) -> dict[str, str]:

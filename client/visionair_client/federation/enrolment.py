@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from visionair_client.federation.connection import Connection, UnreachableError
-from visionair_client.federation.membership import Membership
+from visionair_client.membership import Membership
 from visionair_model.errors import InputError
 from visionair_model.protocol import wire
 from visionair_model.protocol.wire import Invitation

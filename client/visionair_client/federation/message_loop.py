@@ -15,12 +15,13 @@ from visionair_client.federation.client_app import Participant, client_app
 from visionair_client.federation.connection import Connection, UnreachableError, printable
 from visionair_client.federation.enrolment import Enrolment
 from visionair_client.federation.masking import is_masked
-from visionair_client.federation.membership import Membership
 from visionair_client.federation.real_device import Allowance
+from visionair_client.membership import Membership
 from visionair_model.errors import InputError
 from visionair_model.protocol.flower import Context, Error, Message, RecordDict
 from visionair_model.protocol.messages import DeclineReason
 from visionair_model.protocol.secure_aggregation import RECORD_KEY_CONFIGS, Key, Stage
+from visionair_model.protocol.wire import Announcement
 from visionair_model.storage.database import PASSING_ERRORS
 
 _RETRY_S = (0.5, 30.0)
@@ -52,7 +53,8 @@ class MessageLoop:
         """Set whenever one of the fields below changes."""
         self.session: object | None = None
         """A new object for each connection; None while there is none."""
-        self.edition = self.privacy = self.problem = ""
+        self.announced: Announcement | None = None
+        self.problem = ""
         self.failure: Exception | None = None
 
     def start(self) -> None:
@@ -82,9 +84,8 @@ class MessageLoop:
                 connection.activate()
                 self.session = object()
                 while not self._stopped.is_set():
-                    if (connection.edition, "") != (self.edition, self.problem):
-                        self.edition, self.privacy = connection.edition, connection.privacy
-                        self.problem = ""
+                    if (connection.announced, "") != (self.announced, self.problem):
+                        self.announced, self.problem = connection.announced, ""
                         self.news.set()
                     if message := connection.pull():
                         self._inbox.put(message)

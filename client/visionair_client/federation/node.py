@@ -8,11 +8,11 @@ from pathlib import Path
 from visionair_client.device import BULLETIN_FILE, LIBRARY_FILE, Device
 from visionair_client.federation.connection import Connection, UnreachableError, printable
 from visionair_client.federation.enrolment import Enrolment, enrol
-from visionair_client.federation.membership import LOCK_FILE, Membership
 from visionair_client.federation.message_loop import MessageLoop
 from visionair_client.federation.real_device import Allowance, RealDevice
 from visionair_client.federation.watch import Watch, Watcher
 from visionair_client.library.bulletin_lookup import completed, out_of_reach
+from visionair_client.membership import LOCK_FILE, Membership
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_model.errors import InputError, UnavailableError
 from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint
@@ -34,6 +34,10 @@ _NOT_TAKING_PART = {
     ),
     DeclineReason.TOO_MUCH_WORK: "it has done its work for this hour",
     DeclineReason.NO_EXAMPLES: "it has no labelled photos yet",
+}
+_OTHER_VERSION = {
+    "older": "the server runs an older version of VisionAir; ask its operator to upgrade",
+    "newer": "the server runs a newer version of VisionAir; upgrade this device",
 }
 
 Say = Callable[[str], None]
@@ -121,21 +125,24 @@ class _Node:
             self._messages.news.set()  # more photos are waiting
 
     def _fetch_news(self) -> None:
-        if not self._messages.session or self._allowance.share_left <= 0:
+        server = self._messages.announced
+        if not self._messages.session or not server or self._allowance.share_left <= 0:
             return
         downloads = (
             (wire.CHECKPOINT, "the checkpoint", MAX_BYTES, self._take_checkpoint),
             (wire.BULLETIN, "the bulletin", wire.MAX_BULLETIN_BYTES, self._take_bulletin),
         )
-        for announced, download in zip(self._messages.edition.split(","), downloads, strict=False):
+        for announced, download in zip(server.edition.split(","), downloads, strict=False):
             route, what, most_bytes, take = download
             if announced in (self._fetched.get(route), wire.NO_BULLETIN, ""):
+                continue
+            if route == wire.CHECKPOINT and server.version_difference:
                 continue
             with self._allowance.working():
                 content = self._connection.download(route, what, most_bytes)
                 try:
                     # By this answer's own edition, which may be newer than the one announced.
-                    if wire.digest(content) not in self._connection.edition.split(","):
+                    if wire.digest(content) not in self._connection.announced.edition.split(","):
                         raise InputError(f"{what} does not match its digest")
                     take(content)
                     self._fetched[route] = wire.digest(content)
@@ -184,29 +191,33 @@ class _Node:
             return None
 
     def _offer(self) -> None:
-        session, privacy, problem = (
-            self._messages.session,
-            self._messages.privacy,
-            self._messages.problem,
-        )
-        if not session or not privacy:
-            if problem:
+        session, server = self._messages.session, self._messages.announced
+        if not session or not server:
+            if problem := self._messages.problem:
                 self._note(f"cannot reach the server ({problem}), and keeps trying")
             return
-        decline_reason = self._device.decline_reason(masked=privacy.startswith("secure"))
-        decline_reason = decline_reason or (None if self._has_labels else DeclineReason.NO_EXAMPLES)
-        decline_reason = decline_reason or (
-            DeclineReason.TOO_MUCH_WORK if self._allowance.share_left < _RESERVE else None
-        )
-        if self._told != (session, not decline_reason):
-            self._connection.say_ready(not decline_reason)
-            self._told = session, not decline_reason
-            self._membership.keep_note("privacy", privacy)
+        obstacle = self._obstacle(server)
+        if self._told != (session, not obstacle):
+            self._connection.say_ready(not obstacle)
+            self._told = session, not obstacle
+            self._membership.keep_note("privacy", server.privacy or None)
         self._note(
-            f"online, but takes no part in rounds: {_NOT_TAKING_PART[decline_reason]}"
-            if decline_reason
-            else f"online, and ready for rounds with {privacy}"
+            f"online, but takes no part in rounds: {obstacle}"
+            if obstacle
+            else f"online, and ready for rounds with {server.privacy}"
         )
+
+    def _obstacle(self, server: wire.Announcement) -> str | None:
+        """Why this device cannot take part in rounds just now, in words."""
+        if server.version_difference:
+            return _OTHER_VERSION[server.version_difference]
+        if reason := self._device.decline_reason(masked=server.masked):
+            return _NOT_TAKING_PART[reason]
+        if not self._has_labels:
+            return _NOT_TAKING_PART[DeclineReason.NO_EXAMPLES]
+        if self._allowance.share_left < _RESERVE:
+            return _NOT_TAKING_PART[DeclineReason.TOO_MUCH_WORK]
+        return None
 
     def _note(self, activity: str) -> None:
         if activity != self._activity:

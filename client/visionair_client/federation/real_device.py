@@ -11,7 +11,7 @@ import numpy as np
 from visionair_client.device import Device
 from visionair_client.federation.client_app import Participant
 from visionair_client.federation.masking import DeclinedError
-from visionair_client.federation.membership import Membership
+from visionair_client.membership import Membership
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.examples import Examples

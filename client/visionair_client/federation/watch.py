@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from visionair_client.device import Device
-from visionair_client.federation.membership import Membership
+from visionair_client.membership import Membership
 from visionair_data.manifests.survey import survey
 from visionair_data.photos.photo import find_photos
 from visionair_data.photos.source import Source

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from visionair_client.federation.membership import Membership
 from visionair_client.library.entry import Entry, lacking
+from visionair_client.membership import Membership
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.manifests import labels
 from visionair_data.photos.source import Source, with_recorded_conditions

@@ -2,30 +2,31 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 
-from visionair_client.features.observation import Observation, decoded
+from visionair_client.features.observation import Observation
 from visionair_client.features.refusals import Refusal
+from visionair_client.library import migration
 from visionair_client.library.entry import Entry
+from visionair_client.library.measured_photo import MeasuredPhoto
+from visionair_client.library.view_learning import ViewLearner, placement_of
 from visionair_client.views import store
 from visionair_client.views.alignment import lay_over
 from visionair_client.views.search import Search
-from visionair_client.views.store import PHOTOS_FOR_A_VIEW, ViewStore
-from visionair_client.views.view import View, learn_view, spread_over_days
+from visionair_client.views.store import ViewStore
+from visionair_client.views.view import View, learn_view
 from visionair_data.workers import in_threads
 from visionair_model.arrays import Floats
 from visionair_model.conditions import Conditions
 from visionair_model.progress import OnProgress, no_progress
 from visionair_model.storage.database import open_database
 
-__all__ = ["PHOTOS_FOR_A_VIEW", "Entry", "Library", "Reading"]
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # A photo's `pm25` and `conditions` are its owner's; `bulletin` holds what the bulletin adds.
 # `picture` comes last, so that SQLite need not read through it for the other columns.
@@ -38,26 +39,19 @@ CREATE TABLE IF NOT EXISTS photos (
 );
 CREATE INDEX IF NOT EXISTS photos_by_view ON photos (view, day);
 {store.SCHEMA};
+{migration.SCHEMA};
 CREATE TABLE IF NOT EXISTS models (role TEXT PRIMARY KEY, parent TEXT, content BLOB NOT NULL)
 """
 
 
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """A photo as this library sees it. The last three fields are set if it shows a known view."""
-
-    features: dict[str, float]
-    refusal: Refusal | None
-    view_id: int | None = None
-    view: View | None = None
-    placement: Floats | None = None
-
-
 class Library:
-    def __init__(self, path: Path | None = None) -> None:
-        """With no `path`, the library lives in memory."""
-        self._db = open_database(path, "photo library", FORMAT_VERSION, _SCHEMA)
+    def __init__(self, path: Path | None = None, progress: OnProgress = no_progress) -> None:
+        """With no `path`, the library lives in memory. `progress` is that of a migration."""
+        remeasuring = migration.library_migration(str(path), progress)
+        self._db = open_database(path, "photo library", FORMAT_VERSION, _SCHEMA, remeasuring)
         self._views = ViewStore(self._db)
+        is_copy = self._db.execute("PRAGMA query_only").fetchone()[0]
+        self.was_migrated = bool(path and self._db.total_changes and not is_copy)
 
     def close(self) -> None:
         self._db.close()
@@ -89,7 +83,7 @@ class Library:
                     self._drop_personal_model()
                 removed = before.label_removed and pm25 is None
                 pm25 = old["pm25"] if pm25 is None else pm25
-                view_id, placement = old["view"], _placement(old)
+                view_id, placement = old["view"], placement_of(old)
             elif found := self._home_for(seen, search):
                 view_id, placement = found
             else:
@@ -122,29 +116,16 @@ class Library:
 
     def learn(self, progress: OnProgress = no_progress) -> None:
         """Bring the views up to date with the photos, and measure the photos against them."""
-        for relearned in self._relearned(self._views.grown()):
-            with self._db:
-                self._revise(*relearned)
-        waiting = self._db.execute("SELECT id FROM photos WHERE view_features IS NULL").fetchall()
-        query = "SELECT id, view, placement, picture FROM photos WHERE id = ?"
-        rows = (row for (id_,) in waiting for row in self._db.execute(query, (id_,)).fetchall())
-        jobs = ((row, *self._views.get(row["view"])) for row in rows)
-        for done, measured in enumerate(in_threads(_measured, jobs), 1):
-            with self._db:
-                self._db.execute(
-                    "UPDATE photos SET view_features = ? "
-                    "WHERE id = ? AND ? = (SELECT revision FROM views WHERE id = view)",
-                    measured,
-                )
-            progress("Measuring haze", done, len(waiting))
+        learner = ViewLearner(self._db, self._views)
+        learner.learn(self._views.grown())
+        learner.measure_waiting(progress)
 
     def forget(self, photo_ids: Iterable[str]) -> None:
         """Remove photos and all that came from them, in one step. Call `learn` afterwards."""
         with self._db:
             removal = "DELETE FROM photos WHERE id = ? RETURNING view"
             touched = {view for id_ in photo_ids for (view,) in self._db.execute(removal, (id_,))}
-            for relearned in self._relearned(sorted(touched)):
-                self._revise(*relearned)
+            ViewLearner(self._db, self._views).learn(sorted(touched))
             if touched:
                 self._drop_personal_model()
 
@@ -168,17 +149,17 @@ class Library:
         row = self._db.execute("SELECT picture FROM photos WHERE id = ?", (photo_id,)).fetchone()
         return row["picture"] if row else None
 
-    def read(self, seen: Observation) -> Reading:
+    def read(self, seen: Observation) -> MeasuredPhoto:
         """Measure a photo against the known views, without keeping it."""
         if seen.refusal_at_known_view:
-            return Reading(seen.features, seen.refusal_at_known_view)
+            return MeasuredPhoto(seen.features, refusal=seen.refusal_at_known_view)
         search = Search(seen.pixels)
         if found := search.first_of(self._views.to_read(search)):
             view_id, placement = found
             _, view = self._views.get(view_id)
             if features := view.measure(search.pixels, placement):
-                return Reading(seen.features | features, None, view_id, view, placement)
-        return Reading(seen.features, seen.refusal)
+                return MeasuredPhoto(seen.features | features, view_id, None, view, placement)
+        return MeasuredPhoto(seen.features, refusal=seen.refusal)
 
     def records(self, view_id: int | None = None) -> tuple[sqlite3.Row, ...]:
         """The entries, or one view's, as they are stored: quick to read and to compare."""
@@ -221,55 +202,6 @@ class Library:
         laid = lay_over(search.pixels, np.eye(3), search.pixels.shape)
         return self._views.create(learn_view([laid], ready=False)), np.eye(3)
 
-    def _relearned(self, view_ids: Sequence[int]) -> Iterator[tuple[int, int, View | None, int]]:
-        """The arguments of `_revise` for each view, learned from the photos that it has now."""
-
-        def lesson(view_id: int) -> _Lesson:
-            revision, view = self._views.get(view_id)
-            query = "SELECT rowid, day FROM photos WHERE view = ? ORDER BY day, rowid"
-            members = self._db.execute(query, (view_id,)).fetchall()
-            chosen = (members[i]["rowid"] for i in spread_over_days([m["day"] for m in members]))
-            query = "SELECT picture, placement FROM photos WHERE rowid = ?"
-            rows = [row for rowid in chosen for row in self._db.execute(query, (rowid,))]
-            return _Lesson(view_id, revision, view.sky.shape, len(members), rows)
-
-        return in_threads(_Lesson.learned, map(lesson, view_ids))
-
-    def _revise(self, view_id: int, revision: int, view: View | None, photos: int) -> None:
-        self._views.revise(view_id, revision, view, photos)
-        self._db.execute("UPDATE photos SET view_features = NULL WHERE view = ?", (view_id,))
-
-
-@dataclass(frozen=True)
-class _Lesson:
-    """All that learning a view needs, as only one thread may use the database."""
-
-    view_id: int
-    revision: int
-    shape: tuple[int, ...]
-    photos: int
-    exemplars: list[sqlite3.Row]
-
-    def learned(self) -> tuple[int, int, View | None, int]:
-        laid = list(
-            in_threads(
-                lambda row: lay_over(decoded(row["picture"]), _placement(row), self.shape),
-                self.exemplars,
-            )
-        )
-        view = learn_view(laid, ready=self.photos >= PHOTOS_FOR_A_VIEW) if laid else None
-        return self.view_id, self.revision, view, self.photos
-
-
-def _measured(job: tuple[sqlite3.Row, int, View]) -> tuple[str, str, int]:
-    row, revision, view = job
-    features = view.gauge and view.measure(decoded(row["picture"]), _placement(row))
-    return json.dumps(features or {}), row["id"], revision
-
 
 def _when_and_where(known: Conditions) -> tuple[object, ...]:
     return known.taken_at, known.lat, known.lon
-
-
-def _placement(row: sqlite3.Row) -> Floats:
-    return np.frombuffer(row["placement"]).reshape(3, 3)

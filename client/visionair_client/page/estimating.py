@@ -14,10 +14,10 @@ from PIL import Image
 from visionair_client.device import Device
 from visionair_client.estimating.estimate import Estimate
 from visionair_client.estimating.predictor import DAYS_TO_CALIBRATE
-from visionair_client.library.library import PHOTOS_FOR_A_VIEW
 from visionair_client.page.guidance import ShownScale, band_of, shown_scale
 from visionair_client.page.place import Place, forget_place, save_place, saved_place
 from visionair_client.page.upload import MAX_UPLOAD_BYTES, Details, Origin, Refused, settled
+from visionair_client.views.store import PHOTOS_FOR_A_VIEW
 from visionair_data.photos.photo import Photo, read_photo
 from visionair_model.aqi import SCALES, aqi
 from visionair_model.conditions import Conditions

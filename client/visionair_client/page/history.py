@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from visionair_client.device import Added, Device, labelled_examples
 from visionair_client.estimating.predictor import Predictor
-from visionair_client.library.library import Entry
+from visionair_client.library.entry import Entry
 from visionair_client.page.estimating import PhotoBody, one_photo_at_a_time
 from visionair_client.page.upload import Details, settled
 from visionair_data.photos.photo import read_photo

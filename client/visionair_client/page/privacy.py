@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel
 
-from visionair_client.federation.membership import Membership, Sent, Standing
+from visionair_client.membership import Membership, Sent, Standing
 
 _EXCERPT_BYTES = 600
 

@@ -8,8 +8,8 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel, Field
 
 from visionair_client.device import BULLETIN_FILE
-from visionair_client.federation.membership import Membership
 from visionair_client.library.intake import with_fetched_weather
+from visionair_client.membership import Membership
 from visionair_client.page.place import Place, saved_place
 from visionair_data.photos.exif import Metadata, in_zone_of, located
 from visionair_data.photos.photo import Photo

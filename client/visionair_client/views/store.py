@@ -4,6 +4,8 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from safetensors.numpy import load
+
 from visionair_client.views.alignment import signature
 from visionair_client.views.search import Search
 from visionair_client.views.view import View
@@ -40,6 +42,12 @@ class ViewStore:
                 self._loaded.clear()
             self._loaded[view_id] = row["revision"], View.from_bytes(row["content"])
         return self._loaded[view_id]
+
+    def revision_and_shape(self, view_id: int) -> tuple[int, tuple[int, ...]]:
+        """The shape is that of its frame, and can be read from any release's view."""
+        query = "SELECT revision, content FROM views WHERE id = ?"
+        revision, content = self._db.execute(query, (view_id,)).fetchone()
+        return revision, load(content)["sky"].shape
 
     def create(self, view: View) -> int:
         statement = "INSERT INTO views VALUES (NULL, 0, 0, 1, 0, ?, ?)"

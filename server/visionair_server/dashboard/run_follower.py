@@ -79,7 +79,7 @@ class FollowedRun:
             return self._detail.model_copy(update={"summary": summary})
 
     def checkpoint(self, round_number: int) -> bytes | None:
-        with closing(RunStore.open(self.folder)) as store:
+        with closing(RunStore.open(self.folder, only_to_read=True)) as store:
             kept = round_number in store.kept_rounds()
             return store.checkpoint(round_number).to_bytes() if kept else None
 
@@ -91,7 +91,7 @@ class FollowedRun:
             # An empty file is a run being created, and opening it would write to it.
             if file.st_size and file.st_mtime != self._settled_mtime:
                 settled = abs(time.time() - file.st_mtime) > _SETTLED_S
-                with closing(RunStore.open(self.folder)) as store:
+                with closing(RunStore.open(self.folder, only_to_read=True)) as store:
                     self._read(store, datetime.fromtimestamp(file.st_mtime, UTC))
                 self._settled_mtime = file.st_mtime if settled else None
         except (InputError, OSError, sqlite3.Error, KeyError, TypeError, ValueError) as error:

@@ -52,7 +52,7 @@ class ServerFolder:
         if not self.is_at(path):
             raise InputError(f"{path}: holds no server; name its --dir, or run `server init` first")
         self.path = path
-        self.store, self.roster = RunStore.open(path), Roster(path)
+        self.roster, self.store = Roster(path), RunStore.open(path)
         about = self.store.note("server")
         self.host: str = about["host"]
         self.port: int = about["port"]

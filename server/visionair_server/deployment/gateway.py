@@ -22,6 +22,10 @@ _MAX_TOKEN_BYTES = 100
 _MAX_REQUEST_BYTES = 1000
 _BODY_TIMEOUT_S = 60
 _NOTE_PRESENCE_EVERY_S = 15
+_OTHER_VERSION = {
+    "older": "it runs an older version of VisionAir; ask its owner to upgrade",
+    "newer": "it runs a newer version of VisionAir; upgrade this server",
+}
 
 
 class Gateway:
@@ -43,6 +47,7 @@ class Gateway:
         self._failures, self._minute = Counter[str](), 0
         self._noted: tuple[dict[bytes, bool], int] | None = None
         self._revoked: set[bytes] = set()
+        self._version_differences: dict[bytes, str | None] = {}
         self._closing = False
 
         self.app = FastAPI(openapi_url=None, redirect_slashes=False)
@@ -87,11 +92,11 @@ class Gateway:
 
     async def _download_checkpoint(self, request: Request) -> Response:
         self._member(request)
-        return self._reply(self._checkpoint)
+        return self._reply(request, self._checkpoint)
 
     async def _download_bulletin(self, request: Request) -> Response:
         self._member(request)
-        return self._reply(self._bulletin)
+        return self._reply(request, self._bulletin)
 
     async def _enrol(self, request: Request) -> Response:
         """The body is an invitation's token, and the key that signs the request is enrolled."""
@@ -109,21 +114,23 @@ class Gateway:
             raise HTTPException(403, "this invitation is unknown, used, expired or withdrawn")
         failures[address] -= 1
         self._say(f"{name} enrolled.")
-        return self._reply(name.encode())
+        return self._reply(request, name.encode())
 
     async def _activate(self, request: Request) -> Response:
         key = self._member(request)
         await _body(request, _MAX_REQUEST_BYTES)
+        self._note_version(key, wire.version_difference(request.headers))
         activated = self._link.activate(key)
         if earlier := self._polls.pop(self._link.node_of(key) or 0, None):
             earlier.set()
-        return self._reply(activated)
+        return self._reply(request, activated)
 
     async def _heartbeat(self, request: Request) -> Response:
         node = self._node(request)
         await _body(request, _MAX_REQUEST_BYTES)
-        self._link.heartbeat(node, ready=request.headers.get(wire.READY_HEADER) == "1")
-        return self._reply(b"")
+        ready = request.headers.get(wire.READY_HEADER) == "1"
+        self._link.heartbeat(node, ready=ready and not wire.version_difference(request.headers))
+        return self._reply(request, b"")
 
     async def _pull(self, request: Request) -> Response:
         """Held until there is news. While it is open, the device is known to be alive."""
@@ -134,7 +141,7 @@ class Gateway:
         poll = self._polls[node] = asyncio.Event()
         found = self._link.pull(node)
         if found or self._closing or request.headers.get(wire.EDITION_HEADER) != self._edition:
-            return self._reply(found)
+            return self._reply(request, found)
         hung_up, woken = asyncio.ensure_future(request.receive()), asyncio.create_task(poll.wait())
         done, waiting = await asyncio.wait(
             (hung_up, woken), timeout=self._link.heartbeat_s, return_when=asyncio.FIRST_COMPLETED
@@ -142,21 +149,28 @@ class Gateway:
         for task in waiting:
             task.cancel()
         if self._polls.get(node) is not poll:  # the device has connected again since
-            return self._reply(b"")
+            return self._reply(request, b"")
         if hung_up in done:
             self._link.deactivate(node)
-        return self._reply(self._link.pull(node))
+        return self._reply(request, self._link.pull(node))
 
     async def _push(self, request: Request) -> Response:
         node = self._node(request)
         if not self._link.push(node, await _body(request, wire.MAX_MESSAGE_BYTES)):
             raise HTTPException(410, "no round is waiting for this reply")
-        return self._reply(b"")
+        return self._reply(request, b"")
+
+    def _note_version(self, key: bytes, difference: str | None) -> None:
+        """Once, however often the device connects."""
+        if difference and difference != self._version_differences.get(key):
+            name = self._folder.roster.name_of(key)
+            self._say(f"warning: {name} is not counted as ready: {_OTHER_VERSION[difference]}")
+        self._version_differences[key] = difference
 
     def _member(self, request: Request) -> bytes:
         key = _signer(request)
         with suppress(sqlite3.OperationalError):
-            if self._folder.roster.admits(key):
+            if self._folder.roster.name_of(key):
                 return key
             raise HTTPException(403, "this key is unknown or revoked")
         raise HTTPException(503, "the roster cannot be read")
@@ -167,9 +181,12 @@ class Gateway:
             raise HTTPException(409, "activate this node first")
         return node
 
-    def _reply(self, content: bytes) -> Response:
-        privacy = self._folder.settings.privacy
-        headers = {wire.EDITION_HEADER: self._edition, wire.PRIVACY_HEADER: privacy}
+    def _reply(self, request: Request, content: bytes) -> Response:
+        headers = {wire.EDITION_HEADER: self._edition, wire.VERSION_HEADER: wire.VERSION}
+        if not wire.version_difference(request.headers):  # other devices are offered no rounds
+            settings = self._folder.settings
+            headers[wire.PRIVACY_HEADER] = settings.privacy
+            headers[wire.MASKED_HEADER] = str(int(settings.secure))
         return Response(content, headers=headers, media_type="application/octet-stream")
 
     def _wake_all(self) -> None:

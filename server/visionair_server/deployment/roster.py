@@ -103,9 +103,11 @@ class Roster:
         if not changed.rowcount:
             raise InputError(f"{name}: no device or invitation has this name; see `server status`")
 
-    def admits(self, public_key: bytes) -> bool:
-        query = "SELECT 1 FROM members WHERE public_key = ? AND revoked_at IS NULL"
-        return self._db.execute(query, (public_key,)).fetchone() is not None
+    def name_of(self, public_key: bytes) -> str | None:
+        """None for a key that is unknown or revoked."""
+        query = "SELECT name FROM members WHERE public_key = ? AND revoked_at IS NULL"
+        row = self._db.execute(query, (public_key,)).fetchone()
+        return row["name"] if row else None
 
     def revoked_keys(self) -> set[bytes]:
         query = "SELECT public_key FROM members WHERE revoked_at AND public_key IS NOT NULL"

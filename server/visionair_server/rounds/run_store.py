@@ -16,8 +16,9 @@ from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.counts import Counts
 from visionair_model.storage.database import open_database
 from visionair_server.rounds.aggregation import State
+from visionair_server.rounds.run_migration import run_migration
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "run.sqlite"
 # The latest checkpoints are all kept; of older ones, those of every so many rounds.
 _KEPT_LATEST = 20
@@ -89,10 +90,17 @@ class Rollback:
 
 
 class RunStore:
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, *, only_to_read: bool = False) -> None:
         """With no `folder`, the run lives in memory. Use `create` or `open` for one on disk."""
         self._name = str(folder)
-        self._db = open_database(folder and folder / FILE_NAME, "run", FORMAT_VERSION, _SCHEMA)
+        self._db = open_database(
+            folder and folder / FILE_NAME,
+            "run",
+            FORMAT_VERSION,
+            _SCHEMA,
+            run_migration(self._name),
+            only_to_read=only_to_read,
+        )
 
     @classmethod
     def create(cls, folder: Path) -> Self:
@@ -104,10 +112,11 @@ class RunStore:
         return cls(folder)
 
     @classmethod
-    def open(cls, folder: Path) -> Self:
+    def open(cls, folder: Path, *, only_to_read: bool = False) -> Self:
+        """Looking at an earlier release's run `only_to_read` leaves its file as it is."""
         if not (folder / FILE_NAME).is_file():
             raise InputError(f"{folder}: holds no run; check the path")
-        return cls(folder)
+        return cls(folder, only_to_read=only_to_read)
 
     @staticmethod
     def discard(folder: Path) -> None:

@@ -3,10 +3,12 @@
 import base64
 import hashlib
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from visionair_model.errors import InputError
+from visionair_model.model.spec import CURRENT
 from visionair_model.storage.files import refuse_newer
 
 AUTHORITY = "/v1/download/authority"
@@ -24,6 +26,14 @@ EDITION_HEADER = "visionair-edition"
 """The digests of the published checkpoint and of the bulletin, with a comma between them."""
 NO_BULLETIN = "none"
 PRIVACY_HEADER = "visionair-privacy"
+"""From the server: how it protects updates, in words for the device's owner."""
+MASKED_HEADER = "visionair-masked"
+"""From the server: 1 if its rounds use secure aggregation."""
+VERSION_HEADER = "visionair-version"
+"""From both: `VERSION`. The first release, which sends none, counts as 1.1."""
+_MESSAGES_VERSION = 2
+VERSION = f"{_MESSAGES_VERSION}.{CURRENT.feature_version}"
+"""A device takes part in rounds only if its messages and its features are those of the server."""
 
 MAX_MESSAGE_BYTES = 1_000_000
 MAX_BULLETIN_BYTES = 20_000_000
@@ -39,6 +49,25 @@ FORMAT_VERSION = 1
 _INVITATION = re.compile(
     rf"visionair://((?:{HOST}):(\d{{1,5}}))/v\d{{1,9}}/([\w-]{{43}})/([\w-]{{22}})", re.A
 )
+
+
+def version_difference(headers: Mapping[str, str]) -> Literal["older", "newer"] | None:
+    """How the release that sent `headers` differs from this one, if in a way that matters."""
+    found = re.fullmatch(r"\d{1,9}\.\d{1,9}", headers.get(VERSION_HEADER, ""), re.A)
+    theirs, ours = (
+        [*map(int, text.split("."))] for text in (found[0] if found else "1.1", VERSION)
+    )
+    return None if theirs == ours else "older" if theirs < ours else "newer"
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """What the server says of itself with every answer."""
+
+    edition: str = ""
+    privacy: str = ""
+    masked: bool = False
+    version_difference: str | None = None
 
 
 def digest(content: bytes) -> str:

@@ -1,6 +1,10 @@
-"""Opening a versioned SQLite store."""
+"""Opening a versioned SQLite store, and bringing it up to date."""
 
+import os
 import sqlite3
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from visionair_model.errors import InputError, UnavailableError
@@ -11,31 +15,71 @@ PASSING_ERRORS = (sqlite3.OperationalError, OSError, UnavailableError)
 _WAIT_FOR_LOCK_S = 60
 
 
-def open_database(path: Path | None, kind: str, version: int, schema: str) -> sqlite3.Connection:
+@dataclass(frozen=True)
+class Migration:
+    """For content that an earlier release stored. Both are given a store with today's tables."""
+
+    is_due: Callable[[sqlite3.Connection], bool]
+    apply: Callable[[sqlite3.Connection], None]
+    """Runs inside a transaction, which it must not end."""
+
+
+def open_database(
+    path: Path | None,
+    kind: str,
+    version: int,
+    schema: str,
+    migration: Migration | None = None,
+    *,
+    only_to_read: bool = False,
+) -> sqlite3.Connection:
     """Open the store at `path`, creating it if new; None gives one in memory.
 
-    Deleted rows are overwritten, so that what a user removed cannot be read from the file.
+    An earlier release's store is converted in one transaction, so a kill leaves it as it was. If it
+    is opened `only_to_read`, or cannot be written, a copy in memory is converted instead.
+    `schema` creates whatever tables are missing.
     """
-    database = sqlite3.connect(path or ":memory:", timeout=_WAIT_FOR_LOCK_S)
-    database.row_factory = sqlite3.Row
-    try:
-        database.execute("PRAGMA secure_delete = ON")
-        found = database.execute("PRAGMA user_version").fetchone()[0]
-        if found == 0:
-            database.executescript(
-                f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {version}; COMMIT"
-            )
-    except sqlite3.DatabaseError as error:
-        database.close()
-        if isinstance(error, sqlite3.OperationalError):
+    with ExitStack() as on_failure:
+        database = on_failure.enter_context(closing(_connect(path)))
+        try:
+            database.execute("PRAGMA secure_delete = ON")  # or what a user removed stays readable
+            found = _checked_version(database, path, kind, version)
+            if found < version or (migration and migration.is_due(database)):
+                copied = path is not None and (only_to_read or not os.access(path, os.W_OK))
+                if copied:
+                    with closing(database) as original:
+                        database = on_failure.enter_context(closing(_connect(None)))
+                        original.backup(database)
+                with database:
+                    database.executescript(f"BEGIN IMMEDIATE; {schema}")
+                    # Asked again under the lock, as another process may have come first.
+                    _checked_version(database, path, kind, version)
+                    if migration and migration.is_due(database):
+                        migration.apply(database)
+                    database.execute(f"PRAGMA user_version = {version}")
+                database.execute(f"PRAGMA query_only = {copied}")
+        except sqlite3.OperationalError as error:
             raise UnavailableError(
                 f"{path}: this {kind} cannot be used just now ({error}); "
                 "let other commands finish, check the disk, and try again"
             ) from None
-        raise InputError(
-            f"{path}: not a readable {kind} ({error}); restore it or move it away"
-        ) from None
-    if found > version:
-        database.close()
-    refuse_newer(path, f"a {kind}", found, version)
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"{path}: not a readable {kind} ({error}); restore it or move it away"
+            ) from None
+        on_failure.pop_all()
     return database
+
+
+def _connect(path: Path | None) -> sqlite3.Connection:
+    database = sqlite3.connect(path or ":memory:", timeout=_WAIT_FOR_LOCK_S)
+    database.row_factory = sqlite3.Row
+    return database
+
+
+def _checked_version(
+    database: sqlite3.Connection, path: Path | None, kind: str, version: int
+) -> int:
+    found: int = database.execute("PRAGMA user_version").fetchone()[0]
+    refuse_newer(path, f"a {kind}", found, version)
+    return found

@@ -48,10 +48,14 @@ def feature_table(paths: Sequence[Path], given: Conditions, progress: OnProgress
     learning = [([seen for _, seen in site], ()) for site in sites.values()]
     measures = measure_sites(learning, progress, cached=True)
     for site, found in zip(sites.values(), measures, strict=True):
-        for number, features, view, refused in found:
+        for number, photo in found.items():
             row, seen = site[number]
-            row |= {"refused": refused} if refused else input_values(features, seen.conditions)
-            row["view"] = view
+            row |= (
+                {"refused": str(photo.refusal)}
+                if photo.refusal
+                else input_values(photo.features, seen.conditions)
+            )
+            row["view"] = photo.view_id
     return (
         pd.DataFrame(rows, columns=[*_ABOUT, *CURRENT.inputs.names])
         .astype({"view": "Int64"})

@@ -6,12 +6,12 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from datetime import date
 from pathlib import Path
-from typing import NamedTuple
 
 from visionair_client.features.observation import Observation
 from visionair_client.features.refusals import Refusal
 from visionair_client.library.intake import observe_all, observed
 from visionair_client.library.library import Library
+from visionair_client.library.measured_photo import MeasuredPhoto
 from visionair_data.photos.exif import located
 from visionair_data.photos.photo import read_content, read_metadata
 from visionair_data.photos.source import Source, dated
@@ -19,13 +19,8 @@ from visionair_model.errors import InputError
 from visionair_model.progress import OnProgress
 from visionair_sim.datasets import cache
 
-
-class Measure(NamedTuple):
-    number: int
-    """The photo's position among those learned from, followed by those tested."""
-    features: dict[str, float]
-    view: int | None
-    refused: str | None
+Measures = dict[int, MeasuredPhoto]
+"""By each photo's position among those learned from, followed by those tested."""
 
 
 def observe_dataset(
@@ -74,7 +69,7 @@ def measure_sites(
     progress: OnProgress,
     *,
     cached: bool,
-) -> Iterator[list[Measure]]:
+) -> Iterator[Measures]:
     """Each site learns views from its first photos alone, and meets the rest as `estimate` does."""
     done, total = 0, sum(len(train) for train, _ in sites)
 
@@ -88,31 +83,31 @@ def measure_sites(
 
 def _cached_site(
     train: Sequence[Observation], test: Sequence[Observation], advance: Callable[[int], None]
-) -> list[Measure]:
+) -> Measures:
     key = cache.key_of(str(len(train)), *(cache.key_of(_described(s)) for s in (*train, *test)))
     if stored := cache.fetch(key):
         advance(len(train))
-        return [Measure(*fields) for fields in json.loads(stored)]
+        return {
+            number: MeasuredPhoto(features, view_id, refusal and Refusal(**refusal))
+            for number, features, view_id, refusal in json.loads(stored)
+        }
     measures = _measure_site(train, test, advance)
-    cache.keep(key, json.dumps(measures).encode())
+    fields = [(n, m.features, m.view_id, m.refusal) for n, m in measures.items()]
+    cache.keep(key, json.dumps(fields, default=asdict).encode())
     return measures
 
 
 def _measure_site(
     train: Sequence[Observation], test: Sequence[Observation], advance: Callable[[int], None]
-) -> list[Measure]:
-    refused = []
+) -> Measures:
+    refused = {}
     with closing(Library()) as library:
         for number, (seen, search) in enumerate(zip(train, library.searches(train), strict=True)):
             # A library would date an undated photo today, and results must not depend on that.
             undated_last = replace(seen, day=seen.day or date.max)
             if refusal := library.add(str(number), "", undated_last, None, search):
-                refused.append(Measure(number, {}, None, str(refusal)))
+                refused[number] = MeasuredPhoto({}, refusal=refusal)
             advance(1)
         library.learn()
-        kept = [Measure(int(e.id), e.features, e.view, None) for e in library.entries()]
-        tested = [
-            Measure(number, r.features, r.view_id, str(r.refusal) if r.refusal else None)
-            for number, r in enumerate(map(library.read, test), len(train))
-        ]
-    return kept + refused + tested
+        kept = {int(e.id): MeasuredPhoto(e.features, e.view) for e in library.entries()}
+        return kept | refused | dict(enumerate(map(library.read, test), len(train)))

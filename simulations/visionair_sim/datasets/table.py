@@ -14,7 +14,7 @@ from visionair_model.model.examples import NO_VIEW, Examples
 from visionair_model.model.inputs import Inputs, input_values
 from visionair_model.model.spec import CURRENT
 from visionair_model.progress import OnProgress, no_progress
-from visionair_sim.datasets.measuring import Measure, measure_sites
+from visionair_sim.datasets.measuring import Measures, measure_sites
 from visionair_sim.datasets.samples import Sample
 
 _COLUMNS = ("name", "site", "group", "day", "pm25", "past_km", "view", "test", "refused")
@@ -36,12 +36,12 @@ def measured(
     return pd.concat(tables, ignore_index=True)
 
 
-def _rows(train: list[Sample], test: list[Sample], measures: list[Measure]) -> pd.DataFrame:
+def _rows(train: list[Sample], test: list[Sample], measures: Measures) -> pd.DataFrame:
     samples = train + test
     found = [
-        (samples[number], features, view, number >= len(train), bool(refused))
-        for number, features, view, refused in measures
-        if samples[number].scorable and (number >= len(train) or not refused)
+        (samples[number], photo.features, photo.view_id, number >= len(train), bool(photo.refusal))
+        for number, photo in measures.items()
+        if samples[number].scorable and (number >= len(train) or not photo.refusal)
     ]
     about = pd.DataFrame(
         [

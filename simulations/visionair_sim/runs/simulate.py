@@ -83,7 +83,7 @@ def begin(plan: Simulation, folder: Path) -> None:
 
 
 def stored_plan(folder: Path) -> Simulation:
-    with closing(RunStore.open(folder)) as store:
+    with closing(RunStore.open(folder, only_to_read=True)) as store:
         stored = store.note("simulation")
     if stored is None:
         raise InputError(f"{folder}: stopped before it stored its settings; choose a new --out")

@@ -94,12 +94,12 @@ def _run(folder: Path) -> list[str]:
 
 
 def _is_finished(folder: Path) -> bool:
-    with closing(RunStore.open(folder)) as store:
+    with closing(RunStore.open(folder, only_to_read=True)) as store:
         return store.note("results") is not None
 
 
 def _check_data(plan: Simulation, folder: Path) -> None:
-    with closing(RunStore.open(folder)) as store:
+    with closing(RunStore.open(folder, only_to_read=True)) as store:
         if store.checkpoint(0).provenance.real_data != describe(plan.data):
             raise InputError(f"{folder}: its manifest has changed since it ran; choose a new --out")
 

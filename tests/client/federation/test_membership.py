@@ -9,14 +9,14 @@ from datetime import UTC, date, datetime, timedelta
 import pandas as pd
 import pytest
 
+from visionair_client import membership as membership_module
 from visionair_client.device import BULLETIN_FILE, Device
-from visionair_client.federation import membership as membership_module
 from visionair_client.federation import watch
 from visionair_client.federation.client_app import client_app
-from visionair_client.federation.membership import Membership
 from visionair_client.federation.real_device import Allowance, RealDevice
 from visionair_client.library.bulletin_lookup import completed, informed, out_of_reach
-from visionair_client.library.library import Entry
+from visionair_client.library.entry import Entry
+from visionair_client.membership import Membership
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions

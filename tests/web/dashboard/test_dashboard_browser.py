@@ -136,7 +136,7 @@ def test_an_operator_runs_a_federation_from_the_page(serve, server, add_rounds, 
     page.get_by_role("button", name=f"Revoke {MARKUP}").click()
     page.get_by_role("dialog").get_by_role("button", name="Revoke").click()
     expect(page.locator(".badge", has_text="Revoked")).to_be_visible()
-    assert not server.roster.admits(b"key")
+    assert not server.roster.name_of(b"key")
 
     for round_number, choice in (10, "Cancel"), (11, "Roll back"):
         page.get_by_role("button", name=f"Roll back to round {round_number}").click()

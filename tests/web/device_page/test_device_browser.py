@@ -5,7 +5,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from visionair_client.device import Device
-from visionair_client.federation.membership import Membership
+from visionair_client.membership import Membership
 from visionair_client.page.guidance import band_of, shown_scale
 from visionair_data.photos.source import Source
 from visionair_model.aqi import aqi

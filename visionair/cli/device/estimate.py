@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from visionair.cli import console, options
+from visionair.cli.device.opening import open_device
 from visionair_model.conditions import Conditions
 
 if TYPE_CHECKING:
@@ -38,14 +39,13 @@ def estimate(
     fetch_weather: options.FetchWeather = False,
 ) -> None:
     """Estimate PM2.5 from photos of the horizon. Stores nothing."""
-    from visionair_client.device import Device
     from visionair_model.model.checkpoint import Checkpoint
 
     checkpoint = Checkpoint.load(model) if model else None
     sources = gather_sources(photos, conditions, fetch_weather)
     any_refused = False
     told: set[str] = set()
-    with Device() as device:
+    with open_device() as device:
         for found in device.estimate(sources, checkpoint, scale, explained=explain):
             why = found.explanation
             picture = _save_picture(found.photo, why, pictures) if why else None

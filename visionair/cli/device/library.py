@@ -8,11 +8,12 @@ import typer
 
 from visionair.cli import console, options
 from visionair.cli.device.estimate import gather_sources
+from visionair.cli.device.opening import open_device
 from visionair_model.conditions import Conditions
 
 if TYPE_CHECKING:
     from visionair_client.device import Device
-    from visionair_client.library.library import Entry
+    from visionair_client.library.entry import Entry
 
 
 @options.with_conditions
@@ -25,11 +26,10 @@ def add(
     fetch_weather: options.FetchWeather = False,
 ) -> None:
     """Put photos, labelled or not, into this device's library, and learn their views."""
-    from visionair_client.device import Device
     from visionair_client.library.intake import labelled
 
     sources = gather_sources(photos, conditions, fetch_weather)
-    with Device() as device:
+    with open_device() as device:
         with console.progress() as progress:
             results = device.add(sources if pm25 is None else labelled(sources, pm25), progress)
         refused = [result for result in results if result.refused]
@@ -55,11 +55,10 @@ def forget(
     everything: Annotated[bool, typer.Option("--all", help="Forget every photo.")] = False,
 ) -> None:
     """Take photos out of this device's library, with all that the device derived from them."""
-    from visionair_client.device import Device
 
     if everything == bool(photos):
         raise typer.BadParameter("name the photos to forget, or give --all")
-    with Device() as device:
+    with open_device() as device:
         ids = device.ids_of(photos) if photos else [entry.id for entry in device.entries()]
         with console.progress() as progress:
             device.forget(ids, progress)
@@ -74,9 +73,8 @@ def library(
     photos: Annotated[bool, typer.Option("--photos", help="List every photo too.")] = False,
 ) -> None:
     """Show the views, labels and models that this device holds."""
-    from visionair_client.device import Device
 
-    with Device() as device:
+    with open_device() as device:
         for entry in device.entries() if photos else ():
             label = "no label" if entry.pm25 is None else f"{entry.pm25:g} µg/m³"
             view = "no view" if entry.view is None else f"view {entry.view}"
@@ -89,7 +87,7 @@ def _some(count: int, noun: str) -> str:
 
 
 def _describe(device: "Device") -> None:
-    from visionair_client.library.library import PHOTOS_FOR_A_VIEW
+    from visionair_client.views.store import PHOTOS_FOR_A_VIEW
     from visionair_model.model.checkpoint import Checkpoint
 
     by_view: dict[int | None, list[Entry]] = defaultdict(list)

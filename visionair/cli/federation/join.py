@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from visionair.cli import console
+from visionair.cli.device.opening import open_device
 from visionair.cli.options import place
 from visionair_model.errors import InputError
 from visionair_model.protocol.wire import LABEL_KM, MINUTES_AN_HOUR, Invitation
@@ -81,6 +82,7 @@ def join(
 
     watched = Watch(str(watch.resolve()), lat, lon, timezone) if watch else None
     choices = node.Choices(watched, no_watch, allow_unmasked, max_km, minutes_an_hour)
+    open_device().close()  # A migration belongs here, and not in the first round.
     try:
         node.join(invited, choices, log_line)
     except KeyboardInterrupt:
@@ -91,7 +93,7 @@ def pause(
     off: Annotated[bool, typer.Option("--off", help="Take part again.")] = False,
 ) -> None:
     """Keep this device out of rounds. It still gets new models and bulletins."""
-    from visionair_client.federation.membership import Membership
+    from visionair_client.membership import Membership
 
     with Membership() as membership:
         membership.set_paused(not off)
@@ -106,7 +108,7 @@ def sent(
     ] = None,
 ) -> None:
     """List everything that has left this device for a federation."""
-    from visionair_client.federation.membership import Membership
+    from visionair_client.membership import Membership
 
     with Membership() as membership:
         if entry is not None:

@@ -9,6 +9,7 @@ import typer
 
 from visionair.cli import console, options
 from visionair.cli.dataset.file_options import Overwrite, check_output
+from visionair.cli.device.opening import open_device
 from visionair.cli.research.simulate import Seed
 
 
@@ -55,12 +56,11 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the model for a phone app or a notebook, and a JSON file that lists its inputs."""
-    from visionair_client.device import Device
     from visionair_model.model.checkpoint import Checkpoint
 
     out = out or Path(f"visionair.{kind}")
     check_output(out, [model], overwrite)
-    with Device() as device:
+    with open_device() as device:
         checkpoint = Checkpoint.load(model) if model else device.shared_model()
     from visionair_model.model import export as exporting
 

@@ -1,0 +1,171 @@
+"""A release with other widths and one more input takes over all that is stored."""
+
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from safetensors.numpy import load, load_file
+
+from visionair_model.model.spec import CURRENT
+from visionair_server.rounds.privacy import Budget
+from visionair_server.rounds.settings import Settings
+
+TESTS = Path(__file__).parent
+BRIGHTNESS = 1  # its column
+WIDER = CURRENT.widths[0] + 3
+
+
+@pytest.fixture
+def stored(request, unpack, monkeypatch):
+    """What the fixtures held. Processes that start from now on are of the next release."""
+    paths = [TESTS / "next_release", TESTS, *filter(None, [os.environ.get("PYTHONPATH")])]
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, paths)))
+    return unpack(getattr(request, "param", TESTS / "v1"))
+
+
+def python(program, status=0):
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, encoding="utf-8")
+    assert result.returncode == status, result.stderr
+    return result.stdout and json.loads(result.stdout)
+
+
+def dump(path):
+    with closing(sqlite3.connect(path)) as database:
+        return [*database.execute("PRAGMA user_version"), *database.iterdump()]
+
+
+READ_ALL = """
+import contents, json, pathlib
+print(json.dumps({kind: contents.read(kind, pathlib.Path()) for kind in contents.READERS}))
+"""
+
+
+@pytest.mark.parametrize("stored", sorted(TESTS.glob("v*/")), indirect=True, ids=lambda v: v.name)
+def test_everything_opens_whole_and_estimates_as_before(stored, contents):
+    found = python(READ_ALL)
+
+    assert found.keys() == stored.keys() - {"versions"}
+    for kind in found:
+        contents.assert_holds(found[kind], contents.without_derived(stored[kind]), kind)
+    for kind in ("run", "server"):
+        (moments, summary), (old_moments, old_summary) = found[kind]["state"], stored[kind]["state"]
+        assert moments == pytest.approx(old_moments)
+        # Shares are stored less a half, and each new input has a share of none.
+        assert 2 * (summary - old_summary) == pytest.approx(round(2 * (summary - old_summary)))
+    assert found["checkpoint"]["id"] != stored["checkpoint"]["id"]
+    assert all(photo["features"]["brightness"] > 0 for photo in found["library"]["photos"])
+    converted = [dump(path) for path in sorted(Path().rglob("*.sqlite"))]
+    assert python(READ_ALL) == found
+    assert [dump(path) for path in sorted(Path().rglob("*.sqlite"))] == converted
+
+
+def test_a_device_shows_its_progress_once_and_works_on(stored, visionair):
+    first, second = (visionair("estimate", "photo.csv", "--json") for _ in range(2))
+    assert ("photos again" in first.stderr, second.stderr) == (True, "")
+    assert first.stdout == second.stdout
+    assert json.loads(first.stdout)["features"]["brightness"] > 0
+
+    visionair("forget", "--all")
+    assert "Added 1 of 1" in visionair("add", "photo.csv").stdout
+    assert json.loads(visionair("estimate", "photo.csv", "--json").stdout)["pm25"] > 0
+
+
+def test_a_run_trains_on_with_its_new_units(stored, visionair):
+    visionair("simulate", "--resume", "--out", "run", "--rounds", 6)
+
+    layers = load_file("run/model.safetensors")
+    assert layers["first_kernel"].shape[2] == WIDER
+    assert layers["output_kernel"][:, CURRENT.widths[1] :].any()
+    # Its table was measured without the new input.
+    assert not layers["direct_kernel"][:, BRIGHTNESS].any()
+
+
+ONE_MORE_ROUND = """
+import json
+from pathlib import Path
+from visionair_client.device import Device
+from visionair_client.federation.client_app import client_app
+from visionair_client.federation.real_device import Allowance, RealDevice
+from visionair_client.membership import Membership
+from visionair_server.deployment.folder import ServerFolder
+from visionair_server.rounds.loop import RoundPolicy, server_app
+from visionair_sim.engines.grid import InProcessGrid
+
+with Membership() as membership:
+    membership.set_paused(False)
+with ServerFolder(Path("server")) as server:
+    app = client_app(lambda context: RealDevice(Path("device"), Allowance(600)))
+    policy = RoundPolicy(server.settings, pause_after=server.store.rounds_run() + 1)
+    InProcessGrid(app, 5, lambda *_: 0).serve(server_app(server.store, policy))
+    server.checkpoint().save(Path("published.safetensors"))
+    print(json.dumps(vars(server.store.last_record())))
+"""
+
+
+def test_a_server_trains_on_from_its_privacy_spend(stored, visionair):
+    before = stored["server"]
+
+    record = python(ONE_MORE_ROUND)
+
+    assert (record["number"], record["answered"]) == (len(before["rounds"]) + 1, 5)
+    assert record["held_back"] is None
+    spent = Budget.of(Settings.from_dict(before["settings"])).spent(len(before["releases"]) + 1)
+    assert before["status"]["epsilon_spent"] < record["epsilon"] == pytest.approx(spent)
+    assert load(Path("published.safetensors").read_bytes())["first_bias"].shape[2] == WIDER
+    status = visionair("server", "status", "--dir", "server").stdout
+    assert f"ε = {spent:.2f} of 50" in status
+    assert "roof: enrolled" in status
+
+
+KILLED = {
+    "device/library.sqlite": """
+from visionair_client.device import Device
+Device(progress=lambda stage, done, total: stage == "Measuring haze" and done == 3 and die())
+""",
+    "server/run.sqlite": """
+from visionair_server.rounds import run_migration, run_store
+run_migration.converted_summary = die
+run_store.RunStore.open(pathlib.Path("server"))
+""",
+}
+
+
+@pytest.mark.parametrize("store", KILLED)
+def test_a_kill_midway_leaves_the_store_as_it_was(stored, store):
+    before = dump(store)
+    die = "import os, pathlib; die = lambda *_: os.kill(os.getpid(), 9)"
+
+    python(die + KILLED[store], status=-signal.SIGKILL)
+
+    assert Path(f"{store}-journal").exists()
+    assert dump(store) == before
+
+
+def test_looking_at_a_run_does_not_change_it(stored):
+    before = Path("run/run.sqlite").read_bytes()
+    widths = python("""
+from pathlib import Path
+from visionair_server.rounds.run_store import RunStore
+print(list(RunStore.open(Path("run"), only_to_read=True).latest().checkpoint.spec.widths))
+""")
+    assert widths[0] == WIDER
+    assert Path("run/run.sqlite").read_bytes() == before
+
+
+def test_this_release_refuses_the_next_ones_library_and_leaves_it_alone(
+    stored, visionair, monkeypatch
+):
+    visionair("library")
+    monkeypatch.setenv("PYTHONPATH", os.environ["PYTHONPATH"].split(os.pathsep, 1)[1])
+    before = dump("device/library.sqlite")
+
+    (line,) = visionair("forget", "--all", status=1).stderr.splitlines()
+
+    assert line.endswith("upgrade VisionAir")
+    assert dump("device/library.sqlite") == before
