@@ -25,7 +25,7 @@ _STREAM_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps")
 _VIDEO_TYPES = re.compile(r"video/.*|.*mpegurl|application/dash\+xml")
 
 
-class Camera(Protocol):
+class FrameGrabber(Protocol):
     @property
     def name(self) -> str:
         """What may be printed. A URL's user, path and query can each hold a password."""
@@ -34,7 +34,7 @@ class Camera(Protocol):
         """The present picture, or `InputError` with the cause."""
 
 
-def parse_camera(text: str) -> Camera:
+def parse_camera(text: str) -> FrameGrabber:
     if re.fullmatch(r"\d{1,3}", text := text.strip()):
         return LocalCamera(int(text))
     if re.fullmatch(r"/dev/(video\d+|v4l/.+)", text):

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from tzfpy import get_tz
 
-from visionair_data.capture.cameras import Camera
+from visionair_data.capture.cameras import FrameGrabber
 from visionair_data.capture.frame_files import HDR_ENDING, save_frame
 from visionair_data.capture.hdr import merge_bracket
 from visionair_data.capture.video import LocalCamera
@@ -37,7 +37,9 @@ class CapturePlan:
         check_range("lon", self.lon)
 
 
-def capture(source: Camera, plan: CapturePlan, say: Callable[[str], None]) -> Iterator[list[Path]]:
+def capture(
+    source: FrameGrabber, plan: CapturePlan, say: Callable[[str], None]
+) -> Iterator[list[Path]]:
     """Yield the files of each capture, for ever. `say` hears of a change of state, once."""
     if plan.hdr and not isinstance(source, LocalCamera):
         raise InputError(
@@ -71,7 +73,7 @@ def capture(source: Camera, plan: CapturePlan, say: Callable[[str], None]) -> It
 
 
 def _frames(
-    source: Camera, plan: CapturePlan, previous: Pixels | None
+    source: FrameGrabber, plan: CapturePlan, previous: Pixels | None
 ) -> tuple[Pixels, dict[float, Pixels]]:
     if plan.hdr and isinstance(source, LocalCamera):
         plain, bracket = source.bracket()
