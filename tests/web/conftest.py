@@ -104,7 +104,10 @@ def add_rounds():
             )
             record, old = replace(record, **fields), state.checkpoint
             new = Checkpoint(
-                old.weights + 0.001, counts or old.counts, replace(old.provenance, round=number)
+                old.spec,
+                old.weights + 0.001,
+                counts or old.counts,
+                replace(old.provenance, round=number),
             )
             store.append(
                 replace(state, round=number, checkpoint=old if record.held_back else new), record
