@@ -21,9 +21,11 @@ def run(line: str) -> None:
     subprocess.run([COMMAND, *line.split()], check=True)
 
 
-def visit(line: str, route: str, expected: str, photo: bytes | None = None) -> None:
+def visit(
+    line: str, route: str, expected: str, photo: bytes | None = None, command: str = COMMAND
+) -> None:
     """Fetch the page, every script and style that it leads to, and one route of its API."""
-    with subprocess.Popen([COMMAND, *line.split()], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen([command, *line.split()], stdout=subprocess.PIPE, text=True) as server:
         try:
             link = server.stdout.readline().strip()
             with httpx.Client(trust_env=False, timeout=120) as client:
@@ -41,11 +43,12 @@ def visit(line: str, route: str, expected: str, photo: bytes | None = None) -> N
             server.terminate()
 
 
-with tempfile.TemporaryDirectory() as folder, chdir(folder):
-    os.environ["VISIONAIR_HOME"] = str(Path(folder) / "home")
-    Path("photo.jpg").write_bytes(jpeg := City().shots(0)[0].jpeg)
-    run("estimate photo.jpg")
-    run("simulate --devices 4 --rounds 10 --out run")
-    run("estimate photo.jpg --model run/model.safetensors")
-    visit("dashboard run --port 0", "api/runs", '"stage":"finished"')
-    visit("app --port 0", "api/estimate", '"refused":null', jpeg)
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        os.environ["VISIONAIR_HOME"] = str(Path(folder) / "home")
+        Path("photo.jpg").write_bytes(jpeg := City().shots(0)[0].jpeg)
+        run("estimate photo.jpg")
+        run("simulate --devices 4 --rounds 10 --out run")
+        run("estimate photo.jpg --model run/model.safetensors")
+        visit("dashboard run --port 0", "api/runs", '"stage":"finished"')
+        visit("app --port 0", "api/estimate", '"refused":null', jpeg)
