@@ -15,6 +15,8 @@ RAYLEIGH_PER_KM = 0.0115 * _WAVELENGTHS**-4.08
 # The IMPROVE equation's value for coarse mass (Pitchford et al. 2007, JAWMA 57, 1326).
 _DUST_M2_PER_G = 0.6
 _GROWTH_LIMIT_PCT = 96.0
+# Smoke absorbs more blue than red (Kirchstetter et al. 2004, JGR 109, D21208).
+_SMOKE_COLOUR = _WAVELENGTHS**-2.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class Air:
     mixing_height_km: float = 1.0
     cloud_cover: float = 0.0
     aloft_optical_depth: float = 0.03
+    snow_share: float = 0.0
+    """The share of `precip_mm` that falls as snow."""
+    mist_per_km: float = 0.0
+    """Sea spray, and the drizzle and scud around rain, which no gauge records."""
+    cloud_base_km: float = np.inf
+    """Whatever rises higher than this above the camera is inside the cloud."""
+    smoke_absorption: float = 0.0
+    """The part of `haze_optical_depth` that smoke absorbs. It adds colour, and no extinction."""
 
     def particles_per_km(self) -> Floats:
         """Extinction by fine particles in red, green and blue.
@@ -45,15 +55,37 @@ class Air:
         return np.asarray(self.pm25 * self.mass_extinction_m2_per_g * 1e-3 * growth * colour)
 
     def grey_per_km(self) -> float:
-        """Extinction by dust, fog and rain, whose drops and grains are too large to have a colour.
+        """Extinction by dust, fog, mist, rain and snow, which are too coarse to have a colour.
 
-        Rain follows Atlas (1953, Journal of Meteorology 10, 486).
+        Rain follows Atlas (1953, Journal of Meteorology 10, 486). Snow hides about eight times
+        as much: 1 mm of water an hour leaves some 2 km of visibility, give or take a factor of
+        three (Rasmussen et al. 1999, Journal of Applied Meteorology 38, 1542).
         """
-        rain_per_km = 0.25 * float(self.precip_mm**0.63)
-        return self.dust_ug_m3 * _DUST_M2_PER_G * 1e-3 + self.fog_per_km + rain_per_km
+        rain_per_km = 0.25 * float((self.precip_mm - self.snow_mm) ** 0.63)
+        snow_per_km = 2 * float(self.snow_mm**0.8)
+        dust_per_km = self.dust_ug_m3 * _DUST_M2_PER_G * 1e-3
+        return dust_per_km + self.fog_per_km + rain_per_km + snow_per_km + self.mist_per_km
+
+    @property
+    def snow_mm(self) -> float:
+        return self.precip_mm * self.snow_share
 
     def extinction_per_km(self) -> Floats:
         return np.asarray(RAYLEIGH_PER_KM + self.particles_per_km() + self.grey_per_km())
+
+    def transmission(self, distance_km: Floats, height_km: Floats) -> Floats:
+        """The share of red, green and blue that arrives from each of several surfaces.
+
+        Particles thin out by e every `mixing_height_km`, so a summit is clearer than its foot.
+        """
+        climb = np.maximum(height_km, 0) / self.mixing_height_km
+        density = np.divide(-np.expm1(-climb), climb, out=np.ones_like(climb), where=climb > 0)
+        spared = np.outer(distance_km * (1 - density), self.particles_per_km())
+        return np.asarray(np.exp(spared - np.outer(distance_km, self.extinction_per_km())))
+
+    def smoke_tint(self) -> Floats:
+        """What smoke leaves of diffuse daylight, which crosses it about three times over."""
+        return np.asarray(np.exp(-3 * min(self.smoke_absorption, 0.25) * _SMOKE_COLOUR))
 
     def haze_optical_depth(self) -> Floats:
         """Straight up through the mixed layer and whatever floats above it."""

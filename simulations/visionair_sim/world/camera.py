@@ -1,7 +1,8 @@
 """A phone's camera: from linear radiance to a JPEG."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import NormalDist
 
 import cv2
 import numpy as np
@@ -44,14 +45,28 @@ class Camera:
     shake: float
     """From 0 on a tripod to 1 for the largest shift, roll and zoom."""
     jpeg_quality: int
+    shadow_lift: float = 0.0
+    """Local tone mapping: the share of a dark region's stops below the mean that it gets back."""
+    glare: float = 0.0
+    """The lens's veil at 1° from the sun, in cd/m² per lux. A young human eye has 10."""
+    highlight_limit: float = 0.85
+    """The brightest that metering lets the sky be. Above 1, much of it burns out."""
+    metering_error_stops: float = 0.15
+    wet_blur: float = 0.0
+    """The share of the picture that drops on the glass blur in rain."""
 
     def hold(self, rng: np.random.Generator) -> Pose:
         x, y, roll, zoom = self.shake * rng.uniform(-1, 1, 4)
         return Pose(x * MAX_SHIFT, y * MAX_SHIFT, roll * MAX_ROLL_DEG, 1 + zoom * MAX_ZOOM)
 
-    def photograph(self, radiance: Floats, rng: np.random.Generator) -> bytes:
+    def photograph(
+        self, radiance: Floats, rng: np.random.Generator, raining: bool = False
+    ) -> bytes:
         """A hand-held JPEG."""
-        return self.encode(self.develop(radiance, self.hold(rng), rng))
+        pixels = self.develop(radiance, self.hold(rng), rng)
+        if raining and self.wet_blur:
+            pixels = _through_drops(pixels, self.wet_blur, rng)
+        return self.encode(pixels)
 
     def encode(self, pixels: Pixels) -> bytes:
         options = [cv2.IMWRITE_JPEG_QUALITY, self.jpeg_quality]
@@ -69,11 +84,13 @@ class Camera:
         gains *= np.exp((self.warmth + rng.normal(0, 0.03)) * np.array([0.5, 0, -0.5]))
         # Metering gives up mean brightness to keep most of the sky from clipping.
         highlight = np.sort((sample * gains).max(axis=1))[int(0.85 * len(sample))]
-        exposure = min(self.metered_grey / (mean * gains @ _LUMA), 0.85 / highlight)
-        exposure *= 2 ** (stops + rng.normal(0, 0.15)) / _HEADROOM
+        exposure = min(self.metered_grey / (mean * gains @ _LUMA), self.highlight_limit / highlight)
+        exposure *= 2 ** (stops + rng.normal(0, self.metering_error_stops)) / _HEADROOM
         mixing = self.saturation * np.eye(3) + (1 - self.saturation) * _LUMA
         colour = mixing * gains * exposure
         frame = np.asarray(cv2.transform(frame, np.c_[colour, self.flare * colour @ mean]))
+        if self.shadow_lift:
+            frame *= _shadow_gain(frame, self.shadow_lift)
 
         # Photon noise has the same size at every level of the signal's square root.
         root = np.sqrt(np.abs(frame, out=frame), out=frame).reshape(HEIGHT, -1)
@@ -115,6 +132,48 @@ def random_camera(rng: np.random.Generator) -> Camera:
         shake=0.03 if rng.random() < 0.15 else rng.uniform(0.5, 1),
         jpeg_quality=int(rng.integers(70, 96)),
     )
+
+
+def varied(camera: Camera, rng: np.random.Generator) -> Camera:
+    """The camera with a lens that glares, and on most phones with local tone mapping."""
+    return replace(
+        camera,
+        saturation=camera.saturation * rng.uniform(0.85, 1.25),
+        auto_white=rng.uniform(0, 0.6),
+        shadow_lift=rng.uniform(0.15, 0.55) if rng.random() < 0.6 else 0,
+        glare=log_uniform(rng, 0.7, 8),
+        highlight_limit=rng.uniform(0.7, 1.1),
+    )
+
+
+def as_webcam(camera: Camera, rng: np.random.Generator) -> Camera:
+    """The camera bolted down outdoors, with plainer processing and less careful metering."""
+    return replace(
+        camera,
+        shake=0.03,
+        shadow_lift=camera.shadow_lift if rng.random() < 0.3 else 0,
+        metered_grey=log_uniform(rng, 0.14, 0.45),
+        highlight_limit=rng.uniform(0.7, 1.3),
+        metering_error_stops=rng.uniform(0.1, 0.4),
+        wet_blur=rng.uniform(0.05, 0.4) if rng.random() < 0.5 else 0,
+    )
+
+
+def _shadow_gain(frame: Floats, lift: float) -> Floats:
+    """Compress the broad pattern of brightness and keep the detail (Durand and Dorsey 2002)."""
+    luminance = cv2.transform(frame, _LUMA[None])
+    small = cv2.resize(luminance, (WIDTH // 4, HEIGHT // 4), interpolation=cv2.INTER_AREA)
+    stops = np.log2(np.maximum(small / small.mean(), 2**-4))
+    # Taking the brighter neighbour keeps the gain from spilling over the skyline as a halo.
+    broad = cv2.dilate(cv2.bilateralFilter(stops, 7, 1.5, 3), np.ones((3, 3), np.uint8))
+    gain = np.exp2(-lift * np.minimum(broad, 0))
+    return np.asarray(cv2.merge([cv2.resize(gain, (WIDTH, HEIGHT))] * 3), np.float32)
+
+
+def _through_drops(pixels: Pixels, share: float, rng: np.random.Generator) -> Pixels:
+    drops = texture(rng, HEIGHT, WIDTH, (16, 32)) + np.float32(NormalDist().inv_cdf(share))
+    wet = np.clip(0.5 + 2 * drops, 0, 1)
+    return np.asarray(cv2.blendLinear(cv2.blur(pixels, (7, 9)), pixels, wet, 1 - wet), np.uint8)
 
 
 def _frame(radiance: Floats, pose: Pose) -> Floats:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import IntEnum
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from astral import Observer
@@ -13,13 +14,18 @@ from visionair_data.sun import DAYLIGHT_ELEVATION_DEG
 from visionair_model.arrays import Floats
 from visionair_model.conditions import RANGES, Conditions
 from visionair_sim.world.air import Air
-from visionair_sim.world.camera import Camera, random_camera
+from visionair_sim.world.camera import Camera, as_webcam, random_camera, varied
 from visionair_sim.world.climate import DAYS, DEFAULT_CLIMATE, HOURS, Year, random_climate
 from visionair_sim.world.noise import log_uniform, wander
 from visionair_sim.world.optics import Sun, render
 from visionair_sim.world.scene import Scene, random_scene
+from visionair_sim.world.snow import Snow
+from visionair_sim.world.terrain import PLAIN, random_terrain
 
 ONE_OFF = -1
+WEBCAM = 10**9
+"""Phones from this number on are fixed webcams: `city.shots(WEBCAM)`, `city.shots(WEBCAM + 1)`."""
+WEBCAM_PHOTOS = 100
 _RADIUS_KM = 15.0
 _KM_PER_DEGREE = 111.2
 _STATIONS = 8
@@ -49,6 +55,7 @@ class _Stream(IntEnum):
     CAMERA = 5
     VIEW = 6
     PHOTO = 7
+    TERRAIN = 8
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,7 @@ class Moment:
     air: Air
     sun: Sun
     leaf: float
+    snow: Snow
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +91,12 @@ class Station:
 
 
 class City:
+    """City 0 is a polluted town on an inland plain. Other seeds span the world's air and land."""
+
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
-        self.climate = random_climate(self._rng(_Stream.CLIMATE)) if seed else DEFAULT_CLIMATE
+        self.climate = random_climate(self._rng(_Stream.CLIMATE), seed) if seed else DEFAULT_CLIMATE
+        self.terrain = random_terrain(self._rng(_Stream.TERRAIN)) if seed else PLAIN
 
     def __reduce__(self) -> tuple[type["City"], tuple[int]]:
         return City, (self.seed,)
@@ -98,16 +109,24 @@ class City:
         shots = []
         for index, moment in enumerate(moments):
             rng = self._rng(_Stream.PHOTO, phone, index)
-            scene = random_scene(rng) if moment.view == ONE_OFF else views[moment.view]
-            jpeg = camera.photograph(render(scene, moment.air, moment.sun, rng, moment.leaf), rng)
+            scene = (
+                random_scene(rng, self.terrain) if moment.view == ONE_OFF else views[moment.view]
+            )
+            air = moment.air
+            radiance = render(
+                scene, air, moment.sun, rng, moment.leaf, snow=moment.snow, glare=camera.glare
+            )
+            jpeg = camera.photograph(radiance, rng, raining=air.precip_mm > 0.3)
             shots.append(Shot(jpeg, moment.conditions, moment.pm25, moment.view))
         return shots
 
     def camera(self, phone: int) -> Camera:
-        return random_camera(self._rng(_Stream.CAMERA, phone))
+        rng = self._rng(_Stream.CAMERA, phone)
+        camera = varied(random_camera(rng), rng) if self.seed else random_camera(rng)
+        return as_webcam(camera, rng) if phone >= WEBCAM else camera
 
     def view(self, phone: int, view: int) -> Scene:
-        return random_scene(self._rng(_Stream.VIEW, phone, view))
+        return random_scene(self._rng(_Stream.VIEW, phone, view), self.terrain)
 
     def moments(self, phone: int) -> list[Moment]:
         """Everything about a phone's photos but their pixels."""
@@ -118,21 +137,24 @@ class City:
         past_share = 0 if rng.random() < 0.35 else rng.uniform(0.3, 0.9)
         sensor_gain = np.exp(rng.normal(0, 0.05))
         moments = []
-        for taken_at, sun in self._outings(lat, lon, rng):
+        fixed = phone >= WEBCAM
+        for taken_at, sun in (self._timer if fixed else self._outings)(lat, lon, rng):
             hours = (taken_at - self.climate.start) / timedelta(hours=1)
             hour = int(hours)
             pm25 = float(self.pm25_at(lat, lon, slice(hour, hour + 1))[0])
             known = self._weather(hour, rng) if rng.random() < weather_share else {}
             known |= self._past(lat, lon, hours, rng) if rng.random() < past_share else {}
             label = pm25 * sensor_gain * np.exp(rng.normal(0, 0.07)) + rng.normal(0, 1)
+            view = ONE_OFF if rng.random() < 0.15 else int(rng.random() < second_view_share)
             moments.append(
                 Moment(
                     conditions=Conditions(taken_at, lat, lon, **known),
                     pm25=round(max(float(label), 0.5), 1),
-                    view=ONE_OFF if rng.random() < 0.15 else int(rng.random() < second_view_share),
+                    view=0 if fixed else view,
                     air=self.year.air(hour, pm25),
                     sun=sun,
                     leaf=self.climate.leaf(hours / 24),
+                    snow=self.year.snow(hour),
                 )
             )
         return moments
@@ -186,11 +208,22 @@ class City:
             while len(outings) < wanted:
                 minute = int(60 * np.clip(hour, 3, 21))
                 when = self.climate.start + timedelta(days=int(day), minutes=minute)
-                zenith_deg, azimuth_deg = zenith_and_azimuth(Observer(lat, lon), when)
-                if 90 - zenith_deg > DAYLIGHT_ELEVATION_DEG + 1:
-                    outings[when] = Sun(90 - zenith_deg, azimuth_deg)
+                if sun := _daylight_sun(lat, lon, when):
+                    outings[when] = sun
                 hour = rng.normal(12.5, 3)
         return sorted(outings.items(), key=lambda outing: outing[0])
+
+    def _timer(
+        self, lat: float, lon: float, rng: np.random.Generator
+    ) -> list[tuple[datetime, Sun]]:
+        """A webcam's photos: random hours of daylight over four to twelve months, in any weather."""
+        span_h = int(HOURS * rng.uniform(1 / 3, 1))
+        first_h = int(rng.integers(HOURS - span_h + 1))
+        times = (
+            self.climate.start + timedelta(hours=first_h + int(h)) for h in rng.permutation(span_h)
+        )
+        by_day = ((when, sun) for when in times if (sun := _daylight_sun(lat, lon, when)))
+        return sorted(islice(by_day, WEBCAM_PHOTOS), key=lambda photo: photo[0])
 
     def _weather(self, hour: int, rng: np.random.Generator) -> dict[str, float]:
         reported = {
@@ -233,3 +266,9 @@ class City:
 
     def _rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=stream))
+
+
+def _daylight_sun(lat: float, lon: float, when: datetime) -> Sun | None:
+    zenith_deg, azimuth_deg = zenith_and_azimuth(Observer(lat, lon), when)
+    high_enough = 90 - zenith_deg > DAYLIGHT_ELEVATION_DEG + 1
+    return Sun(90 - zenith_deg, azimuth_deg) if high_enough else None

@@ -9,10 +9,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from visionair_model.arrays import Floats
+from visionair_model.arrays import Floats, Mask
+from visionair_sim.world import water
 from visionair_sim.world.air import RAYLEIGH_PER_KM, Air
+from visionair_sim.world.glare import add_glare
 from visionair_sim.world.noise import texture
 from visionair_sim.world.scene import HEIGHT, WIDTH, Kind, Scene
+from visionair_sim.world.snow import NO_SNOW, Snow, add_flakes
 
 _RAYLEIGH_DEPTH = RAYLEIGH_PER_KM * 8.4
 _BARE_BRANCHES = np.array([1.5, 0.8, 1.5])
@@ -20,6 +23,11 @@ _BARE_BRANCHES = np.array([1.5, 0.8, 1.5])
 _PARTICLE_ABSORPTION = np.array([0.07, 0.10, 0.16])
 _SKY_ROWS, _SKY_COLUMNS = 16, 16
 _CLOUD_PX = 4
+_SNOW_ALBEDO = 0.7
+# The share of each kind of surface that lying snow can cover.
+_HOLDS_SNOW = np.zeros(len(Kind))
+_HOLDS_SNOW[[Kind.LEVEL, Kind.MOUNTAIN, Kind.TREE, Kind.WALL]] = 0.8, 0.6, 0.12, 0.02
+_MOUNTAIN_SLOPE = np.radians(30)
 
 
 @dataclass(frozen=True)
@@ -36,16 +44,33 @@ class _Light:
     overcast: float
 
 
-def render(scene: Scene, air: Air, sun: Sun, rng: np.random.Generator, leaf: float = 1.0) -> Floats:
-    """Height x width x 3 (red, green, blue). `rng` places the clouds; `leaf` is 0 in winter."""
+def render(
+    scene: Scene,
+    air: Air,
+    sun: Sun,
+    rng: np.random.Generator,
+    leaf: float = 1.0,
+    *,
+    snow: Snow = NO_SNOW,
+    glare: float = 0.0,
+) -> Floats:
+    """Height x width x 3 (red, green, blue).
+
+    `rng` places the clouds, `leaf` is 0 in winter, and `glare` is that of the camera's lens.
+    """
     light = _light(air, sun)
     clear_sky = _clear_sky(scene, air, sun, light)
     airlight = cv2.resize(_padded(clear_sky[-1:]), (WIDTH, 1))
     sunlit = rng.random() > air.cloud_cover
 
-    transmission = np.exp(-np.outer(scene.distance_km, air.extinction_per_km()))
-    reflected = _reflected(scene, sun, light, leaf, sunlit) * transmission
-    radiance = np.take(_padded(reflected), scene.surface, axis=0)
+    sky = cv2.resize(_with_clouds(clear_sky, scene, air, light, rng), (WIDTH, scene.horizon_px))
+
+    transmission = air.transmission(scene.distance_km, scene.height_km)
+    reflected = _reflected(scene, sun, light, leaf, snow, sunlit)
+    sea = scene.kind == Kind.SEA
+    if sea.any():
+        reflected[sea] += _mirrored_sky(scene, sky)
+    radiance = np.take(_padded(reflected * transmission), scene.surface, axis=0)
     radiance *= scene.shade
     veil = np.take(_padded(1 - transmission), scene.surface, axis=0)
     veil *= airlight
@@ -53,9 +78,81 @@ def render(scene: Scene, air: Air, sun: Sun, rng: np.random.Generator, leaf: flo
     radiance = np.asarray(cv2.cvtColor(radiance, cv2.COLOR_RGBA2RGB), np.float32)
 
     above = slice(0, scene.horizon_px)
-    sky = cv2.resize(_with_clouds(clear_sky, scene, air, light, rng), (WIDTH, scene.horizon_px))
     cv2.copyTo(sky, (scene.surface[above] == 0).view(np.uint8), radiance[above])
+    if (scene.kind == Kind.MOUNTAIN).any():
+        _fade_mountains(radiance, scene, transmission, sky, clear_sky)
+    if np.isfinite(air.cloud_base_km):
+        _hide_in_cloud(radiance, scene, air, sky, rng)
+    if sunlit and sea.any():
+        _add_glitter(radiance, scene, sun, light.beam * transmission * sea[:, None], rng)
+    if air.snow_mm:
+        add_flakes(radiance, air.snow_mm, 0.8 * light.diffuse, rng)
+    if sunlit and glare:
+        add_glare(radiance, scene, sun.elevation_deg, sun.azimuth_deg, np.pi * glare * light.beam)
     return radiance
+
+
+def _fade_mountains(
+    radiance: Floats, scene: Scene, transmission: Floats, sky: Floats, clear_sky: Floats
+) -> None:
+    """Veil mountains with the sky at their own height, so that a hidden one leaves no outline."""
+    mountain = scene.kind == Kind.MOUNTAIN
+    rows = _rows_with(mountain, scene)
+    clear = cv2.resize(clear_sky, (WIDTH, scene.horizon_px))
+    veil = (1 - transmission) * mountain[:, None]
+    # Clouds are behind the mountain, and take its place only as the last of it fades.
+    for share, change in ((veil, clear[rows] - clear[-1]), (veil**8, sky[rows] - clear[rows])):
+        shares = np.take(_padded(share), scene.surface[rows], axis=0)
+        radiance[rows] += cv2.cvtColor(shares, cv2.COLOR_RGBA2RGB) * change
+    np.maximum(radiance[rows], 1e-6, out=radiance[rows])
+
+
+def _hide_in_cloud(
+    radiance: Floats, scene: Scene, air: Air, sky: Floats, rng: np.random.Generator
+) -> None:
+    """Replace with sky whatever rises above the cloud's ragged base."""
+    rows = _rows_with(scene.kind != Kind.SKY, scene)
+    if rows.start == rows.stop:
+        return
+    slope = np.arange(rows.stop - rows.start, 0, -1, dtype=np.float32)[:, None] / scene.focal_px
+    height_km = slope * scene.distance_km.astype(np.float32)[scene.surface[rows]]
+    rags = texture(rng, 3 * len(slope), WIDTH, (16, 32, 64))[::3]
+    inside = np.clip(3 * (height_km / air.cloud_base_km - 0.8) + 0.4 * rags, 0, 1)
+    radiance[rows] = cv2.blendLinear(sky[rows], radiance[rows], inside, 1 - inside)
+
+
+def _rows_with(surfaces: Mask, scene: Scene) -> slice:
+    """From the highest pixel of any of `surfaces` down to the horizon."""
+    seen = surfaces.take(scene.surface[: scene.horizon_px]).any(axis=1)
+    return slice(int(np.append(seen, True).argmax()), scene.horizon_px)
+
+
+def _mirrored_sky(scene: Scene, sky: Floats) -> Floats:
+    """The skylight that each stretch of sea reflects."""
+    sea = np.flatnonzero(scene.kind == Kind.SEA)
+    down = np.arctan(scene.eye_m / (1000 * scene.distance_km[sea]))
+    grazing = down + np.radians(water.WAVE_TILT_DEG)
+    rows = np.maximum(scene.horizon_px - scene.focal_px * np.tan(down + grazing), 0)
+    mirrored = sky[:, ::32].mean(axis=1)[rows.astype(np.intp)]
+    return np.asarray(water.reflectance(np.sin(grazing))[:, None] * mirrored)
+
+
+def _add_glitter(
+    radiance: Floats, scene: Scene, sun: Sun, arriving: Floats, rng: np.random.Generator
+) -> None:
+    """`arriving` is, for each surface, the sunlight that a perfect mirror there would send us."""
+    below = slice(scene.horizon_px, HEIGHT)
+    size = (WIDTH, HEIGHT - scene.horizon_px)
+    down = np.arctan(np.linspace(0, size[1], _SKY_ROWS) / scene.focal_px)[:, None]
+    bearing = np.arctan(np.linspace(-WIDTH, WIDTH, 3 * _SKY_COLUMNS) / 2 / scene.focal_px)
+    bearing += np.radians(scene.heading_deg - sun.azimuth_deg)
+    path = water.glitter(down, bearing, np.radians(sun.elevation_deg), wind_ms=rng.uniform(2, 9))
+    if path.max() < 0.01:
+        return
+    sparkle = cv2.resize(np.minimum(path, 4).astype(np.float32), size)
+    sparkle *= np.exp(0.3 * texture(rng, size[1], WIDTH, (1,)))
+    colour = np.take(_padded(arriving), scene.surface[below], axis=0)
+    radiance[below] += cv2.cvtColor(colour, cv2.COLOR_RGBA2RGB) * cv2.merge([sparkle] * 3)
 
 
 def _padded(colours: Floats) -> Floats:
@@ -82,23 +179,32 @@ def _light(air: Air, sun: Sun) -> _Light:
     diffuse = (1 - overcast) * (total - beam) + overcast * 0.3 * total.mean() * np.array(
         [0.9, 1, 1.16]
     )
-    return _Light(beam * (1 - overcast), diffuse / mass, overcast)
+    return _Light(beam * (1 - overcast), diffuse / mass * air.smoke_tint(), overcast)
 
 
-def _reflected(scene: Scene, sun: Sun, light: _Light, leaf: float, sunlit: bool) -> Floats:
+def _reflected(
+    scene: Scene, sun: Sun, light: _Light, leaf: float, snow: Snow, sunlit: bool
+) -> Floats:
     """Each surface's radiance before the air takes its share."""
     up, along = np.sin(np.radians(sun.elevation_deg)), np.cos(np.radians(sun.elevation_deg))
     wall, tree = scene.kind == Kind.WALL, scene.kind == Kind.TREE
-    on_walls = along * np.maximum(np.cos(np.radians(scene.facing_deg - sun.azimuth_deg)), 0)
+    towards_sun = np.cos(np.radians(scene.facing_deg - sun.azimuth_deg))
+    on_walls = along * np.maximum(towards_sun, 0)
+    on_slopes = up * np.cos(_MOUNTAIN_SLOPE) + along * np.sin(_MOUNTAIN_SLOPE) * towards_sun
     on_trees = 0.4 * up + 0.25 * along * (
         1 - np.cos(np.radians(scene.heading_deg - sun.azimuth_deg))
     )
     direct = np.where(wall, 0.75 * on_walls + 0.06 * up, np.where(tree, on_trees, 0.8 * up))
+    mountain = scene.kind == Kind.MOUNTAIN
+    direct = np.where(mountain, np.maximum(on_slopes, 0), direct)
     received = np.outer(direct * (0.8 if sunlit else 0.2), light.beam)
     received += np.outer(np.where(wall, 0.45, 0.8), light.diffuse)
     radiance = scene.albedo * received
     radiance[tree] *= leaf + (1 - leaf) * _BARE_BRANCHES
-    radiance[scene.kind == Kind.WATER] += 0.3 * light.diffuse
+    capped = mountain * np.clip((scene.height_km - snow.line_km) / 0.3, 0, 1)
+    white = _HOLDS_SNOW[scene.kind] * np.maximum(snow.cover, capped)
+    radiance += white[:, None] * (_SNOW_ALBEDO * received - radiance)
+    radiance[scene.kind == Kind.RIVER] += 0.3 * light.diffuse
     return np.asarray(radiance)
 
 
@@ -128,6 +234,7 @@ def _clear_sky(scene: Scene, air: Air, sun: Sun, light: _Light) -> Floats:
     smog_share = air.particles_per_km()[1] / air.extinction_per_km()[1]
     tint = 1 - smog_share * np.tanh(haze[1]) * _PARTICLE_ABSORPTION
     low_beam = high_beam * np.exp(-0.45 * haze.mean() * _air_mass(sun.elevation_deg))
+    low_beam *= air.smoke_tint()
     white = tint * (0.25 * particle_phase * low_beam + 0.55 * light.diffuse)
     sky = (1 - light.overcast) * (blue * blue_seen + white * haze_seen)
     sky += light.overcast * tint * light.diffuse * (0.85 + 0.5 * np.sin(elevation)[..., None])
