@@ -161,11 +161,11 @@ def as_webcam(camera: Camera, rng: np.random.Generator) -> Camera:
 
 def _shadow_gain(frame: Floats, lift: float) -> Floats:
     """Compress the broad pattern of brightness and keep the detail (Durand and Dorsey 2002)."""
-    luminance = cv2.transform(frame, _LUMA[None])
-    small = cv2.resize(luminance, (WIDTH // 4, HEIGHT // 4), interpolation=cv2.INTER_AREA)
+    green = np.maximum(frame[::2, ::2, 1], 1e-6)
+    small = cv2.resize(green, (WIDTH // 4, HEIGHT // 4), interpolation=cv2.INTER_AREA)
     stops = np.log2(np.maximum(small / small.mean(), 2**-4))
     # Taking the brighter neighbour keeps the gain from spilling over the skyline as a halo.
-    broad = cv2.dilate(cv2.bilateralFilter(stops, 7, 1.5, 3), np.ones((3, 3), np.uint8))
+    broad = cv2.dilate(cv2.bilateralFilter(stops, 5, 1.5, 3), np.ones((3, 3), np.uint8))
     gain = np.exp2(-lift * np.minimum(broad, 0))
     return np.asarray(cv2.merge([cv2.resize(gain, (WIDTH, HEIGHT))] * 3), np.float32)
 

@@ -20,7 +20,7 @@ from visionair_sim.world.noise import log_uniform, wander
 from visionair_sim.world.optics import Sun, render
 from visionair_sim.world.scene import Scene, random_scene
 from visionair_sim.world.snow import Snow
-from visionair_sim.world.terrain import PLAIN, random_terrain
+from visionair_sim.world.terrain import PLAIN, terrain_of
 
 ONE_OFF = -1
 WEBCAM = 10**9
@@ -55,7 +55,6 @@ class _Stream(IntEnum):
     CAMERA = 5
     VIEW = 6
     PHOTO = 7
-    TERRAIN = 8
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ class City:
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
         self.climate = random_climate(self._rng(_Stream.CLIMATE), seed) if seed else DEFAULT_CLIMATE
-        self.terrain = random_terrain(self._rng(_Stream.TERRAIN)) if seed else PLAIN
+        self.terrain = terrain_of(seed) if seed else PLAIN
 
     def __reduce__(self) -> tuple[type["City"], tuple[int]]:
         return City, (self.seed,)
@@ -216,7 +215,7 @@ class City:
     def _timer(
         self, lat: float, lon: float, rng: np.random.Generator
     ) -> list[tuple[datetime, Sun]]:
-        """A webcam's photos: random hours of daylight over four to twelve months, in any weather."""
+        """A webcam's photos: random hours of daylight over 4 to 12 months, in any weather."""
         span_h = int(HOURS * rng.uniform(1 / 3, 1))
         first_h = int(rng.integers(HOURS - span_h + 1))
         times = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Mask
 from visionair_sim.world.air import Air
-from visionair_sim.world.noise import log_uniform, wander
+from visionair_sim.world.noise import evenly, log_uniform, wander
 from visionair_sim.world.smoke import random_smoke
 from visionair_sim.world.snow import SNOW_BELOW_C, Snow, snow_cover
 
@@ -16,7 +16,6 @@ HOURS = 24 * DAYS
 _YEAR = 2025
 _DAY = np.arange(HOURS) / 24
 _HOUR = np.arange(HOURS) % 24 + 0.5
-_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _LAPSE_C_PER_KM = 6.5
 
 
@@ -38,13 +37,17 @@ class Climate:
     """This and `warmth_effect`: the change in log PM2.5 per standard deviation of the anomaly."""
     dust_ratio: float
     """Coarse mass over PM2.5."""
+    chill_c: float = 0.0
+    """How much colder it is than its latitude and altitude imply."""
     storminess: float = 0.0
     """More cloud and rain than its dryness implies, in standard deviations of the weather."""
     wet_winter: float = 0.0
     """How much stormier winter is than the year. It is negative under a summer monsoon."""
+    damp_winter: float = 0.2
+    """The amplitude over the year of the log of the dew point's gap."""
     daily_swing_c: float = 5.0
-    fog_share: float = 1.0
-    """The share of calm, saturated hours that have fog."""
+    fog_share: float = 0.0
+    """The share of damp hours in which the air saturates, as under fog from a sea or a valley."""
     low_cloud_share: float = 0.0
     """The share of cloudy hours whose cloud is low enough to hide things."""
     mist_per_km: float = 0.0
@@ -93,9 +96,9 @@ DEFAULT_CLIMATE = Climate(
 
 def random_climate(rng: np.random.Generator, number: int) -> Climate:
     """Any run of consecutive numbers spreads evenly from the cleanest air to the dirtiest."""
-    dirtiness = (number * _GOLDEN_RATIO % 1) ** 1.1
+    dirtiness = evenly(number, 2) ** 1.1
     lat = rng.triangular(0, 48, 57) * rng.choice([1, -1], p=[0.75, 0.25])
-    dryness_c = log_uniform(rng, 3.5, 17)
+    dryness_c = 3 * (17 / 3) ** evenly(number, 11)
     midwinter = 17 if lat > 0 else 200
     winter_smog = rng.random() < 0.4
     # Heating, crop fires and dust storms each have their season, and a warm spell may bring
@@ -104,6 +107,7 @@ def random_climate(rng: np.random.Generator, number: int) -> Climate:
         lat=lat,
         lon=rng.uniform(-120, 140),
         altitude_m=log_uniform(rng, 10, 1800),
+        chill_c=rng.uniform(0, abs(lat) / 10),
         dryness_c=dryness_c,
         median_pm25=3 * (100 / 3) ** dirtiness,
         dirtiest_day=rng.normal(midwinter, 20) if winter_smog else rng.uniform(0, DAYS),
@@ -111,10 +115,11 @@ def random_climate(rng: np.random.Generator, number: int) -> Climate:
         warmth_effect=rng.uniform(-0.2, 0.2),
         pressure_effect=rng.uniform(-0.2, 0.2),
         dust_ratio=log_uniform(rng, 0.4, 2),
-        storminess=rng.uniform(-0.1, 0.5),
+        storminess=rng.uniform(0, 0.6),
         wet_winter=rng.uniform(-0.4, 0.7),
+        damp_winter=rng.uniform(0.5, 0.9) if winter_smog else rng.uniform(0, 0.5),
         daily_swing_c=dryness_c**0.7 * rng.uniform(0.8, 1.2),
-        fog_share=rng.uniform(0.15, 0.7),
+        fog_share=rng.uniform(0.05, 0.4),
         low_cloud_share=rng.uniform(0.5, 0.95),
         mist_per_km=log_uniform(rng, 0.05, 0.25),
         sea_spray_per_km=log_uniform(rng, 0.001, 0.015),
@@ -124,7 +129,7 @@ def random_climate(rng: np.random.Generator, number: int) -> Climate:
         washout=rng.uniform(0.6, 1.2),
         mass_extinction_m2_per_g=log_uniform(rng, 3, 5),
         hygroscopicity=log_uniform(rng, 0.09, 0.25),
-        smoke_episodes=int(rng.integers(2, 6)) if rng.random() < 0.65 else 0,
+        smoke_episodes=int(rng.integers(2, 6)) if rng.random() < 0.85 - 0.4 * dirtiness else 0,
     )
 
 
@@ -148,6 +153,7 @@ class Year:
         afternoon = np.cos(2 * np.pi * (_HOUR - 15) / 24) * (1 - 0.6 * self.cloud_cover)
         temperature_c = (
             28
+            - climate.chill_c
             - 0.006 * climate.lat**2
             - 0.005 * climate.altitude_m
             + 0.26 * abs(climate.lat) * summer
@@ -155,9 +161,10 @@ class Year:
             + climate.daily_swing_c * afternoon
             + 3 * dry_spell
         )
-        dew_gap_c = climate.dryness_c * np.exp(0.2 * summer - 0.45 * moisture)
+        dew_gap_c = climate.dryness_c * np.exp(climate.damp_winter * summer - 0.45 * moisture)
         dew_gap_c = dew_gap_c + climate.daily_swing_c * afternoon - 1 + 5 * dry_spell
         dew_gap_c = np.maximum(dew_gap_c / (1 + 6 * precip_mm), 0.1)
+        dew_gap_c[(dew_gap_c < 4) & _spells(clouds, climate.fog_share, 12)] *= 0.25
         breeze = wander(rng, HOURS, 20)
         wind_ms = 2.2 * np.exp(0.45 * breeze + 0.25 * afternoon)
         wind_deg = (rng.uniform(0, 360) + 100 * wander(rng, HOURS, 30)) % 360
@@ -188,7 +195,6 @@ class Year:
         self.pm25: Floats = local_pm25 + self.smoke.pm25
 
         foggy = (dew_gap_c < 1.2) & (wind_ms < 2.5) & (precip_mm == 0)
-        foggy &= _spells(clouds, climate.fog_share, 12)
         self.fog_per_km: Floats = foggy * np.exp(0.2 + 0.8 * wander(rng, HOURS, 6))
         self._mass_extinction = climate.mass_extinction_m2_per_g * np.exp(
             0.13 * wander(rng, HOURS, 30)

@@ -21,6 +21,14 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
+def evenly(number: int, prime: int) -> float:
+    """A value from 0 to 1. Any run of consecutive numbers covers that range evenly (Weyl 1916).
+
+    Series with different primes are uncorrelated, more nearly so than a few random draws are.
+    """
+    return float(number * prime**0.5 % 1)
+
+
 def texture(rng: np.random.Generator, height: int, width: int, cells_px: tuple[int, ...]) -> Floats:
     """A read-only standard normal patch with detail at each size in `cells_px`.
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from visionair_model.arrays import Floats, Mask
+from visionair_model.arrays import Floats, Ints
 from visionair_sim.world import water
 from visionair_sim.world.air import RAYLEIGH_PER_KM, Air
 from visionair_sim.world.glare import add_glare
@@ -62,8 +62,8 @@ def render(
     clear_sky = _clear_sky(scene, air, sun, light)
     airlight = cv2.resize(_padded(clear_sky[-1:]), (WIDTH, 1))
     sunlit = rng.random() > air.cloud_cover
-
-    sky = cv2.resize(_with_clouds(clear_sky, scene, air, light, rng), (WIDTH, scene.horizon_px))
+    clouded = _with_clouds(clear_sky, scene, air, light, rng)
+    sky = np.asarray(cv2.resize(clouded, (WIDTH, scene.horizon_px)), np.float32)
 
     transmission = air.transmission(scene.distance_km, scene.height_km)
     reflected = _reflected(scene, sun, light, leaf, snow, sunlit)
@@ -96,14 +96,15 @@ def _fade_mountains(
     radiance: Floats, scene: Scene, transmission: Floats, sky: Floats, clear_sky: Floats
 ) -> None:
     """Veil mountains with the sky at their own height, so that a hidden one leaves no outline."""
-    mountain = scene.kind == Kind.MOUNTAIN
-    rows = _rows_with(mountain, scene)
-    clear = cv2.resize(clear_sky, (WIDTH, scene.horizon_px))
-    veil = (1 - transmission) * mountain[:, None]
+    rows = scene.skyline_rows
+    if rows.start == rows.stop:
+        return
+    clear = np.asarray(cv2.resize(clear_sky, (WIDTH, scene.horizon_px))[rows], np.float32)
+    veil = (1 - transmission) * (scene.kind == Kind.MOUNTAIN)[:, None]
     # Clouds are behind the mountain, and take its place only as the last of it fades.
-    for share, change in ((veil, clear[rows] - clear[-1]), (veil**8, sky[rows] - clear[rows])):
-        shares = np.take(_padded(share), scene.surface[rows], axis=0)
-        radiance[rows] += cv2.cvtColor(shares, cv2.COLOR_RGBA2RGB) * change
+    for share, change in ((veil, clear - clear[-1]), (veil**8, sky[rows] - clear)):
+        change *= _painted(share, scene.surface[rows])
+        radiance[rows] += change
     np.maximum(radiance[rows], 1e-6, out=radiance[rows])
 
 
@@ -111,7 +112,7 @@ def _hide_in_cloud(
     radiance: Floats, scene: Scene, air: Air, sky: Floats, rng: np.random.Generator
 ) -> None:
     """Replace with sky whatever rises above the cloud's ragged base."""
-    rows = _rows_with(scene.kind != Kind.SKY, scene)
+    rows = scene.skyline_rows
     if rows.start == rows.stop:
         return
     slope = np.arange(rows.stop - rows.start, 0, -1, dtype=np.float32)[:, None] / scene.focal_px
@@ -119,12 +120,6 @@ def _hide_in_cloud(
     rags = texture(rng, 3 * len(slope), WIDTH, (16, 32, 64))[::3]
     inside = np.clip(3 * (height_km / air.cloud_base_km - 0.8) + 0.4 * rags, 0, 1)
     radiance[rows] = cv2.blendLinear(sky[rows], radiance[rows], inside, 1 - inside)
-
-
-def _rows_with(surfaces: Mask, scene: Scene) -> slice:
-    """From the highest pixel of any of `surfaces` down to the horizon."""
-    seen = surfaces.take(scene.surface[: scene.horizon_px]).any(axis=1)
-    return slice(int(np.append(seen, True).argmax()), scene.horizon_px)
 
 
 def _mirrored_sky(scene: Scene, sky: Floats) -> Floats:
@@ -151,8 +146,13 @@ def _add_glitter(
         return
     sparkle = cv2.resize(np.minimum(path, 4).astype(np.float32), size)
     sparkle *= np.exp(0.3 * texture(rng, size[1], WIDTH, (1,)))
-    colour = np.take(_padded(arriving), scene.surface[below], axis=0)
-    radiance[below] += cv2.cvtColor(colour, cv2.COLOR_RGBA2RGB) * cv2.merge([sparkle] * 3)
+    radiance[below] += _painted(arriving, scene.surface[below]) * cv2.merge([sparkle] * 3)
+
+
+def _painted(colours: Floats, surface: Ints) -> Floats:
+    """Each pixel in the colour of its surface."""
+    padded = np.take(_padded(colours), surface, axis=0)
+    return np.asarray(cv2.cvtColor(padded, cv2.COLOR_RGBA2RGB), np.float32)
 
 
 def _padded(colours: Floats) -> Floats:

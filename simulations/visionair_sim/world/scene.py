@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -74,11 +75,17 @@ class Scene:
         """The distance at each pixel, infinite in the sky."""
         return np.where(self.surface == 0, np.inf, self.distance_km[self.surface])
 
+    @cached_property
+    def skyline_rows(self) -> slice:
+        """The rows above the horizon that hold more than sky."""
+        solid = self.surface[: self.horizon_px].any(axis=1)
+        return slice(int(np.append(solid, True).argmax()), self.horizon_px)
+
 
 def random_scene(rng: np.random.Generator, terrain: Terrain = PLAIN) -> Scene:
     outlook = terrain.outlook(rng.spawn(1)[0])
     painter = _Painter(rng, outlook)
-    farthest_m = outlook.reach * log_uniform(rng, 3000, 10_000)
+    farthest_m = max(outlook.reach * log_uniform(rng, 3000, 10_000), 3 * painter.nearest_ground_m)
     for distance_km in outlook.ranges_km:
         painter.mountains(distance_km, outlook.relief_m)
         farthest_m = min(farthest_m, 900 * distance_km)

@@ -8,7 +8,7 @@ import numpy as np
 from visionair_model.arrays import Floats
 from visionair_sim.world.noise import texture
 
-# Half of all precipitation is snow at this temperature (Jennings et al. 2018, Nat. Commun. 9, 1148).
+# Rain and snow are equally likely here (Jennings et al. 2018, Nat. Commun. 9, 1148).
 SNOW_BELOW_C = 1.0
 # A degree-day factor of 4 mm (Hock 2003, Journal of Hydrology 282, 104).
 _MELT_MM_PER_DEGREE_HOUR = 4 / 24

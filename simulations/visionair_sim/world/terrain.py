@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visionair_sim.world.noise import log_uniform
+from visionair_sim.world.noise import evenly, log_uniform
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,10 @@ class Terrain:
 PLAIN = Terrain()
 
 
-def random_terrain(rng: np.random.Generator) -> Terrain:
+def terrain_of(number: int) -> Terrain:
     return Terrain(
-        mountain_share=0.75 if rng.random() < 0.55 else 0.1,
-        sea_share=0.7 if rng.random() < 0.4 else 0.05,
+        mountain_share=0.75 if evenly(number, 3) < 0.55 else 0.1,
+        sea_share=0.7 if evenly(number, 7) < 0.4 else 0.05,
         lookout_share=0.2,
         wooded_share=0.15,
         reach_limits=(0.2, 2.0),

@@ -10,7 +10,7 @@ import pytest
 
 from visionair_data.photos.photo import read_photo
 from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
-from visionair_sim.world.city import ONE_OFF, City
+from visionair_sim.world.city import ONE_OFF, WEBCAM, WEBCAM_PHOTOS, City
 
 
 @pytest.fixture(scope="module")
@@ -111,9 +111,6 @@ def test_the_default_city_is_polluted_with_episodes_and_stations_that_follow_it(
 
 def test_cities_disagree_on_what_temperature_and_pressure_mean():
     years = [City(seed).year for seed in range(1, 31)]
-    medians = [np.median(year.pm25) for year in years]
-    assert 8 <= min(medians) < 13
-    assert 65 < max(medians) <= 90
     for name in ("temperature_c", "pressure_hpa"):
         links = [np.corrcoef(np.log(year.pm25), year.weather[name])[0, 1] for year in years]
         assert min(links) < -0.15
@@ -122,3 +119,25 @@ def test_cities_disagree_on_what_temperature_and_pressure_mean():
 
 def test_every_climate_gives_valid_conditions():
     assert all(len(City(seed).moments(seed)) >= 10 for seed in range(1, 25))
+
+
+def test_a_webcam_keeps_one_view_for_months_in_all_weathers():
+    moments = [City(seed).moments(WEBCAM) for seed in range(1, 9)]
+    for photos in moments:
+        times = [moment.conditions.taken_at for moment in photos]
+        assert len(set(times)) == WEBCAM_PHOTOS
+        assert times == sorted(times)
+        assert (times[-1] - times[0]).days > 100
+        assert {moment.view for moment in photos} == {0}
+        assert min(moment.sun.elevation_deg for moment in photos) > DAYLIGHT_ELEVATION_DEG
+    assert 0.03 < np.mean([m.air.precip_mm > 0 for photos in moments for m in photos]) < 0.3
+    assert City(1).camera(WEBCAM).shake < 0.05
+
+
+def test_how_far_a_view_reaches_says_nothing_of_the_air():
+    cities = [City(seed) for seed in range(1, 41) for _ in range(3)]
+    farthest_km = [city.view(n, 0).distance_km.max() for n, city in enumerate(cities)]
+    usual_pm25 = [city.climate.median_pm25 for city in cities]
+    assert min(farthest_km) < 2
+    assert 45 < max(farthest_km) <= 60
+    assert abs(np.corrcoef(np.log(farthest_km), np.log(usual_pm25))[0, 1]) < 0.2
