@@ -57,7 +57,7 @@ def test_smoke_comes_to_clean_cities_for_days_in_dry_weather(cities):
         assert 4 < np.median(year.pm25[smoke]) / city.climate.median_pm25 < 30
         assert year.weather["precip_mm"][smoke].max() == 0
         humidity = year.weather["humidity_pct"]
-        assert humidity[smoke].mean() < humidity.mean() - 10
+        assert humidity[smoke].mean() < min(0.9 * humidity.mean(), 70)
 
 
 def test_snow_lies_in_frost_and_melts_by_degree_days():
