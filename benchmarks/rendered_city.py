@@ -105,8 +105,8 @@ def census(cities: list[City]) -> None:
         scene = city.view(phone, 0)
         for moment, shot in zip(city.moments(phone), city.shots(phone), strict=True):
             if moment.view == 0:
-                photo = read_photo(shot.jpeg)
-                refused = refusal(photo, shot.conditions, find_sky(photo.pixels)) is not None
+                frame = frame_of(read_photo(shot.jpeg).pixels)
+                refused = refusal(frame, find_sky(frame), shot.conditions, None) is not None
                 rows.append(sights(city, moment, scene))
                 truths.append({"refused": refused, "pm25": moment.air.pm25})
     truth = pd.DataFrame(truths)
@@ -125,7 +125,7 @@ def main() -> None:
     cv2.setNumThreads(1)
     cities = [City(seed) for seed in SEEDS]
     time_to_render("city 0", [City(0)], range(40))
-    time_to_render("other cities", cities, range(1))
+    time_to_render("other cities", cities[:10], PHONES)
     census(cities)
 
     shots = (shot for city in cities for phone in PHONES for shot in city.shots(phone)[::8])
