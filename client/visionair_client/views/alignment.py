@@ -37,8 +37,12 @@ class Landmarks:
     descriptors: Descriptors
 
 
+def log_grey(pixels: Pixels) -> Floats:
+    return cast(Floats, cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), _LOG_GREY))
+
+
 def relief(pixels: Pixels) -> Relief:
-    grey = cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), _LOG_GREY)
+    grey = log_grey(pixels)
     detail = grey - cv2.blur(grey, (9, 9))
     # The floor keeps noise in a clear sky from being raised into texture.
     strength = cv2.blur(np.abs(detail), (21, 21)) + np.float32(0.012)
@@ -117,11 +121,12 @@ def find_corners(reference: Relief, allowed: Mask) -> Floats:
 
 
 def exact_placement(
-    pixels: Pixels, rough: Floats, reference: Relief, corners: Floats
+    pixels: Pixels, rough: Floats, reference: Relief, corners: Floats, *, likely: bool = False
 ) -> Floats | None:
     """Refine `rough` to a homography onto `reference`, or None if this is another scene.
 
-    Like `rough`, the result maps fractions of one long side to fractions of the other.
+    Like `rough`, the result maps fractions of one long side to fractions of the other. If the
+    photo is already `likely` to show this scene, the share of it that is hidden does not count.
     """
     laid, covered = lay_over(pixels, rough, reference.shape)
     corners = corners[covered[corners[:, 1].astype(int), corners[:, 0].astype(int)]]
@@ -140,16 +145,28 @@ def exact_placement(
     tracked = found.ravel() == 1
     if tracked.sum() < _MIN_TRACKED:
         return None
-    correction, agree = cv2.findHomography(moved[tracked], corners[tracked], cv2.RANSAC, 1.0)
+    correction, agree = _simplest_fit(moved[tracked], corners[tracked])
     if correction is None:
         return None
-    agreeing = corners[tracked][agree.ravel() == 1]
-    if len(agreeing) < max(_MIN_TRACKED, _MIN_TRACKED_SHARE * len(corners)):
+    agreeing = corners[tracked][agree]
+    if len(agreeing) < max(_MIN_TRACKED, 0 if likely else _MIN_TRACKED_SHARE * len(corners)):
         return None
     if np.ptp(np.percentile(agreeing[:, 0], [10, 90])) < _MIN_TRACKED_WIDTH * reference.shape[1]:
         return None
     to_px = _scaling(max(reference.shape))
     return cast(Floats, np.linalg.inv(to_px) @ correction @ to_px @ rough)
+
+
+def _simplest_fit(these: Floats, those: Floats) -> tuple[Floats | None, Mask]:
+    """A shift, roll and zoom if that fits nearly as many points as a homography, and those points.
+
+    A homography that is fitted to the near ground alone can throw the horizon out by many pixels.
+    """
+    homography, agree = cv2.findHomography(these, those, cv2.RANSAC, 1.0)
+    similarity, also = cv2.estimateAffinePartial2D(these, those, ransacReprojThreshold=1.0)
+    if similarity is not None and also.sum() >= 0.9 * agree.sum():
+        return np.vstack([similarity, [0, 0, 1]]), also.ravel() == 1
+    return cast("Floats | None", homography), agree.ravel() == 1
 
 
 def lay_over(pixels: Pixels, placement: Floats, shape: tuple[int, ...]) -> tuple[Pixels, Mask]:

@@ -73,7 +73,7 @@ def learn_haze_zones(usual: Pixels, sky: Mask, covered: Mask) -> HazeZones | Non
         sky_columns,
         usual_sky,
         zone_points.astype(np.int32),
-        light[zone_points],
+        light[zone_points].astype(np.float16),
     )
 
 
@@ -91,6 +91,15 @@ def _far_first(veil: Floats, skyline: Ints, ground: Mask) -> Ints:
     farness = np.where(darkest < 0.9, darkest, 0) * np.exp(-off_horizon / 0.15)
     points = np.flatnonzero(ground)
     return points[np.argsort(-farness.ravel()[points], kind="stable")]
+
+
+def airlight(gauge: HazeZones, laid: Pixels, covered: Mask) -> tuple[Floats, Floats] | None:
+    """The columns and linear light of the low sky's blocks; None if too few are in the photo."""
+    seen = covered.ravel()[gauge.sky_points].all(axis=1)
+    if seen.sum() < 3:
+        return None
+    light = np.median(to_linear(laid.reshape(-1, 3)[gauge.sky_points[seen]]), axis=1)
+    return gauge.sky_columns[seen], _unclipped(light, gauge.usual_sky[seen])
 
 
 def read_haze_zones(gauge: HazeZones, laid: Pixels, covered: Mask) -> dict[str, float] | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from visionair_client.views.alignment import Landmarks, find_landmarks, likeness
+from visionair_client.views.resemblance import PROBABLE, resemblance, shapes_of
 from visionair_client.views.view import View
 from visionair_model.arrays import Floats, Pixels
 
@@ -18,6 +19,7 @@ class Search:
     def __init__(self, pixels: Pixels) -> None:
         self.pixels = pixels
         self._landmarks: Landmarks | None = None
+        self._shapes: Floats | None = None
         self._placements: dict[View, Floats | None] = {}
         self._likeness: dict[bytes, int] = {}
 
@@ -26,6 +28,12 @@ class Search:
         # Not a cached_property: in Python 3.11 all threads would wait on its one lock.
         self._landmarks = self._landmarks or find_landmarks(self.pixels)
         return self._landmarks
+
+    @property
+    def shapes(self) -> Floats:
+        if self._shapes is None:
+            self._shapes = shapes_of(self.pixels)
+        return self._shapes
 
     def order(self, signatures: Sequence[bytes]) -> list[int]:
         """The positions of these views, with the unlikely ones moved to the end."""
@@ -41,7 +49,15 @@ class Search:
         """The id of the first view that the photo shows, and the photo's placement in it."""
         for view_id, view in views:
             if view not in self._placements:
-                self._placements[view] = view.place(self.pixels, self.landmarks)
+                self._placements[view] = view.place(self.pixels, self.landmarks, self.shapes)
             if (placement := self._placements[view]) is not None:
                 return view_id, placement
         return None
+
+    def obscured(self, views: Iterable[tuple[int, View]]) -> int | None:
+        """The id of a view that the photo very probably shows. Ask after `first_of` found none.
+
+        Such a photo cannot be measured, and it is no new scene either.
+        """
+        alike = (id_ for id_, view in views if resemblance(self.shapes, view.shapes)[0] > PROBABLE)
+        return next(alike, None)
