@@ -9,7 +9,7 @@ vanished the nearer ones take over, long after the veil over the far ground has 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import cv2
 import numpy as np
@@ -144,7 +144,7 @@ def _strengths(patches: Ints, patterns: Floats, light: Floats, covered: Mask) ->
 
 def _detail(light: Floats) -> Floats:
     fine, coarse = (cv2.GaussianBlur(light, (0, 0), blur_px) for blur_px in _BLURS_PX)
-    return cast(Floats, fine - coarse)
+    return fine - coarse
 
 
 def _in_patches(plane: NDArray[Any]) -> NDArray[Any]:

@@ -12,7 +12,7 @@ from visionair_model.arrays import Floats, Mask, Pixels
 
 _SIDE_PX = 96
 _MAX_SHIFT_PX = 4
-# Levels of `resemblance`. Of some thousand pairs of different scenes, none scored above 9.
+# Levels of `resemblance`. Pairs of different real scenes have scored up to 9.
 POSSIBLE, PROBABLE, CERTAIN = 7, 12, 20
 
 
