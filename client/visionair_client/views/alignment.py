@@ -149,7 +149,10 @@ def exact_placement(
     if correction is None:
         return None
     agreeing = corners[tracked][agree]
-    if len(agreeing) < max(_MIN_TRACKED, 0 if likely else _MIN_TRACKED_SHARE * len(corners)):
+    # A few points can agree on a homography by chance, but hardly on a plain shift, roll and zoom.
+    is_plain = not correction[2, :2].any()
+    share = 0 if likely and is_plain else _MIN_TRACKED_SHARE
+    if len(agreeing) < max(_MIN_TRACKED, share * len(corners)):
         return None
     if np.ptp(np.percentile(agreeing[:, 0], [10, 90])) < _MIN_TRACKED_WIDTH * reference.shape[1]:
         return None
