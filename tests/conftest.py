@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,23 @@ def visionair():
         return result
 
     return run
+
+
+@pytest.fixture
+def fix_interval(monkeypatch):
+    """Makes this process's estimates these, to see how each kind of interval is presented."""
+    from visionair_client.estimating.predictor import Predictor
+
+    predict = Predictor.predict
+
+    def fix(low, pm25, high):
+        def fixed(*arguments):
+            found, values = predict(*arguments), {"low": low, "pm25": pm25, "high": high}
+            return replace(found, **{k: np.full_like(found.pm25, v) for k, v in values.items()})
+
+        monkeypatch.setattr(Predictor, "predict", fixed)
+
+    return fix
 
 
 @pytest.fixture(scope="session")

@@ -33,7 +33,8 @@ def estimate(
 ) -> list[Estimate]:
     """One `Estimate` for each photo of the files, folders or manifests given, in order.
 
-    `conditions` are `taken_at`, `lat`, `lon`, the weather and past PM2.5, by their usual names.
+    `conditions` are `taken_at`, `lat`, `lon`, `typical_pm25`, the weather and past PM2.5, by the
+    names of a manifest's columns.
     """
     checkpoint = Checkpoint.load(Path(model)) if model else None
     with Device() as device:

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 
 from visionair_model.errors import InputError
 
@@ -34,6 +35,8 @@ class Scale:
     top_indices: tuple[int, ...]
     """The highest index of each category but the last."""
     index_of: Callable[[Fraction], int]
+    first_unhealthy: int
+    """The first category that is unhealthy for anyone, counted from 0."""
 
 
 def _along(pm25: Fraction, knots: Sequence[tuple[int, int]]) -> Fraction:
@@ -106,6 +109,7 @@ SCALES: dict[str, Scale] = {
         averaging="24-hour mean",
         top_indices=(50, 100, 150, 200, 300),
         index_of=_us,
+        first_unhealthy=2,  # EPA-454/B-24-002 names it so.
     ),
     "india": Scale(
         title="India NAQI 2014",
@@ -113,6 +117,7 @@ SCALES: dict[str, Scale] = {
         averaging="24-hour mean",
         top_indices=(50, 100, 200, 300, 400),
         index_of=_india,
+        first_unhealthy=2,  # CPCB's health impacts: discomfort with lung or heart disease.
     ),
     "china": Scale(
         title="China HJ 633-2026",
@@ -127,6 +132,7 @@ SCALES: dict[str, Scale] = {
         averaging="1-hour or 24-hour mean",
         top_indices=(50, 100, 150, 200, 300),
         index_of=_china,
+        first_unhealthy=2,  # HJ 633: the first that is called polluted.
     ),
     "europe": Scale(
         title="European EAQI 2024",
@@ -134,6 +140,7 @@ SCALES: dict[str, Scale] = {
         averaging="1-hour mean",
         top_indices=(1, 2, 3, 4, 5),
         index_of=_europe,
+        first_unhealthy=3,  # The EEA's messages: sensitive people ease off even without symptoms.
     ),
 }
 
@@ -153,3 +160,19 @@ def aqi(pm25: float, scale: str = "us") -> Aqi:
     # Four decimals undo binary error: 9.1 is stored as 9.0999..., which would truncate to 9.0.
     index = chosen.index_of(Fraction(f"{max(0.0, pm25):.4f}"))
     return Aqi(chosen.title, index, chosen.categories[bisect_left(chosen.top_indices, index)])
+
+
+def band_of(pm25: float, scale: str) -> int:
+    """The category, counted from 0, the cleanest."""
+    return SCALES[scale].categories.index(aqi(pm25, scale).category)
+
+
+@cache
+def band_start_pm25(band: int, scale: str) -> float:
+    """The least concentration in a category, to a tenth of a µg/m³."""
+    return bisect_left(range(10_000), band, key=lambda tenths: band_of(tenths / 10, scale)) / 10
+
+
+def unhealthy_from_pm25(scale: str) -> float:
+    """The scale's first limit that is unhealthy for anyone."""
+    return band_start_pm25(SCALES[scale].first_unhealthy, scale)

@@ -31,6 +31,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "past_pm25": (0, 5000),
     "past_age_h": (0, 8784),
     "past_km": (0, 20040),
+    "typical_pm25": (1, 500),
 }
 
 
@@ -58,6 +59,8 @@ class Conditions:
     past_pm25: float | None = None
     past_age_h: float | None = None
     past_km: float | None = None
+    typical_pm25: float | None = None
+    """The place's usual level: its median PM2.5, in µg/m³."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.taken_at, datetime | None):
@@ -66,7 +69,7 @@ class Conditions:
             raise InputError(
                 f"the time {self.taken_at.isoformat()} has no offset; add one, such as +05:30"
             )
-        for name in ("lat", "lon", *WEATHER, *PAST):
+        for name in ("lat", "lon", *WEATHER, *PAST, "typical_pm25"):
             if (value := getattr(self, name)) is not None:
                 check_range(name, value)
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from visionair_model.aqi import SCALES, Aqi, aqi
+from visionair_model.aqi import SCALES, Aqi, aqi, unhealthy_from_pm25
 from visionair_model.errors import InputError
 
 
@@ -88,3 +88,17 @@ def test_what_is_no_concentration_is_refused(pm25):
 def test_an_unknown_scale_lists_the_known_ones():
     with pytest.raises(InputError, match="us, india, china, europe"):
         aqi(10, "uk")
+
+
+@pytest.mark.parametrize(
+    ("scale", "limit", "category"),
+    [
+        ("us", 35.5, "Unhealthy for Sensitive Groups"),
+        ("india", 60.5, "Moderate"),
+        ("china", 60.6, "Lightly Polluted"),
+        ("europe", 50.1, "Poor"),
+    ],
+)
+def test_the_first_unhealthy_limit_starts_its_category(scale, limit, category):
+    assert unhealthy_from_pm25(scale) == limit
+    assert aqi(limit - 0.1, scale).category != aqi(limit, scale).category == category

@@ -104,6 +104,9 @@ def library(folder):
             for entry in device.entries()
         ]
         model = _model(device.shared_model())
+    for photo in photos:
+        if photo["conditions"]["typical_pm25"] is None:  # as in every library from before it
+            del photo["conditions"]["typical_pm25"]
     return {"photos": photos, "model": model, "estimate": _estimate(folder, folder / "device")}
 
 
@@ -131,7 +134,7 @@ def bulletin(folder):
 
 
 def place(folder):
-    return saved_place(folder / "device").model_dump()
+    return saved_place(folder / "device").model_dump(exclude_none=True)
 
 
 def calibration(folder):

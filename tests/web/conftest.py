@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
+from datetime import datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -187,6 +188,10 @@ def weather_requests(monkeypatch, cleanup):
             asked.append(parse_qs(urlsplit(self.path).query))
             units = {"time": "iso8601", "temperature_2m": "°C"}
             hourly = {"time": ["2025-06-01T10:00"], "temperature_2m": [23.5]}
+            if asked[-1]["hourly"] == ["pm2_5"]:
+                hours = (datetime(2025, 1, 1) + timedelta(hours=n) for n in range(8760))
+                units = {"time": "iso8601", "pm2_5": "μg/m³"}
+                hourly = {"time": [f"{t:%Y-%m-%dT%H:%M}" for t in hours], "pm2_5": [17.5] * 8760}
             place = {"latitude": 45.5, "longitude": 9.2, "utc_offset_seconds": 0}
             self.send_response(200)
             self.end_headers()
@@ -195,7 +200,7 @@ def weather_requests(monkeypatch, cleanup):
     service = cleanup.enter_context(HTTPServer(("127.0.0.1", 0), OpenMeteo))
     threading.Thread(target=service.serve_forever, args=(0.01,), daemon=True).start()
     cleanup.callback(service.shutdown)
-    for kind in ("ARCHIVE", "FORECAST"):
+    for kind in ("ARCHIVE", "FORECAST", "AIR_QUALITY"):
         url = f"http://127.0.0.1:{service.server_port}/"
         monkeypatch.setenv(f"VISIONAIR_OPEN_METEO_{kind}_URL", url)
     return asked

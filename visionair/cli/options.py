@@ -43,6 +43,14 @@ FetchWeather = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
+FetchTypicalPm25 = Annotated[
+    bool,
+    typer.Option(
+        "--fetch-typical-pm25",
+        help="Ask Open-Meteo for the place's usual PM2.5, if missing. Sends the place to 0.1°.",
+        rich_help_panel=_PANEL,
+    ),
+]
 
 
 def gathers(name: str, load: _Function) -> Callable[[_Function], _Function]:
@@ -89,6 +97,9 @@ def _conditions(
     ] = None,
     past_age_h: Annotated[float | None, _about("Hours since that reading.")] = None,
     past_km: Annotated[float | None, _about("Distance to that reading, km.")] = None,
+    typical_pm25: Annotated[
+        float | None, _about("The place's usual (median) PM2.5, µg/m³. It anchors the level.")
+    ] = None,
 ) -> Conditions:
     where = place(lat, lon)
     when = None if taken_at is None else moment("--taken-at", taken_at)
@@ -97,7 +108,7 @@ def _conditions(
 
         when = in_zone_of(when, *where) or when
     weather = temperature_c, humidity_pct, wind_speed_ms, wind_dir_deg, pressure_hpa, precip_mm
-    return Conditions(when, lat, lon, *weather, past_pm25, past_age_h, past_km)
+    return Conditions(when, lat, lon, *weather, past_pm25, past_age_h, past_km, typical_pm25)
 
 
 with_conditions = gathers("conditions", _conditions)

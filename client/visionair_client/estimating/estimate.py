@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from visionair_client.estimating.anchor import Anchor, anchor_of, times_usual_haze
 from visionair_client.estimating.explanation import Explanation, explain
 from visionair_client.estimating.predictor import DAYS_TO_CALIBRATE, Predictor
+from visionair_client.estimating.verdict import Verdict, verdict_of
 from visionair_client.features.observation import Observation
 from visionair_client.library.measured_photo import MeasuredPhoto
 from visionair_client.views.store import PHOTOS_FOR_A_VIEW
-from visionair_model.aqi import Aqi, aqi
+from visionair_model.aqi import Aqi, aqi, unhealthy_from_pm25
 from visionair_model.arrays import Floats
+from visionair_model.errors import InputError
 from visionair_model.model.counts import ViewCase
 from visionair_model.model.examples import NO_VIEW
 from visionair_model.model.inputs import input_values
-from visionair_model.model.intervals import lacks_weather, may_be_fog, never_seen
+from visionair_model.model.intervals import lacks_past, lacks_weather, may_be_fog, never_seen
 
 _WORTH_A_WARNING = 0.25
 _STANDS_FOR = {"known views": "far_haze", "weather": "temperature_c", "past PM2.5": "past_trust"}
@@ -41,6 +44,23 @@ class Estimate:
     advice: list[str] = field(default_factory=list)
     """What would narrow the interval."""
     explanation: Explanation | None = None
+    anchor: Anchor | None = None
+    """What gives the estimate its level, if anything does."""
+    times_usual_haze: float | None = None
+    """Against the view's other days. Known views only."""
+    unhealthy_from_pm25: float | None = None
+    """The scale's first limit that is unhealthy for anyone."""
+    chance_unhealthy: float | None = None
+    """That the air is at or above that limit, from 0 to 1."""
+    conclusive: bool = False
+    """Whether the interval supports showing `pm25` and `aqi` as the answer."""
+
+    def verdict(self, aqi_scale: str) -> Verdict:
+        """What to tell a person, of a photo that was not refused."""
+        pm25, low, high = self.pm25, self.low, self.high
+        if pm25 is None or low is None or high is None:
+            raise InputError(f"{self.photo}: refused, so there is no verdict")
+        return verdict_of(pm25, low, high, self.anchor, self.times_usual_haze, aqi_scale)
 
     def to_json(self) -> dict[str, Any]:
         """As `estimate --json` prints it."""
@@ -72,6 +92,10 @@ def estimate_of(
     found = predictor.predict(inputs, views)
     pm25, low, high = (round(float(value[0]), 1) for value in (found.pm25, found.low, found.high))
     case = ViewCase(found.case[0])
+    trusted_past = not lacks_past(predictor.inputs, predictor.shown(inputs))[0]
+    anchor = anchor_of(case, seen.conditions, trusted_past=trusted_past)
+    times_usual = times_usual_haze(measured.features)
+    verdict = verdict_of(pm25, low, high, anchor, times_usual, aqi_scale)
     return Estimate(
         photo=name,
         pm25=pm25,
@@ -82,8 +106,13 @@ def estimate_of(
         features=features,
         view=case.name.lower(),
         warnings=_warnings(inputs, predictor, float(found.novelty[0])),
-        advice=_advice(inputs, predictor, case),
+        advice=_advice(inputs, predictor, case, anchor),
         explanation=explain(seen, measured, predictor, inputs, views) if explained else None,
+        anchor=anchor,
+        times_usual_haze=times_usual,
+        unhealthy_from_pm25=unhealthy_from_pm25(aqi_scale),
+        chance_unhealthy=verdict.chance_unhealthy,
+        conclusive=verdict.lead == "number",
     )
 
 
@@ -100,7 +129,9 @@ def _warnings(inputs: Floats, predictor: Predictor, novelty: float) -> list[str]
     return warnings
 
 
-def _advice(inputs: Floats, predictor: Predictor, case: ViewCase) -> list[str]:
+def _advice(
+    inputs: Floats, predictor: Predictor, case: ViewCase, anchor: Anchor | None
+) -> list[str]:
     seen = ~never_seen(predictor.checkpoint.counts)
     knows = {thing: seen[predictor.inputs.named(name)].any() for thing, name in _STANDS_FOR.items()}
     advice = [
@@ -108,6 +139,11 @@ def _advice(inputs: Floats, predictor: Predictor, case: ViewCase) -> list[str]:
         for thing, name in _STANDS_FOR.items()
         if not knows[thing] and not np.isnan(predictor.inputs.unscaled(inputs, name)[0])
     ]
+    if anchor is None:
+        advice.append(
+            "To anchor it: give the place's usual level with --typical-pm25, or use "
+            "--fetch-typical-pm25. A photo alone cannot tell far scenery from dirty air."
+        )
     if case is ViewCase.UNKNOWN and knows["known views"]:
         advice.append(
             f"To sharpen it: `visionair add` {PHOTOS_FOR_A_VIEW} or more photos of this view."
@@ -115,7 +151,7 @@ def _advice(inputs: Floats, predictor: Predictor, case: ViewCase) -> list[str]:
     if case is ViewCase.KNOWN:
         advice.append(
             f"To sharpen it: `visionair add --pm25` this view on {DAYS_TO_CALIBRATE} or more days, "
-            "with a sensor's or a nearby station's measured."
+            "with a sensor's or a nearby station's reading."
         )
     if lacks_weather(predictor.inputs, inputs)[0] and knows["weather"]:
         advice.append("To sharpen it: give --temperature-c and --humidity-pct, or --fetch-weather.")

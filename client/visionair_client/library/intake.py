@@ -101,6 +101,17 @@ def with_fetched_weather(sources: Sequence[Source]) -> tuple[list[Source], list[
     ], problems
 
 
+def with_fetched_typical_pm25(sources: Sequence[Source]) -> tuple[list[Source], list[str]]:
+    """Asks Open-Meteo for the usual levels that are missing. Also returns what went wrong."""
+    from visionair_data.live.typical_pm25 import fetch_typical_pm25
+
+    filled, problems = fetch_typical_pm25([with_recorded_conditions(s).conditions for s in sources])
+    return [
+        replace(s, conditions=replace(s.conditions, typical_pm25=known.typical_pm25))
+        for s, known in zip(sources, filled, strict=True)
+    ], problems
+
+
 def labelled(sources: Sequence[Source], pm25: float) -> list[Source]:
     """Gives one reading to every photo that has none, if they are of one moment."""
     clocks = [s.conditions.taken_at or s.metadata().clock for s in sources if s.pm25 is None]

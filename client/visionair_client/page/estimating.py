@@ -1,4 +1,4 @@
-"""Routes of the Estimate tab. They store a saved place and fetched weather, but never a photo."""
+"""Routes of the Estimate tab. They store a saved place and what is fetched, but never a photo."""
 
 import base64
 import io
@@ -12,14 +12,16 @@ from fastapi import APIRouter, Body, Query
 from PIL import Image
 
 from visionair_client.device import Device
+from visionair_client.estimating.anchor import Anchor
 from visionair_client.estimating.estimate import Estimate
 from visionair_client.estimating.predictor import DAYS_TO_CALIBRATE
-from visionair_client.page.guidance import ShownScale, band_of, shown_scale
+from visionair_client.estimating.verdict import Verdict
+from visionair_client.page.guidance import ShownScale, shown_scale
 from visionair_client.page.place import Place, forget_place, save_place, saved_place
 from visionair_client.page.upload import MAX_UPLOAD_BYTES, Details, Origin, Refused, settled
 from visionair_client.views.store import PHOTOS_FOR_A_VIEW
 from visionair_data.photos.photo import Photo, read_photo
-from visionair_model.aqi import SCALES, aqi
+from visionair_model.aqi import SCALES
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 
@@ -41,22 +43,14 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """The index on one scale, and the bands of the estimate and of its interval's ends."""
-
-    index: int
-    band: int
-    low_band: int
-    high_band: int
-
-
-@dataclass(frozen=True)
 class Measurement:
     pm25: float
     low: float
     high: float
     verdicts: dict[str, Verdict]
     view: str
+    anchor: Anchor | None
+    times_usual_haze: float | None
     baseline: float
     contributions: dict[str, float]
     explanation: str
@@ -119,7 +113,8 @@ def routes(home: Path, *, over_network: bool) -> APIRouter:
             reason, _, remedy = found.refused.partition(". ")
             return replace(answer, refused=Refused(reason, remedy))
         # The rest of the advice names commands; the page has its own words for that.
-        ignored = [line for line in found.advice if not line.startswith("To sharpen it")]
+        about_commands = ("To sharpen it", "To anchor it")
+        ignored = [line for line in found.advice if not line.startswith(about_commands)]
         warnings = [*found.warnings, *ignored, *upload.problems]
         return replace(answer, measurement=_measurement(found), warnings=warnings)
 
@@ -130,13 +125,17 @@ def _measurement(found: Estimate) -> Measurement:
     pm25, low, high, why = found.pm25 or 0, found.low or 0, found.high or 0, found.explanation
     assert why
     assert found.view
-    verdicts = {
-        name: Verdict(aqi(pm25, name).index, *(band_of(v, name) for v in (pm25, low, high)))
-        for name in SCALES
-    }
-    picture = _data_url("image/png", why.picture_png)
     return Measurement(
-        pm25, low, high, verdicts, found.view, why.baseline, why.contributions, picture
+        pm25=pm25,
+        low=low,
+        high=high,
+        verdicts={name: found.verdict(name) for name in SCALES},
+        view=found.view,
+        anchor=found.anchor,
+        times_usual_haze=found.times_usual_haze,
+        baseline=why.baseline,
+        contributions=why.contributions,
+        explanation=_data_url("image/png", why.picture_png),
     )
 
 

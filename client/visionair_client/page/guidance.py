@@ -1,13 +1,11 @@
 """Each AQI scale as the page shows it: colours, limits and health guidance in plain words."""
 
-from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
 
-from visionair_model.aqi import SCALES, aqi
+from visionair_model.aqi import SCALES, band_start_pm25
 
 _AS_USUAL = "Carry on as usual outdoors."
-_TENTHS = range(10_000)
 
 # For each category: its colour, what it means for most people, and for those more at risk.
 _BANDS = {
@@ -111,18 +109,10 @@ class ShownScale:
     bands: list[Band]
 
 
-def band_of(pm25: float, scale: str) -> int:
-    """Counted from 0, the cleanest."""
-    return SCALES[scale].categories.index(aqi(pm25, scale).category)
-
-
 @cache
 def shown_scale(name: str) -> ShownScale:
     scale = SCALES[name]
-    starts = (
-        bisect_left(_TENTHS, band, key=lambda tenths: band_of(tenths / 10, name)) / 10
-        for band in range(len(scale.categories))
-    )
+    starts = (band_start_pm25(band, name) for band in range(len(scale.categories)))
     described = zip(scale.categories, starts, _BANDS[name], strict=True)
     bands = [Band(category, start, *rest) for category, start, rest in described]
     return ShownScale(scale.title, scale.averaging, bands)

@@ -12,15 +12,20 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel, Field
 
 from visionair_client.device import Added, Device, labelled_examples
+from visionair_client.estimating.anchor import Anchor, anchor_of, times_usual_haze
 from visionair_client.estimating.predictor import Predictor
+from visionair_client.estimating.verdict import Verdict, verdict_of
 from visionair_client.library.entry import Entry
 from visionair_client.page.estimating import PhotoBody, one_photo_at_a_time
 from visionair_client.page.upload import Details, settled
 from visionair_data.photos.photo import read_photo
 from visionair_data.photos.source import Source
+from visionair_model.aqi import SCALES
 from visionair_model.errors import InputError
+from visionair_model.model.counts import ViewCase
 from visionair_model.model.examples import NO_VIEW
 from visionair_model.model.inputs import input_values
+from visionair_model.model.intervals import lacks_past
 
 _GONE = "That photo is not in the library."
 
@@ -36,6 +41,9 @@ class KeptPhoto:
     """For a labelled photo, estimated without its own day's labels."""
     low: float
     high: float
+    anchor: Anchor | None
+    times_usual_haze: float | None
+    verdict: Verdict
 
 
 @dataclass(frozen=True)
@@ -66,9 +74,11 @@ def routes(home: Path) -> APIRouter:
     router, one_change_at_a_time = APIRouter(), threading.Lock()
 
     @router.get("/views")
-    def views() -> list[ViewHistory]:
+    def views(scale: str = "us") -> list[ViewHistory]:
+        if scale not in SCALES:
+            raise InputError(f"no AQI scale is called {scale}; choose from {', '.join(SCALES)}")
         with Device(home) as device:
-            return _histories(device)
+            return _histories(device, scale)
 
     @router.post("/photos", status_code=204)
     def add(details: Annotated[NewPhoto, Query()], content: PhotoBody = b"") -> None:
@@ -120,13 +130,13 @@ def _add_afresh(device: Device, source: Source) -> Added:
     return added
 
 
-def _histories(device: Device) -> list[ViewHistory]:
+def _histories(device: Device, aqi_scale: str) -> list[ViewHistory]:
     """The view photographed last comes first, and photos of no known view last."""
     by_view: dict[int | None, list[KeptPhoto]] = defaultdict(list)
-    for entry, found in _estimated(device):
-        photo = KeptPhoto(
-            entry.id, entry.name, entry.day, entry.conditions.taken_at, entry.pm25, *found
-        )
+    for entry, (pm25, low, high), anchor in _estimated(device):
+        found = pm25, low, high, anchor, times_usual_haze(entry.features)
+        about = entry.id, entry.name, entry.day, entry.conditions.taken_at, entry.pm25
+        photo = KeptPhoto(*about, *found, verdict_of(*found, aqi_scale))
         by_view[entry.view].append(photo)
     histories = [
         ViewHistory(
@@ -139,7 +149,7 @@ def _histories(device: Device) -> list[ViewHistory]:
     return sorted(histories, key=lambda one: (one.view is None, -_moment(one.photos[-1])))
 
 
-def _estimated(device: Device) -> list[tuple[Entry, list[float]]]:
+def _estimated(device: Device) -> list[tuple[Entry, list[float], Anchor | None]]:
     if not (entries := device.entries()):
         return []
     shared = device.shared_model()
@@ -150,13 +160,19 @@ def _estimated(device: Device) -> list[tuple[Entry, list[float]]]:
     )
     views = np.array([NO_VIEW if entry.view is None else entry.view for entry in entries])
     found = predictor.predict(inputs, views)
-    rows = np.column_stack([found.pm25, found.low, found.high])
+    rows, cases = np.column_stack([found.pm25, found.low, found.high]), found.case.copy()
     if len(own):
         # Calibrated on its own label, an estimate would flatter the model.
         fair = predictor.with_interval(predictor.held_out(), own.inputs, predictor.held_out_scale)
         labelled = [entry.pm25 is not None for entry in entries]
         rows[labelled] = np.column_stack([fair.pm25, fair.low, fair.high])
-    return list(zip(entries, rows.astype(float).round(1).tolist(), strict=True))
+        cases[labelled] = fair.case
+    trusted = ~lacks_past(predictor.inputs, predictor.shown(inputs))
+    anchors = [
+        anchor_of(ViewCase(case), entry.conditions, trusted_past=past)
+        for entry, case, past in zip(entries, cases, trusted, strict=True)
+    ]
+    return list(zip(entries, rows.astype(float).round(1).tolist(), anchors, strict=True))
 
 
 def _moment(photo: KeptPhoto) -> float:

@@ -5,17 +5,20 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from visionair_model.conditions import RANGES
 from visionair_model.errors import InputError
 from visionair_model.storage.files import refuse_newer
 from visionair_model.storage.private_files import write_privately
 
 FORMAT_VERSION = 1
 _FILE_NAME = "place.json"
+_LEAST_PM25, _MOST_PM25 = RANGES["typical_pm25"]
 
 
 class Place(BaseModel):
     lat: float = Field(ge=-90, le=90)
     lon: float = Field(ge=-180, le=180)
+    typical_pm25: float | None = Field(None, ge=_LEAST_PM25, le=_MOST_PM25)
 
 
 def saved_place(home: Path) -> Place | None:

@@ -1,6 +1,6 @@
 """An uploaded photo, with its time, place and weather settled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 from typing import Literal
@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel, Field
 
 from visionair_client.device import BULLETIN_FILE
-from visionair_client.library.intake import with_fetched_weather
+from visionair_client.library.intake import with_fetched_typical_pm25, with_fetched_weather
 from visionair_client.membership import Membership
 from visionair_client.page.place import Place, saved_place
 from visionair_data.photos.exif import Metadata, in_zone_of, located
@@ -23,7 +23,15 @@ _EARLIEST_YEAR = 1990
 # Enough for a clock that has missed the end of summer time.
 _CLOCK_MAY_LEAD = timedelta(hours=2)
 _FOREMOST_ZONE = timezone(timedelta(hours=14))
-_PARTS = {"time": ("taken_at",), "place": ("lat",), "weather": WEATHER, "past": ("past_pm25",)}
+_PARTS = {
+    "time": ("taken_at",),
+    "place": ("lat",),
+    "weather": WEATHER,
+    "past": ("past_pm25",),
+    "typical": ("typical_pm25",),
+}
+# About as far as a fetched usual level holds, since its place is rounded to 0.1°.
+_SAME_PLACE_KM = 10
 
 Origin = Literal["typed", "photo", "name", "saved", "shutter", "fetched", "bulletin"]
 
@@ -46,6 +54,8 @@ class Details(BaseModel):
     pressure_hpa: float | None = None
     precip_mm: float | None = None
     fetch_weather: bool = Field(False, description="Sends the place, to 0.1°, to Open-Meteo.")
+    typical_pm25: float | None = Field(None, description="The place's median PM2.5, in µg/m³.")
+    fetch_typical_pm25: bool = Field(False, description="Sends the place, to 0.1°, to Open-Meteo.")
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,7 @@ class Upload:
     clock: datetime | None
     """What clocks showed at the photo: known even where the zone, and so `taken_at`, is not."""
     origins: dict[str, Origin]
-    """Where the `time`, `place`, `weather` and `past` PM2.5 came from, if they are known."""
+    """Where the `time`, `place`, `weather`, and `past` and `typical` PM2.5 came from, if known."""
     problems: list[str]
     refused: Refused | None = None
 
@@ -69,7 +79,8 @@ def settled(content: bytes, photo: Photo, details: Details, home: Path, *, to_ke
     """A photo `to_keep` takes nothing from the bulletin: `join` does that, by stricter rules."""
     if (details.lat is None) != (details.lon is None):
         raise InputError("give both latitude and longitude, or neither")
-    known = Conditions(**details.model_dump(include={"taken_at", "lat", "lon", *WEATHER}))
+    typed = {"taken_at", "lat", "lon", *WEATHER, "typical_pm25"}
+    known = Conditions(**details.model_dump(include=typed))
     origins: dict[str, Origin] = {}
 
     def credit(origin: Origin) -> None:
@@ -81,7 +92,8 @@ def settled(content: bytes, photo: Photo, details: Details, home: Path, *, to_ke
     problems: list[str] = []
     recorded = dated(photo.metadata, details.name)
     placeless = known.lat is None and recorded.conditions.lat is None
-    if placeless and details.at_saved_place and (place := saved_place(home)):
+    place = saved_place(home) if details.at_saved_place else None
+    if placeless and place:
         if _in_another_zone(_local_time(photo, recorded) or details.shutter_at, place):
             problems.append(
                 "Your saved place was not used: this photo's clock is set to another time zone. "
@@ -97,6 +109,9 @@ def settled(content: bytes, photo: Photo, details: Details, home: Path, *, to_ke
     elif recorded.clock:
         origins.setdefault("time", "photo" if photo.metadata.clock else "name")
     credit("photo")
+    if place and place.typical_pm25 and known.typical_pm25 is None and _is_at(known, place):
+        known = replace(known, typical_pm25=place.typical_pm25)
+        credit("saved")
     when = known.taken_at or recorded.clock
     clock = when.replace(tzinfo=None) if when else None
     if when and (refused := _impossible(when)):
@@ -105,6 +120,12 @@ def settled(content: bytes, photo: Photo, details: Details, home: Path, *, to_ke
     if details.fetch_weather:
         _log_weather_request(known, home)
         (filled,), failures = with_fetched_weather([Source(b"", details.name, known)])
+        problems += failures
+        known = filled.conditions
+        credit("fetched")
+    if details.fetch_typical_pm25 and known.typical_pm25 is None:
+        _log_typical_pm25_request(known, home)
+        (filled,), failures = with_fetched_typical_pm25([Source(b"", details.name, known)])
         problems += failures
         known = filled.conditions
         credit("fetched")
@@ -129,6 +150,14 @@ def _in_another_zone(when: datetime | None, place: Place) -> bool:
     return there is not None and there != when
 
 
+def _is_at(known: Conditions, place: Place) -> bool:
+    from visionair_data.readings.series import distance_km  # loads pandas
+
+    if known.lat is None or known.lon is None:
+        return False
+    return bool(distance_km(known.lat, known.lon, place.lat, place.lon) <= _SAME_PLACE_KM)
+
+
 def _impossible(when: datetime) -> Refused | None:
     earliest_meant = when if when.tzinfo else when.replace(tzinfo=_FOREMOST_ZONE)
     if earliest_meant > datetime.now(UTC) + _CLOCK_MAY_LEAD:
@@ -151,3 +180,15 @@ def _log_weather_request(known: Conditions, home: Path) -> None:
         )
         with Membership(home) as membership:
             membership.record("Open-Meteo", "weather", what, {}, b"")
+
+
+def _log_typical_pm25_request(known: Conditions, home: Path) -> None:
+    from visionair_data.live.json_client import rounded
+
+    if known.lat is not None and known.lon is not None:
+        what = (
+            f"a request for the air quality at {rounded(known.lat)}, {rounded(known.lon)} "
+            "over the last twelve months"
+        )
+        with Membership(home) as membership:
+            membership.record("Open-Meteo", "air-quality", what, {}, b"")

@@ -36,7 +36,7 @@ from visionair_model.errors import InputError
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 
-_NUMBERS = ("pm25", "lat", "lon", *WEATHER, *PAST)
+_NUMBERS = ("pm25", "lat", "lon", *WEATHER, *PAST, "typical_pm25")
 _SHEET = replace(
     OWN_SHEET,
     columns={

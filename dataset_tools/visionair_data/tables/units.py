@@ -46,6 +46,7 @@ _KNOT_MS = 1852 / 3600
 UNITS: dict[str, _Units] = {
     "pm25": _MASS,
     "past_pm25": _MASS,
+    "typical_pm25": _MASS,
     "pm10": _MASS,
     "no2": _gas(46.01),
     "so2": _gas(64.07),

@@ -43,7 +43,9 @@ def _observed(source: Source) -> Observation | InputError:
     except InputError:
         return observed(source)
     conditions = located(recorded, source.conditions)
-    key = cache.key_of(content, json.dumps([asdict(conditions), recorded.clock], default=str))
+    described = asdict(conditions)
+    del described["typical_pm25"]  # It changes nothing that is measured.
+    key = cache.key_of(content, json.dumps([described, recorded.clock], default=str))
     if stored := cache.fetch(key):
         about, _, picture = stored.partition(b"\n")
         day, features, *refusals = json.loads(about)

@@ -7,21 +7,30 @@ import numpy as np
 import pandas as pd
 
 from visionair_model.aqi import SCALES, aqi
-from visionair_model.arrays import Floats
+from visionair_model.arrays import Floats, Mask
 from visionair_model.model.intervals import LEVEL
 
 Scores = dict[str, float | None]
 # Redraws of a few groups give too narrow a range: five all fall on one side by chance 1 time in 16.
 GROUPS_FOR_A_VERDICT = 10
+# In µg/m³. A label above the first is an episode, and one up to the second is clean air. An
+# estimate above the third is an alarm. The gaps keep a near miss from counting either way.
+EPISODE_PM25, CLEAN_PM25, ALARM_PM25 = 25, 12, 20
 _RESAMPLES = 500
 _PAST_KM_EDGES = [0, 2, 5, 10, 20, 50, np.inf]
 
 
 def scores(rows: pd.DataFrame) -> Scores:
     """Of one method's `estimate`, `low` and `high`; None where a score does not apply."""
-    return {
-        name: _finite(value[0]) for name, value in _weighted(rows, np.ones((1, len(rows)))).items()
-    }
+    return _plain(_weighted(rows, np.ones((1, len(rows)))), rows)
+
+
+def _plain(weighted: dict[str, Floats], rows: pd.DataFrame) -> Scores:
+    """The scores under the first weights, and the number of photos of episodes in one seed."""
+    seeds = rows["seed"].nunique() if "seed" in rows else 1
+    episode_photos = round(int((rows["pm25"] > EPISODE_PM25).sum()) / seeds)
+    found = {name: _finite(values[0]) for name, values in weighted.items()}
+    return found | {"episode_photos": episode_photos}
 
 
 def by_method(estimates: pd.DataFrame) -> dict[str, Scores]:
@@ -67,7 +76,7 @@ def with_bootstrap(rows: pd.DataFrame) -> dict[str, Any]:
         for name, values in means.items()
         if np.isfinite(values[0])
     }
-    return {name: _finite(values[0]) for name, values in means.items()} | {"bootstrap_95": ranges}
+    return _plain(means, rows) | {"bootstrap_95": ranges}
 
 
 def _weighted(rows: pd.DataFrame, weights: Floats) -> dict[str, Floats]:
@@ -79,11 +88,16 @@ def _weighted(rows: pd.DataFrame, weights: Floats) -> dict[str, Floats]:
     def mean(values: Any) -> Floats:
         return np.asarray(weights @ values / weights.sum(axis=1))
 
+    def mean_among(chosen: Mask, values: Any) -> Floats:
+        return np.asarray(weights[:, chosen] @ values[chosen] / weights[:, chosen].sum(axis=1))
+
+    episode, clean, alarm = truth > EPISODE_PM25, truth <= CLEAN_PM25, estimate > ALARM_PM25
     with np.errstate(divide="ignore", invalid="ignore"):
         variance = mean(truth**2) - mean(truth) ** 2
         variance = np.where(variance > 1e-6 * mean(truth**2), variance, np.nan)
         slope = (mean(truth * estimate) - mean(truth) * mean(estimate)) / variance
         outside = np.maximum(low - truth, 0) + np.maximum(truth - high, 0)
+        covered = np.where(np.isnan(outside), np.nan, outside == 0)
         return {
             "rmse": np.sqrt(mean((estimate - truth) ** 2)),
             "mae": mean(np.abs(estimate - truth)),
@@ -91,10 +105,15 @@ def _weighted(rows: pd.DataFrame, weights: Floats) -> dict[str, Floats]:
             # Of the estimate on the label, as the US EPA's targets for sensors have them.
             "slope": slope,
             "intercept": mean(estimate) - slope * mean(truth),
-            "coverage": mean(np.where(np.isnan(outside), np.nan, outside == 0)),
+            "coverage": mean(covered),
             "width": mean(high - low),
             # Gneiting and Raftery (2007), equation 43: width, and a price for every miss.
             "interval_score": mean(high - low + 2 / (1 - LEVEL) * outside),
+            "caught": mean_among(episode, alarm),
+            "false_alarms": mean_among(clean, alarm),
+            "episode_coverage": mean_among(episode, covered),
+            "episode_mean_estimate": mean_among(episode, estimate),
+            "episode_mean_label": mean_among(episode, truth),
         }
 
 

@@ -10,8 +10,11 @@ import pytest
 from PIL import Image
 
 import visionair as api
+from visionair.cli import app, console
+from visionair_client.device import Device
 
 FIELDS = {"photo", "pm25", "low", "high", "aqi", "taken_at", "features", "refused"}
+FIELDS |= {"anchor", "times_usual_haze", "unhealthy_from_pm25", "chance_unhealthy", "conclusive"}
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +32,54 @@ def test_one_photo_needs_no_model_and_stores_nothing(visionair, photo, private_h
         assert words in result.stdout
     assert result.stderr == ""
     assert not list(tmp_path.iterdir())
+
+
+def test_the_command_leads_with_a_number_only_where_the_interval_supports_it(photo, fix_interval):
+    def printed(*options):
+        with console.out.capture() as captured:
+            app(["estimate", str(photo), *options], standalone_mode=False)
+        return [line.strip() for line in captured.get().splitlines()[1:]]
+
+    fix_interval(5, 12, 30)
+    unanchored, anchored = printed(), printed("--typical-pm25=8")
+    assert unanchored[0] == "PM2.5 between 5 and 30 µg/m³ (90% interval)"
+    assert not any("12" in line for line in unanchored)
+    assert any("--typical-pm25" in line for line in unanchored)
+    assert anchored[:3] == [
+        "PM2.5 12 µg/m³ (90% interval 5 to 30)",
+        "US EPA 2024 56, Moderate; could be Good to Moderate",
+        "Chance of unhealthy air (35.5 µg/m³ or more): 3%.",
+    ]
+    assert not any("--typical-pm25" in line for line in anchored)
+    (found,) = api.estimate(photo, typical_pm25=8)
+    assert (found.conclusive, found.unhealthy_from_pm25) == (True, 35.5)
+    assert found.chance_unhealthy == pytest.approx(0.03, abs=0.005)
+    assert not api.estimate(photo)[0].conclusive
+
+
+def test_the_anchor_is_the_best_that_there_is(album):
+    rows = pd.read_csv(album).query("site == 'phone-0' and view == 0")
+    *kept, asked = (album.with_name(name) for name in rows["photo"][:6])
+
+    def anchor(**known):
+        return api.estimate(asked, **known)[0].anchor
+
+    fresh = {"past_pm25": 30, "past_age_h": 1, "past_km": 2}
+    assert anchor() is anchor(**fresh | {"past_age_h": 40}) is None
+    assert (anchor(**fresh), anchor(**fresh, typical_pm25=20)) == ("past", "typical")
+    assert api.estimate(asked)[0].times_usual_haze is None
+
+    api.add(kept)
+    by_haze = sorted(api.estimate(kept), key=lambda found: found.times_usual_haze)
+    assert by_haze[0].times_usual_haze < 1 < by_haze[-1].times_usual_haze
+    assert anchor() is None
+
+    api.add(kept, typical_pm25=20)
+    for day, name in enumerate(kept[:2], 1):
+        api.add(name, pm25=30, taken_at=datetime.fromisoformat(f"2025-03-0{day}T12:00+01:00"))
+    assert anchor(typical_pm25=20) == "labels"
+    with Device() as device:
+        assert {entry.conditions.typical_pm25 for entry in device.entries()} == {20}
 
 
 def test_estimating_imports_nothing_heavy_and_opens_no_socket(photo):
@@ -67,6 +118,7 @@ def test_a_bad_file_does_not_stop_a_batch(visionair, photo, tmp_path):
 
 def test_options_manifest_and_api_agree(visionair, photo, tmp_path):
     known = {"lat": 28.6, "lon": 77.2, "temperature_c": 20, "humidity_pct": 55, "past_pm25": 180}
+    known["typical_pm25"] = 90
     options = [f"--{name.replace('_', '-')}={value}" for name, value in known.items()]
     [typed] = lines(visionair("estimate", photo, "--json", "--taken-at=2025-01-05 11:00", *options))
     assert typed["taken_at"] == "2025-01-05T11:00:00+05:30"
@@ -83,6 +135,7 @@ def test_options_manifest_and_api_agree(visionair, photo, tmp_path):
     ("option", "cause"),
     [
         ("--humidity-pct=140", "humidity_pct is 140"),
+        ("--typical-pm25=0", "typical_pm25 is 0, outside 1 to 500"),
         ("--temperature-c=nan", "temperature_c is nan"),
         ("--taken-at=2025-01-05T11:00", "no offset"),
         ("--taken-at=2025-01-05", "no time of day"),

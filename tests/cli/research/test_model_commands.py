@@ -59,6 +59,10 @@ def test_evaluate_scores_every_rival(visionair, album, tmp_path):
         ours["rmse"] - results["methods"]["weather alone"]["rmse"]
     )
     assert results["weather_share"] > 0.5
+    episodes = pd.read_csv(album).query("pm25 > 25")
+    assert {found["episode_photos"] for found in results["methods"].values()} == {len(episodes)}
+    for site, found in results["sites"].items():
+        assert found["episode_photos"] == (episodes["site"] == site).sum()
     assert len(list((tmp_path / "report").glob("*.png"))) == 3
     assert "already holds" in visionair("evaluate", album, *arguments, status=1).stderr
 
@@ -69,3 +73,4 @@ def test_evaluate_scores_every_rival(visionair, album, tmp_path):
         evaluate._report(results)
     for words in ("slope", "interval score", "distance to the past", "Hazardous", "phone-1"):
         assert words in printed.get()
+    assert printed.get().count("caught") == 2  # by method, and by site

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from visionair_data.live import json_client as service_module
-from visionair_data.live import openaq, weather
+from visionair_data.live import openaq, typical_pm25, weather
 from visionair_data.live.json_client import RateLimit
 
 
@@ -45,8 +45,9 @@ def service(monkeypatch):
     state.stop = lambda: (server.shutdown(), server.server_close())
     monkeypatch.setenv("VISIONAIR_OPEN_METEO_FORECAST_URL", f"{state.url}/v1/forecast")
     monkeypatch.setenv("VISIONAIR_OPEN_METEO_ARCHIVE_URL", f"{state.url}/v1/archive")
+    monkeypatch.setenv("VISIONAIR_OPEN_METEO_AIR_QUALITY_URL", f"{state.url}/v1/air-quality")
     monkeypatch.setenv("VISIONAIR_OPENAQ_URL", f"{state.url}/v3")
-    for module in (openaq, weather):
+    for module in (openaq, typical_pm25, weather):
         monkeypatch.setattr(
             module, "_RATE_LIMIT", RateLimit(module._RATE_LIMIT.requests_by_window_s)
         )

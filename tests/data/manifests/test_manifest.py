@@ -214,3 +214,19 @@ def test_milan(real_data):
     rows = manifest_sources(path)
     assert [(r.name, r.conditions.taken_at.isoformat(), r.pm25) for r in rows] == expected
     assert all(row.photo.is_file() for row in rows)
+
+
+@pytest.mark.parametrize("heading", ["typical_pm25", "Typical PM2.5 (µg/m³)"])
+def test_the_usual_level_is_never_the_label(read, heading):
+    (alone,) = read(f"photo,{heading}\na.jpg,5\n")
+    both, unlabelled = read(f"photo,{heading},PM2.5\na.jpg,5,41\nb.jpg,5,\n")
+    found = [(row.pm25, row.conditions.typical_pm25) for row in (alone, both, unlabelled)]
+    assert found == [(None, 5), (41, 5), (None, 5)]
+
+
+@pytest.mark.parametrize(
+    ("heading", "value", "cause"), [("PM2.5 (typical)", 5, "unit"), ("typical_pm25", 0, "1 to 500")]
+)
+def test_a_doubtful_usual_level_is_refused(read, heading, value, cause):
+    with pytest.raises(InputError, match=cause):
+        read(f"photo,{heading}\na.jpg,{value}\n")

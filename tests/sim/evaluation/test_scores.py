@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +17,7 @@ def test_scores_agree_with_scikit_learn_and_scipy():
         pd.DataFrame({"pm25": truth, "estimate": estimate, "low": np.nan, "high": np.nan})
     )
     line = linregress(truth, estimate)
+    episode = truth > 25
     assert found == pytest.approx(
         {
             "rmse": metrics.root_mean_squared_error(truth, estimate),
@@ -22,8 +25,13 @@ def test_scores_agree_with_scikit_learn_and_scipy():
             "r2": metrics.r2_score(truth, estimate),
             "slope": line.slope,
             "intercept": line.intercept,
+            "episode_photos": episode.sum(),
+            "caught": metrics.recall_score(episode, estimate > 20),
+            "false_alarms": metrics.recall_score(truth <= 12, estimate > 20),
+            "episode_mean_estimate": estimate[episode].mean(),
+            "episode_mean_label": truth[episode].mean(),
         }
-        | dict.fromkeys(("coverage", "width", "interval_score"))
+        | dict.fromkeys(("coverage", "width", "interval_score", "episode_coverage"))
     )
 
 
@@ -33,6 +41,27 @@ def test_interval_scores_and_confusion_by_hand():
     assert (found["coverage"], found["width"]) == (0.5, 20)
     assert found["interval_score"] == pytest.approx(20 + 20 * (5 + 10) / 4)
     assert [row[1] for row in confusion(rows, "us")["counts"]] == [1, 2, 1, 0, 0, 0]
+
+
+def test_episodes_by_hand_count_each_photo_once_however_many_seeds():
+    rows = pd.DataFrame(
+        {"pm25": [3, 12, 12.1, 25, 26, 40, 60], "estimate": [20, 21, 30, 30, 20, 21, 49]}
+    ).assign(low=10, high=45, group=range(7))
+    twice = pd.concat([rows.assign(seed=seed) for seed in (0, 1)])
+    expected = {"episode_photos": 3, "caught": 2 / 3, "episode_coverage": 2 / 3}
+    expected |= {"false_alarms": 0.5, "episode_mean_estimate": 30, "episode_mean_label": 42}
+    for found in scores(rows), scores(twice), with_bootstrap(twice):
+        assert {name: found[name] for name in expected} == pytest.approx(expected)
+    # Some redraws hold no episode.
+    assert with_bootstrap(twice)["bootstrap_95"]["caught"] == [0, 1]
+
+
+def test_without_episodes_or_clean_air_their_scores_do_not_apply():
+    rows = pd.DataFrame({"pm25": [15, 20], "estimate": 30, "low": 9, "high": 50, "group": [0, 1]})
+    for found in scores(rows), with_bootstrap(rows.assign(seed=0)):
+        assert found["episode_photos"] == 0
+        assert found["caught"] is found["false_alarms"] is found["episode_coverage"] is None
+        json.dumps(found, allow_nan=False)
 
 
 def test_repeating_a_groups_rows_does_not_narrow_the_bootstrap():

@@ -53,6 +53,7 @@ def test_impossible_details_are_named(device, shots):
         ({"humidity_pct": 250}, "humidity_pct"),
         ({"temperature_c": "nan"}, "temperature_c"),
         ({"lat": 45}, "longitude"),
+        ({"typical_pm25": 0}, "typical_pm25"),
         ({"taken_at": "2025-06-01T12:00"}, "taken_at"),
         ({"pm25": -999}, "pm25"),
     ):
@@ -150,6 +151,47 @@ def test_weather_is_fetched_only_on_request_and_is_logged(device, shots, weather
     ]
     (logged,) = device.get("/api/privacy").json()["sent"]
     assert "45.5, 9.2" in logged["what"]
+
+
+def test_the_usual_level_is_fetched_only_on_request_and_is_logged(device, shots, weather_requests):
+    query = {"lat": 45.4781, "lon": 9.2273, "fetch_typical_pm25": True}
+    typed = estimate(device, shots[0].jpeg, typical_pm25=12, **query)
+    assert (typed["origins"]["typical"], typed["measurement"]["anchor"]) == ("typed", "typical")
+    assert (
+        "place is unknown" in estimate(device, shots[0].jpeg, fetch_typical_pm25=1)["warnings"][-1]
+    )
+    assert weather_requests == []
+    answer = estimate(device, shots[0].jpeg, **query)
+    assert (answer["conditions"]["typical_pm25"], answer["origins"]["typical"]) == (17.5, "fetched")
+    assert [one["latitude"] for one in weather_requests] == [["45.5"]]
+    (logged,) = device.get("/api/privacy").json()["sent"]
+    assert "air quality at 45.5, 9.2" in logged["what"]
+
+
+def test_the_saved_usual_level_applies_at_the_saved_place_alone(device, shots):
+    device.put("/api/place", json={"lat": 45.5, "lon": 9.2, "typical_pm25": 18}).raise_for_status()
+    for query, expected in (
+        ({}, (18, "saved")),
+        ({"lat": 45.55, "lon": 9.2}, (18, "saved")),
+        ({"typical_pm25": 7}, (7, "typed")),
+        ({"lat": 45.7, "lon": 9.2}, (None, None)),
+        ({"at_saved_place": False}, (None, None)),
+        ({"shutter_at": "2025-01-10T12:30+05:30"}, (None, None)),
+    ):
+        answer = estimate(device, shots[0].jpeg, **query)
+        assert (answer["conditions"]["typical_pm25"], answer["origins"].get("typical")) == expected
+    assert device.put("/api/place", json={"lat": 1, "lon": 1, "typical_pm25": 0}).status_code == 422
+
+
+def test_history_gives_the_verdict_of_an_estimate_on_the_scale_asked_for(device, shots):
+    for shot in shots[:5]:
+        device.post("/api/photos", content=shot.jpeg, params=details(shot)).raise_for_status()
+    kept = device.get("/api/views", params={"scale": "india"}).json()[0]["photos"][0]
+    found = estimate(device, shots[0].jpeg, **details(shots[0]))["measurement"]
+    assert kept["times_usual_haze"] == pytest.approx(found["times_usual_haze"], rel=0.1)
+    assert kept["verdict"]["lead"] == found["verdicts"]["india"]["lead"] != "number"
+    assert "India NAQI" in " ".join(kept["verdict"]["details"])
+    assert device.get("/api/views", params={"scale": "mars"}).status_code == 422
 
 
 def test_history_never_scores_a_photo_with_its_own_label(device, shots):

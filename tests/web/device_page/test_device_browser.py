@@ -6,9 +6,10 @@ from playwright.sync_api import expect
 
 from visionair_client.device import Device
 from visionair_client.membership import Membership
-from visionair_client.page.guidance import band_of, shown_scale
+from visionair_client.page.guidance import shown_scale
 from visionair_data.photos.source import Source
-from visionair_model.aqi import aqi
+from visionair_model.aqi import aqi, band_of
+from visionair_model.conditions import Conditions
 
 MARKUP = "<img src=x onerror=alert(1)>.jpg"
 
@@ -20,14 +21,21 @@ def upload(page, content, name="photo.jpg"):
 
 
 def test_a_heic_gets_a_number_a_category_and_guidance_on_any_scale(
-    device, visit, shots, private_home
+    device, visit, shots, private_home, fix_interval
 ):
+    fix_interval(37, 44, 54)
     heic = io.BytesIO()
     Image.open(io.BytesIO(shots[0].jpeg)).save(heic, "HEIF", quality=90)
     with Device() as same:
         (expected,) = same.estimate([Source(heic.getvalue(), "photo")])
     page = visit(device.base_url, width=390)
     upload(page, heic.getvalue(), "IMG_0001.HEIC")
+    expect(page.locator(".headline")).to_have_text(
+        "The air is unhealthy, at least for sensitive people"
+    )
+    page.get_by_role("button", name="Give the usual level").click()
+    page.keyboard.type("30")
+    page.keyboard.press("Enter")
 
     assert abs(int(page.locator(".reading strong").inner_text()) - expected.pm25) <= 0.5
     expect(page.get_by_text("90% interval")).to_be_visible()
@@ -44,13 +52,76 @@ def test_a_heic_gets_a_number_a_category_and_guidance_on_any_scale(
     assert not private_home.exists()
 
 
+def test_neither_tab_shows_a_number_or_a_colour_that_the_interval_does_not_support(
+    device, visit, shots, fix_interval
+):
+    fix_interval(5, 37, 150)
+    with Device() as same:
+        same.add([Source(shot.jpeg, "kept.jpg", shot.conditions) for shot in shots[1:6]])
+    page = visit(device.base_url, width=390)
+    upload(page, shots[0].jpeg)
+    expect(page.locator(".headline")).to_contain_text("this view's usual haze")
+    for words in ("between 5 and 150", "from Good to Very Unhealthy", "Chance of unhealthy air"):
+        expect(page.locator(".verdict")).to_contain_text(words)
+    expect(page.locator(".verdict")).not_to_contain_text("37")
+    expect(page.locator(".reading, .pin, .verdict .stack > .guidance")).to_have_count(0)
+    expect(page.locator(".supposing h3")).to_have_text(["If it is Good", "If it is Very Unhealthy"])
+    assert not page.locator(".headline").get_attribute("style")
+
+    page.get_by_role("link", name="History").click()
+    expect(page.locator(".gallery b")).to_have_text([re.compile("usual haze")] * 5)
+    expect(page.locator(".plot").last.locator(".js-line")).to_have_count(5)
+    expect(page.locator(".plot").first.locator(".point")).to_have_count(5)
+    expect(page.locator(".plot").last.locator(".point")).to_have_count(0)
+    page.get_by_alt_text("kept.jpg").first.click()
+    expect(page.get_by_role("dialog")).to_contain_text("between 5 and 150")
+
+    fix_interval(12, 20, 30)
+    with Device() as same:
+        same.add([Source(s.jpeg, "kept.jpg", Conditions(typical_pm25=15)) for s in shots[1:6]])
+    page.reload()
+    expect(page.locator(".gallery b")).to_have_text(["20 µg/m³"] * 5)
+    expect(page.locator(".plot .point")).to_have_count(5)
+
+
+def test_a_fetched_usual_level_is_saved_for_its_own_place_and_owned_up_to(
+    device, visit, shots, weather_requests
+):
+    def save(**typed):
+        page.get_by_text("Type them in").click()
+        for label, text in typed.items():
+            page.get_by_label(label).fill(text)
+        page.get_by_label("Save as my place").check()
+        with page.expect_response("**/api/estimate*"):
+            page.get_by_role("button", name="Estimate again").click()
+        expect(page.get_by_label("Latitude")).to_be_hidden()
+        return device.get("/api/setup").json()["place"]["typical_pm25"]
+
+    device.put("/api/place", json={"lat": 45.5, "lon": 9.2}).raise_for_status()
+    page = visit(device.base_url, width=390)
+    upload(page, shots[0].jpeg)
+    page.get_by_role("button", name="Fetch the usual level").click()
+    expect(page.get_by_text("CAMS")).to_be_visible()
+    assert save() == 17.5
+
+    upload(page, shots[1].jpeg, "second.jpg")
+    expect(page.get_by_text("second.jpg")).to_be_visible()
+    expect(page.locator(".verdict")).to_contain_text("saved place, where PM2.5 is usually 17.5")
+    page.get_by_role("button", name="Keep photo").click()
+    expect(page.get_by_role("link", name="See the history")).to_be_visible()
+    with Device() as library:
+        assert library.entries()[0].conditions.typical_pm25 == 17.5
+    assert save(Latitude="28.6", Longitude="77.2") is None
+    assert len(weather_requests) == 1
+
+
 def test_real_night_and_indoor_photos_get_advice_and_no_number(device, visit, real_data):
     page = visit(device.base_url, width=390, color_scheme="dark")
     for name, advice in ("galaxy-s7-night.jpg", "daylight"), ("iphone8-indoor.heic", "outside"):
         upload(page, (real_data / "phone-photos" / name).read_bytes(), name)
         expect(page.get_by_text(name)).to_be_visible()
         expect(page.locator(".refusal")).to_contain_text(advice)
-        expect(page.locator(".reading")).to_have_count(0)
+        expect(page.locator(".verdict")).to_have_count(0)
 
 
 def test_a_dropped_photo_is_given_its_time_and_place_then_kept_relabelled_and_deleted(
@@ -85,9 +156,12 @@ def test_a_dropped_photo_is_given_its_time_and_place_then_kept_relabelled_and_de
         (entry,) = library.entries()
     assert (entry.name, entry.pm25, entry.conditions.humidity_pct) == (MARKUP, 42.5, 40)
     assert entry.conditions.taken_at.isoformat() == "2025-06-01T11:00:00+05:30"
-    assert device.get("/api/setup").json()["place"] == {"lat": 28.6, "lon": 77.2}
+    place = device.get("/api/setup").json()["place"]
+    assert place == {"lat": 28.6, "lon": 77.2, "typical_pm25": None}
 
-    expect(page.locator(".plot .point")).to_have_count(2)
+    # The interval and the reading: with no anchor, the estimate itself is not drawn.
+    expect(page.locator(".plot .js-line")).to_have_count(1)
+    expect(page.locator(".plot .point")).to_have_count(1)
     page.get_by_alt_text(MARKUP).click()
     page.get_by_label("Sensor reading").fill("61")
     page.keyboard.press("Enter")
@@ -201,7 +275,7 @@ def test_a_phone_opens_the_lan_link_and_is_told_where_its_photo_goes(launch, vis
     assert "token" not in page.url
     expect(page.get_by_role("button", name="Take a photo")).to_be_visible()
     upload(page, shots[0].jpeg)
-    expect(page.locator(".reading")).to_be_visible()
+    expect(page.locator(".verdict")).to_contain_text("90% interval")
 
 
 def test_another_page_in_the_same_browser_is_turned_away(device, visit, serve, shots):

@@ -21,6 +21,10 @@ _VIEWS = {
     "known": "Known view, not calibrated yet.",
     "unknown": "Unknown view: judged from this photo alone.",
 }
+_ANCHORS = {
+    "typical": "The level rests on the place's usual PM2.5.",
+    "past": "The level rests on a recent reading nearby.",
+}
 
 
 @options.with_conditions
@@ -37,12 +41,13 @@ def estimate(
         Path, typer.Option(metavar="DIR", help="Where --explain puts its pictures.")
     ] = Path("explanations"),
     fetch_weather: options.FetchWeather = False,
+    fetch_typical_pm25: options.FetchTypicalPm25 = False,
 ) -> None:
     """Estimate PM2.5 from photos of the horizon. Stores nothing."""
     from visionair_model.model.checkpoint import Checkpoint
 
     checkpoint = Checkpoint.load(model) if model else None
-    sources = gather_sources(photos, conditions, fetch_weather)
+    sources = gather_sources(photos, conditions, fetch_weather, fetch_typical_pm25)
     any_refused = False
     told: set[str] = set()
     with open_device() as device:
@@ -61,7 +66,7 @@ def estimate(
 
 
 def gather_sources(
-    photos: list[Path], conditions: Conditions, fetch_weather: bool
+    photos: list[Path], conditions: Conditions, fetch_weather: bool, fetch_typical_pm25: bool
 ) -> "list[Source]":
     from visionair_client.library.intake import find_sources, with_fetched_weather
 
@@ -70,21 +75,38 @@ def gather_sources(
         sources, problems = with_fetched_weather(sources)
         for problem in problems:
             console.warn(problem)
-    return sources
+    return _with_typical_pm25(sources) if fetch_typical_pm25 else sources
+
+
+def _with_typical_pm25(sources: "list[Source]") -> "list[Source]":
+    from visionair_client.library.intake import with_fetched_typical_pm25
+    from visionair_data.live.typical_pm25 import CREDIT
+
+    filled, problems = with_fetched_typical_pm25(sources)
+    for problem in problems:
+        console.warn(problem)
+    pairs = zip(sources, filled, strict=True)
+    if levels := sorted({new.conditions.typical_pm25 or 0 for old, new in pairs if new != old}):
+        span = f"{levels[0]:g}" + f" to {levels[-1]:g}" * (len(levels) > 1)
+        console.say(f"Usual PM2.5: {span} µg/m³, {CREDIT}.")
+    return filled
 
 
 def _print(found: "Estimate", scale: str, picture: Path | None, told: set[str]) -> None:
-    from visionair_model.aqi import SCALES, aqi
+    from visionair_model.aqi import SCALES
 
     assert found.aqi
     assert found.view
-    lowest, highest = (aqi(bound or 0, scale).category for bound in (found.low, found.high))
-    span = f"; could be {lowest} to {highest}" if lowest != highest else ""
-    lines = [
-        f"PM2.5 {found.pm25:.0f} µg/m³ (90% interval {found.low:.0f} to {found.high:.0f})",
-        f"{found.aqi.scale} {found.aqi.index}, {found.aqi.category}{span}",
-        _VIEWS[found.view],
-    ]
+    verdict = found.verdict(scale)
+    lines = [verdict.headline]
+    if found.conclusive:
+        lowest, highest = (
+            SCALES[scale].categories[b] for b in (verdict.low_band, verdict.high_band)
+        )
+        span = f"; could be {lowest} to {highest}" if lowest != highest else ""
+        lines.append(f"{found.aqi.scale} {found.aqi.index}, {found.aqi.category}{span}")
+    lines += [*verdict.details, _VIEWS[found.view]]
+    lines += [_ANCHORS[found.anchor]] if found.anchor in _ANCHORS else []
     period = f"The scale is defined on a {SCALES[scale].averaging}; a photo shows one moment."
     # In a batch, advice is given once; a warning about a photo stays with that photo.
     lines += [*found.warnings, *(note for note in (*found.advice, period) if note not in told)]

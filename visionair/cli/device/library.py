@@ -24,11 +24,12 @@ def add(
         float | None, typer.Option(help="What a sensor or a nearby station read, in µg/m³.")
     ] = None,
     fetch_weather: options.FetchWeather = False,
+    fetch_typical_pm25: options.FetchTypicalPm25 = False,
 ) -> None:
     """Put photos, labelled or not, into this device's library, and learn their views."""
     from visionair_client.library.intake import labelled
 
-    sources = gather_sources(photos, conditions, fetch_weather)
+    sources = gather_sources(photos, conditions, fetch_weather, fetch_typical_pm25)
     with open_device() as device:
         with console.progress() as progress:
             results = device.add(sources if pm25 is None else labelled(sources, pm25), progress)

@@ -14,6 +14,11 @@ from visionair_model.errors import InputError
 from visionair_server.rounds.settings import Settings
 from visionair_sim.runs.plan import HoldOut
 
+_EPISODE_SCORES = (
+    *("episode_photos", "caught", "episode_coverage"),
+    *("episode_mean_estimate", "episode_mean_label", "false_alarms"),
+)
+
 
 def evaluate(
     manifests: Annotated[list[Path], typer.Argument(help="Manifests, labelled or not.")],
@@ -83,11 +88,14 @@ def _report(results: dict[str, Any]) -> None:
     show(
         scores_table(with_intervals, ("coverage", "width", "interval_score"), ranged=("coverage",))
     )
+    show(_about_episodes())
+    show(scores_table(methods, _EPISODE_SCORES))
     if len(results["sites"]) > 1:
         show("The federated model, by site:")
         show(
             scores_table(results["sites"], ("photos", "refused_share", "rmse", "coverage", "width"))
         )
+        show(scores_table(results["sites"], _EPISODE_SCORES))
     if bands := results["by_past_distance"]:
         show("RMSE by the distance to the past PM2.5 reading:")
         rows = (
@@ -105,6 +113,15 @@ def _report(results: dict[str, Any]) -> None:
     rows = ([f"{number} {name}", *map(str, counts)] for number, (name, counts) in numbered)
     show(table(["", *(str(number) for number, _ in numbered)], rows))
     show(_verdict(results))
+
+
+def _about_episodes() -> str:
+    from visionair_sim.evaluation.scores import ALARM_PM25, CLEAN_PM25, EPISODE_PM25
+
+    return (
+        f"Episodes are photos labelled above {EPISODE_PM25} µg/m³. An estimate above {ALARM_PM25} "
+        f"catches one,\nand is a false alarm on a photo labelled {CLEAN_PM25} or less:"
+    )
 
 
 def _verdict(results: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-// The cards that show an answer: the number, what to do about it, and why.
+// The cards that show an answer: what the photo tells, what to do about it, and why.
 
 import { capitalised, number, relative } from "/static/web/format.js";
 import { card, fill, h, note, notice } from "/static/web/ui.js";
@@ -26,8 +26,8 @@ export const refusalCard = ({ reason, remedy }) =>
     h("h3", "What to do"),
     h("p", sentence(remedy)));
 
-export function verdictCard({ measurement, warnings, conditions, clock }, setup, assumption) {
-  const { pm25, low, high } = measurement;
+export function verdictCard({ measurement, warnings, conditions, clock }, setup, assumption, form) {
+  const { pm25, low, high, anchor } = measurement;
   const headline = h("div.headline");
   const body = h("div.stack");
   const period = note();
@@ -40,28 +40,42 @@ export function verdictCard({ measurement, warnings, conditions, clock }, setup,
     const { title, averaging, bands } = setup.scales[name];
     const verdict = measurement.verdicts[name];
     const [band, lowest, highest] = [verdict.band, verdict.low_band, verdict.high_band].map((at) => bands[at]);
-    headline.style.background = band.colour;
-    headline.style.color = inkOn(band.colour);
-    // A bold colour must not claim more than the interval does.
-    const rough = verdict.high_band - verdict.low_band >= 2;
-    fill(headline, rough && h("p.rough", "A rough guess"), h("h2", band.category), h("p", `${title}: index ${verdict.index}`));
-    fill(body,
-      h("p.reading", h("strong", number(pm25)), h("span", "µg/m³", h("br"), "PM2.5")),
-      h("p", h("b", `Likely between ${number(low)} and ${number(high)}`), " (90% interval)",
-        lowest !== highest && `, so anywhere from ${lowest.category} to ${highest.category}`, "."),
-      scaleBar(bands, measurement),
+    const details = verdict.details.map((text) => h("p", text));
+    const cautions = [
       old && notice("plain", `This photo was taken ${relative(taken)}. The air may have changed since.`),
       assumption,
       warnings.map((text) => notice("warn", sentence(text))),
-      guidance(band),
-      highest !== band && h("div.worse", h("h3", `If it is really ${highest.category}`), guidance(highest)),
-    );
+    ];
+    const supposing = (words, end) => h("div.supposing", h("h3", `${words} ${end.category}`), guidance(end));
+    headline.dataset.lead = verdict.lead;
+    // A number or a bold colour must not claim more than the interval does.
+    if (verdict.lead === "number") {
+      Object.assign(headline.style, { background: band.colour, color: inkOn(band.colour) });
+      fill(headline, h("h2", band.category), h("p", `${title}: index ${verdict.index}`));
+      fill(body,
+        h("p.reading", h("strong", number(pm25)), h("span", "µg/m³", h("br"), "PM2.5")),
+        h("p", h("b", `Likely between ${number(low)} and ${number(high)}`), " (90% interval)",
+          lowest !== highest && `, so anywhere from ${lowest.category} to ${highest.category}`, "."),
+        scaleBar(bands, measurement), details, cautions, guidance(band),
+        highest !== band && supposing("If it is really", highest));
+    } else {
+      Object.assign(headline.style, { background: "", color: "" });
+      fill(headline, h("h2", verdict.headline));
+      fill(body,
+        details, scaleBar(bands, { low, high }), !anchor && howToAnchor(form), cautions,
+        [...new Set([lowest, highest])].map((end) => supposing("If it is", end)));
+    }
     period.textContent = `This scale is defined on a ${averaging}; a photo shows one moment. It is an estimate, not a regulatory measurement.`;
   }
 
   draw();
   return h("section.card.verdict", headline, body, h("div.foot", period, h("label.field", h("span", "AQI scale"), scalePicker(setup.scales, draw))));
 }
+
+const howToAnchor = (form) =>
+  notice("plain",
+    "A photo alone cannot tell far scenery from dirty air. To anchor the level, give this place’s usual PM2.5, or keep photos with a sensor’s readings. ",
+    h("button.small", { onclick: form.askForTypical }, "Give the usual level"));
 
 const guidance = (band) =>
   h("dl.guidance",
@@ -80,8 +94,8 @@ export function whyCard({ measurement: { baseline, contributions, explanation, p
   const push = ([cause, value]) =>
     line(cause, `${value > 0 ? "+" : "−"}${number(Math.abs(value), 1)}`,
       h(value > 0 ? "i.up" : "i.down", { style: { width: `${(50 * Math.abs(value)) / longest}%` } }));
-  return card("Why this number",
-    h("ul.causes", line("A typical photo", number(baseline, 1)), ranked.map(push), line("This photo, µg/m³", number(pm25, 1))),
+  return card("What moved the estimate",
+    h("ul.causes", line("A typical photo", number(baseline, 1)), ranked.map(push), line("Middle estimate, µg/m³", number(pm25, 1))),
     h("img.explanation", {
       src: explanation,
       alt: "The photo with the sky and skyline that were found, and a map of how far the ground has faded into the sky",

@@ -1,4 +1,4 @@
-// The photo's time, place and weather: what was used, and the form that corrects it.
+// The photo's time, place, weather and usual level: what was used, and the form that corrects it.
 
 import { api } from "/static/web/api.js";
 import { moment, number } from "/static/web/format.js";
@@ -13,7 +13,7 @@ const ORIGINS = {
   fetched: "from Open-Meteo",
   bulletin: "from your federation’s bulletin",
 };
-const WHEN_AND_WHERE = ["taken_at", "lat", "lon", "elsewhere"];
+const WHERE = ["lat", "lon", "elsewhere"];
 
 /** With this device's offset, so that the photo counts for the right day. */
 export function localIso(date) {
@@ -33,9 +33,10 @@ export const takenText = ({ clock, conditions, origins }) =>
 export const placeText = ({ lat, lon }) =>
   `${number(Math.abs(lat), 2)}° ${lat < 0 ? "S" : "N"}, ${number(Math.abs(lon), 2)}° ${lon < 0 ? "W" : "E"}`;
 
-export const placeAssumption = ({ origins }, form) =>
-  origins.place === "saved" &&
-  notice("plain", "Assumed to be at your saved place. ",
+export const placeAssumption = ({ conditions, origins }, form) =>
+  [origins.place, origins.typical].includes("saved") &&
+  notice("plain", "Assumed to be at your saved place",
+    origins.typical === "saved" && `, where PM2.5 is usually ${conditions.typical_pm25} µg/m³`, ". ",
     h("button.small", { onclick: action(form.leaveSavedPlace) }, "Not there?"));
 
 export function detailsCard(answer, form) {
@@ -52,6 +53,7 @@ export function detailsCard(answer, form) {
       ["Time", told("time", () => takenText(answer))],
       ["Place", told("place", () => placeText(conditions))],
       ["Weather", told("weather", weather)],
+      ["Usual PM2.5", told("typical", () => `${conditions.typical_pm25} µg/m³`)],
       origins.past && ["Recent station reading", told("past", () => `${number(conditions.past_pm25)} µg/m³, ${number(conditions.past_km)} km away`)],
     ]),
     !["fetched", "bulletin"].includes(origins.weather) && [
@@ -59,6 +61,13 @@ export function detailsCard(answer, form) {
       note(fetchable
         ? "Weather narrows the interval. Fetching it tells Open-Meteo the place, to about 10 km, and the fortnight. This computer keeps the answer and logs the request."
         : `Weather narrows the interval. To fetch it, give the ${clock ? "place" : origins.place ? "time" : "time and place"} below.`),
+    ],
+    origins.typical === "fetched" && note("The usual level is modelled by CAMS ENSEMBLE (Copernicus), through Open-Meteo.com. A station’s own median is better."),
+    !origins.typical && [
+      h("button", { disabled: !origins.place, onclick: action(() => form.send({ fetch_typical_pm25: true })) }, "Fetch the usual level"),
+      note(origins.place
+        ? "The usual level anchors the estimate. Fetching it tells Open-Meteo the place, to about 10 km. This computer keeps the answer and logs the request."
+        : "The usual level anchors the estimate. Type it in below, or give the place to fetch it."),
     ],
     form.element);
 }
@@ -82,14 +91,17 @@ export function detailsForm({ conditions, origins }, given, setup, ask) {
     if (!form.checkValidity()) {
       element.open = true;
       form.reportValidity();
-      throw new Error("Correct the time, place or weather that you typed.");
+      throw new Error("Correct the time, place, weather or usual level that you typed.");
     }
     const { save, elsewhere, taken_at, ...numbers } = typed();
     if (save) {
       const { lat, lon } = numbers.lat || numbers.lon ? numbers : conditions;
       if (!`${lat ?? ""}` || !`${lon ?? ""}`) throw new Error("Give the latitude and longitude to save.");
-      await api("place", { method: "PUT", json: { lat: +lat, lon: +lon } });
-      setup.place = { lat: +lat, lon: +lon };
+      // A level that was fetched or saved for one place is not carried to another.
+      const found = origins.typical !== "typed" && !edited(WHERE) && conditions.typical_pm25;
+      const place = { lat: +lat, lon: +lon, typical_pm25: +numbers.typical_pm25 || found || null };
+      await api("place", { method: "PUT", json: place });
+      setup.place = place;
       toast("Place saved. Photos that have lost theirs will use it.");
     }
     return ask({
@@ -97,7 +109,8 @@ export function detailsForm({ conditions, origins }, given, setup, ask) {
       taken_at: taken_at && localIso(new Date(taken_at)),
       at_saved_place: !elsewhere,
       // Pressing Fetch allows one time and place to be sent, and no other.
-      fetch_weather: given.fetch_weather && !edited(WHEN_AND_WHERE),
+      fetch_weather: given.fetch_weather && !edited(["taken_at", ...WHERE]),
+      fetch_typical_pm25: given.fetch_typical_pm25 && !edited(WHERE),
       ...changes,
     });
   }
@@ -107,11 +120,17 @@ export function detailsForm({ conditions, origins }, given, setup, ask) {
     return send();
   }
 
+  function askForTypical() {
+    element.open = true;
+    form.typical_pm25.focus();
+  }
+
   const form = h("form.stack", { onsubmit: action(() => send()) },
     field("Time, by this device’s clock", { name: "taken_at", type: "datetime-local", value: given.taken_at?.slice(0, 16) }),
     h("div.row", amount("Latitude", "lat", -90, 90), amount("Longitude", "lon", -180, 180)),
+    amount("Usual (median) PM2.5 there, µg/m³", "typical_pm25", 1, 500),
     h("div.row.apart",
-      tick("save", false, "Save as my place"),
+      tick("save", false, "Save as my place, with its usual level"),
       h("button.small", { type: "button", onclick: action(locate) }, "Use my location")),
     (setup.place || origins.place === "saved") && tick("elsewhere", given.at_saved_place === false, "This photo is not from my saved place"),
     h("div.row",
@@ -121,5 +140,5 @@ export function detailsForm({ conditions, origins }, given, setup, ask) {
     h("button.primary", "Estimate again"));
   const element = h("details", h("summary", "Type them in"), form);
   const sent = typed();
-  return { element, edited, send, leaveSavedPlace };
+  return { element, edited, send, leaveSavedPlace, askForTypical };
 }

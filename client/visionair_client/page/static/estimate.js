@@ -54,7 +54,7 @@ export async function show(main, { signal }) {
     const details = answer.preview && detailsCard(answer, form);
     const [first, second] = answer.refused
       ? [[refusalCard(answer.refused), details], [photo]]
-      : [[verdictCard(answer, setup, placeAssumption(answer, form)), details], [photo, keepCard(shown, form, setup), whyCard(answer)]];
+      : [[verdictCard(answer, setup, placeAssumption(answer, form), form), details], [photo, keepCard(shown, form, setup), whyCard(answer)]];
     picker.classList.add("compact");
     result.replaceChildren(h("div.columns", h("div.stack", first), h("div.stack", second)));
     result.focus({ preventScroll: true });

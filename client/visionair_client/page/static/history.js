@@ -14,6 +14,16 @@ const DAY_MS = 86_400_000;
 const pictureOf = (photo) => `/api/photos/${photo.id}/picture`;
 const timeOf = (photo) => new Date(photo.taken_at?.slice(0, 19) ?? `${photo.day}T12:00`);
 const dayOf = (photo) => timeOf(photo).toLocaleDateString(undefined, { dateStyle: "medium" });
+const hasNumber = (photo) => photo.verdict.lead === "number";
+const rangeOf = (photo) => `${number(photo.low)} to ${number(photo.high)} µg/m³`;
+
+/** The verdict's headline, short enough for a thumbnail. */
+const briefly = (photo) => ({
+  number: `${number(photo.pm25)} µg/m³`,
+  unhealthy: `Unhealthy: ${rangeOf(photo)}`,
+  comparison: `${number(photo.times_usual_haze, 1)}× usual haze`,
+  range: rangeOf(photo),
+})[photo.verdict.lead];
 
 /** Asks first. Resolves to whether the photos were deleted. */
 export async function forget(photos, what) {
@@ -27,7 +37,8 @@ export async function forget(photos, what) {
 }
 
 export async function show(main, { signal }) {
-  const [setup, views] = await Promise.all([api("setup", { signal }), api("views", { signal })]);
+  const setup = await api("setup", { signal });
+  const views = await api("views", { signal, query: { scale: chosenScale(setup.scales) } });
   const reload = () => show(main, { signal });
   const cards = views.map((view) => viewCard(view, setup, reload));
   const nothing = empty("No photos kept yet",
@@ -46,6 +57,9 @@ function viewCard({ view, labelled_days, photos }, setup, reload) {
     .filter((band) => band.from_pm25 < top);
   const figure = chart(240);
   figure.draw(() => history(photos, name, bands));
+  const unanchored = photos.every((photo) => !photo.anchor);
+  const comparison = photos.some((photo) => photo.verdict.lead === "comparison") && chart(200);
+  if (comparison) comparison.draw(() => hazeHistory(photos, name));
 
   const gallery = h("ul.gallery");
   const more = h("button.small", { onclick: () => reveal(MORE) }, "Show more");
@@ -61,7 +75,9 @@ function viewCard({ view, labelled_days, photos }, setup, reload) {
     h("div.row", h("h2", name), view !== null && badge(calibrated ? "good" : "plain", calibrated ? "Calibrated" : "Not calibrated")),
     note(`${count(photos.length, "photo")}, with sensor readings on ${count(labelled_days, "day")}. `,
       view === null && `A view is learned once ${setup.photos_for_a_view} photos show it. `,
-      labelled_days > 0 && "Those photos are estimated without their own day’s readings."),
+      labelled_days > 0 && "Those photos are estimated without their own day’s readings. ",
+      unanchored && "Nothing anchors their level yet: keep one with the place’s usual PM2.5, or add readings."),
+    comparison,
     figure,
     h("ul.bands", h("li", `${scale.title}:`), bands.map((band) =>
       h("li", h("i", { style: { background: band.colour } }), `${band.category} from ${number(Math.floor(band.from_pm25))}`))),
@@ -69,32 +85,56 @@ function viewCard({ view, labelled_days, photos }, setup, reload) {
     h("div.row.end", more, h("button.small.danger", { onclick: action(deleteAll) }, "Delete these photos")));
 }
 
-function history(photos, name, bands) {
-  // Plotly has no time zones: it is given clock times.
-  const clock = (date) => localIso(date).slice(0, 19);
-  const times = (some) => some.map((photo) => clock(timeOf(photo)));
-  const labelled = photos.filter((photo) => photo.label !== null);
+// Plotly has no time zones: it is given clock times.
+const clock = (date) => localIso(date).slice(0, 19);
+const times = (some) => some.map((photo) => clock(timeOf(photo)));
+const dots = (photos) => ({ color: colour("series-0"), size: photos.length > 100 ? 4 : 8 });
+
+function timeAxis(photos) {
   const [first, last] = [photos[0], photos.at(-1)].map((photo) => +timeOf(photo));
   const margin = Math.max(0.03 * (last - first), DAY_MS / 2);
-  const estimates = {
-    name: "Estimate, with its 90% interval", mode: "markers",
-    x: times(photos), y: photos.map((photo) => photo.pm25),
-    marker: { color: colour("series-0"), size: photos.length > 100 ? 4 : 8 },
-    error_y: {
-      array: photos.map((photo) => photo.high - photo.pm25), arrayminus: photos.map((photo) => photo.pm25 - photo.low),
-      color: `${colour("series-0")}70`, thickness: 2, width: 0,
+  return { type: "date", range: [first - margin, last + margin].map((ms) => clock(new Date(ms))), nticks: 5, tickangle: 0 };
+}
+
+function hazeHistory(photos, name) {
+  const ticks = [0.125, 0.25, 0.5, 1, 2, 4, 8, 16];
+  const haze = photos.map((photo) => photo.times_usual_haze);
+  const reach = Math.log10(1.2 * haze.reduce((most, value) => (value ? Math.max(most, value, 1 / value) : most), 2));
+  return {
+    traces: [{ name: "Haze", showlegend: false, mode: "markers", x: times(photos), y: haze, marker: dots(photos), hovertemplate: "%{y:.1f}× usual haze<extra></extra>" }],
+    layout: {
+      xaxis: timeAxis(photos),
+      yaxis: {
+        title: "Haze, against usual", type: "log", range: [-reach, reach],
+        tickvals: ticks, ticktext: ticks.map((tick) => (tick === 1 ? "usual" : tick < 1 ? `1/${1 / tick}` : `${tick}×`)),
+      },
     },
-    customdata: photos.map((photo) => [photo.low, photo.high]),
-    hovertemplate: "Estimate %{y:.0f} (%{customdata[0]:.0f} to %{customdata[1]:.0f})<extra></extra>",
+    summary: `${name}: haze of ${count(photos.length, "photo")} against the view’s usual; the latest is ${briefly(photos.at(-1))}`,
+  };
+}
+
+function history(photos, name, bands) {
+  const labelled = photos.filter((photo) => photo.label !== null);
+  const numbered = photos.filter(hasNumber);
+  // One upright line for each photo: a null lifts the pen.
+  const intervals = {
+    name: "90% interval", mode: "lines",
+    x: times(photos).flatMap((time) => [time, time, time]), y: photos.flatMap((photo) => [photo.low, photo.high, null]),
+    line: { color: `${colour("series-0")}70`, width: photos.length > 100 ? 2 : 4 },
+    text: photos.flatMap((photo) => [rangeOf(photo), rangeOf(photo), ""]), hovertemplate: "%{text}<extra></extra>",
+  };
+  const estimates = {
+    name: "Estimate", mode: "markers", x: times(numbered), y: numbered.map((photo) => photo.pm25), marker: dots(photos),
+    text: numbered.map(rangeOf), hovertemplate: "Estimate %{y:.0f} (%{text})<extra></extra>",
   };
   const readings = {
     name: "Sensor reading", mode: "markers", x: times(labelled), y: labelled.map((photo) => photo.label),
     marker: { color: colour("text"), symbol: "x", size: 7 }, hovertemplate: "Sensor %{y}<extra></extra>",
   };
   return {
-    traces: labelled.length ? [estimates, readings] : [estimates],
+    traces: [intervals, estimates, readings].filter((trace) => trace.x.length),
     layout: {
-      xaxis: { type: "date", range: [first - margin, last + margin].map((ms) => clock(new Date(ms))), nticks: 5, tickangle: 0 },
+      xaxis: timeAxis(photos),
       yaxis: { title: "PM2.5, µg/m³", range: [0, bands.at(-1).to], showgrid: false },
       shapes: bands.flatMap((band) => {
         const box = { type: "rect", layer: "below", xref: "paper", y0: band.from_pm25, y1: band.to, line: { width: 0 } };
@@ -104,14 +144,14 @@ function history(photos, name, bands) {
         ];
       }),
     },
-    summary: `${name}: PM2.5 of ${count(photos.length, "photo")}; the latest is ${number(photos.at(-1).pm25)} µg/m³`,
+    summary: `${name}: PM2.5 of ${count(photos.length, "photo")}; the latest is ${(hasNumber(photos.at(-1)) ? briefly : rangeOf)(photos.at(-1))}`,
   };
 }
 
 function thumbnail(photo, reload) {
   return h("button", { onclick: () => open(photo, reload) },
     h("img", { src: pictureOf(photo), alt: photo.name, loading: "lazy" }),
-    h("span", h("b", number(photo.pm25)), photo.label === null ? " µg/m³" : ` · sensor ${number(photo.label)}`),
+    h("span", h("b", briefly(photo)), photo.label !== null && ` · sensor ${number(photo.label)}`),
     h("small", dayOf(photo)));
 }
 
@@ -128,8 +168,8 @@ function open(photo, reload) {
   }
   const box = dialog(photo.name,
     h("figure.photo", h("img", { src: pictureOf(photo), alt: "" })),
-    h("p", `${photo.taken_at ? clockTime(photo.taken_at) : dayOf(photo)}: `, h("b", `${number(photo.pm25)} µg/m³`),
-      `, likely ${number(photo.low)} to ${number(photo.high)}.`),
+    h("p", `${photo.taken_at ? clockTime(photo.taken_at) : dayOf(photo)}: `, h("b", `${photo.verdict.headline}.`)),
+    h("p", photo.verdict.details.join(" ")),
     h("form.row", { onsubmit: after(relabel) },
       field("Sensor reading, µg/m³", { name: "pm25", type: "number", step: "any", min: 0, max: 5000, value: photo.label }),
       h("button.primary", "Save")),

@@ -27,7 +27,7 @@ export async function show(main, { signal }) {
     h("h1", "Privacy"),
     h("div.columns", card("Taking part", part), card("Kept on this device", held)),
     card("What has left this device", log, pages,
-      note("Listed: every request to a federation, and the weather that this page fetched. Not listed: commands that you run with a fetch option."))));
+      note("Listed: every request to a federation, and the weather and usual levels that this page fetched. Not listed: commands that you run with a fetch option."))));
 }
 
 function takingPart({ server, name, privacy, running, activity, paused, allows_unmasked }, refresh) {
@@ -87,6 +87,7 @@ function holdings(place, photos, changed) {
       ["Small copies of photos", number(photos.length)],
       ["Sensor readings", number(photos.filter((photo) => photo.label !== null).length)],
       ["Saved place", place ? placeText(place) : "None"],
+      place?.typical_pm25 && ["Its usual PM2.5", `${place.typical_pm25} µg/m³`],
     ]),
     h("div.row",
       photos.length > 0 && h("button.danger", { onclick: action(deleteAll) }, "Delete all photos"),

@@ -24,7 +24,7 @@ export function inkOn(colour) {
   return 0.2126 * r + 0.7152 * g + 0.0722 * b > 0.179 ? "#000" : "#fff";
 }
 
-/** Every band is equally wide, and the open-ended last one is drawn to twice its start. */
+/** Every band is equally wide, and the open-ended last one is drawn to twice its start. `pm25` is optional. */
 export function scaleBar(bands, { pm25, low, high }) {
   const edges = [...bands.map((band) => band.from_pm25), 2 * bands.at(-1).from_pm25];
   const at = (value) => {
@@ -34,7 +34,7 @@ export function scaleBar(bands, { pm25, low, high }) {
   };
   return h("div.bar", { "aria-hidden": "true" },
     h("div.reach", { style: { left: `${at(low)}%`, right: `${100 - at(high)}%` } }),
-    h("div.pin", { style: { left: `${at(pm25)}%` } }),
+    pm25 != null && h("div.pin", { style: { left: `${at(pm25)}%` } }),
     h("ol", bands.map((band) =>
       h("li", { title: band.category, style: { "--band": band.colour } }, h("span", number(Math.floor(band.from_pm25)))))));
 }

@@ -1,0 +1,108 @@
+"""What may be said of an estimate, and what is said first, by the command and the page alike."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from visionair_client.estimating.anchor import Anchor
+from visionair_model.aqi import SCALES, aqi, band_of, unhealthy_from_pm25
+from visionair_model.model.inputs import CLEAN_AIR_PM25
+from visionair_model.model.intervals import LEVEL
+
+Lead = Literal["number", "unhealthy", "comparison", "range"]
+
+_LOGIT_OF_HIGH = math.log((1 + LEVEL) / (1 - LEVEL))
+_LEAST_CHANCE = 0.001
+# The nearest of these is said: haze is not measured more finely.
+_TIMES_IN_WORDS = {
+    1 / 6: "Less than a quarter of",
+    1 / 4: "About a quarter of",
+    1 / 3: "About a third of",
+    1 / 2: "About half",
+    2 / 3: "About two thirds of",
+    1: "Close to",
+    1.5: "About one and a half times",
+    2: "About twice",
+    3: "About three times",
+    4: "About four times",
+    5: "About five times",
+    7: "About seven times",
+    10: "About ten times",
+    15: "More than ten times",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """An estimate on one AQI scale. Bands count its categories from 0, the cleanest."""
+
+    lead: Lead
+    """What comes first. Only `number` may show the estimate's own value, category or colour."""
+    headline: str
+    details: list[str]
+    """The sentences that follow the headline."""
+    chance_unhealthy: float
+    index: int
+    band: int
+    low_band: int
+    high_band: int
+
+
+def verdict_of(
+    pm25: float,
+    low: float,
+    high: float,
+    anchor: Anchor | None,
+    times_usual_haze: float | None,
+    aqi_scale: str,
+) -> Verdict:
+    scale, limit = SCALES[aqi_scale], unhealthy_from_pm25(aqi_scale)
+    band, low_band, high_band = (band_of(value, aqi_scale) for value in (pm25, low, high))
+    lowest, highest = scale.categories[low_band], scale.categories[high_band]
+    chance = chance_above(limit, pm25, low, high)
+
+    between = f"PM2.5 between {low:.0f} and {high:.0f} µg/m³ (90% interval)"
+    spanned = lowest if lowest == highest else f"anywhere from {lowest} to {highest}"
+    categories = f"On the {scale.title} scale, that is {spanned}"
+    odds = f"Chance of unhealthy air ({limit:g} µg/m³ or more): {_percent(chance)}"
+    comparison = [] if times_usual_haze is None else [_compared(times_usual_haze)]
+
+    lead: Lead
+    if anchor and high_band - low_band <= 1:
+        number = f"PM2.5 {pm25:.0f} µg/m³ (90% interval {low:.0f} to {high:.0f})"
+        lead, said = "number", [number, odds, *comparison]
+    elif low_band >= scale.first_unhealthy:
+        whom = ", at least for sensitive people" * (low_band == scale.first_unhealthy)
+        alarm = f"The air is unhealthy{whom}"
+        lead, said = "unhealthy", [alarm, between, categories, odds, *comparison]
+    elif comparison and not anchor:
+        lead, said = "comparison", [*comparison, between, categories, odds]
+    else:
+        lead, said = "range", [between, categories, odds, *comparison]
+    details = [f"{sentence}." for sentence in said[1:]]
+    index = aqi(pm25, aqi_scale).index
+    return Verdict(lead, said[0], details, chance, index, band, low_band, high_band)
+
+
+def chance_above(limit: float, pm25: float, low: float, high: float) -> float:
+    """By a logistic in log(PM2.5 + 5) whose 5%, 50% and 95% points are `low`, `pm25` and `high`.
+
+    Each side has its own scale. No photo makes anything certain, so it is never 0 or 1.
+    """
+    to_limit, to_end = (
+        math.log((value + CLEAN_AIR_PM25) / (pm25 + CLEAN_AIR_PM25))
+        for value in (limit, high if limit > pm25 else low)
+    )
+    logit = -_LOGIT_OF_HIGH * to_limit / max(abs(to_end), 1e-9)
+    chance = (1 + math.tanh(logit / 2)) / 2
+    return round(min(max(chance, _LEAST_CHANCE), 1 - _LEAST_CHANCE), 3)
+
+
+def _percent(chance: float) -> str:
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
+
+
+def _compared(times_usual_haze: float) -> str:
+    times = max(times_usual_haze, min(_TIMES_IN_WORDS))
+    nearest = min(_TIMES_IN_WORDS, key=lambda said: abs(math.log(said / times)))
+    return f"{_TIMES_IN_WORDS[nearest]} this view's usual haze"
