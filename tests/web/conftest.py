@@ -9,7 +9,7 @@ import threading
 import time
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -189,7 +189,7 @@ def weather_requests(monkeypatch, cleanup):
             units = {"time": "iso8601", "temperature_2m": "°C"}
             hourly = {"time": ["2025-06-01T10:00"], "temperature_2m": [23.5]}
             if asked[-1]["hourly"] == ["pm2_5"]:
-                hours = (datetime(2025, 1, 1) + timedelta(hours=n) for n in range(8760))
+                hours = (datetime(2025, 1, 1, tzinfo=UTC) + timedelta(hours=n) for n in range(8760))
                 units = {"time": "iso8601", "pm2_5": "μg/m³"}
                 hourly = {"time": [f"{t:%Y-%m-%dT%H:%M}" for t in hours], "pm2_5": [17.5] * 8760}
             place = {"latitude": 45.5, "longitude": 9.2, "utc_offset_seconds": 0}

@@ -40,8 +40,12 @@ def test_the_median_of_a_year_is_asked_for_once_by_a_rounded_place_alone(service
     first, last = map(str, last_twelve_months(datetime.now(UTC).date()))
     assert request.path == "/v1/air-quality"
     assert request.query == {
-        **{"latitude": "49.3", "longitude": "-123.1", "start_date": first, "end_date": last},
-        **{"hourly": "pm2_5", "timezone": "GMT"},
+        "latitude": "49.3",
+        "longitude": "-123.1",
+        "start_date": first,
+        "end_date": last,
+        "hourly": "pm2_5",
+        "timezone": "GMT",
     }
 
 
