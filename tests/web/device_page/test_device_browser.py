@@ -65,7 +65,7 @@ def test_neither_tab_shows_a_number_or_a_colour_that_the_interval_does_not_suppo
         expect(page.locator(".verdict")).to_contain_text(words)
     expect(page.locator(".verdict")).not_to_contain_text("37")
     expect(page.locator(".reading, .pin, .verdict .stack > .guidance")).to_have_count(0)
-    expect(page.locator(".supposing h3")).to_have_text(["If it is Good", "If it is Very Unhealthy"])
+    expect(page.locator(".supposing h3")).to_have_text(["If it is Very Unhealthy", "If it is Good"])
     assert not page.locator(".headline").get_attribute("style")
 
     page.get_by_role("link", name="History").click()

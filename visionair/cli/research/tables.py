@@ -17,12 +17,12 @@ _HEADINGS = {
     "coverage": ("in 90% interval", ".0%"),
     "width": ("width", ".1f"),
     "interval_score": ("interval score", ".1f"),
-    "episode_photos": ("episode photos", "d"),
+    "episode_photos": ("episode\nphotos", "d"),
     "caught": ("caught", ".0%"),
-    "episode_coverage": ("in interval", ".0%"),
-    "episode_mean_estimate": ("mean estimate", ".1f"),
-    "episode_mean_label": ("mean label", ".1f"),
-    "false_alarms": ("false alarms", ".1%"),
+    "episode_coverage": ("in 90%\ninterval", ".0%"),
+    "episode_mean_estimate": ("mean\nestimate", ".1f"),
+    "episode_mean_label": ("mean\nlabel", ".1f"),
+    "false_alarms": ("false\nalarms", ".1%"),
 }
 
 

@@ -63,7 +63,7 @@ export function verdictCard({ measurement, warnings, conditions, clock }, setup,
       fill(headline, h("h2", verdict.headline));
       fill(body,
         details, scaleBar(bands, { low, high }), !anchor && howToAnchor(form), cautions,
-        [...new Set([lowest, highest])].map((end) => supposing("If it is", end)));
+        [...new Set([highest, lowest])].map((end) => supposing("If it is", end)));
     }
     period.textContent = `This scale is defined on a ${averaging}; a photo shows one moment. It is an estimate, not a regulatory measurement.`;
   }

@@ -63,7 +63,7 @@ export function detailsCard(answer, form) {
         : `Weather narrows the interval. To fetch it, give the ${clock ? "place" : origins.place ? "time" : "time and place"} below.`),
     ],
     origins.typical === "fetched" && note("The usual level is modelled by CAMS ENSEMBLE (Copernicus), through Open-Meteo.com. A station’s own median is better."),
-    !origins.typical && [
+    !origins.typical && !["labels", "typical"].includes(answer.measurement?.anchor) && [
       h("button", { disabled: !origins.place, onclick: action(() => form.send({ fetch_typical_pm25: true })) }, "Fetch the usual level"),
       note(origins.place
         ? "The usual level anchors the estimate. Fetching it tells Open-Meteo the place, to about 10 km. This computer keeps the answer and logs the request."
