@@ -85,7 +85,7 @@ def planted():
         rng = np.random.default_rng(seed)
         inputs = rng.normal(0, 1, (rows, len(CURRENT.inputs.names))).astype(np.float32)
         inputs[:, CURRENT.inputs.in_blocks("past")] = np.nan
-        inputs[:, CURRENT.inputs.column["log_precip"]] = 0
+        inputs[:, CURRENT.inputs.named("log_precip", "wet_haze", "dry_haze", "episode_haze")] = 0
         inputs[:, CURRENT.inputs.column["humidity_growth"]] *= 0.5
         log_pm25 = 3.6 + offset + rng.normal(0, noise, rows)
         log_pm25 += slope * 0.35 * inputs[:, CURRENT.inputs.column["far_haze"]]

@@ -13,6 +13,7 @@ import numpy as np
 from visionair_client.estimating.estimate import Estimate, estimate_of
 from visionair_client.estimating.predictor import Predictor
 from visionair_client.library.entry import Entry
+from visionair_client.library.examples import kept_examples, typical_pm25_by_view
 from visionair_client.library.intake import find_sources, observe_all
 from visionair_client.library.library import Library
 from visionair_client.training.personal import personalised
@@ -22,9 +23,9 @@ from visionair_model.aqi import SCALES
 from visionair_model.conditions import Conditions, check_range
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.examples import NO_VIEW, Examples
-from visionair_model.model.inputs import Inputs, input_values
-from visionair_model.model.spec import CURRENT, MEMBERS
+from visionair_model.model.examples import Examples
+from visionair_model.model.inputs import Inputs
+from visionair_model.model.spec import CURRENT
 from visionair_model.progress import OnProgress, no_progress
 
 LIBRARY_FILE = "library.sqlite"
@@ -80,19 +81,26 @@ class Device:
         checkpoint = self.personal_model(model) or model
 
         @cache
-        def predictor_at(view_id: int | None) -> Predictor:
-            """Only a view's own labels calibrate it."""
+        def known_at(view_id: int | None) -> tuple[Predictor, float | None]:
+            """Only a view's own photos anchor it."""
             records = () if view_id is None else self._library.records(view_id)
-            return Predictor(checkpoint, _examples_in(records, checkpoint.spec.inputs))
+            kept, typical_pm25 = _parsed(records, checkpoint.spec.inputs)
+            return Predictor(checkpoint, kept.labelled(), kept), typical_pm25.get(view_id)
 
         for source, seen in zip(sources, observe_all(sources, progress), strict=True):
             if isinstance(seen, InputError):
                 yield Estimate(source.name, refused=_cause(source, seen))
             else:
                 measured = self._library.read(seen)
-                predictor = predictor_at(measured.view_id)
+                predictor, typical_pm25 = known_at(measured.view_id)
                 yield estimate_of(
-                    source.name, seen, measured, predictor, aqi_scale, explained=explained
+                    source.name,
+                    seen,
+                    measured,
+                    predictor,
+                    aqi_scale,
+                    explained=explained,
+                    remembered_typical_pm25=typical_pm25,
                 )
 
     def add(self, sources: Sequence[Source], progress: OnProgress = no_progress) -> list[Added]:
@@ -173,7 +181,7 @@ class Device:
         return self._library.entries()
 
     def examples(self, inputs: Inputs = CURRENT.inputs) -> Examples:
-        return labelled_examples(self.entries(), inputs)
+        return kept_examples([e for e in self.entries() if e.pm25 is not None], inputs)
 
     def receive(self, checkpoint: Checkpoint) -> None:
         """Make `checkpoint` the shared model, and see whether tuning still improves on it."""
@@ -213,22 +221,12 @@ class Device:
 
 
 @lru_cache(maxsize=4)
-def _examples_in(records: tuple[sqlite3.Row, ...], inputs: Inputs) -> Examples:
+def _parsed(
+    records: tuple[sqlite3.Row, ...], inputs: Inputs
+) -> tuple[Examples, dict[int | None, float]]:
     """Hundreds of photos take long to parse, and little time to recognise as unchanged."""
-    return labelled_examples([Entry.from_record(record) for record in records], inputs)
-
-
-def labelled_examples(entries: Sequence[Entry], inputs: Inputs) -> Examples:
-    labelled = [entry for entry in entries if entry.pm25 is not None]
-    days = np.array([entry.day.toordinal() for entry in labelled], int)
-    return Examples(
-        inputs=inputs.scaled(input_values(entry.features, entry.conditions) for entry in labelled),
-        pm25=np.array([entry.pm25 for entry in labelled], float),
-        day=days,
-        # By the calendar, so that every device holds the same days back from the same member.
-        fold=days % MEMBERS,
-        view=np.array([NO_VIEW if entry.view is None else entry.view for entry in labelled], int),
-    )
+    entries = [Entry.from_record(record) for record in records]
+    return kept_examples(entries, inputs), typical_pm25_by_view(entries)
 
 
 def _cause(source: Source, error: InputError) -> str:

@@ -175,6 +175,18 @@ def assert_holds(found, expected, where=""):
         assert found == expected, where
 
 
+def still_holding(recorded):
+    """A release with later features measures views anew, and may size its intervals otherwise."""
+    if recorded["versions"].get("features", 1) == CURRENT.feature_version:
+        return recorded
+    held = without_derived(recorded) | {"versions": recorded["versions"]}
+    for kind, changed in (("checkpoint", ("low", "high")), ("library", ("low", "high", "pm25"))):
+        held[kind]["estimate"] = {
+            k: v for k, v in held[kind]["estimate"].items() if k not in changed
+        }
+    return held
+
+
 def without_derived(expected):
     """What still holds once the features have changed: models get new ids, photos new numbers."""
     if isinstance(expected, list):

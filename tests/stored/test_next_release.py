@@ -48,11 +48,11 @@ print(json.dumps({kind: contents.read(kind, pathlib.Path()) for kind in contents
 
 @pytest.mark.parametrize("stored", sorted(TESTS.glob("v*/")), indirect=True, ids=lambda v: v.name)
 def test_everything_opens_whole_and_estimates_as_before(stored, contents):
-    found = python(READ_ALL)
+    found, held = python(READ_ALL), contents.still_holding(stored)
 
     assert found.keys() == stored.keys() - {"versions"}
     for kind in found:
-        contents.assert_holds(found[kind], contents.without_derived(stored[kind]), kind)
+        contents.assert_holds(found[kind], contents.without_derived(held[kind]), kind)
     for kind in ("run", "server"):
         (moments, summary), (old_moments, old_summary) = found[kind]["state"], stored[kind]["state"]
         assert moments == pytest.approx(old_moments)
@@ -74,6 +74,19 @@ def test_a_device_shows_its_progress_once_and_works_on(stored, visionair):
     visionair("forget", "--all")
     assert "Added 1 of 1" in visionair("add", "photo.csv").stdout
     assert json.loads(visionair("estimate", "photo.csv", "--json").stdout)["pm25"] > 0
+
+
+def test_one_damaged_picture_does_not_lock_the_library(stored, visionair):
+    with closing(sqlite3.connect("device/library.sqlite")) as library, library:
+        library.execute("UPDATE photos SET picture = zeroblob(500) WHERE name = '1.jpg'")
+
+    result = visionair("library", "--photos")
+
+    assert result.stderr.count("whose copy is damaged") == 1
+    listed = {
+        photo["name"] for photo in stored["library"]["photos"] if photo["id"] in result.stdout
+    }
+    assert listed == {photo["name"] for photo in stored["library"]["photos"]} - {"1.jpg"}
 
 
 def test_a_run_trains_on_with_its_new_units(stored, visionair):

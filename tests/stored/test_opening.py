@@ -41,7 +41,7 @@ KINDS = (
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_opens_whole(release, unpack, contents, kind):
-    expected = unpack(release)[kind]
+    expected = contents.still_holding(unpack(release))[kind]
     assert expected
     contents.assert_holds(contents.read(kind, HERE), expected)
 
@@ -54,8 +54,9 @@ def test_the_commands_answer_as_they_did(release, unpack, contents, visionair):
 
     before = expected["library"]["estimate"]
     assert before["view"] == "calibrated"
-    for name in ("pm25", "low", "high"):
-        assert found[name] == pytest.approx(before[name], rel=contents.ESTIMATE_TOLERANCE)
+    assert before["low"] < found["pm25"] < before["high"]
+    held = contents.still_holding(expected)["library"]["estimate"]
+    contents.assert_holds(found, held, "/estimate")
     assert f"ε = {expected['server']['status']['epsilon_spent']:.2f} of 50" in status
     assert "roof: enrolled" in status
     assert "gone: revoked" in status
@@ -110,7 +111,7 @@ def test_a_scenario_resumes_with_its_score_from_before_the_change(
 
 
 def test_a_run_resumes_from_its_own_table(release, unpack, contents, visionair):
-    before = unpack(release)["run"]
+    before = contents.still_holding(unpack(release))["run"]
 
     visionair("simulate", "--resume", "--out", "run", "--rounds", 5)
 
@@ -122,7 +123,7 @@ def test_a_run_resumes_from_its_own_table(release, unpack, contents, visionair):
     assert after["results"]["training_photos"] == before["results"]["training_photos"]
 
 
-def test_the_dashboard_shows_a_run_and_a_server(release, unpack):
+def test_the_dashboard_shows_a_run_and_a_server(release, unpack, contents):
     expected = unpack(release)
     with (
         serving(dashboard(HERE, HERE / "server", Access()), Access()) as link,
@@ -132,7 +133,7 @@ def test_the_dashboard_shows_a_run_and_a_server(release, unpack):
             page.get(route).raise_for_status() for route in ("runs", "federation", "city")
         )
     assert str(expected["run"]["results"]["scores"]["federated"]["rmse"])[:6] in runs.text
-    assert expected["server"]["status"]["published_id"] in federation.text
+    assert contents.read("server", HERE)["status"]["published_id"] in federation.text
     assert city.json()["readings"] == len(expected["server"]["readings"]["pm25"])
 
 
@@ -166,7 +167,7 @@ def give_new_keys_and_port():
     (HERE / "device" / enrolment["key_file"]).write_bytes(key.private_bytes(PEM, *plain))
 
 
-def test_a_server_runs_again_and_its_device_needs_no_new_invitation(release, unpack):
+def test_a_server_runs_again_and_its_device_needs_no_new_invitation(release, unpack, contents):
     expected = unpack(release)["server"]["status"]
     give_new_keys_and_port()
     command = [sys.executable, *"-m visionair server run --dir server --dashboard-port 0".split()]  # noqa: SIM905
@@ -179,5 +180,8 @@ def test_a_server_runs_again_and_its_device_needs_no_new_invitation(release, unp
         finally:
             server.terminate()
 
-    assert Checkpoint.from_bytes(content).id == expected["published_id"]
+    assert (
+        Checkpoint.from_bytes(content).id == contents.read("server", HERE)["status"]["published_id"]
+    )
+    assert Checkpoint.from_bytes(content).provenance.round == expected["published_round"]
     assert connection.announced.privacy == expected["privacy"]

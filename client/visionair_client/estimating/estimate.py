@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from visionair_client.estimating.anchor import Anchor, anchor_of, times_usual_haze
 from visionair_client.estimating.explanation import Explanation, explain
-from visionair_client.estimating.predictor import DAYS_TO_CALIBRATE, Predictor
+from visionair_client.estimating.predictor import Anchor, Predictor
+from visionair_client.estimating.relative_haze import is_view_hidden, times_usual_haze
 from visionair_client.estimating.verdict import Verdict, verdict_of
+from visionair_client.estimating.view_calibration import DAYS_TO_CALIBRATE
 from visionair_client.features.observation import Observation
 from visionair_client.library.measured_photo import MeasuredPhoto
 from visionair_client.views.store import PHOTOS_FOR_A_VIEW
@@ -19,7 +20,7 @@ from visionair_model.errors import InputError
 from visionair_model.model.counts import ViewCase
 from visionair_model.model.examples import NO_VIEW
 from visionair_model.model.inputs import input_values
-from visionair_model.model.intervals import lacks_past, lacks_weather, may_be_fog, never_seen
+from visionair_model.model.intervals import lacks_weather, may_be_fog, never_seen, possible_fog
 
 _WORTH_A_WARNING = 0.25
 _STANDS_FOR = {"known views": "far_haze", "weather": "temperature_c", "past PM2.5": "past_trust"}
@@ -54,13 +55,23 @@ class Estimate:
     """That the air is at or above that limit, from 0 to 1."""
     conclusive: bool = False
     """Whether the interval supports showing `pm25` and `aqi` as the answer."""
+    view_hidden: bool = False
+    """Rain, fog, cloud or glare hides a known view, so the interval rests on the weather."""
 
     def verdict(self, aqi_scale: str) -> Verdict:
         """What to tell a person, of a photo that was not refused."""
         pm25, low, high = self.pm25, self.low, self.high
         if pm25 is None or low is None or high is None:
             raise InputError(f"{self.photo}: refused, so there is no verdict")
-        return verdict_of(pm25, low, high, self.anchor, self.times_usual_haze, aqi_scale)
+        return verdict_of(
+            pm25,
+            low,
+            high,
+            self.anchor,
+            self.times_usual_haze,
+            aqi_scale,
+            view_hidden=self.view_hidden,
+        )
 
     def to_json(self) -> dict[str, Any]:
         """As `estimate --json` prints it."""
@@ -81,6 +92,7 @@ def estimate_of(
     aqi_scale: str,
     *,
     explained: bool,
+    remembered_typical_pm25: float | None,
 ) -> Estimate:
     values = input_values(measured.features, seen.conditions)
     features = {name: round(values[name], 4) for name in predictor.inputs.names if name in values}
@@ -89,13 +101,12 @@ def estimate_of(
         return Estimate(name, taken_at=taken_at, features=features, refused=str(measured.refusal))
     inputs = predictor.inputs.scaled([values])
     views = np.array([NO_VIEW if measured.view_id is None else measured.view_id])
-    found = predictor.predict(inputs, views)
+    typical_pm25 = np.array([seen.conditions.typical_pm25 or remembered_typical_pm25], float)
+    found = predictor.predict(inputs, views, typical_pm25)
     pm25, low, high = (round(float(value[0]), 1) for value in (found.pm25, found.low, found.high))
     case = ViewCase(found.case[0])
-    trusted_past = not lacks_past(predictor.inputs, predictor.shown(inputs))[0]
-    anchor = anchor_of(case, seen.conditions, trusted_past=trusted_past)
-    times_usual = times_usual_haze(measured.features)
-    verdict = verdict_of(pm25, low, high, anchor, times_usual, aqi_scale)
+    anchor, times_usual, hidden = found.anchor[0], times_usual_haze(values), is_view_hidden(values)
+    verdict = verdict_of(pm25, low, high, anchor, times_usual, aqi_scale, view_hidden=hidden)
     return Estimate(
         photo=name,
         pm25=pm25,
@@ -107,12 +118,13 @@ def estimate_of(
         view=case.name.lower(),
         warnings=_warnings(inputs, predictor, float(found.novelty[0])),
         advice=_advice(inputs, predictor, case, anchor),
-        explanation=explain(seen, measured, predictor, inputs, views) if explained else None,
+        explanation=explain(seen, measured, predictor, inputs, found) if explained else None,
         anchor=anchor,
         times_usual_haze=times_usual,
         unhealthy_from_pm25=unhealthy_from_pm25(aqi_scale),
         chance_unhealthy=verdict.chance_unhealthy,
         conclusive=verdict.lead == "number",
+        view_hidden=hidden,
     )
 
 
@@ -124,7 +136,7 @@ def _warnings(inputs: Floats, predictor: Predictor, novelty: float) -> list[str]
         warnings.append(
             "The photo or its weather is unlike what the model trained on: go by the interval."
         )
-    if may_be_fog(predictor.inputs, inputs)[0]:
+    if may_be_fog(predictor.inputs, inputs)[0] or possible_fog(predictor.inputs, inputs)[0]:
         warnings.append("Fog or rain may be fading the view as smog would.")
     return warnings
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from visionair_client.estimating.haze_picture import haze_picture
-from visionair_client.estimating.predictor import Predictor
+from visionair_client.estimating.predictor import Prediction, Predictor
 from visionair_client.features.observation import Observation
 from visionair_client.library.measured_photo import MeasuredPhoto
-from visionair_model.arrays import Floats, Ints
+from visionair_model.arrays import Floats
 from visionair_model.model.counts import INPUT_EDGES, quantile
 from visionair_model.model.inputs import from_log
 from visionair_model.model.network import in_use
 
-CALIBRATION = "view_calibration"
+CALIBRATION, TYPICAL = "view_calibration", "typical_pm25"
 _ORDERS = 128
 
 
@@ -27,16 +27,20 @@ class Explanation:
 
 
 def explain(
-    seen: Observation, measured: MeasuredPhoto, predictor: Predictor, inputs: Floats, views: Ints
+    seen: Observation,
+    measured: MeasuredPhoto,
+    predictor: Predictor,
+    inputs: Floats,
+    found: Prediction,
 ) -> Explanation:
-    baseline, contributions = shapley_values(predictor, inputs, views)
+    baseline, contributions = shapley_values(predictor, inputs, found)
     ranked = sorted(contributions.items(), key=lambda item: -abs(item[1]))
     rounded = {name: round(value, 2) for name, value in ranked}
     return Explanation(round(baseline, 2), rounded, haze_picture(seen.pixels, measured))
 
 
 def shapley_values(
-    predictor: Predictor, inputs: Floats, views: Ints
+    predictor: Predictor, inputs: Floats, found: Prediction
 ) -> tuple[float, dict[str, float]]:
     """Mean gain from switching each input from typical to actual, over random orders.
 
@@ -45,7 +49,7 @@ def shapley_values(
     actual = in_use(predictor.inputs, predictor.shown(inputs))[0]
     columns = np.flatnonzero(~np.isnan(actual))
     typical = quantile(predictor.checkpoint.counts.inputs, INPUT_EDGES, 0.5)[columns]
-    offset = float(predictor.scale(views).offset[0])
+    offset = float(found.correction[0])
     players = len(columns) + 1
 
     turns = np.random.default_rng(0).permuted(np.tile(np.arange(players), (_ORDERS, 1)), axis=1)
@@ -60,4 +64,6 @@ def shapley_values(
     values = {
         predictor.inputs.names[column]: gain for column, gain in zip(columns, gains, strict=False)
     }
-    return float(pm25[0, 0]), values | ({CALIBRATION: gains[-1]} if offset else {})
+    return float(pm25[0, 0]), values | (
+        {(TYPICAL if found.anchor[0] == "typical" else CALIBRATION): gains[-1]} if offset else {}
+    )

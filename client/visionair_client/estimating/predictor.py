@@ -1,24 +1,45 @@
-"""From inputs to PM2.5 with an interval: a checkpoint, calibrated on one device's labels."""
+"""From inputs to PM2.5 with an interval: a checkpoint, anchored by what one device knows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from visionair_model.arrays import Floats, Ints, Mask
+from visionair_client.estimating.view_calibration import (
+    ViewCalibration,
+    from_labels,
+    from_typical,
+    in_episode,
+)
+from visionair_model.arrays import Floats, Ints
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.counts import ViewCase
-from visionair_model.model.examples import NO_VIEW, Examples
-from visionair_model.model.inputs import from_log, without
-from visionair_model.model.intervals import LEVEL, bounds
+from visionair_model.model.examples import Examples
+from visionair_model.model.inputs import from_log, to_log, without
+from visionair_model.model.intervals import LEVEL, bounds, lacks_past, possible_fog, possible_smog
 from visionair_model.model.network import is_known_view
 from visionair_model.model.spec import MEMBERS
+from visionair_model.model.view_averages import ViewAverages
 
-DAYS_TO_CALIBRATE = 2
-# How far a whole day's estimates stray together, in log PM2.5, at a view whose scale is right.
-_DAY_SD = 0.25
+Anchor = Literal["labels", "typical", "past"]
+"""A photo tells haze against its view's other days. One of these turns that into a level."""
+
 # NumPy takes far longer over an enum than over a number.
 _CALIBRATED, _KNOWN, _UNKNOWN = map(int, ViewCase)
+# Half-widths in log PM2.5: of a stated typical level, and of one week's air about that level.
+_TYPICAL_HALF_WIDTH, _WEEK_HALF_WIDTH = 0.25, 0.85
+# With fewer, a view's photos may all be of one episode.
+_WEEKS_OF_USUAL_AIR = 3
+_FEW_WEEKS = 2
+# At an unknown view, the photo's say beside a typical level.
+_PHOTO_SHARE = 0.3
+# A view's own errors count half in its interval once it has labels in this many weeks.
+_WEEKS_TO_NARROW = 3
+# Without labels, no photo shows that the air is cleaner than 2 µg/m³.
+_CLEANEST_GUESS = to_log(np.array(2.0))
+# Errors counted on ordinary days say little about an episode.
+_EPISODE_HALF_WIDTH = 0.55
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,107 +49,196 @@ class Prediction:
     high: Floats
     case: Ints
     novelty: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class ViewCalibration:
-    """For each of some rows, what labels have said about its view."""
-
-    offset: Floats
-    days: Floats
-
-    def case(self, known_view: Mask) -> Ints:
-        known = np.where(self.days >= DAYS_TO_CALIBRATE, _CALIBRATED, _KNOWN)
-        return np.where(known_view, known, _UNKNOWN)
-
-    @cached_property
-    def inflation(self) -> Floats:
-        """A mean of few days is itself uncertain."""
-        calibrated = self.days >= DAYS_TO_CALIBRATE
-        return np.asarray(np.sqrt(1 + calibrated * 0.5 / np.maximum(self.days, 1)))
+    anchor: list[Anchor | None]
+    correction: Floats
+    """What the anchor and physics add to the network's answer, in log PM2.5."""
 
 
 class Predictor:
-    def __init__(self, checkpoint: Checkpoint, own: Examples) -> None:
+    def __init__(self, checkpoint: Checkpoint, own: Examples, kept: Examples | None = None) -> None:
+        """`own` is the labelled photos. `kept` is all that its views were learned from."""
         self.checkpoint = checkpoint
         self.inputs = checkpoint.spec.inputs
         self.own = own
+        self._kept = own if kept is None else kept
         self._hidden = checkpoint.experience.hidden
-        self._own_outputs = self.checkpoint.outputs(own.inputs)
+        self._sees_views = not self._hidden[self.inputs.named("far_haze")].all()
+        self._own_outputs = checkpoint.outputs(own.inputs)
 
-    def shown(self, inputs: Floats) -> Floats:
-        """`inputs` less those that this model never trained on."""
-        return without(inputs, self._hidden)
+    def shown(self, rows: Floats) -> Floats:
+        """`rows` less the inputs that this model never trained on."""
+        return without(rows, self._hidden)
 
-    def scale(self, views: Ints) -> ViewCalibration:
-        errors = self.own.log_pm25 - self._own_outputs.mean(axis=0)
-        return self._scale(errors[None], np.ones((1, len(self.own))), 0, views)
+    def dry_haze(self, rows: Floats) -> Floats:
+        """Physics needs no training, so this is never hidden. At an unknown view it is 0."""
+        return np.nan_to_num(self.inputs.unscaled(rows, "dry_haze"))
 
-    def pm25(self, inputs: Floats, views: Ints) -> Floats:
-        return from_log(self.checkpoint.outputs(inputs).mean(axis=0) + self.scale(views).offset)
+    def case(self, rows: Floats, by_labels: ViewCalibration) -> Ints:
+        known = np.where(by_labels.calibrated, _CALIBRATED, _KNOWN)
+        return np.where(is_known_view(self.inputs, self.shown(rows)), known, _UNKNOWN)
 
-    def predict(self, inputs: Floats, views: Ints) -> Prediction:
-        scale = self.scale(views)
-        log_pm25 = self.checkpoint.outputs(inputs).mean(axis=0) + scale.offset
-        return self.with_interval(log_pm25, inputs, scale, self._own_half_widths(views))
+    def calibration(self, views: Ints) -> ViewCalibration:
+        """By the labels."""
+        own, averages = self.own, self._averages(self.own, views)
+        outputs = self._own_outputs.mean(axis=0)
+        return from_labels(
+            own, outputs, self.dry_haze(own.inputs), averages, averages.cell(0, views)
+        )
 
-    def with_interval(
-        self,
-        log_pm25: Floats,
-        inputs: Floats,
-        scale: ViewCalibration,
-        least_half_width: Floats | float = 0,
-    ) -> Prediction:
-        experience, shown = self.checkpoint.experience, self.shown(inputs)
-        case = scale.case(is_known_view(self.inputs, shown))
-        half_width = experience.half_width(shown, case) * scale.inflation
-        novelty = experience.novelty(shown, case)
-        low, high = bounds(log_pm25, np.maximum(half_width, least_half_width), novelty)
-        return Prediction(from_log(log_pm25), low, high, case, novelty)
+    def pm25(self, rows: Floats, views: Ints) -> Floats:
+        outputs = self.checkpoint.outputs(rows).mean(axis=0)
+        return from_log(self.calibration(views).applied(outputs, self.dry_haze(rows)))
+
+    def predict(self, rows: Floats, views: Ints, typical_pm25: Floats | None = None) -> Prediction:
+        """`typical_pm25` is the usual level of each row's place, or NaN. Labels overrule it."""
+        outputs, by_labels = self.checkpoint.outputs(rows).mean(axis=0), self.calibration(views)
+        found = self._with_interval(outputs, rows, views, by_labels, self._own_error_ratios(views))
+        if "past" in found.anchor:
+            found = self._doubting_the_past(found, rows)
+        if typical_pm25 is None or np.isnan(typical_pm25).all():
+            return found
+        return self._with_typical(found, rows, views, outputs, to_log(typical_pm25))
 
     @cached_property
-    def held_out_scale(self) -> ViewCalibration:
-        """For each own row, its view's scale as the other folds and its own member give it."""
-        errors = self.own.log_pm25 - self._own_outputs
-        other_folds = self.own.fold != np.arange(MEMBERS)[:, None]
-        return self._scale(errors, other_folds, self.own.fold, self.own.view)
+    def held_out_calibration(self) -> ViewCalibration:
+        """For each own row, as the other folds and its own member give it."""
+        own = self.own
+        other_folds = (own.fold != np.arange(MEMBERS)[:, None]) * self._sees_views
+        averages = ViewAverages(own, other_folds, own.view)
+        asked = averages.cell(own.fold, own.view)
+        return from_labels(own, self._own_outputs, self.dry_haze(own.inputs), averages, asked)
 
+    @cached_property
+    def held_out_outputs(self) -> Floats:
+        """For each own row, the answer of the member that never trained on its day."""
+        return self._own_outputs[self.own.fold, np.arange(len(self.own))]
+
+    @cached_property
     def held_out(self) -> Floats:
         """Log PM2.5 for each own row, from weights and labels that never saw its day."""
-        outputs = self._own_outputs[self.own.fold, np.arange(len(self.own))]
-        return np.asarray(outputs + self.held_out_scale.offset)
+        dry_haze = self.dry_haze(self.own.inputs)
+        return self.held_out_calibration.applied(self.held_out_outputs, dry_haze)
 
-    def _scale(
-        self, errors: Floats, used: Floats | Mask, model: Ints | int, views: Ints
-    ) -> ViewCalibration:
-        """A view's offset is its mean daily error, less what chance explains (Breiman's garrote).
-
-        So a view that agrees with the federation is left alone, and one that does not is set right
-        by a single label. `errors` and `used` are models x own rows; each of `views` gets the scale
-        that its `model` gives.
-        """
-        size = max(self.own.view.max(initial=0), views.max(initial=0)) + 2
-        sees_views = not self._hidden[self.inputs.named("far_haze")].all()
-        share = used * (self.own.view != NO_VIEW) * sees_views / self.own.photos_that_day
-        cells = (size * np.arange(len(errors))[:, None] + self.own.view + 1).ravel()
-        asked = size * model + views + 1
-        days, total = (
-            np.bincount(cells, values.ravel(), size * len(errors))[asked].astype(float)
-            for values in (share, share * errors)
+    def held_out_prediction(self) -> Prediction:
+        return self._with_interval(
+            self.held_out_outputs, self.own.inputs, self.own.view, self.held_out_calibration
         )
-        days = days.round(6)
-        mean = total / np.maximum(days, 1)
-        by_chance = _DAY_SD**2 / np.maximum(days, 1)
-        offset = mean * np.maximum(0, 1 - by_chance / np.maximum(mean**2, 1e-12))
-        return ViewCalibration(offset, days)
 
-    def _own_half_widths(self, views: Ints) -> Floats:
-        """Where a view's own labels show that it does worse than most, believe them.
+    def _without_past(self, rows: Floats) -> Floats:
+        outputs = self.checkpoint.outputs(rows, self.inputs.in_blocks("past"))
+        return np.asarray(outputs.mean(axis=0))
 
-        A few days can look bad by chance, so they must look worse to count.
+    def _averages(self, photos: Examples, views: Ints) -> ViewAverages:
+        return ViewAverages(photos, np.full((1, len(photos)), self._sees_views), views)
+
+    def _with_interval(
+        self,
+        outputs: Floats,
+        rows: Floats,
+        views: Ints,
+        by_labels: ViewCalibration,
+        own_error_ratio: Floats | None = None,
+    ) -> Prediction:
+        experience, shown = self.checkpoint.experience, self.shown(rows)
+        case, log_pm25 = self.case(rows, by_labels), by_labels.applied(outputs, self.dry_haze(rows))
+        log_pm25 = np.where(case == _CALIBRATED, log_pm25, np.maximum(log_pm25, _CLEANEST_GUESS))
+        shared = experience.half_width(shown, case)
+        half_width: Floats = shared * by_labels.inflation
+        if own_error_ratio is not None:
+            half_width = _by_own_errors(half_width, own_error_ratio * shared, by_labels)
+        half_width = np.maximum(half_width, _EPISODE_HALF_WIDTH * in_episode(self.dry_haze(rows)))
+        novelty = experience.novelty(shown, case)
+        has_past = ~lacks_past(self.inputs, shown)
+        anchors: list[Anchor | None] = [
+            "labels" if labelled else "past" if past else None
+            for labelled, past in zip(
+                (case == _CALIBRATED).tolist(), has_past.tolist(), strict=True
+            )
+        ]
+        low, high = bounds(self.inputs, rows, log_pm25, half_width, novelty)
+        # A view that was learned from few weeks measures unusual air badly.
+        kept = self._averages(self._kept, views)
+        share = _FEW_WEEKS / np.maximum(kept.weeks[kept.cell(0, views)], _FEW_WEEKS)
+        beyond = share * by_labels.beyond_labels(log_pm25, self.dry_haze(rows))
+        low = from_log(to_log(low) + np.minimum(beyond, 0))
+        high = from_log(to_log(high) + np.maximum(beyond, 0))
+        return Prediction(from_log(log_pm25), low, high, case, novelty, anchors, log_pm25 - outputs)
+
+    def _doubting_the_past(self, found: Prediction, rows: Floats) -> Prediction:
+        """Smoke may have come or gone since, so the interval allows for reading and photo both."""
+        unaided = self._without_past(rows)
+        shift = unaided + found.correction - to_log(found.pm25)
+        past = from_log(self.inputs.unscaled(rows, "log_past_pm25"))
+        low = np.minimum(from_log(to_log(found.low) + np.minimum(shift, 0)), past)
+        high = np.maximum(from_log(to_log(found.high) + np.maximum(shift, 0)), past)
+        leans = np.array([anchor == "past" for anchor in found.anchor])
+        return replace(
+            found, low=np.where(leans, low, found.low), high=np.where(leans, high, found.high)
+        )
+
+    def _with_typical(
+        self, found: Prediction, rows: Floats, views: Ints, outputs: Floats, log_typical: Floats
+    ) -> Prediction:
+        """`found` again, for the rows that have a typical level and no labels.
+
+        A past reading would give the level twice. It is the better anchor only at an unknown view.
         """
-        widths, days = np.zeros(len(views)), self.scale(views).days
-        errors = np.abs(self.own.log_pm25 - self.held_out())
-        for view in np.unique(views[days >= DAYS_TO_CALIBRATE]):
-            widths[views == view] = np.quantile(errors[self.own.view == view], LEVEL)
-        return np.asarray(widths / (1 + 2 / np.maximum(days, 1)))
+        averages, kept = self._averages(self._kept, views), self._kept.inputs
+        unaided, usual = self._without_past(rows), (self._without_past(kept), self.dry_haze(kept))
+        by_view = from_typical(log_typical, *usual, averages, averages.cell(0, views))
+        at_view = (found.case != _UNKNOWN) & (by_view.days > 0)
+        log_pm25 = np.where(
+            at_view,
+            by_view.applied(unaided, self.dry_haze(rows)),
+            log_typical + _PHOTO_SHARE * (unaided - log_typical),
+        )
+        experience = self.checkpoint.experience
+        shown = without(self.shown(rows), self.inputs.in_blocks("past"))
+        as_calibrated = np.where(at_view, _CALIBRATED, _UNKNOWN)
+        of_the_day = at_view * experience.half_width(shown, as_calibrated)
+        of_the_weeks = _WEEK_HALF_WIDTH / np.sqrt(np.maximum(at_view * by_view.weeks, 1))
+        half_width = np.sqrt(of_the_day**2 + of_the_weeks**2 + _TYPICAL_HALF_WIDTH**2)
+        novelty = experience.novelty(shown, as_calibrated)
+        low, high = bounds(self.inputs, rows, log_pm25, half_width, novelty)
+        # Where today may be far from typical and nothing can show it, the interval stays as wide.
+        unsure = ~at_view | (by_view.weeks < _WEEKS_OF_USUAL_AIR)
+        low = np.where(unsure, np.minimum(low, found.low), low)
+        high = np.where(unsure, np.maximum(high, found.high), high)
+
+        outranks = [
+            anchor is None or (anchor == "past" and known)
+            for anchor, known in zip(found.anchor, at_view, strict=True)
+        ]
+        used = ~np.isnan(log_typical) & np.array(outranks)
+        return Prediction(
+            np.where(used, from_log(log_pm25), found.pm25),
+            np.where(used, low, found.low),
+            np.where(used, high, found.high),
+            found.case,
+            np.where(used, novelty, found.novelty),
+            ["typical" if one else other for one, other in zip(used, found.anchor, strict=True)],
+            np.where(used, log_pm25 - outputs, found.correction),
+        )
+
+    def _own_error_ratios(self, views: Ints) -> Floats:
+        """Each view's held-out errors as a multiple of the federation's; NaN without labels."""
+        below, above = (
+            doubt(self.inputs, self.own.inputs) for doubt in (possible_fog, possible_smog)
+        )
+        too_low = self.own.log_pm25 - self.held_out
+        ratios, errors = np.full(len(views), np.nan), np.maximum(too_low - above, -too_low - below)
+        cases = np.full(len(self.own), _CALIBRATED)
+        errors /= self.checkpoint.experience.half_width(self.shown(self.own.inputs), cases)
+        for view in np.intersect1d(views, self.own.view):
+            # Weibull's quantile holds a new error nine times in ten, however few it is drawn from.
+            own = errors[self.own.view == view]
+            ratios[views == view] = np.quantile(own, LEVEL, method="weibull")
+        return ratios
+
+
+def _by_own_errors(shared: Floats, own: Floats, by_labels: ViewCalibration) -> Floats:
+    """A few days can show that a view does worse than most. To show it does better takes weeks."""
+    worse = own / (1 + 2 / np.maximum(by_labels.days, 1))
+    share = by_labels.weeks / (by_labels.weeks + _WEEKS_TO_NARROW)
+    better = shared + share * np.minimum(own - shared, 0)
+    return np.where(by_labels.calibrated, np.maximum(worse, better), shared)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from visionair_client.estimating.anchor import Anchor
+from visionair_client.estimating.predictor import Anchor
 from visionair_model.aqi import SCALES, aqi, band_of, unhealthy_from_pm25
 from visionair_model.model.inputs import CLEAN_AIR_PM25
 from visionair_model.model.intervals import LEVEL
@@ -13,6 +13,7 @@ Lead = Literal["number", "unhealthy", "comparison", "range"]
 
 _LOGIT_OF_HIGH = math.log((1 + LEVEL) / (1 - LEVEL))
 _LEAST_CHANCE = 0.001
+_CANNOT_SEE = "The camera cannot see the air: rain, fog, cloud or glare hides the view"
 # The nearest of these is said: haze is not measured more finely.
 _TIMES_IN_WORDS = {
     1 / 6: "Less than a quarter of",
@@ -55,6 +56,8 @@ def verdict_of(
     anchor: Anchor | None,
     times_usual_haze: float | None,
     aqi_scale: str,
+    *,
+    view_hidden: bool = False,
 ) -> Verdict:
     scale, limit = SCALES[aqi_scale], unhealthy_from_pm25(aqi_scale)
     band, low_band, high_band = (band_of(value, aqi_scale) for value in (pm25, low, high))
@@ -68,7 +71,9 @@ def verdict_of(
     comparison = [] if times_usual_haze is None else [_compared(times_usual_haze)]
 
     lead: Lead
-    if anchor and high_band - low_band <= 1:
+    if view_hidden:
+        lead, said = "range", [_CANNOT_SEE, between, categories, odds]
+    elif anchor and high_band - low_band <= 1:
         number = f"PM2.5 {pm25:.0f} µg/m³ (90% interval {low:.0f} to {high:.0f})"
         lead, said = "number", [number, odds, *comparison]
     elif low_band >= scale.first_unhealthy:

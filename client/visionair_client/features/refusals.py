@@ -36,6 +36,11 @@ _BY_DAY = "Retake it in full daylight"
 _AUTOMATIC = "Retake it in daylight, with automatic exposure"
 _AIM = "Aim at something far away, with open sky in the top third of the frame"
 
+VIEW_OBSCURED = Refusal(
+    "obscured",
+    "The camera cannot see the air: rain, fog, a wet lens or very thick smoke hides this view",
+    "Go by official readings, and retake it when the view shows again",
+)
 _NIGHT = Refusal("night", "It looks like night or dusk", _BY_DAY)
 _TOO_DARK = Refusal("exposure", "The photo is too dark", _AUTOMATIC)
 _TOO_BRIGHT = Refusal("exposure", "The photo is overexposed, which looks like haze", _AUTOMATIC)

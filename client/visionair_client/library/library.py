@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from visionair_client.features.observation import Observation
-from visionair_client.features.refusals import Refusal
+from visionair_client.features.refusals import VIEW_OBSCURED, Refusal
 from visionair_client.library import migration
 from visionair_client.library.entry import Entry
 from visionair_client.library.measured_photo import MeasuredPhoto
@@ -84,10 +84,10 @@ class Library:
                 removed = before.label_removed and pm25 is None
                 pm25 = old["pm25"] if pm25 is None else pm25
                 view_id, placement = old["view"], placement_of(old)
-            elif found := self._home_for(seen, search):
-                view_id, placement = found
+            elif isinstance(found := self._home_for(seen, search), Refusal):
+                return found
             else:
-                return seen.refusal
+                view_id, placement = found
             described = json.dumps(asdict(conditions), default=datetime.isoformat)
             added = self._db.execute(
                 "REPLACE INTO photos VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?)",
@@ -159,6 +159,8 @@ class Library:
             _, view = self._views.get(view_id)
             if features := view.measure(search.pixels, placement):
                 return MeasuredPhoto(seen.features | features, view_id, None, view, placement)
+        elif search.obscured(self._views.to_read(search)) is not None:
+            return MeasuredPhoto(seen.features, refusal=VIEW_OBSCURED)
         return MeasuredPhoto(seen.features, refusal=seen.refusal)
 
     def records(self, view_id: int | None = None) -> tuple[sqlite3.Row, ...]:
@@ -187,18 +189,25 @@ class Library:
         """It may have learned from a label or a photo that is no more."""
         self._db.execute("DELETE FROM models WHERE parent IS NOT NULL")
 
-    def _home_for(self, seen: Observation, search: Search | None) -> tuple[int, Floats] | None:
-        """The view that a new photo joins or starts; None if it is too doubtful for either."""
+    def _home_for(self, seen: Observation, search: Search | None) -> tuple[int, Floats] | Refusal:
+        """The view that a new photo joins or starts, unless it is too doubtful for either."""
         if seen.refusal:
             if not self._views.any_learned():
-                return None
-            reading = self.read(seen)
-            if reading.view_id is None or reading.placement is None:
-                return None
-            return reading.view_id, reading.placement
+                return seen.refusal
+            measured = self.read(seen)
+            if measured.view_id is None or measured.placement is None:
+                return measured.refusal or seen.refusal
+            return measured.view_id, measured.placement
         search = search or Search(seen.pixels)
-        if found := search.first_of(self._views.to_join(search)):
+        found = search.first_of(self._views.to_join(search))
+        # In a long batch a view is still known by its first photos, and would split in a storm.
+        if not found and (outgrown := self._views.outgrown()):
+            ViewLearner(self._db, self._views).learn(outgrown)
+            found = search.first_of(self._views.to_join(search))
+        if found:
             return found
+        if search.obscured(self._views.to_read(search)) is not None:
+            return VIEW_OBSCURED
         laid = lay_over(search.pixels, np.eye(3), search.pixels.shape)
         return self._views.create(learn_view([laid], ready=False)), np.eye(3)
 

@@ -9,6 +9,7 @@ from visionair_client.library.entry import Entry
 from visionair_client.library.view_learning import ViewLearner
 from visionair_client.views.store import ViewStore
 from visionair_data.workers import in_threads
+from visionair_model.arrays import Pixels
 from visionair_model.model.spec import CURRENT
 from visionair_model.progress import OnProgress
 from visionair_model.storage.database import Migration
@@ -35,8 +36,12 @@ def _measure_again(progress: OnProgress, database: sqlite3.Connection) -> None:
     ids = database.execute("SELECT id FROM photos").fetchall()
     query = "SELECT * FROM photos WHERE id = ?"
     rows = (database.execute(query, tuple(id_)).fetchone() for id_ in ids)
-    for done, measured in enumerate(in_threads(_measured, rows), 1):
-        database.execute("UPDATE photos SET features = ? WHERE id = ?", measured)
+    for done, (features, id_) in enumerate(in_threads(_measured, rows), 1):
+        if features is None:  # or one bad picture would lock the whole library
+            database.execute("DELETE FROM photos WHERE id = ?", (id_,))
+            progress(f"Removing photo {id_}, whose copy is damaged", 1, 1)
+        else:
+            database.execute("UPDATE photos SET features = ? WHERE id = ?", (features, id_))
         progress("Measuring the library's photos again for this release", done, len(ids))
     learner = ViewLearner(database, ViewStore(database))
     learner.learn([view_id for (view_id,) in database.execute("SELECT id FROM views")])
@@ -45,6 +50,8 @@ def _measure_again(progress: OnProgress, database: sqlite3.Connection) -> None:
     database.execute("UPDATE features SET version = ?", (CURRENT.feature_version,))
 
 
-def _measured(row: sqlite3.Row) -> tuple[str, str]:
-    features = features_of(decoded(row["picture"]), Entry.from_record(row).conditions)
-    return json.dumps(features), row["id"]
+def _measured(row: sqlite3.Row) -> tuple[str | None, str]:
+    pixels: Pixels | None = decoded(row["picture"]) if row["picture"] else None
+    if pixels is None:
+        return None, row["id"]
+    return json.dumps(features_of(pixels, Entry.from_record(row).conditions)), row["id"]

@@ -12,10 +12,10 @@ from fastapi import APIRouter, Body, Query
 from PIL import Image
 
 from visionair_client.device import Device
-from visionair_client.estimating.anchor import Anchor
 from visionair_client.estimating.estimate import Estimate
-from visionair_client.estimating.predictor import DAYS_TO_CALIBRATE
+from visionair_client.estimating.predictor import Anchor
 from visionair_client.estimating.verdict import Verdict
+from visionair_client.estimating.view_calibration import DAYS_TO_CALIBRATE
 from visionair_client.page.guidance import ShownScale, shown_scale
 from visionair_client.page.place import Place, forget_place, save_place, saved_place
 from visionair_client.page.upload import MAX_UPLOAD_BYTES, Details, Origin, Refused, settled

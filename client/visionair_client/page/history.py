@@ -11,21 +11,19 @@ import numpy as np
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel, Field
 
-from visionair_client.device import Added, Device, labelled_examples
-from visionair_client.estimating.anchor import Anchor, anchor_of, times_usual_haze
-from visionair_client.estimating.predictor import Predictor
+from visionair_client.device import Added, Device
+from visionair_client.estimating.predictor import Anchor, Predictor
+from visionair_client.estimating.relative_haze import is_view_hidden, times_usual_haze
 from visionair_client.estimating.verdict import Verdict, verdict_of
 from visionair_client.library.entry import Entry
+from visionair_client.library.examples import kept_examples, typical_pm25_by_view
 from visionair_client.page.estimating import PhotoBody, one_photo_at_a_time
 from visionair_client.page.upload import Details, settled
 from visionair_data.photos.photo import read_photo
 from visionair_data.photos.source import Source
 from visionair_model.aqi import SCALES
 from visionair_model.errors import InputError
-from visionair_model.model.counts import ViewCase
-from visionair_model.model.examples import NO_VIEW
 from visionair_model.model.inputs import input_values
-from visionair_model.model.intervals import lacks_past
 
 _GONE = "That photo is not in the library."
 
@@ -134,9 +132,12 @@ def _histories(device: Device, aqi_scale: str) -> list[ViewHistory]:
     """The view photographed last comes first, and photos of no known view last."""
     by_view: dict[int | None, list[KeptPhoto]] = defaultdict(list)
     for entry, (pm25, low, high), anchor in _estimated(device):
-        found = pm25, low, high, anchor, times_usual_haze(entry.features)
+        values = input_values(entry.features, entry.conditions)
+        found = pm25, low, high, anchor, times_usual_haze(values)
         about = entry.id, entry.name, entry.day, entry.conditions.taken_at, entry.pm25
-        photo = KeptPhoto(*about, *found, verdict_of(*found, aqi_scale))
+        photo = KeptPhoto(
+            *about, *found, verdict_of(*found, aqi_scale, view_hidden=is_view_hidden(values))
+        )
         by_view[entry.view].append(photo)
     histories = [
         ViewHistory(
@@ -153,25 +154,17 @@ def _estimated(device: Device) -> list[tuple[Entry, list[float], Anchor | None]]
     if not (entries := device.entries()):
         return []
     shared = device.shared_model()
-    own = labelled_examples(entries, shared.spec.inputs)
-    predictor = Predictor(device.personal_model(shared) or shared, own)
-    inputs = predictor.inputs.scaled(
-        input_values(entry.features, entry.conditions) for entry in entries
-    )
-    views = np.array([NO_VIEW if entry.view is None else entry.view for entry in entries])
-    found = predictor.predict(inputs, views)
-    rows, cases = np.column_stack([found.pm25, found.low, found.high]), found.case.copy()
-    if len(own):
-        # Calibrated on its own label, an estimate would flatter the model.
-        fair = predictor.with_interval(predictor.held_out(), own.inputs, predictor.held_out_scale)
-        labelled = [entry.pm25 is not None for entry in entries]
-        rows[labelled] = np.column_stack([fair.pm25, fair.low, fair.high])
-        cases[labelled] = fair.case
-    trusted = ~lacks_past(predictor.inputs, predictor.shown(inputs))
-    anchors = [
-        anchor_of(ViewCase(case), entry.conditions, trusted_past=past)
-        for entry, case, past in zip(entries, cases, trusted, strict=True)
-    ]
+    kept, remembered = kept_examples(entries, shared.spec.inputs), typical_pm25_by_view(entries)
+    predictor = Predictor(device.personal_model(shared) or shared, kept.labelled(), kept)
+    typical = [entry.conditions.typical_pm25 or remembered.get(entry.view) for entry in entries]
+    found = predictor.predict(kept.inputs, kept.view, np.array(typical, float))
+    rows, anchors = np.column_stack([found.pm25, found.low, found.high]), list(found.anchor)
+    # Calibrated on its own label, an estimate would flatter the model.
+    fair = predictor.held_out_prediction()
+    for index, row in enumerate(np.flatnonzero(~np.isnan(kept.pm25))):
+        if anchors[row] != "typical":
+            rows[row] = fair.pm25[index], fair.low[index], fair.high[index]
+            anchors[row] = fair.anchor[index]
     return list(zip(entries, rows.astype(float).round(1).tolist(), anchors, strict=True))
 
 

@@ -9,7 +9,6 @@ from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.counts import ERROR_EDGES, PM25_EDGES, Counts, ViewCase, bin_of
 from visionair_model.model.examples import Examples
 from visionair_model.model.intervals import lacks_past, lacks_weather, may_be_fog
-from visionair_model.model.network import is_known_view
 
 # The view's case, no weather and no past, in the order of `Counts.errors`; and what each hides.
 _CASES = np.array(list(product(ViewCase, (0, 1), (0, 1))))
@@ -21,8 +20,8 @@ _BLOCKS = (("view", "usual"), ("weather",), ("past",))
 def count(checkpoint: Checkpoint, own: Examples) -> Counts:
     """This device's inputs, and the checkpoint's errors on days that it did not train on."""
     counts, predictor = Counts.empty(checkpoint.spec), Predictor(checkpoint, own)
-    counts.inputs[:], held_out = own.input_counts, predictor.held_out()
-    as_used = predictor.with_interval(held_out, own.inputs, predictor.held_out_scale)
+    counts.inputs[:], held_out = own.input_counts, predictor.held_out
+    as_used = predictor.held_out_prediction()
     pair = bin_of(own.pm25, PM25_EDGES), bin_of(as_used.pm25, PM25_EDGES)
     np.add.at(counts.pairs, pair, own.weight)
     covered = (as_used.low <= own.pm25) & (own.pm25 <= as_used.high)
@@ -36,9 +35,9 @@ def count(checkpoint: Checkpoint, own: Examples) -> Counts:
 
 def _count_errors_by_case(counts: Counts, predictor: Predictor) -> None:
     """Each photo in every case that hiding inputs can make of it, in one pass of the network."""
-    inputs, own, scale = predictor.inputs, predictor.own, predictor.held_out_scale
+    inputs, own, by_labels = predictor.inputs, predictor.own, predictor.held_out_calibration
     knows = [
-        scale.case(is_known_view(inputs, own.inputs)),
+        predictor.case(own.inputs, by_labels),
         lacks_weather(inputs, own.inputs),
         lacks_past(inputs, own.inputs),
     ]
@@ -46,7 +45,8 @@ def _count_errors_by_case(counts: Counts, predictor: Predictor) -> None:
     hidden = _HIDES @ np.array([inputs.in_blocks(*names) for names in _BLOCKS])
     outputs = predictor.checkpoint.outputs(own.inputs[row], hidden[case])
     errors = outputs[own.fold[row], np.arange(len(row))] - own.log_pm25[row]
-    calibrated = (errors + scale.offset[row]) / scale.inflation[row]
+    correction = predictor.held_out - predictor.held_out_outputs
+    calibrated = (errors + correction[row]) / by_labels.inflation[row]
     errors = np.abs(np.where(_IS_CALIBRATED[case], calibrated, errors))
     by_case = counts.errors.reshape(len(_CASES), -1)
     np.add.at(by_case, (case, bin_of(errors, ERROR_EDGES)), own.weight[row])

@@ -16,6 +16,7 @@ from visionair_model.model.trainer import train_locally
 DAYS_TO_PERSONALISE = 10
 # Tuning is held near the checkpoint as if by this many photos.
 _TRUST_IN_CHECKPOINT = 40
+_RISE_WITH_HAZE = (*(f"{zone}_haze" for zone in ZONES), "dry_haze", "episode_haze")
 
 
 def personalised(
@@ -26,7 +27,7 @@ def personalised(
     if len(days) < DAYS_TO_PERSONALISE or len(np.unique(own.fold)) < MEMBERS - 1:
         return None
     shared, personal = Predictor(checkpoint, own), Predictor(tuned(checkpoint, own, backend), own)
-    before, after = ((p.held_out() - own.log_pm25) ** 2 for p in (shared, personal))
+    before, after = ((p.held_out - own.log_pm25) ** 2 for p in (shared, personal))
     daily_gain = np.bincount(day_of_row, before - after) / np.bincount(day_of_row)
     is_better = daily_gain.mean() > 2 * daily_gain.std(ddof=1) / np.sqrt(len(days))
     # A calm season can teach a device that haze hardly matters, and its own days cannot show that.
@@ -43,5 +44,5 @@ def tuned(checkpoint: Checkpoint, own: Examples, backend: Backend = with_numpy) 
 def _rise_in_smog(predictor: Predictor) -> float:
     """How far log PM2.5 would rise on the device's own days with e times the optical depth."""
     inputs, rows, outputs = predictor.inputs, predictor.own.inputs, predictor.checkpoint.outputs
-    smoggy = rows + inputs.named(*(f"{zone}_haze" for zone in ZONES)) / inputs.scales
+    smoggy = rows + inputs.named(*_RISE_WITH_HAZE) / inputs.scales
     return float(np.mean(outputs(smoggy) - outputs(rows)))

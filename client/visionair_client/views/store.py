@@ -16,6 +16,7 @@ _VIEWS_COMPARED = 100
 _LONE_SCENES_COMPARED = 30
 # Learning a view again measures all its photos again, so it waits for this much growth.
 _GROWTH = 1.25
+_PHOTOS_IN_A_BATCH, _GROWTH_IN_A_BATCH = 16, 4
 
 # `content` comes last, so that SQLite need not read through it for the other columns.
 SCHEMA = """
@@ -71,8 +72,15 @@ class ViewStore:
 
     def grown(self) -> list[int]:
         """Those that are due to be learned again."""
+        return self._grown_to(PHOTOS_FOR_A_VIEW, _GROWTH)
+
+    def outgrown(self) -> list[int]:
+        """Those that are so overdue that it is worth doing in the middle of a batch."""
+        return self._grown_to(_PHOTOS_IN_A_BATCH, _GROWTH_IN_A_BATCH)
+
+    def _grown_to(self, photos: int, growth: float) -> list[int]:
         query = "SELECT id FROM views WHERE photos >= max(?, ? * learned_from)"
-        return [view_id for (view_id,) in self._db.execute(query, (PHOTOS_FOR_A_VIEW, _GROWTH))]
+        return [view_id for (view_id,) in self._db.execute(query, (photos, growth))]
 
     def any_learned(self) -> bool:
         query = "SELECT 1 FROM views WHERE learned_from >= ?"

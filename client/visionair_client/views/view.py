@@ -23,12 +23,12 @@ from visionair_client.views.alignment import (
     rough_placement,
 )
 from visionair_client.views.clouds import read_clouds
-from visionair_client.views.dry_haze import dry_haze_features
 from visionair_client.views.fading import Edges, learn_edges, read_fading
 from visionair_client.views.haze_zones import HazeZones, learn_haze_zones, read_haze_zones
 from visionair_client.views.resemblance import CERTAIN, POSSIBLE, ground_shapes, resemblance
 from visionair_client.views.ridges import without_ridges
 from visionair_model.arrays import Floats, Mask, Pixels
+from visionair_model.model.dry_haze import dry_haze_features
 from visionair_model.model.inputs import SCENE
 
 # A view is learned from at most this many photos, spread over its days.
@@ -97,8 +97,6 @@ class View:
             return kind(**{field: arrays[name] for field, name in names.items()})
 
         keys = (part(Landmarks, f"key{index}") for index in range(1 + _KEY_PHOTOS))
-        # A view that was stored without shapes resembles nothing until it is learned again.
-        arrays.setdefault("shapes", np.empty((0, 0)))
         plain = {name: arrays[name] for name in _ARRAYS}
         gauge, edges = part(HazeZones, "gauge"), part(Edges, "edges")
         return cls(**plain, keys=tuple(filter(None, keys)), gauge=gauge, edges=edges)
@@ -123,7 +121,7 @@ def learn_view(laid: Sequence[tuple[Pixels, Mask]], *, ready: bool) -> View:
 
 def _wet_haze(features: dict[str, float] | None) -> float:
     found = dry_haze_features(features or {}, None, None)
-    return found["view_haze"] - found["dry_haze"] if found else 0
+    return found.get("wet_haze", 0)
 
 
 def _learned_from(laid: Sequence[tuple[Pixels, Mask]], *, ready: bool) -> View:

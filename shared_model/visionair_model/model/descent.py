@@ -10,7 +10,8 @@ from visionair_model.model.network import forward, numpy_relu, physical_weights
 from visionair_model.model.spec import MEMBERS, ModelSpec
 
 # Beyond this error in log PM2.5 a row pulls no harder (Huber 1964): labels are sometimes wrong.
-HUBER = 0.35
+# It is a factor of two, so that a rare high day is not flattened as an outlier.
+HUBER = 0.7
 MAX_GRADIENT_NORM = 2.0
 
 
@@ -19,7 +20,7 @@ class Descent:
     spec: ModelSpec
     start: Floats
     batches: Floats
-    """Steps x rows x columns: a row's design, then its log PM2.5, then its fold."""
+    """Steps x rows x columns: a row's design, then each member's target, then its fold."""
     step_size: float
     penalty: float
     """Pulls the kernels towards `physical_weights`."""
@@ -51,7 +52,7 @@ def with_numpy(descent: Descent) -> Floats:
 
 def _gradient(spec: ModelSpec, weights: Floats, batch: Floats) -> Floats:
     """Of each member's mean loss on the rows that are not of its fold, by back-propagation."""
-    columns, targets, folds = batch[:, :-2], batch[:, -2], batch[:, -1]
+    columns, targets, folds = batch[:, : -MEMBERS - 1], batch[:, -MEMBERS - 1 : -1].T, batch[:, -1]
     layers = spec.split(weights)
     first, second, gates, outputs = forward(spec, layers, columns, numpy_relu)
     trains = folds != np.arange(MEMBERS)[:, None]

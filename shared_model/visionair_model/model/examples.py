@@ -31,6 +31,9 @@ class Examples:
     def where(self, rows: Mask | Ints) -> Self:
         return type(self)(**{field.name: getattr(self, field.name)[rows] for field in fields(self)})
 
+    def labelled(self) -> Self:
+        return self.where(~np.isnan(self.pm25))
+
     @cached_property
     def log_pm25(self) -> Floats:
         return to_log(self.pm25)
@@ -42,6 +45,13 @@ class Examples:
             (self.view.astype(np.int64) << 32) + self.day, return_inverse=True, return_counts=True
         )
         return counts[which]
+
+    @cached_property
+    def days_that_week(self) -> Floats:
+        """For each row, the days of its week on which its view has rows."""
+        week = (self.view.astype(np.int64) << 32) + self.day // 7
+        which = np.unique(week, return_inverse=True)[1]
+        return np.bincount(which, 1 / self.photos_that_day).astype(float)[which]
 
     @cached_property
     def weight(self) -> Floats:

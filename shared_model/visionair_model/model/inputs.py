@@ -14,6 +14,7 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Mask
 from visionair_model.conditions import Conditions
+from visionair_model.model.dry_haze import dry_haze_features
 
 ZONES = ("far", "distant", "middle", "near")
 LIMIT = 6.0
@@ -105,6 +106,10 @@ MEASURABLE = (
     *(Input(f"{zone}_haze", "view", 0, 0.35) for zone in ZONES),
     *(Input(f"{zone}_tint", "view", 0, 0.3) for zone in ZONES),
     Input("horizon_tint", "view", 0, 0.3),
+    # What `dry_haze_features` makes of the veil, the fading of edges, the sky and the weather.
+    Input("wet_haze", "view", 0, 0.5),
+    Input("dry_haze", "view", 0, 0.4),
+    Input("episode_haze", "view", 0, 0.4),
     # The usual look itself, judged as a single photo is. Until a view has labels its level rests on
     # these; the optical depth of its far zone would mostly tell how far away that is.
     *(Input(f"usual_{item.name}", "usual", item.centre, item.scale) for item in SCENE),
@@ -145,7 +150,8 @@ def without(rows: Floats, hidden: Mask | bool) -> Floats:
 
 def input_values(features: Mapping[str, float], conditions: Conditions) -> dict[str, float]:
     """The known inputs by name, unscaled."""
-    return {**features, **_from_conditions(conditions)}
+    haze = dry_haze_features(features, conditions.humidity_pct, conditions.precip_mm)
+    return {**features, **haze, **_from_conditions(conditions)}
 
 
 def humidity_growth(humidity_pct: float) -> float:

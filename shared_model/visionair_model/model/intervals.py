@@ -17,12 +17,14 @@ _PRIOR_ROWS = 4
 _IMAGINED = _PRIOR_ROWS * np.diff(
     [[math.erf(edge / sd / math.sqrt(2)) for edge in ERROR_EDGES] for sd in _PRIOR_SD.values()]
 )
-# Errors counted in one city say little about a scene elsewhere. These are about what is left after
-# training on many rendered cities, and a model that has seen less has no right to be surer.
-_LEAST_HALF_WIDTH = {ViewCase.CALIBRATED: 0.15, ViewCase.KNOWN: 0.8, ViewCase.UNKNOWN: 0.9}
+# With no anchor, errors counted in one place say little about another: far scenery looks like dirty
+# air. Held-out real sites need about this much, and no model has a right to be surer.
+_LEAST_HALF_WIDTH = {ViewCase.CALIBRATED: 0.15, ViewCase.KNOWN: 1.3, ViewCase.UNKNOWN: 1.35}
 _LEAST_WIDENING = 1.05
 _LEAST_FOG_WIDENING = 1.25
 _FOG_HUMIDITY_PCT = 90
+# Where the humidity is unknown, the interval allows this share of an episode's haze to be fog.
+_FOG_SHARE = 0.5
 _TRUSTED_PAST = 0.3
 
 # What can be said of outdoor air with no evidence at all.
@@ -62,6 +64,18 @@ def may_be_fog(inputs: Inputs, rows: Floats) -> Mask:
     return humid | (inputs.unscaled(rows, "log_precip") >= math.log(2))  # 0.2 mm in the hour
 
 
+def possible_fog(inputs: Inputs, rows: Floats) -> Floats:
+    """How much lower log PM2.5 may be: without the humidity, smooth fog looks like smoke."""
+    lacks_humidity = np.isnan(inputs.unscaled(rows, "humidity_growth"))
+    episode_haze = np.nan_to_num(inputs.unscaled(rows, "episode_haze"))
+    return np.asarray(_FOG_SHARE * episode_haze * lacks_humidity)
+
+
+def possible_smog(inputs: Inputs, rows: Floats) -> Floats:
+    """How much higher it may be: any of the haze that was put down to water may be particles."""
+    return np.nan_to_num(inputs.unscaled(rows, "wet_haze"))
+
+
 def never_seen(counts: Counts) -> Mask:
     """Inputs that the model has met too seldom to learn, and so must not be shown."""
     enough = np.clip(_SHARE_SEEN * counts.photos(), *_ROWS_SEEN)
@@ -83,9 +97,11 @@ class Experience:
         self._low, self._high = (quantile(counts.inputs, INPUT_EDGES, q) for q in (0.005, 0.995))
 
     def half_width(self, rows: Floats, case: Ints) -> Floats:
-        lacks = (lack(self._inputs, rows).astype(int) for lack in (lacks_weather, lacks_past))
+        lacks = [lack(self._inputs, rows).astype(int) for lack in (lacks_weather, lacks_past)]
         usual = self._half_widths[case, *lacks]
-        in_fog = np.maximum(_LEAST_FOG_WIDENING * usual, self._fog_half_width)
+        # Fog adds to the doubt about the day, not to that about the place.
+        of_the_day = _LEAST_FOG_WIDENING * self._half_widths[ViewCase.CALIBRATED.value, *lacks]
+        in_fog = np.maximum(usual, np.maximum(of_the_day, self._fog_half_width))
         return np.asarray(np.where(may_be_fog(self._inputs, rows), in_fog, usual))
 
     def novelty(self, rows: Floats, case: Ints) -> Floats:
@@ -103,11 +119,14 @@ class Experience:
         return np.asarray(-np.expm1(-(beyond**2).sum(axis=1) / 0.45**2))
 
 
-def bounds(log_pm25: Floats, half_width: Floats, novelty: Floats) -> tuple[Floats, Floats]:
-    """Low and high in µg/m³. The stranger the inputs, the nearer they come to any air's."""
+def bounds(
+    inputs: Inputs, rows: Floats, log_pm25: Floats, half_width: Floats, novelty: Floats
+) -> tuple[Floats, Floats]:
+    """Low and high in µg/m³. The more novel the inputs, the nearer they come to any air's."""
     least, most = to_log(_ANY_AIR_PM25)
     half_width = half_width * (1 + novelty / 2)
-    low, high = log_pm25 - half_width, log_pm25 + half_width
+    low = log_pm25 - half_width - possible_fog(inputs, rows)
+    high = log_pm25 + half_width + possible_smog(inputs, rows)
     low = low + novelty * np.minimum(least - low, 0)
     high = high + novelty * np.maximum(most - high, 0)
     return from_log(low), from_log(high)

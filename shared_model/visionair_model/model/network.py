@@ -21,8 +21,15 @@ from visionair_model.model.inputs import Inputs, without
 from visionair_model.model.spec import FLAGGED, GATES, ModelSpec
 
 TYPICAL_LOG_PM25 = 3.4
-# At a known view, PM2.5 is in proportion to optical depth (Koschmieder).
-_PHYSICAL_SLOPES = {"far_haze": 0.5, "distant_haze": 0.25, "middle_haze": 0.25}
+# At a known view, PM2.5 is about in proportion to optical depth (Koschmieder), which the first four
+# all measure. In an episode the veil saturates, and the last makes up for that.
+_PHYSICAL_SLOPES = {
+    "dry_haze": 0.3,
+    "far_haze": 0.2,
+    "distant_haze": 0.2,
+    "middle_haze": 0.2,
+    "episode_haze": 0.5,
+}
 
 GATE_BIAS = np.array([1, 0, 0, 0], np.float32)
 _GATE_ROWS = {

@@ -85,5 +85,5 @@ def split(packed: Floats, shapes: Shapes) -> dict[str, Floats]:
     }
 
 
-CURRENT = ModelSpec(Inputs(MEASURABLE), widths=(15, 25), feature_version=1)
+CURRENT = ModelSpec(Inputs(MEASURABLE), widths=(15, 25), feature_version=2)
 """What this release measures, and the model that it builds. See docs/formats.md to change it."""

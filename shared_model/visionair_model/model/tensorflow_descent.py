@@ -33,13 +33,14 @@ def _compiled_steps(spec: ModelSpec, batch_size: int) -> Callable[..., Floats]:
         (4,),
         spec.shape,
         spec.shape,
-        (_STEPS_A_CALL, batch_size, len(spec.design_columns) + 2),
+        (_STEPS_A_CALL, batch_size, len(spec.design_columns) + MEMBERS + 1),
     ]
     sizes = [math.prod(shape) for shape in shapes]
     is_kernel, physical = kernel_mask(spec), physical_weights(spec)
 
     def gradient(weights: Any, batch: Any) -> Any:
-        rows, targets, folds = batch[:, :-2], batch[:, -2], tf.cast(batch[:, -1], tf.int32)
+        rows, targets = batch[:, : -MEMBERS - 1], tf.transpose(batch[:, -MEMBERS - 1 : -1])
+        folds = tf.cast(batch[:, -1], tf.int32)
         trains = 1 - tf.one_hot(folds, MEMBERS, axis=0)
         with tf.GradientTape() as tape:
             tape.watch(weights)

@@ -12,12 +12,15 @@ from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
 from visionair_model.model.network import design, member_outputs
 from visionair_model.model.recipe import Recipe
-from visionair_model.model.spec import ModelSpec
+from visionair_model.model.spec import MEMBERS, ModelSpec
+from visionair_model.model.view_averages import ViewAverages
 
 # How often training hides what a photo came with, so that the network learns to do without.
 _HIDDEN_SHARE = {("view", "usual"): 0.25, ("weather",): 0.2, ("past",): 0.3, ("time",): 0.1}
 _SINGLE_WEATHER_HIDDEN_SHARE = 0.04
 _FEWEST_PHOTOS = 30
+_LEVEL_DISCOUNT = 0.9
+_WEEKS_TO_KNOW_A_LEVEL = 2
 _MAX_ROWS_AN_EPOCH = 2048
 
 _CHECK_EVERY_STEPS = 32
@@ -35,7 +38,8 @@ def train_locally(
     steps and once in the average (Wang et al. 2020, FedNova).
     """
     steps_an_epoch = math.ceil(min(len(examples), _MAX_ROWS_AN_EPOCH) / recipe.batch_size)
-    descent = _descent(
+    return _descend(
+        backend,
         start.spec,
         start.weights,
         examples,
@@ -46,7 +50,6 @@ def train_locally(
         photos_in_all=start.experience.photos,
         never_shown=start.experience.hidden,
     )
-    return backend(descent)
 
 
 def train_to_best(
@@ -61,8 +64,8 @@ def train_to_best(
     for check in range(_MAX_CHECKS):
         step_size = recipe.learning_rate / math.sqrt(1 + check / 2)
         shape = (_CHECK_EVERY_STEPS, _CENTRAL_BATCH)
-        weights = backend(
-            _descent(spec, weights, examples, rng, shape=shape, step_size=step_size, recipe=recipe)
+        weights = _descend(
+            backend, spec, weights, examples, rng, shape=shape, step_size=step_size, recipe=recipe
         )
         outputs = member_outputs(spec, weights, checks.inputs, hidden)
         held_out = outputs[checks.fold, np.arange(len(checks))]
@@ -90,7 +93,22 @@ def _to_hide(inputs: Inputs, rows: int, rng: np.random.Generator) -> Mask:
     return np.asarray((singly & inputs.in_blocks("weather")) | (blocks @ columns))
 
 
-def _descent(
+def _view_levels(
+    spec: ModelSpec, weights: Floats, examples: Examples, hidden: Mask | bool
+) -> Floats:
+    """Members x rows: the part of the error that a row shares with its whole view.
+
+    Calibration removes that, so training discounts it, as a model with random effects does (Fuller
+    and Battese 1973). The slopes then come from how a view changes, not from how places differ.
+    """
+    errors = examples.log_pm25 - member_outputs(spec, weights, examples.inputs, hidden)
+    averages = ViewAverages(examples, examples.fold != np.arange(MEMBERS)[:, None], examples.view)
+    share = _LEVEL_DISCOUNT * averages.weeks / (averages.weeks + _WEEKS_TO_KNOW_A_LEVEL)
+    return averages.of_each_photo(share * averages.mean(errors))
+
+
+def _descend(
+    backend: Backend,
     spec: ModelSpec,
     start: Floats,
     examples: Examples,
@@ -101,14 +119,21 @@ def _descent(
     recipe: Recipe,
     photos_in_all: float = 0,
     never_shown: Mask | bool = False,
-) -> Descent:
-    """Of shape[0] steps on batches of shape[1] rows."""
+) -> Floats:
+    """Take shape[0] steps on batches of shape[1] rows."""
     steps, batch_size = shape
     order = _drawn(examples, steps * batch_size, rng)
-    rows = design(
-        spec.inputs, examples.inputs[order], _to_hide(spec.inputs, len(order), rng) | never_shown
-    )
-    labels = examples.log_pm25[order, None], examples.fold[order, None]
+    hidden = _to_hide(spec.inputs, len(order), rng) | never_shown
+    rows = design(spec.inputs, examples.inputs[order], hidden)
+    shows_view = ~hidden[:, spec.inputs.named("far_haze")].all(axis=1)
+    levels = _view_levels(spec, start, examples, never_shown)[:, order] * shows_view
+    labels = (examples.log_pm25[order] - levels).T, examples.fold[order, None]
     batches = np.concatenate([rows, *labels], axis=1, dtype=np.float32).reshape(*shape, -1)
     penalty = recipe.l2 / max(photos_in_all, examples.weight.sum(), _FEWEST_PHOTOS)
-    return Descent(spec, start, batches, step_size, penalty, recipe.proximal_mu)
+    weights = backend(Descent(spec, start, batches, step_size, penalty, recipe.proximal_mu)).copy()
+    # What was discounted goes to the bias of known views alone, as fast as the steps would take it
+    # there. A view without labels then still gets the level that the others have in common.
+    trains = examples.fold[order] != np.arange(MEMBERS)[:, None]
+    common_level = (levels * trains).mean(axis=1)
+    spec.split(weights)["direct_bias"][:, 0, 0] -= math.expm1(-steps * step_size) * common_level
+    return weights

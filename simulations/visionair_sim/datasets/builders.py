@@ -14,11 +14,11 @@ from visionair_sim.datasets.partition import holding_out, splits
 from visionair_sim.datasets.samples import Warn, real_samples, rendered_samples
 from visionair_sim.datasets.scenarios import IsNew, Tables, change_in, dirty_season, staged
 from visionair_sim.runs.plan import HoldOut, Scenario
-from visionair_sim.world.city import City
+from visionair_sim.world.city import WEBCAM, City
 
 _ONE_TESTED_IN = 5
 _PHONES_WORTH_WORKERS = 8
-_PHONES_A_CITY = 5
+_PHONES_A_CITY = 3
 
 
 def rendered_tables(
@@ -31,8 +31,9 @@ def rendered_tables(
 
 
 def rendered_cities(count: int, progress: OnProgress) -> pd.DataFrame:
-    """A few phones in each of cities 1 to `count`, for training."""
-    phones = list(product(range(1, count + 1), range(_PHONES_A_CITY)))
+    """A few phones in each of cities 1 to `count`, and a webcam in every other."""
+    numbers = range(1, count + 1)
+    phones = sorted([*product(numbers, range(_PHONES_A_CITY)), *product(numbers[::2], [WEBCAM])])
     parts = _rendered(phones, [Scenario.STEADY], progress, hold_out=False)
     return Tables.joined([part[Scenario.STEADY] for part in parts]).after
 

@@ -138,7 +138,7 @@ def _on_devices(
     found = np.empty((len(test), 3))
     for device in np.unique(test_device):
         own, asked = train.where(train_device == device), test_device == device
-        found[asked] = _with_bounds(Predictor(model_of(own), own), test.where(asked))
+        found[asked] = _with_bounds(Predictor(model_of(own), own, train), test.where(asked))
     return found
 
 

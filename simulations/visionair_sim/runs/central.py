@@ -15,6 +15,9 @@ from visionair_sim.datasets.samples import Warn, describe, real_samples
 from visionair_sim.datasets.table import examples_of, measured
 from visionair_sim.engines.central_training import train_centrally
 
+WITH_RENDERED = Recipe(l2=100)
+"""Thousands of rendered photos are weak evidence about real air, and must not outvote physics."""
+
 
 def train(
     manifests: Sequence[Path],
@@ -31,4 +34,4 @@ def train(
     tables += [rendered_cities(cities, progress)] if cities else []
     examples = examples_of(partition(pd.concat(tables, ignore_index=True), 1, seed))
     progress("Training", 0, 1)
-    return train_centrally(examples, Recipe(), provenance)
+    return train_centrally(examples, WITH_RENDERED if cities else Recipe(), provenance)

@@ -66,10 +66,11 @@ def test_the_anchor_is_the_best_that_there_is(album):
 
     fresh = {"past_pm25": 30, "past_age_h": 1, "past_km": 2}
     assert anchor() is anchor(**fresh | {"past_age_h": 40}) is None
-    assert (anchor(**fresh), anchor(**fresh, typical_pm25=20)) == ("past", "typical")
+    assert (anchor(**fresh, typical_pm25=20), anchor(typical_pm25=20)) == ("past", "typical")
     assert api.estimate(asked)[0].times_usual_haze is None
 
     api.add(kept)
+    assert (anchor(**fresh), anchor(**fresh, typical_pm25=20)) == ("past", "typical")
     by_haze = sorted(api.estimate(kept), key=lambda found: found.times_usual_haze)
     assert by_haze[0].times_usual_haze < 1 < by_haze[-1].times_usual_haze
     assert anchor() is None

@@ -93,7 +93,7 @@ def test_a_few_labels_set_a_views_scale_and_leave_other_views_alone(planted, pla
 
 
 def test_a_view_that_agrees_with_the_model_is_left_alone(planted, planted_model):
-    assert Predictor(planted_model, planted(6, seed=2)).scale(np.array([0])).offset[0] == 0
+    assert Predictor(planted_model, planted(6, seed=2)).calibration(np.array([0])).offset[0] == 0
 
 
 def test_a_view_whose_labels_scatter_gets_a_wide_interval(planted, planted_model):
@@ -133,7 +133,7 @@ def test_shapley_values_add_up_and_name_the_planted_causes(planted, planted_mode
     predictor = Predictor(planted_model, planted(20, seed=2, offset=0.5))
     inputs, views = planted(1, seed=1).inputs, np.array([0])
     inputs[0, [CURRENT.inputs.column["far_haze"], CURRENT.inputs.column["humidity_growth"]]] = 2, 1
-    baseline, values = shapley_values(predictor, inputs, views)
+    baseline, values = shapley_values(predictor, inputs, predictor.predict(inputs, views))
     assert baseline + sum(values.values()) == pytest.approx(
         predictor.pm25(inputs, views)[0], abs=0.01
     )

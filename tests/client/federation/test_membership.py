@@ -136,7 +136,7 @@ def test_a_damaged_or_newer_bulletin_is_refused(bulletin, damage):
 def test_a_real_device_declines_what_its_owner_has_not_allowed(planted, tmp_path):
     allowance = Allowance(600)
     device = RealDevice(tmp_path, allowance)
-    device.examples = lambda: planted(20)
+    device.examples = lambda inputs: planted(20)
     grid = InProcessGrid(client_app(lambda context: device), 1)
 
     def decline_reason(**recipe):

@@ -1,6 +1,7 @@
 """What a known view says of smoke, water and its own lens, on drawn scenes and real cameras."""
 
 import csv
+from dataclasses import replace
 from datetime import datetime
 
 import cv2
@@ -10,13 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from visionair_client.features.observation import observe
+from visionair_client.library.library import Library
 from visionair_client.views.alignment import lay_over
-from visionair_client.views.dry_haze import dry_haze_features
 from visionair_client.views.search import Search
 from visionair_client.views.view import View, learn_view, spread_over_days
-from visionair_data.photos.photo import read_photo
+from visionair_data.photos.photo import Photo, read_photo
 from visionair_data.photos.srgb import to_srgb
 from visionair_model.conditions import Conditions
+from visionair_model.model.dry_haze import dry_haze_features
 from visionair_sim.datasets.alterations import exposed, shaken
 
 HEIGHT, WIDTH = 240, 320
@@ -137,14 +139,34 @@ def test_a_fixed_camera_is_recognised_when_only_the_nearest_row_shows(view):
     assert (middle[:2] / middle[2] - [0.5, 0.68]) * WIDTH == pytest.approx([3, -2], abs=0.7)
 
 
-def test_a_view_behind_a_streaming_window_is_known_but_not_placed(view):
+def behind_a_streaming_window():
     rng = np.random.default_rng(0)
     rows, columns = np.indices((HEIGHT, WIDTH), np.float32)
     down, across = (cv2.resize(rng.normal(0, 5, (60, 80)), (WIDTH, HEIGHT)) for _ in range(2))
     bent = cv2.remap(
         town(), np.float32(columns + across), np.float32(rows + down), cv2.INTER_LINEAR
     )
-    search = Search(cv2.GaussianBlur(bent, (0, 0), 2))
+    return cv2.GaussianBlur(bent, (0, 0), 2)
+
+
+def test_a_lost_view_is_refused_and_neither_guessed_at_nor_kept_as_a_new_scene():
+    def seen(pixels):
+        return replace(
+            observe(Photo(pixels), Conditions()), refusal=None, refusal_at_known_view=None
+        )
+
+    library, lost = Library(), seen(behind_a_streaming_window())
+    assert library.read(lost).refusal is None
+    for number, times in enumerate((1, 0.7, 1.4)):
+        library.add(str(number), "", seen(town(times)), None)
+    library.learn()
+    for refusal in (library.read(lost).refusal, library.add("lost", "", lost, None)):
+        assert "cannot see the air" in refusal.reason
+    assert len(library.entries()) == 3
+
+
+def test_a_view_behind_a_streaming_window_is_known_but_not_placed(view):
+    search = Search(behind_a_streaming_window())
     assert search.first_of([(1, view)]) is None
     assert search.obscured([(1, view)]) == 1
 

@@ -85,6 +85,22 @@ def test_a_device_takes_the_steps_that_tensorflow_takes(planted, spec, recipe):
     assert ours.dtype == theirs.dtype
 
 
+def test_slopes_come_from_how_a_view_changes_and_not_from_how_places_differ(planted):
+    """Here the dirtier places happen to be the warmer ones, and warmth itself does nothing."""
+    examples, warmth = planted(1200), CURRENT.inputs.column["temperature_c"]
+    view = np.arange(1200) // 120
+    level = np.linspace(-1, 1, 10)[view]
+    examples.inputs[:, warmth] = 1.5 * level + 0.8 * examples.inputs[:, warmth]
+    examples = replace(examples, view=view, pm25=(examples.pm25 + 5) * np.exp(level) - 5)
+    confounded = np.polyfit(examples.inputs[:, warmth], examples.log_pm25, 1)[0]
+
+    weights = train_to_best(Checkpoint.untrained(Provenance()), examples, Recipe(), 0, with_numpy)
+
+    warmer = examples.inputs + CURRENT.inputs.named("temperature_c")
+    before, after = (member_outputs(CURRENT, weights, x) for x in (examples.inputs, warmer))
+    assert np.mean(after - before) < 0.6 * confounded
+
+
 def test_a_day_of_many_frames_does_not_outvote_the_others(planted):
     examples = planted(600)
     busy = replace(examples, day=np.where(np.arange(600) < 500, -1, examples.day))

@@ -87,7 +87,7 @@ def test_a_validation_table_reads_the_same_from_a_european_spreadsheet(features,
     saved = pd.concat([features, *others]).rename(columns=str.upper)
     (tmp_path / "saved.csv").write_text("Our table\n\n" + saved.to_csv(sep=";", decimal=","))
     plain, saved = (Validation.read(tmp_path / name) for name in ("plain.csv", "saved.csv"))
-    np.testing.assert_array_equal(saved.inputs, plain.inputs)
+    np.testing.assert_array_equal(*(CURRENT.inputs.scaled(one.photos) for one in (saved, plain)))
     np.testing.assert_array_equal(saved.pm25, plain.pm25)
     features.head(5).to_csv(tmp_path / "few.csv")
     with pytest.raises(InputError, match="too few"):

@@ -194,7 +194,8 @@ def test_looking_ahead_in_threads_changes_no_view(album):
     library.learn()
     plain = [(int(entry.id), entry.features, entry.view, None) for entry in library.entries()]
     assert len({view for _, _, view, _ in plain}) > 2
-    assert [measure for measure in ahead if not measure.refused] == plain
+    kept = [(n, one.features, one.view_id, None) for n, one in ahead.items() if not one.refusal]
+    assert kept == plain
 
 
 def test_phones_files_come_back_as_they_were_observed(real_data, monkeypatch):

@@ -1,5 +1,8 @@
 """Guards on real photos. The published figures come from `benchmarks/`."""
 
+from dataclasses import replace
+from datetime import date
+
 import numpy as np
 import pytest
 
@@ -55,3 +58,24 @@ def test_intervals_cover_held_out_sites_of_india_and_nepal(real_data):
     plan = CrossValidation(HoldOut.SITES, settings=Settings(rounds=60))
     sites = summary(cross_validate(samples, plan), samples, plan, "india")["sites"]
     assert min(sites[name]["coverage"] for name in ("bengaluru", "biratnagar")) >= 0.8
+
+
+def test_the_starter_sees_vancouvers_first_smoke_and_leaves_its_clean_air_alone(real_data):
+    """June's photos are added unlabelled, and then labelled."""
+    photos = manifest_sources(real_data / "vancouver/manifest.csv")
+    photos = [s for s in photos if 9 <= s.conditions.taken_at.hour <= 16 and s.pm25 is not None]
+    june = [s for s in photos if s.conditions.taken_at.date() < date(2016, 7, 1)]
+    later = photos[len(june) :]
+    smoke, clean = [s for s in later if s.pm25 > 25][::3], [s for s in later if s.pm25 <= 12][::25]
+    usual = [replace(s, pm25=None, conditions=replace(s.conditions, typical_pm25=5)) for s in june]
+    with Device() as device:
+        for added, anchor in ((usual[::2], "typical"), (june[::2], "labels")):
+            device.add(added)
+            in_smoke, in_clean = (
+                [found for found in device.estimate(part) if not found.refused]
+                for part in (smoke, clean)
+            )
+            assert len(in_smoke) + len(in_clean) >= 0.95 * (len(smoke) + len(clean))
+            assert {found.anchor for found in (*in_smoke, *in_clean)} == {anchor}
+            assert np.mean([found.pm25 > 20 for found in in_smoke]) >= 0.8
+            assert np.mean([found.pm25 > 20 for found in in_clean]) <= 0.01

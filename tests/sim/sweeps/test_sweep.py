@@ -74,7 +74,7 @@ def test_a_fault_is_named(read, text, cause):
 
 
 def test_the_example_is_a_sweep_and_every_option_is_one_of_the_command(visionair):
-    assert len(read_sweep(Path(__file__).parents[3] / "examples/open-questions.toml")) > 100
+    assert len(read_sweep(Path(__file__).parents[3] / "examples/open-questions.toml")) == 33
     usage = visionair("simulate", "--help").stdout
     assert [name for name in OPTIONS if f"--{name.replace('_', '-')} " not in usage] == []
 

@@ -69,9 +69,12 @@ def test_neither_tab_shows_a_number_or_a_colour_that_the_interval_does_not_suppo
     assert not page.locator(".headline").get_attribute("style")
 
     page.get_by_role("link", name="History").click()
-    expect(page.locator(".gallery b")).to_have_text([re.compile("usual haze")] * 5)
+    # Rain hides the view in the latest photo, so it cannot be compared.
+    expect(page.locator(".gallery b")).to_have_text(
+        ["5 to 150 µg/m³", *[re.compile("usual haze")] * 4]
+    )
     expect(page.locator(".plot").last.locator(".js-line")).to_have_count(5)
-    expect(page.locator(".plot").first.locator(".point")).to_have_count(5)
+    expect(page.locator(".plot").first.locator(".point")).to_have_count(4)
     expect(page.locator(".plot").last.locator(".point")).to_have_count(0)
     page.get_by_alt_text("kept.jpg").first.click()
     expect(page.get_by_role("dialog")).to_contain_text("between 5 and 150")
@@ -80,8 +83,8 @@ def test_neither_tab_shows_a_number_or_a_colour_that_the_interval_does_not_suppo
     with Device() as same:
         same.add([Source(s.jpeg, "kept.jpg", Conditions(typical_pm25=15)) for s in shots[1:6]])
     page.reload()
-    expect(page.locator(".gallery b")).to_have_text(["20 µg/m³"] * 5)
-    expect(page.locator(".plot .point")).to_have_count(5)
+    expect(page.locator(".gallery b")).to_have_text(["12 to 30 µg/m³", *["20 µg/m³"] * 4])
+    expect(page.locator(".plot .point")).to_have_count(4)
 
 
 def test_a_fetched_usual_level_is_saved_for_its_own_place_and_owned_up_to(

@@ -8,8 +8,10 @@ const STALE_MS = 3 * 3600 * 1000;
 // The model's inputs, in groups that mean something to a person. The first match counts.
 const CAUSES = [
   [/^view_calibration/, "Your sensor readings"],
+  [/^typical_pm25/, "The place’s usual level"],
+  [/^wet_haze/, "Rain, fog or cloud"],
   [/^usual_/, "This view’s usual look"],
-  [/^(far|distant|middle|near|horizon)_/, "Haze, against its usual look"],
+  [/^(far|distant|middle|near|horizon|dry|episode)_/, "Haze, against its usual look"],
   [/^sky_/, "The sky"],
   [/^(sun|solar)_/, "Time of day"],
   [/past_/, "A recent station reading"],

@@ -13,24 +13,37 @@ from collections.abc import Mapping
 _DRY_PCT = 60
 _WETTEST_PCT = 95
 _GROWTH_POWER = 0.25
+# Beyond this dry haze, about 1.6 times the usual, the network has a slope of its own for episodes.
+_EPISODE_FROM = 0.5
 
 
 def dry_haze_features(
     features: Mapping[str, float], humidity_pct: float | None, precip_mm: float | None
 ) -> dict[str, float]:
-    """`view_haze`, `water` and `dry_haze` from the features of a known view; else nothing.
+    """What the features of a known view say with the weather; else nothing.
 
-    Both hazes are the log of extinction over the view's usual: of everything, and of dry particles.
+    Each haze is a log of extinction over the view's usual. `view_haze` is all of it, `wet_haze` the
+    part put down to water, and `dry_haze` that of dry particles.
     """
     if "far_haze" not in features:
         return {}
     # The veil is the steadier in thin haze, and the fading still moves in thick haze.
     veil = (features["far_haze"] + features["distant_haze"]) / 2
-    haze = (veil + features.get("fading", veil)) / 2
+    # Edges that were learned in smoke look different in sunlight, and seem to have faded. But haze
+    # cannot fade them while it lifts the veil.
+    fading = min(features.get("fading", veil), max(veil, 1.5 + 4 * veil))
+    haze = (veil + fading) / 2
     water = 1 - math.prod(1 - sign for sign in _signs_of_water(features, humidity_pct, precip_mm))
     dried = haze - _log_growth(humidity_pct)
     # Water can only add haze, so a view that is clearer than usual is believed in any weather.
-    return {"view_haze": haze, "water": water, "dry_haze": dried - water * max(dried, 0)}
+    dry_haze = dried - water * max(dried, 0)
+    return {
+        "view_haze": haze,
+        "water": water,
+        "wet_haze": water * max(haze, 0),
+        "dry_haze": dry_haze,
+        "episode_haze": max(dry_haze - _EPISODE_FROM, 0),
+    }
 
 
 def _signs_of_water(
@@ -53,7 +66,8 @@ def _signs_of_water(
             _ramp(humidity_pct, 90, 98),
         ]
     on_the_lens = _ramp(features.get("near_blur"), 0.2, 0.4)
-    return [*in_the_air, _ramp(precip_mm, 0, 0.5), on_the_lens]
+    # The sun in the frame veils it as water does.
+    return [*in_the_air, _ramp(precip_mm, 0, 0.5), on_the_lens, _ramp(features.get("glare"), 1, 2)]
 
 
 def _log_growth(humidity_pct: float | None) -> float:
