@@ -1,23 +1,23 @@
-"""Milan's held-out accuracy, on the photos as they are and on mishandled copies of them.
+"""A real camera's held-out accuracy, as `visionair evaluate --seeds 3` gives it.
 
-    python benchmarks/accuracy.py "$VISIONAIR_TEST_DATA"
+    python benchmarks/accuracy.py "$VISIONAIR_TEST_DATA" milan
+    python benchmarks/accuracy.py "$VISIONAIR_TEST_DATA" vancouver
 
-The first table is what `visionair evaluate manifest.csv unlabelled.csv --seeds 3` gives. The copies
-are only ever tested, by the same models.
+Milan's models are also tested on mishandled copies of its photos.
 """
 
 import argparse
 from dataclasses import replace
 from pathlib import Path
 
+import cameras
 import numpy as np
 import pandas as pd
 
 from visionair_client.features.observation import observe
 from visionair_data.photos.photo import Photo, read_photo
-from visionair_model.progress import no_progress
 from visionair_sim.datasets.alterations import shaken
-from visionair_sim.datasets.samples import Sample, real_samples
+from visionair_sim.datasets.samples import Sample
 from visionair_sim.evaluation.baselines import FEDERATED
 from visionair_sim.evaluation.cross_validation import CrossValidation, cross_validate
 from visionair_sim.evaluation.scores import with_bootstrap
@@ -41,12 +41,16 @@ def row(rows: pd.DataFrame) -> dict[str, object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
+    parser.add_argument("camera", choices=["milan", "vancouver"])
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
-    milan, rng = arguments.data / "milan", np.random.default_rng(0)
-    samples = real_samples([milan / "manifest.csv", milan / "unlabelled.csv"], no_progress, print)
-    copies = [mishandled(s, milan, stops, rng) for s in samples if s.scorable for stops in (-1, 1)]
-    found = cross_validate(samples + copies, CrossValidation(seeds=arguments.seeds))
+    if arguments.camera == "milan":
+        folder, rng = arguments.data / "milan", np.random.default_rng(0)
+        samples = cameras.milan(arguments.data)
+        samples += [mishandled(s, folder, by, rng) for s in samples if s.scorable for by in (-1, 1)]
+    else:
+        samples = cameras.around_midday(cameras.vancouver(arguments.data))
+    found = cross_validate(samples, CrossValidation(seeds=arguments.seeds))
     found["change"] = found["name"].str.partition(MARK)[2]
 
     plain, ours = found[found["change"] == ""], found[found["method"] == FEDERATED]
