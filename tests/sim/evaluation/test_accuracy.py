@@ -28,7 +28,7 @@ def milan(real_data):
 
 
 def test_milan_on_held_out_days(milan):
-    plan = CrossValidation(settings=Settings(rounds=150))
+    plan = CrossValidation()
     results = summary(cross_validate(milan, plan), milan, plan, "us")
     ours, central, weather, original = (
         results["methods"][name] for name in (FEDERATED, CENTRAL, WEATHER, ORIGINAL)
