@@ -75,16 +75,29 @@ def read_set(manifest: Path) -> list[Pixels]:
     return [read_photo(manifest.parent / name).pixels for name in pd.read_csv(manifest).photo]
 
 
+def print_by_sun(name: str, manifest: Path, every: int = 1) -> None:
+    rows = pd.read_csv(manifest)[::every]
+    sun_deg = sun_elevations_deg(rows)
+    for light, chosen in (
+        ("sun under the horizon", sun_deg.between(CIVIL_DUSK_DEG, 0, "left")),
+        ("low sun", sun_deg.between(0, DAYLIGHT_ELEVATION_DEG)),
+        ("by day", sun_deg > DAYLIGHT_ELEVATION_DEG),
+    ):
+        photos = (read_photo(manifest.parent / photo).pixels for photo in rows.photo[chosen])
+        print_refusals(f"{name}, {light}", photos)
+
+
+def sun_elevations_deg(rows: pd.DataFrame) -> "pd.Series[float]":
+    times = map(datetime.fromisoformat, rows.taken_at)
+    return pd.Series(list(map(sun_elevation_deg, times, rows.lat, rows.lon)), rows.index)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds milan and india-nepal")
+    parser.add_argument("data", type=Path, help="the folder that holds the real photos")
     data = parser.parse_args().data
 
-    rows = pd.read_csv(data / "milan" / "manifest.csv")
-    sun_deg = [
-        sun_elevation_deg(datetime.fromisoformat(when), lat, lon)
-        for when, lat, lon in zip(rows.taken_at, rows.lat, rows.lon, strict=True)
-    ]
+    sun_deg = sun_elevations_deg(pd.read_csv(data / "milan" / "manifest.csv"))
     milan = list(zip(read_set(data / "milan" / "manifest.csv"), sun_deg, strict=True))
     day = [pixels for pixels, sun in milan if sun > DAYLIGHT_ELEVATION_DEG]
     dusk = [pixels for pixels, sun in milan if CIVIL_DUSK_DEG <= sun <= DAYLIGHT_ELEVATION_DEG]
@@ -107,6 +120,8 @@ def main() -> None:
     print_refusals("Milan's ground alone", (pixels[150:] for pixels in day))
     print_refusals("India, unlabelled", read_set(data / "india-nepal" / "unlabelled.csv"))
     print_refusals("Roanoke and Seattle", read_set(data / "unlabelled-cameras" / "manifest.csv"))
+    print_by_sun("Vancouver", data / "vancouver" / "manifest.csv", every=7)
+    print_by_sun("Chicago", data / "chicago" / "manifest.csv")
     print_steadiness(mixed)
     print_speed(day)
 

@@ -112,6 +112,25 @@ class QualityChecks:
         red, green, blue = self._sky_colour
         return float(max(green - max(red, blue), min(red, blue) - green, 0))
 
+    @cached_property
+    def sky_warmth_range(self) -> tuple[float, float]:
+        """`sky_warmth` where the sky is bluest and warmest, leaving out a tenth at each end."""
+        red, _, blue = self._sky_colours
+        return quantile(red - blue, 0.1), quantile(red - blue, 0.9)
+
+    @cached_property
+    def sky_purple(self) -> float:
+        """How far green falls short of the mean of red and blue, in logs, in the purplest tenth."""
+        red, green, blue = self._sky_colours
+        return quantile((red + blue) / 2 - green, 0.9)
+
+    @cached_property
+    def highlight_warmth(self) -> float:
+        """Log of red over blue in the ground's brightest tenth, which shows what lights it."""
+        highlights = self._under_skyline & (self.frame.grey >= self.ground_level(0.9))
+        red, _, blue = np.log(mean_in(self.frame.linear, highlights) + _FLOOR)
+        return float(red - blue)
+
     def ground_level(self, share: float) -> float:
         """The grey level that `share` of the ground lies below."""
         return float(np.searchsorted(self._ground_levels, share * self._ground_levels[-1]))
@@ -128,17 +147,17 @@ class QualityChecks:
 
     @cached_property
     def lamps(self) -> int:
-        """How many warm points outshine both the sky and all that is around them.
+        """How many warm points outshine both the sky and all that is around them."""
+        sky_red = float(np.median(self.frame.linear[..., 0][self._overhead]))
+        return self._warm_points(~self._overhead, least_red=1.5 * sky_red, red_over_blue=2)
 
-        They are counted in the photo as it was given, since the frame averages them away.
-        """
-        pixels = self.frame.original
-        red, blue = to_linear(pixels[..., 0]), to_linear(pixels[..., 2])
-        around = cv2.blur(red, (max(9, max(red.shape) // 42),) * 2)
-        sky_red = np.median(self.frame.linear[..., 0][self._overhead])
-        lit = (red > 1.5 * sky_red) & (red > 5 * around) & (red > 2 * blue)
-        lit &= ~resized_mask(self._overhead, red.shape)
-        return cv2.connectedComponents(lit.view(np.uint8))[0] - 1
+    @cached_property
+    def faint_lamps(self) -> int:
+        """How many orange points far outshine the ground, though the sky may be brighter."""
+        ground_red = quantile(self.frame.linear[..., 0][self._under_skyline], 0.95)
+        # In a black ground, noise would pass for lamps.
+        least_red = max(3 * ground_red, 0.1)
+        return self._warm_points(self._under_skyline, least_red, red_over_blue=4)
 
     @cached_property
     def plain_share(self) -> float:
@@ -191,6 +210,11 @@ class QualityChecks:
         return self.frame.inside & ~self.sky
 
     @cached_property
+    def _under_skyline(self) -> Mask:
+        """The ground, without the rim into which the sky's light bleeds."""
+        return self.frame.inside & ~grown(self._overhead, 2)
+
+    @cached_property
     def _skyline(self) -> Ints:
         return skyline_rows(self.sky)
 
@@ -204,6 +228,11 @@ class QualityChecks:
     @cached_property
     def _sky_colour(self) -> Floats:
         return cast("Floats", np.log(mean_in(self.frame.linear, self._overhead) + _FLOOR))
+
+    @cached_property
+    def _sky_colours(self) -> Floats:
+        """Rows of log red, green and blue, for a sample of the sky's pixels."""
+        return cast("Floats", np.log(self.frame.linear[self._overhead][::4].T + _FLOOR))
 
     @cached_property
     def _ground_levels(self) -> Floats:
@@ -226,6 +255,15 @@ class QualityChecks:
     @cached_property
     def _strongest_by_axis(self) -> list[float]:
         return [self._strongest(slopes) for slopes in self._slopes_by_axis]
+
+    def _warm_points(self, within: Mask, least_red: float, red_over_blue: float) -> int:
+        """They are counted in the photo as it was given, since the frame averages them away."""
+        pixels = self.frame.original
+        red, blue = to_linear(pixels[..., 0]), to_linear(pixels[..., 2])
+        around = cv2.blur(red, (max(9, max(red.shape) // 42),) * 2)
+        lit = (red > least_red) & (red > 5 * around) & (red > red_over_blue * blue)
+        lit &= resized_mask(within, red.shape)
+        return cv2.connectedComponents(lit.view(np.uint8))[0] - 1
 
     def _strongest(self, slopes: Plane) -> float:
         return quantile(np.abs(slopes[::2, 1::2][self._clear_of_border]), _ALL_BUT_EDGES)

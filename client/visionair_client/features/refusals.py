@@ -21,6 +21,8 @@ _DIMMEST_ROOM_EV100 = 4.0
 _BLUE_SKY, _WARM_SKY = -0.3, 0.2
 # A low sun glints from nearly as many windows.
 _LAMPS_AT_DUSK = 30
+# Where no sun reaches the ground, nothing glints.
+_LAMPS_IN_SHADE = 3
 # Straightening a photo leaves less.
 _MOST_BARS = 0.2
 
@@ -117,7 +119,8 @@ def refusal(
     lamplit = _OUTSHONE if sun_is_up else _NIGHT
     if known_view:
         night = lamplit if (dim and not by_day) or _is_lamplit(checks, by_day) else None
-        fault = night or _bad_exposure(checks) or _blur(checks) or _no_colour(checks)
+        bad_light = night or _bad_exposure(checks) or _twilight(checks, by_day)
+        fault = bad_light or _blur(checks) or _no_colour(checks)
         # A thumbnail looks blurred, and bars look dark.
         return fault and (packaging or fault)
 
@@ -134,6 +137,7 @@ def refusal(
     return (
         _bad_exposure(checks)
         or _bad_framing(checks)
+        or _twilight(checks, by_day)
         or _blur(checks)
         or _no_colour(checks)
         or _not_outdoors(checks)
@@ -193,6 +197,28 @@ def _is_lamplit(checks: QualityChecks, by_day: bool) -> bool:
         return checks.bright_spots >= (4 if highlights > 2.5 else 20)
     # A long exposure clips the lamps and flattens their peaks, but not their number.
     return peakedness > 2.5 and highlights > 1.6 and checks.bright_spots >= 70
+
+
+def _twilight(checks: QualityChecks, by_day: bool) -> Refusal | None:
+    """No sun reaches the ground, and the sky's colour or a few lamps show that the sun is low.
+
+    Along a low sun's path, ozone absorbs green and orange light. That leaves even clouds blue
+    (Hulburt 1953), or purple where reddened light joins in. Smoke and dust absorb blue instead.
+    These signs are too weak to overrule a clock or a light meter that says day.
+    """
+    if by_day or checks.ground_over_sky(0.97) > 1 / 3:
+        return None
+    if checks.sky_purple > 0.25:
+        return _NIGHT
+    bluest, warmest = checks.sky_warmth_range
+    # Daylight leaves highlights white or warm. Any bluer than the sky are blue things, like sea.
+    if not bluest < checks.highlight_warmth < _BLUE_SKY:
+        return None
+    # By day, even a clear sky pales towards the horizon.
+    is_blue_hour = warmest < -0.9
+    has_afterglow = warmest > -0.1 and bluest < -1.5
+    is_dusk = is_blue_hour or has_afterglow or checks.faint_lamps >= _LAMPS_IN_SHADE
+    return _NIGHT if is_dusk else None
 
 
 def _bad_exposure(checks: QualityChecks) -> Refusal | None:

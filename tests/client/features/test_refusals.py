@@ -50,6 +50,26 @@ def lamplit():
     return pixels
 
 
+def in_shade(overhead, horizon, lamps=0, ground_tint=(0.7, 0.85, 1.0)):
+    """A dark ground under a sky that shades from one colour to another."""
+    pixels = view()
+    is_sky = (pixels == pixels[0, 0]).all(axis=2, keepdims=True)
+    sky = np.linspace(overhead, horizon, 130)[np.minimum(np.arange(360), 129), None]
+    pixels = np.where(is_sky, sky, 0.7 * pixels * ground_tint).astype(np.uint8)
+    for lamp in range(lamps):
+        cv2.circle(pixels, (60 + 100 * lamp, 280), 2, (170, 120, 40), -1)
+    return pixels
+
+
+PALE_SKY = (150, 185, 230), (190, 205, 230)
+TWILIGHT = {
+    "blue hour": in_shade((90, 140, 230), (120, 165, 235)),
+    "purple light": in_shade((170, 140, 200), (215, 165, 190), ground_tint=1),
+    "afterglow": in_shade((70, 130, 220), (240, 205, 170)),
+    "first lamps": in_shade(*PALE_SKY, lamps=5),
+}
+
+
 def desk_under_a_wall():
     pixels = np.full((360, 640, 3), (170, 168, 160), np.uint8)
     pixels[170:] = (90, 60, 40)
@@ -120,6 +140,29 @@ def test_a_wrong_clock_does_not_turn_night_into_day():
 
 def test_the_light_meter_sees_through_a_long_exposure():
     assert [kind(view(), ev100=ev100) for ev100 in (13, 6, 1)] == [None, "indoors", "night"]
+
+
+@pytest.mark.parametrize("sign", TWILIGHT)
+@pytest.mark.parametrize("known_view", [False, True])
+def test_twilight_is_refused_unless_a_clock_or_a_light_meter_says_day(sign, known_view):
+    pixels = TWILIGHT[sign]
+    assert kind(pixels, known_view=known_view) == "night"
+    assert kind(pixels, in_delhi("12:00"), known_view=known_view) != "night"
+    assert kind(pixels, ev100=13, known_view=known_view) != "night"
+
+
+@pytest.mark.parametrize(
+    "pixels",
+    [
+        in_shade(*PALE_SKY),
+        in_shade((205, 205, 208), (215, 215, 215), lamps=5, ground_tint=1),
+        in_shade((215, 170, 120), (200, 140, 80), lamps=5, ground_tint=(1, 0.8, 0.6)),
+        view(sky=(90, 140, 230)),
+    ],
+    ids=["shade", "lamps under cloud", "lamps under smoke", "deep blue over sunlit ground"],
+)
+def test_daylight_that_shares_one_sign_with_twilight_is_accepted(pixels):
+    assert kind(pixels) is None
 
 
 def test_a_refusal_reads_as_reason_then_advice():
@@ -201,6 +244,27 @@ def test_twilight_with_lit_street_lamps_is_refused_without_a_time(real_data):
     for name in ("20250129-1800", "20251019-1900", "20250609-0500", "20250324-1900"):
         pixels = read_photo(real_data / f"milan/photos/{name}.jpg").pixels
         assert kind(pixels) == kind(pixels, known_view=True) == "night"
+
+
+@pytest.mark.parametrize(
+    "name", ["20250205-1800", "20250327-1900", "20250217-1800", "20250302-1800"]
+)
+def test_twilight_under_a_sky_brighter_than_its_lamps_is_refused(real_data, name):
+    pixels = read_photo(real_data / f"milan/photos/{name}.jpg").pixels
+    assert kind(pixels) == kind(pixels, known_view=True) == "night"
+
+
+def test_another_cameras_dusk_is_mostly_refused_and_its_smoke_is_not_taken_for_dusk(real_data):
+    rows = pd.read_csv(real_data / "vancouver" / "manifest.csv")
+    times = map(datetime.fromisoformat, rows.taken_at)
+    sun_deg = np.array(list(map(sun_elevation_deg, times, rows.lat, rows.lon)))
+
+    def share_called_night(chosen):
+        photos = (read_photo(real_data / "vancouver" / name) for name in rows.photo[chosen][::5])
+        return np.mean([kind(photo.pixels, known_view=True) == "night" for photo in photos])
+
+    assert share_called_night((sun_deg >= -6) & (sun_deg < 0)) > 0.5
+    assert share_called_night((sun_deg > DAYLIGHT_ELEVATION_DEG) & (rows.pm25 > 25)) == 0
 
 
 def test_a_narrow_band_of_cloudy_sky_over_far_ridges_is_accepted(real_data):
