@@ -149,17 +149,21 @@ def _on_devices(
 
 
 def _weather_alone(train: Examples, test: Examples, seed: int) -> Floats:
-    """The mean of a ridge regression and extra trees, with a plain conformal interval."""
+    """The mean of a ridge regression and extra trees, with a plain conformal interval.
+
+    It never extrapolates: each input, and the estimate, is held to the range seen in training.
+    """
     from sklearn.ensemble import ExtraTreesRegressor, VotingRegressor
     from sklearn.impute import SimpleImputer
     from sklearn.linear_model import Ridge
     from sklearn.model_selection import PredefinedSplit, cross_val_predict
     from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
+    from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
     trees = ExtraTreesRegressor(60, min_samples_leaf=3, random_state=seed)
     model = make_pipeline(
         SimpleImputer(keep_empty_features=True),
+        MinMaxScaler(clip=True),
         StandardScaler(),
         VotingRegressor([("ridge", Ridge(10)), ("trees", trees)]),
     )
@@ -167,8 +171,10 @@ def _weather_alone(train: Examples, test: Examples, seed: int) -> Floats:
         rows.inputs[:, CURRENT.inputs.in_blocks("weather", "time")] for rows in (train, test)
     )
     held_out = cross_val_predict(model, weather, train.log_pm25, cv=PredefinedSplit(train.fold))
-    half_width = np.quantile(np.abs(held_out - train.log_pm25), LEVEL, method="higher")
-    centre = model.fit(weather, train.log_pm25).predict(asked)
+    # Inputs that are each in range can still be a mix that training never saw.
+    seen = train.log_pm25.min(), train.log_pm25.max()
+    half_width = np.quantile(np.abs(held_out.clip(*seen) - train.log_pm25), LEVEL, method="higher")
+    centre = model.fit(weather, train.log_pm25).predict(asked).clip(*seen)
     return from_log(centre[:, None] + half_width * np.array([0, -1, 1]))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -30,6 +30,7 @@ from visionair_sim.evaluation.baselines import FEDERATED, MEAN, PAST, WEATHER, R
 from visionair_sim.evaluation.scores import (
     by_past_distance,
     confusion,
+    episode_limits,
     rmse_difference,
     scores,
     with_bootstrap,
@@ -119,8 +120,10 @@ def summary(
         "after_dark": sum(sample.after_dark and sample.pm25 is not None for sample in samples),
         "refused_share": float(ours["refused"].mean()),
         "known_view_share": float((ours["view"] != NO_VIEW).mean()),
+        "episode_limits": asdict(episode_limits(aqi_scale)),
         "methods": {
-            str(name): with_bootstrap(rows) for name, rows in found.groupby("method", sort=False)
+            str(name): with_bootstrap(rows, aqi_scale)
+            for name, rows in found.groupby("method", sort=False)
         },
         "against_weather_alone": _against_weather(ours, found),
         "weather_share": sum(map(_has_weather, scored)) / len(scored),
@@ -129,7 +132,7 @@ def summary(
                 "photos": len(rows) // plan.seeds,
                 "refused_share": float(rows["refused"].mean()),
             }
-            | scores(rows)
+            | scores(rows, aqi_scale)
             for site, rows in ours.groupby("site")
         },
         "confusion": confusion(ours[ours["seed"] == plan.settings.seed], aqi_scale),

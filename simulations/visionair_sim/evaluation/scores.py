@@ -1,34 +1,59 @@
 """Scoring estimates against labels."""
 
+import math
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from visionair_model.aqi import SCALES, aqi
+from visionair_model.aqi import SCALES, aqi, band_start_pm25
 from visionair_model.arrays import Floats, Mask
 from visionair_model.model.intervals import LEVEL
 
 Scores = dict[str, float | None]
 # Redraws of a few groups give too narrow a range: five all fall on one side by chance 1 time in 16.
 GROUPS_FOR_A_VERDICT = 10
-# In µg/m³. A label above the first is an episode, and one up to the second is clean air. An
-# estimate above the third is an alarm. The gaps keep a near miss from counting either way.
-EPISODE_PM25, CLEAN_PM25, ALARM_PM25 = 25, 12, 20
 _RESAMPLES = 500
 _PAST_KM_EDGES = [0, 2, 5, 10, 20, 50, np.inf]
 
 
-def scores(rows: pd.DataFrame) -> Scores:
+@dataclass(frozen=True)
+class EpisodeLimits:
+    """In µg/m³. The gaps between them keep a near miss from counting either way."""
+
+    episode_pm25: int
+    """A label above this is an episode."""
+    clean_pm25: int
+    """A label up to this is clean air."""
+    alarm_pm25: int
+    """An estimate above this is an alarm."""
+
+
+def episode_limits(aqi_scale: str) -> EpisodeLimits:
+    """The limits 60%, 10% and 40% of the way through the last category that is not unhealthy.
+
+    >>> episode_limits("us")
+    EpisodeLimits(episode_pm25=25, clean_pm25=12, alarm_pm25=20)
+    """
+    unhealthy = SCALES[aqi_scale].first_unhealthy
+    start, end = (band_start_pm25(band, aqi_scale) for band in (unhealthy - 1, unhealthy))
+    return EpisodeLimits(
+        *(math.floor(start + share * (end - start) + 0.5) for share in (0.6, 0.1, 0.4))
+    )
+
+
+def scores(rows: pd.DataFrame, aqi_scale: str = "us") -> Scores:
     """Of one method's `estimate`, `low` and `high`; None where a score does not apply."""
-    return _plain(_weighted(rows, np.ones((1, len(rows)))), rows)
+    return _plain(_weighted(rows, np.ones((1, len(rows))), aqi_scale), rows, aqi_scale)
 
 
-def _plain(weighted: dict[str, Floats], rows: pd.DataFrame) -> Scores:
+def _plain(weighted: dict[str, Floats], rows: pd.DataFrame, aqi_scale: str) -> Scores:
     """The scores under the first weights, and the number of photos of episodes in one seed."""
     seeds = rows["seed"].nunique() if "seed" in rows else 1
-    episode_photos = round(int((rows["pm25"] > EPISODE_PM25).sum()) / seeds)
+    episode = rows["pm25"] > episode_limits(aqi_scale).episode_pm25
+    episode_photos = round(int(episode.sum()) / seeds)
     found = {name: _finite(values[0]) for name, values in weighted.items()}
     return found | {"episode_photos": episode_photos}
 
@@ -37,7 +62,7 @@ def by_method(estimates: pd.DataFrame) -> dict[str, Scores]:
     return {str(name): scores(rows) for name, rows in estimates.groupby("method", sort=False)}
 
 
-def _redrawn(rows: pd.DataFrame) -> dict[str, Floats]:
+def _redrawn(rows: pd.DataFrame, aqi_scale: str = "us") -> dict[str, Floats]:
     """The mean over seeds of each score: first as it is, then for each redraw of whole groups.
 
     Rows with the same groups get the same redraws.
@@ -48,7 +73,7 @@ def _redrawn(rows: pd.DataFrame) -> dict[str, Floats]:
     )
     draws = np.vstack([np.ones(len(names)), redrawn]).astype(np.float32)
     by_seed = [
-        _weighted(rows.iloc[part], draws[:, group[part]])
+        _weighted(rows.iloc[part], draws[:, group[part]], aqi_scale)
         for part in rows.groupby("seed").indices.values()
     ]
     return {name: np.mean([found[name] for found in by_seed], axis=0) for name in by_seed[0]}
@@ -68,18 +93,18 @@ def rmse_difference(ours: pd.DataFrame, rival: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def with_bootstrap(rows: pd.DataFrame) -> dict[str, Any]:
+def with_bootstrap(rows: pd.DataFrame, aqi_scale: str = "us") -> dict[str, Any]:
     """The mean over seeds of each score, and its central 95% when whole groups are redrawn."""
-    means = _redrawn(rows)
+    means = _redrawn(rows, aqi_scale)
     ranges = {
         name: np.percentile(values[np.isfinite(values)], [2.5, 97.5]).tolist()
         for name, values in means.items()
         if np.isfinite(values[0])
     }
-    return _plain(means, rows) | {"bootstrap_95": ranges}
+    return _plain(means, rows, aqi_scale) | {"bootstrap_95": ranges}
 
 
-def _weighted(rows: pd.DataFrame, weights: Floats) -> dict[str, Floats]:
+def _weighted(rows: pd.DataFrame, weights: Floats, aqi_scale: str) -> dict[str, Floats]:
     """Each score under each row of `weights`."""
     truth, estimate, low, high = (
         rows[name].to_numpy() for name in ("pm25", "estimate", "low", "high")
@@ -91,7 +116,9 @@ def _weighted(rows: pd.DataFrame, weights: Floats) -> dict[str, Floats]:
     def mean_among(chosen: Mask, values: Any) -> Floats:
         return np.asarray(weights[:, chosen] @ values[chosen] / weights[:, chosen].sum(axis=1))
 
-    episode, clean, alarm = truth > EPISODE_PM25, truth <= CLEAN_PM25, estimate > ALARM_PM25
+    limits = episode_limits(aqi_scale)
+    episode, clean = truth > limits.episode_pm25, truth <= limits.clean_pm25
+    alarm = estimate > limits.alarm_pm25
     with np.errstate(divide="ignore", invalid="ignore"):
         variance = mean(truth**2) - mean(truth) ** 2
         variance = np.where(variance > 1e-6 * mean(truth**2), variance, np.nan)

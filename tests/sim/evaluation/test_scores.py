@@ -1,4 +1,5 @@
 import json
+from dataclasses import astuple
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,10 +9,17 @@ from scipy.stats import linregress
 from sklearn import metrics
 
 from visionair.cli.research.evaluate import _report
+from visionair_model.aqi import SCALES
 from visionair_model.conditions import Conditions
 from visionair_sim.evaluation.baselines import FEDERATED, MEAN, WEATHER
 from visionair_sim.evaluation.cross_validation import CrossValidation, summary
-from visionair_sim.evaluation.scores import confusion, rmse_difference, scores, with_bootstrap
+from visionair_sim.evaluation.scores import (
+    confusion,
+    episode_limits,
+    rmse_difference,
+    scores,
+    with_bootstrap,
+)
 
 
 def test_scores_agree_with_scikit_learn_and_scipy():
@@ -99,8 +107,7 @@ def test_the_difference_of_two_methods_is_paired():
     assert rmse_difference(ours[:4], rival[:4])["verdict"] == "cannot tell yet"
 
 
-@pytest.mark.parametrize("our_width", [2, 200])
-def test_the_verdict_says_when_weather_alone_has_the_better_intervals(our_width, capsys):
+def summary_of_three_methods(aqi_scale, our_width=2):
     truth = np.linspace(10, 60, 24)
     rows = pd.DataFrame({"pm25": truth, "group": range(24), "name": range(24), "site": "roof"})
     rows = rows.assign(seed=0, devices=5, refused=False, view=0, log_past_pm25=np.nan, past_km=0)
@@ -110,8 +117,42 @@ def test_the_verdict_says_when_weather_alone_has_the_better_intervals(our_width,
     )
     seen = SimpleNamespace(conditions=Conditions(temperature_c=20))
     samples = [SimpleNamespace(scorable=True, after_dark=False, seen=seen)]
+    return summary(found, samples, CrossValidation(), aqi_scale)
 
-    _report(summary(found, samples, CrossValidation(), "us"))
+
+def test_every_scale_has_the_documented_episode_limits():
+    assert {scale: astuple(episode_limits(scale)) for scale in SCALES} == {
+        "us": (25, 12, 20),
+        "india": (49, 34, 43),
+        "china": (51, 38, 46),
+        "europe": (36, 19, 29),
+    }
+
+
+def test_episodes_by_hand_on_indias_scale():
+    rows = pd.DataFrame({"pm25": [20, 34, 35, 49, 50, 90], "estimate": [43, 44, 60, 60, 43, 44]})
+    rows = rows.assign(low=10, high=60, group=range(6), seed=0)
+    for found in scores(rows, "india"), with_bootstrap(rows, "india"):
+        assert (found["episode_photos"], found["caught"], found["false_alarms"]) == (2, 0.5, 0.5)
+
+
+@pytest.mark.parametrize(("aqi_scale", "episode_photos"), [("us", 17), ("india", 6)])
+def test_the_report_scores_by_its_scale_and_says_the_limits(aqi_scale, episode_photos, capsys):
+    results = summary_of_three_methods(aqi_scale)
+    for found in *results["methods"].values(), *results["sites"].values():
+        assert found["episode_photos"] == episode_photos
+
+    _report(json.loads(json.dumps(results)))
+
+    said = " ".join(capsys.readouterr().out.split())
+    episode, clean, alarm = astuple(episode_limits(aqi_scale))
+    assert f"{SCALES[aqi_scale].title} scale, episodes are photos labelled above {episode} " in said
+    assert f"above {alarm} catches one, and is a false alarm on a label of {clean} or" in said
+
+
+@pytest.mark.parametrize("our_width", [2, 200])
+def test_the_verdict_says_when_weather_alone_has_the_better_intervals(our_width, capsys):
+    _report(summary_of_three_methods("us", our_width))
 
     said = capsys.readouterr().out
     assert "is better than weather alone" in said

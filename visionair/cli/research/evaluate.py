@@ -94,7 +94,7 @@ def _report(results: dict[str, Any]) -> None:
     show(
         scores_table(with_intervals, ("coverage", "width", "interval_score"), ranged=("coverage",))
     )
-    show(_about_episodes())
+    show(_about_episodes(results))
     show(scores_table(methods, _EPISODE_SCORES))
     if len(results["sites"]) > 1:
         show("The federated model, by site:")
@@ -121,12 +121,13 @@ def _report(results: dict[str, Any]) -> None:
     show(_verdict(results))
 
 
-def _about_episodes() -> str:
-    from visionair_sim.evaluation.scores import ALARM_PM25, CLEAN_PM25, EPISODE_PM25
-
+def _about_episodes(results: dict[str, Any]) -> str:
+    limits = results["episode_limits"]
     return (
-        f"Episodes are photos labelled above {EPISODE_PM25} µg/m³. An estimate above {ALARM_PM25} "
-        f"catches one,\nand is a false alarm on a photo labelled {CLEAN_PM25} or less:"
+        f"On the {results['confusion']['scale']} scale, episodes are photos labelled above "
+        f"{limits['episode_pm25']} µg/m³.\n"
+        f"An estimate above {limits['alarm_pm25']} catches one, "
+        f"and is a false alarm on a label of {limits['clean_pm25']} or less:"
     )
 
 
