@@ -55,7 +55,11 @@ class Air:
         return np.asarray(self.pm25 * self.mass_extinction_m2_per_g * 1e-3 * growth * colour)
 
     def grey_per_km(self) -> float:
-        """Extinction by dust, fog, mist, rain and snow, which are too coarse to have a colour.
+        """Extinction by dust, fog, mist, rain and snow, which are too coarse to have a colour."""
+        return self.dust_ug_m3 * _DUST_M2_PER_G * 1e-3 + self.fog_per_km + self.rain_per_km()
+
+    def rain_per_km(self) -> float:
+        """Extinction by what falls: rain, drizzle and snow.
 
         Rain follows Atlas (1953, Journal of Meteorology 10, 486). Snow hides about eight times
         as much: 1 mm of water an hour leaves some 2 km of visibility, give or take a factor of
@@ -63,8 +67,7 @@ class Air:
         """
         rain_per_km = 0.25 * float((self.precip_mm - self.snow_mm) ** 0.63)
         snow_per_km = 2 * float(self.snow_mm**0.8)
-        dust_per_km = self.dust_ug_m3 * _DUST_M2_PER_G * 1e-3
-        return dust_per_km + self.fog_per_km + rain_per_km + snow_per_km + self.mist_per_km
+        return rain_per_km + snow_per_km + self.mist_per_km
 
     @property
     def snow_mm(self) -> float:
@@ -85,7 +88,7 @@ class Air:
 
     def smoke_tint(self) -> Floats:
         """What smoke leaves of diffuse daylight, which crosses it about three times over."""
-        return np.asarray(np.exp(-3 * min(self.smoke_absorption, 0.25) * _SMOKE_COLOUR))
+        return np.asarray(np.exp(-3 * min(self.smoke_absorption, 0.7) * _SMOKE_COLOUR))
 
     def haze_optical_depth(self) -> Floats:
         """Straight up through the mixed layer and whatever floats above it."""

@@ -54,6 +54,10 @@ class Camera:
     metering_error_stops: float = 0.15
     wet_blur: float = 0.0
     """The share of the picture that drops on the glass blur in rain."""
+    smudges: float = 0.0
+    """The RMS of the lasting pattern that dirt and the lens lay over a plain sky."""
+    black_stretch: float = 0.0
+    """Automatic contrast: the share of the darkest level that it takes off the whole picture."""
 
     def hold(self, rng: np.random.Generator) -> Pose:
         x, y, roll, zoom = self.shake * rng.uniform(-1, 1, 4)
@@ -89,6 +93,9 @@ class Camera:
         mixing = self.saturation * np.eye(3) + (1 - self.saturation) * _LUMA
         colour = mixing * gains * exposure
         frame = np.asarray(cv2.transform(frame, np.c_[colour, self.flare * colour @ mean]))
+        if self.black_stretch:
+            frame -= self.black_stretch * np.quantile(frame[5::10, 5::10].min(axis=2), 0.02)
+            np.maximum(frame, 0, out=frame)
         if self.shadow_lift:
             frame *= _shadow_gain(frame, self.shadow_lift)
 
@@ -105,7 +112,9 @@ class Camera:
     def _falloff(self) -> Floats:
         y, x = np.ogrid[:HEIGHT, :WIDTH]
         radius2 = ((2 * x - WIDTH) ** 2 + (2 * y - HEIGHT) ** 2) / (WIDTH**2 + HEIGHT**2)
-        return np.stack([(1 - self.vignetting * radius2).astype(np.float32)] * 3, axis=-1)
+        dirt = texture(np.random.default_rng(self.jpeg_quality), HEIGHT, WIDTH, (8, 32, 64))
+        passed = (1 - self.vignetting * radius2) * (1 + self.smudges * dirt)
+        return np.stack([passed.astype(np.float32)] * 3, axis=-1)
 
     @cached_property
     def _tone_curve(self) -> Pixels:
@@ -155,7 +164,32 @@ def as_webcam(camera: Camera, rng: np.random.Generator) -> Camera:
         metered_grey=log_uniform(rng, 0.14, 0.45),
         highlight_limit=rng.uniform(0.7, 1.3),
         metering_error_stops=rng.uniform(0.1, 0.4),
-        wet_blur=rng.uniform(0.05, 0.4) if rng.random() < 0.5 else 0,
+        wet_blur=rng.uniform(0.05, 0.7) if rng.random() < 0.5 else 0,
+        smudges=log_uniform(rng, 0.002, 0.03),
+        black_stretch=max(rng.uniform(-0.6, 0.6), 0),
+    )
+
+
+def as_roof_camera(webcam: Camera, rng: np.random.Generator) -> Camera:
+    """A cheap one: its dome flares, its corners darken, and it lets the sky burn out or tint."""
+    return replace(
+        webcam,
+        auto_white=rng.uniform(0, 0.9),
+        warmth=rng.normal(-0.05, 0.25),
+        vignetting=rng.uniform(0.1, 0.7),
+        flare=log_uniform(rng, 0.003, 0.06),
+        glare=log_uniform(rng, 2, 40),
+        highlight_limit=log_uniform(rng, 0.7, 3),
+    )
+
+
+def aged(camera: Camera, rng: np.random.Generator) -> Camera:
+    """The camera once its window has filmed over or been wiped, or its settings have changed."""
+    return replace(
+        camera,
+        flare=min(camera.flare * log_uniform(rng, 0.3, 8), 0.2),
+        contrast=max(camera.contrast + rng.normal(0, 0.1), 1),
+        warmth=camera.warmth + rng.normal(0, 0.1),
     )
 
 

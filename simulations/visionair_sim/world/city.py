@@ -11,11 +11,12 @@ from astral import Observer
 from astral.sun import zenith_and_azimuth
 
 from visionair_data.sun import DAYLIGHT_ELEVATION_DEG
-from visionair_model.arrays import Floats
+from visionair_model.arrays import Floats, Ints
 from visionair_model.conditions import RANGES, Conditions
 from visionair_sim.world.air import Air
-from visionair_sim.world.camera import Camera, as_webcam, random_camera, varied
+from visionair_sim.world.camera import Camera, aged, as_roof_camera, as_webcam, random_camera, varied
 from visionair_sim.world.climate import DAYS, DEFAULT_CLIMATE, HOURS, Year, random_climate
+from visionair_sim.world.foreground import ordinary_view, with_crane
 from visionair_sim.world.noise import log_uniform, wander
 from visionair_sim.world.optics import Sun, render
 from visionair_sim.world.scene import Scene, random_scene
@@ -26,17 +27,26 @@ ONE_OFF = -1
 WEBCAM = 10**9
 """Phones from this number on are fixed webcams: `city.shots(WEBCAM)`, `city.shots(WEBCAM + 1)`."""
 WEBCAM_PHOTOS = 100
+ROOF_CAMERA = 2 * WEBCAM
+"""Webcams from this number on are cheap ones, with whatever view their roof or field has."""
+ROOF_CAMERA_PHOTOS = 48
+FIRST_PHOTOS = 14
+"""So many of a roof camera's photos are of its first week."""
+# Of roof cameras: those that a crane goes up in front of, and those whose picture changes.
+_CRANE_SHARE, _AGED_SHARE = 0.2, 0.5
+# Severe smoke is rare, and a model must still meet enough of it.
+_SMOKE_PHOTOS_TIMES = 3
 _RADIUS_KM = 15.0
 _KM_PER_DEGREE = 111.2
 _STATIONS = 8
 _PLUMES = 32
 # A station any nearer could have labelled the photo.
 _NEAREST_PAST_KM = 2.0
-_MAX_PM25 = 1000.0
+_MAX_PM25, _HIGHEST_LABEL = 1000.0, 1500.0
 # How far a weather service is from the weather at the phone: a standard deviation.
 _WEATHER_ERROR = {
     "temperature_c": 1.0,
-    "humidity_pct": 4.0,
+    "humidity_pct": 6.0,
     "wind_speed_ms": 0.5,
     "wind_dir_deg": 20.0,
     "pressure_hpa": 0.7,
@@ -55,6 +65,7 @@ class _Stream(IntEnum):
     CAMERA = 5
     VIEW = 6
     PHOTO = 7
+    CHANGES = 8
 
 
 @dataclass(frozen=True)
@@ -105,8 +116,17 @@ class City:
         camera = self.camera(phone)
         moments = self.moments(phone)
         views = {view: self.view(phone, view) for view in {m.view for m in moments} - {ONE_OFF}}
+        changes = self._rng(_Stream.CHANGES, phone)
+        crane_from, aged_from = (
+            changes.integers(len(moments)) if phone >= ROOF_CAMERA and drawn < share else None
+            for drawn, share in zip(changes.random(2), (_CRANE_SHARE, _AGED_SHARE), strict=True)
+        )
         shots = []
         for index, moment in enumerate(moments):
+            if index == crane_from:
+                views[0] = with_crane(views[0], changes)
+            if index == aged_from:
+                camera = aged(camera, changes)
             rng = self._rng(_Stream.PHOTO, phone, index)
             scene = (
                 random_scene(rng, self.terrain) if moment.view == ONE_OFF else views[moment.view]
@@ -122,10 +142,12 @@ class City:
     def camera(self, phone: int) -> Camera:
         rng = self._rng(_Stream.CAMERA, phone)
         camera = varied(random_camera(rng), rng) if self.seed else random_camera(rng)
-        return as_webcam(camera, rng) if phone >= WEBCAM else camera
+        camera = as_webcam(camera, rng) if phone >= WEBCAM else camera
+        return as_roof_camera(camera, rng) if phone >= ROOF_CAMERA else camera
 
     def view(self, phone: int, view: int) -> Scene:
-        return random_scene(self._rng(_Stream.VIEW, phone, view), self.terrain)
+        draw = ordinary_view if phone >= ROOF_CAMERA else random_scene
+        return draw(self._rng(_Stream.VIEW, phone, view), self.terrain)
 
     def moments(self, phone: int) -> list[Moment]:
         """Everything about a phone's photos but their pixels."""
@@ -137,18 +159,26 @@ class City:
         sensor_gain = np.exp(rng.normal(0, 0.05))
         moments = []
         fixed = phone >= WEBCAM
-        for taken_at, sun in (self._timer if fixed else self._outings)(lat, lon, rng):
+        times = self._timer(lat, lon, phone, rng) if fixed else self._outings(lat, lon, rng)
+        # A roof camera is labelled by a sensor up to a few kilometres away. A cheap one reads too
+        # much of any rise, by up to twice (Barkjohn et al. 2021, AMT 14, 4617).
+        is_remote = phone >= ROOF_CAMERA
+        sensor_lat = lat + rng.normal(0, 0.015) if is_remote else lat
+        steepness = max(rng.uniform(0.9, 1.25), 1) if is_remote else 1
+        for taken_at, sun in times:
             hours = (taken_at - self.climate.start) / timedelta(hours=1)
             hour = int(hours)
             pm25 = float(self.pm25_at(lat, lon, slice(hour, hour + 1))[0])
             known = self._weather(hour, rng) if rng.random() < weather_share else {}
             known |= self._past(lat, lon, hours, rng) if rng.random() < past_share else {}
-            label = pm25 * sensor_gain * np.exp(rng.normal(0, 0.07)) + rng.normal(0, 1)
+            label = float(self.pm25_at(sensor_lat, lon, slice(hour, hour + 1))[0])
+            label *= (label / self.climate.median_pm25) ** (steepness - 1)
+            label = label * sensor_gain * np.exp(rng.normal(0, 0.07)) + rng.normal(0, 1)
             view = ONE_OFF if rng.random() < 0.15 else int(rng.random() < second_view_share)
             moments.append(
                 Moment(
                     conditions=Conditions(taken_at, lat, lon, **known),
-                    pm25=round(max(float(label), 0.5), 1),
+                    pm25=round(min(max(float(label), 0.5), _HIGHEST_LABEL), 1),
                     view=0 if fixed else view,
                     air=self.year.air(hour, pm25),
                     sun=sun,
@@ -213,16 +243,24 @@ class City:
         return sorted(outings.items(), key=lambda outing: outing[0])
 
     def _timer(
-        self, lat: float, lon: float, rng: np.random.Generator
+        self, lat: float, lon: float, phone: int, rng: np.random.Generator
     ) -> list[tuple[datetime, Sun]]:
         """A webcam's photos: random hours of daylight over 4 to 12 months, in any weather."""
         span_h = int(HOURS * rng.uniform(1 / 3, 1))
         first_h = int(rng.integers(HOURS - span_h + 1))
-        times = (
-            self.climate.start + timedelta(hours=first_h + int(h)) for h in rng.permutation(span_h)
-        )
-        by_day = ((when, sun) for when in times if (sun := _daylight_sun(lat, lon, when)))
-        return sorted(islice(by_day, WEBCAM_PHOTOS), key=lambda photo: photo[0])
+        is_smoky = self.year.smoke.pm25[first_h : first_h + span_h] > 0
+        turns = rng.exponential(np.where(is_smoky, 1 / _SMOKE_PHOTOS_TIMES, 1))
+
+        def photos(hours: Ints, count: int) -> list[tuple[datetime, Sun]]:
+            times = (self.climate.start + timedelta(hours=first_h + int(h)) for h in hours)
+            by_day = ((when, sun) for when in times if (sun := _daylight_sun(lat, lon, when)))
+            return sorted(islice(by_day, count), key=lambda photo: photo[0])
+
+        hours = turns.argsort()
+        if phone < ROOF_CAMERA:
+            return photos(hours, WEBCAM_PHOTOS)
+        first_week, later = hours[hours < 7 * 24], hours[hours >= 7 * 24]
+        return photos(first_week, FIRST_PHOTOS) + photos(later, ROOF_CAMERA_PHOTOS - FIRST_PHOTOS)
 
     def _weather(self, hour: int, rng: np.random.Generator) -> dict[str, float]:
         reported = {

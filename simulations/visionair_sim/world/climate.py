@@ -62,6 +62,8 @@ class Climate:
     washout: float = 0.7
     """The most by which rain lowers log PM2.5."""
     mass_extinction_m2_per_g: float = 3.9
+    particle_variety: float = 0.13
+    """The spread of the log of the mass extinction, from day to day."""
     hygroscopicity: float = 0.14
     smoke_episodes: int = 0
 
@@ -98,7 +100,7 @@ def random_climate(rng: np.random.Generator, number: int) -> Climate:
     """Any run of consecutive numbers spreads evenly from the cleanest air to the dirtiest."""
     dirtiness = evenly(number, 2) ** 1.1
     lat = rng.triangular(0, 48, 57) * rng.choice([1, -1], p=[0.75, 0.25])
-    dryness_c = 3 * (17 / 3) ** evenly(number, 11)
+    dryness_c = 3 * (14 / 3) ** evenly(number, 11)
     midwinter = 17 if lat > 0 else 200
     winter_smog = rng.random() < 0.4
     # Heating, crop fires and dust storms each have their season, and a warm spell may bring
@@ -122,14 +124,15 @@ def random_climate(rng: np.random.Generator, number: int) -> Climate:
         fog_share=rng.uniform(0.05, 0.4),
         low_cloud_share=rng.uniform(0.5, 0.95),
         mist_per_km=log_uniform(rng, 0.05, 0.25),
-        sea_spray_per_km=log_uniform(rng, 0.001, 0.015),
+        sea_spray_per_km=log_uniform(rng, 0.003, 0.05),
         showeriness=rng.uniform(0.4, 0.9),
         variability=rng.uniform(0.6, 1.05),
         damp_effect=rng.uniform(0.1, 0.3) if winter_smog else rng.uniform(-0.15, 0.1),
         washout=rng.uniform(0.6, 1.2),
-        mass_extinction_m2_per_g=log_uniform(rng, 3, 5),
+        mass_extinction_m2_per_g=log_uniform(rng, 2.5, 5),
+        particle_variety=rng.uniform(0.13, 0.3),
         hygroscopicity=log_uniform(rng, 0.09, 0.25),
-        smoke_episodes=int(rng.integers(2, 6)) if rng.random() < 0.85 - 0.4 * dirtiness else 0,
+        smoke_episodes=int(rng.integers(3, 8)) if rng.random() < 0.95 - 0.5 * dirtiness else 0,
     )
 
 
@@ -163,7 +166,9 @@ class Year:
         )
         dew_gap_c = climate.dryness_c * np.exp(climate.damp_winter * summer - 0.45 * moisture)
         dew_gap_c = dew_gap_c + climate.daily_swing_c * afternoon - 1 + 5 * dry_spell
-        dew_gap_c = np.maximum(dew_gap_c / (1 + 6 * precip_mm), 0.1)
+        # The haze of a humid spell is as often smoke as that of a dry one.
+        dew_gap_c *= np.where(self.smoke.pm25 > 0, 0.55 + 0.45 * dry_spell, 1)
+        dew_gap_c = np.maximum(dew_gap_c / (1 + 1.5 * precip_mm), 0.1)
         dew_gap_c[(dew_gap_c < 4) & _spells(clouds, climate.fog_share, 12)] *= 0.25
         breeze = wander(rng, HOURS, 20)
         wind_ms = 2.2 * np.exp(0.45 * breeze + 0.25 * afternoon)
@@ -197,7 +202,7 @@ class Year:
         foggy = (dew_gap_c < 1.2) & (wind_ms < 2.5) & (precip_mm == 0)
         self.fog_per_km: Floats = foggy * np.exp(0.2 + 0.8 * wander(rng, HOURS, 6))
         self._mass_extinction = climate.mass_extinction_m2_per_g * np.exp(
-            0.13 * wander(rng, HOURS, 30)
+            climate.particle_variety * wander(rng, HOURS, 30)
         )
         self._angstrom = np.clip(1.3 + 0.25 * wander(rng, HOURS, 40), 0.5, 2)
         self._hygroscopicity = climate.hygroscopicity * np.exp(0.3 * wander(rng, HOURS, 60))
@@ -237,9 +242,9 @@ class Year:
         def mixed(local: float, of_smoke: float) -> float:
             return float(local + smoke * (of_smoke - local))
 
-        # Smoke is fine, takes up little water and lies deep (Reid et al. 2005, ACP 5, 827).
-        mass_extinction = mixed(self._mass_extinction[hour], 1.15 * self._mass_extinction[hour])
-        mixing_km = mixed(self._mixing_km[hour], 1.0 + self._mixing_km[hour])
+        # Smoke is fine, and takes up little water (Reid et al. 2005, ACP 5, 827).
+        mass_extinction = float(self._mass_extinction[hour])
+        mixing_km = mixed(self._mixing_km[hour], self.smoke.depth_km[hour])
         smoke_aloft = float(self.smoke.aloft_optical_depth[hour])
         smoke_depth = smoke * pm25 * mass_extinction * 1e-3 * mixing_km + smoke_aloft
         return Air(

@@ -70,9 +70,12 @@ def render(
     sea = scene.kind == Kind.SEA
     if sea.any():
         reflected[sea] += _mirrored_sky(scene, sky)
-    radiance = np.take(_padded(reflected * transmission), scene.surface, axis=0)
+    # Under clouds, the ground and the nearer air are lit more, or less, than the sky behind them.
+    lit = np.exp(rng.spawn(1)[0].normal(0, 0.35 * min(2 * air.cloud_cover, 1)))
+    radiance = np.take(_padded(lit * reflected * transmission), scene.surface, axis=0)
     radiance *= scene.shade
-    veil = np.take(_padded(1 - transmission), scene.surface, axis=0)
+    scattered = (1 - transmission) * lit ** (0.7 * transmission)
+    veil = np.take(_padded(scattered), scene.surface, axis=0)
     veil *= airlight
     radiance += veil
     radiance = np.asarray(cv2.cvtColor(radiance, cv2.COLOR_RGBA2RGB), np.float32)
@@ -253,7 +256,9 @@ def _with_clouds(
     rows = (HEIGHT * 0.15 / (slope + 0.15)).astype(np.intp)
     layer = texture(rng, HEIGHT + 4, size[0], (2, 4, 8, 16, 32))
     thickness = layer[rows] + np.float32(3.6 * (air.cloud_cover - 0.55))
-    seen = np.exp(-0.6 * air.haze_optical_depth()[1] / (slope + 0.02)).astype(np.float32)
+    # Rain falls from low cloud, which shows through it. Fog and smoke lie between us and any cloud.
+    between = air.haze_optical_depth()[1] - 0.85 * air.rain_per_km() * air.mixing_height_km
+    seen = np.exp(-0.6 * between / (slope + 0.02)).astype(np.float32)
     opacity = np.clip(thickness * rng.uniform(0.5, 2), 0, 1) * seen[:, None]
     brightness = np.clip(1 - 0.13 * thickness + 0.12 * (layer[rows + 3] - layer[rows]), 0.4, 1.3)
     colour = 0.3 * light.beam + 1.1 * light.diffuse + 0.5 * light.overcast * light.diffuse

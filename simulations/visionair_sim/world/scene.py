@@ -32,7 +32,7 @@ _WALLS = np.array(
     ]
 )
 _WALL_SHARES = np.array([3, 2, 2, 1.5, 1.5, 0.6, 0.5, 0.3])
-_LEAVES = np.array([0.045, 0.07, 0.025])
+LEAVES = np.array([0.045, 0.07, 0.025])
 _SOIL = np.array([0.13, 0.115, 0.09])
 _WATER = np.array([0.015, 0.03, 0.035])
 _HORIZON_M = 30_000
@@ -125,7 +125,7 @@ class _Painter:
     def __init__(self, rng: np.random.Generator, outlook: Outlook) -> None:
         self._rng = rng
         self._horizon = int(HEIGHT * rng.uniform(0.33, 0.68))
-        self._focal_px = log_uniform(rng, 260, 520)
+        self._focal_px = outlook.zoom * log_uniform(rng, 260, 520)
         self._heading_deg = rng.uniform(0, 360)
         self._street_deg = rng.uniform(-40, 40)
         self._eye_m = log_uniform(rng, 20, 90) + outlook.lookout_m
@@ -145,7 +145,7 @@ class _Painter:
         shape = random_range(rng, distance_km, summit_km, self._focal_px, room)
         # Forest gives way to rock with height.
         bare = np.clip(rng.uniform(-0.6, 0.7) + 0.4 * shape.height_km, 0, 1)[:, None]
-        albedo = 0.8 * _LEAVES + bare * (1.6 * _SOIL - 0.8 * _LEAVES)
+        albedo = 0.8 * LEAVES + bare * (1.6 * _SOIL - 0.8 * LEAVES)
         facing_deg = self._heading_deg + 180 + shape.turn_deg
         first = self._add(Kind.MOUNTAIN, albedo, 1000 * distance_km, facing_deg, shape.height_km)
         rows = slice(self._horizon - len(shape.solid), self._horizon)
@@ -155,7 +155,7 @@ class _Painter:
         ridge = texture(self._rng, 1, WIDTH, (8, 32, 128))[0] + self._rng.uniform(0, 2)
         top = self._horizon - np.maximum(ridge, 0) * self._rng.uniform(4, 12)
         rows = self._rows(top, distance_m)
-        first = self._add(Kind.LEVEL, (_LEAVES + _SOIL)[None] / 2, distance_m)
+        first = self._add(Kind.LEVEL, (LEAVES + _SOIL)[None] / 2, distance_m)
         slopes = texture(self._rng, rows.stop - rows.start, WIDTH, (4, 16))
         self._paint(rows, _Y[rows] >= top, first, np.exp(0.25 * slopes))
 
@@ -163,7 +163,7 @@ class _Painter:
         below_px = np.arange(HEIGHT - self._horizon) + 0.5
         distance_m = np.minimum(self._focal_px * self._eye_m / below_px, farthest_m)
         water = (shore_m / 6 < distance_m) & (distance_m < shore_m)
-        land = _SOIL + self._rng.uniform(0, 0.7) * (_LEAVES - _SOIL)
+        land = _SOIL + self._rng.uniform(0, 0.7) * (LEAVES - _SOIL)
         albedo = np.where(water[:, None], _WATER, land)
         first = self._add(np.where(water, Kind.RIVER, Kind.LEVEL), albedo, distance_m)
         self._surface[self._horizon :] = first + np.arange(len(below_px))[:, None]
@@ -256,7 +256,7 @@ class _Painter:
         rows = self._rows(top - 2 * px_per_m, distance_m)
         leaves = texture(rng, rows.stop - rows.start, WIDTH, (1, 2, 4))
         inside = (_Y[rows] - top) * np.float32(1 / crown_px)
-        albedo = _LEAVES * (0.6 + tone[:, None]) * (1 + np.outer(hue - 0.3, [0.7, 0, 0]))
+        albedo = LEAVES * (0.6 + tone[:, None]) * (1 + np.outer(hue - 0.3, [0.7, 0, 0]))
         first = self._add(Kind.TREE, albedo, distance_m)
         shade = np.exp(0.55 * leaves + 0.4 - np.clip(inside, 0, 1.2))
         self._paint(rows, inside + 0.08 * leaves > 0, first + tree, shade)

@@ -24,6 +24,8 @@ class Outlook:
     """The distance of each range of mountains, the farthest first."""
     relief_m: float = 0.0
     sea: bool = False
+    zoom: float = 1.0
+    """Of the lens: 1 is a phone's, and less is wider."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Terrain:
     lookout_share: float = 0.0
     wooded_share: float = 0.0
     reach_limits: tuple[float, float] = (1.0, 1.0)
+    zoom_limits: tuple[float, float] = (1.0, 1.0)
 
     def outlook(self, rng: np.random.Generator) -> Outlook:
         mountains, sea, lookout, wooded = rng.random(4) < (
@@ -52,6 +55,7 @@ class Terrain:
             ranges_km=tuple(reversed(ranges_km)),
             relief_m=log_uniform(rng, 700, 2800),
             sea=bool(sea),
+            zoom=log_uniform(rng, *self.zoom_limits),
         )
 
 
