@@ -15,8 +15,8 @@ import pandas as pd
 
 from visionair_client.estimating.predictor import Predictor
 from visionair_data.workers import in_parallel
+from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
-from visionair_model.model.inputs import from_log
 from visionair_model.model.recipe import Recipe
 from visionair_model.progress import no_progress
 from visionair_server.rounds.run_store import RunStore

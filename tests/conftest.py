@@ -61,13 +61,14 @@ def visionair():
 def fix_interval(monkeypatch):
     """Makes this process's estimates these, to see how each kind of interval is presented."""
     from visionair_client.estimating.predictor import Predictor
+    from visionair_model.estimator.distribution import Distribution
 
     predict = Predictor.predict
 
     def fix(low, pm25, high):
-        def fixed(*arguments):
-            found, values = predict(*arguments), {"low": low, "pm25": pm25, "high": high}
-            return replace(found, **{k: np.full_like(found.pm25, v) for k, v in values.items()})
+        def fixed(self, rows, *arguments):
+            parts = (np.stack([part] * len(rows)) for part in Distribution.through(low, pm25, high))
+            return replace(predict(self, rows, *arguments), distribution=Distribution(*parts))
 
         monkeypatch.setattr(Predictor, "predict", fixed)
 
@@ -77,15 +78,18 @@ def fix_interval(monkeypatch):
 @pytest.fixture(scope="session")
 def planted():
     """Make examples whose PM2.5 follows a known law: haze to the power of one, less humidity."""
+    from visionair_model.estimator.scale import from_log
     from visionair_model.model.examples import Examples
-    from visionair_model.model.inputs import from_log
     from visionair_model.model.spec import CURRENT
 
     def make(rows=400, seed=0, noise=0.15, offset=0.0, slope=1.0, a_day=2):
         rng = np.random.default_rng(seed)
         inputs = rng.normal(0, 1, (rows, len(CURRENT.inputs.names))).astype(np.float32)
         inputs[:, CURRENT.inputs.in_blocks("past")] = np.nan
-        inputs[:, CURRENT.inputs.named("log_precip", "wet_haze", "dry_haze", "episode_haze")] = 0
+        # It never rains, and the view is neither blind nor saturated.
+        inputs[:, CURRENT.inputs.named("log_precip", "distant_veil", "scenery_veil")] = 0
+        inputs[:, CURRENT.inputs.named("view_log_air_depth", "log_air_depth")] = 1.5
+        inputs[:, CURRENT.inputs.named("view_log_blank_noise", "log_blank_noise")] = -1.5
         inputs[:, CURRENT.inputs.column["humidity_growth"]] *= 0.5
         log_pm25 = 3.6 + offset + rng.normal(0, noise, rows)
         log_pm25 += slope * 0.35 * inputs[:, CURRENT.inputs.column["far_haze"]]
@@ -100,12 +104,9 @@ def planted():
 def planted_model(planted):
     from visionair_model.model.checkpoint import Provenance
     from visionair_model.model.recipe import Recipe
-    from visionair_model.model.spec import FOR_STRANGERS
     from visionair_sim.engines.central_training import train_centrally
 
-    return train_centrally(
-        planted(1000), Recipe(), Provenance("a test", ["planted"]), FOR_STRANGERS
-    )
+    return train_centrally(planted(1000), Recipe(), Provenance("a test", ["planted"]))
 
 
 @pytest.fixture(scope="session")

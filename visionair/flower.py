@@ -55,7 +55,7 @@ class Task:
         self._phones = Phones(tables.after, start.spec.inputs, plan.network, plan.settings.seed)
         self._start = replace(
             start,
-            counts=replace(start.counts, inputs=self._phones.input_counts),
+            input_counts=self._phones.input_counts,
             provenance=replace(start.provenance, method="simulated federation, a Flower app"),
         )
         self._rmse = held_out_scorer(tables.after, start.spec.inputs)
@@ -79,9 +79,8 @@ class Task:
         return MetricRecord({"rmse": self._rmse(self._checkpoint(arrays))})
 
     def save(self, arrays: ArrayRecord, path: str | PathLike[str]) -> None:
-        """Write a model for `estimate --model`, with intervals from the devices' errors."""
-        checkpoint = self._checkpoint(arrays)
-        replace(checkpoint, counts=self._phones.counts(checkpoint)).save(Path(path))
+        """Write a model for `estimate --model`."""
+        self._checkpoint(arrays).save(Path(path))
 
     def _checkpoint(self, arrays: ArrayRecord) -> Checkpoint:
         return checkpoint_of(arrays, {}, self._start)

@@ -13,7 +13,7 @@ from visionair_client.estimating.estimate import Estimate, estimate_of, refused_
 from visionair_client.estimating.history import kept_estimates
 from visionair_client.estimating.view_estimator import ViewEstimator
 from visionair_client.features.observation import Observation
-from visionair_client.features.refusals import night_by_the_clock
+from visionair_client.features.refusals import NO_DISTANCE, night_by_the_clock
 from visionair_client.health.framing import (
     SILENT,
     SILENT_AFTER_S,
@@ -23,7 +23,7 @@ from visionair_client.health.framing import (
 )
 from visionair_client.health.state import HEALTHY, CameraState, Health
 from visionair_client.library.adding import Added, add_photos
-from visionair_client.library.details import Details, Origin, with_derived
+from visionair_client.library.details import Details, Origin, is_fetched, with_derived
 from visionair_client.library.entry import Entry
 from visionair_client.library.examples import kept_examples
 from visionair_client.library.intake import cause_of, find_sources, observe_all, observed
@@ -104,6 +104,7 @@ class Device:
                     aqi_scale,
                     explained=explained,
                     doubted=doubted,
+                    typical_is_modelled=is_fetched(source, "typical_pm25"),
                 )
 
     def add(
@@ -287,8 +288,12 @@ class Device:
 
     def summary(self) -> Summary:
         shared = self.shared_model()
+        checkpoint = self._checkpoint(shared)
         return Summary(
-            views=self._library.views(),
+            views=[
+                replace(one, sight=self._known_at(one.view, checkpoint)[0].sight)
+                for one in self._library.views()
+            ],
             doubted=self.doubted(),
             camera=self.camera_health(),
             model=shared.id,
@@ -365,8 +370,12 @@ class Device:
             health=health,
             doubted=doubted,
             has_old_level=framing_health(framing, anchoring) != HEALTHY,
+            typical_is_modelled=is_fetched(source, "typical_pm25"),
         )
-        is_new = not found.refused and library.photos.row(photo_id) is None
+        # Other frames may yet show that a scene has some distance in it.
+        is_new = (
+            found.refusal_kind in (None, NO_DISTANCE.kind) and library.photos.row(photo_id) is None
+        )
         if is_new and not library.add(photo_id, source.name, seen, source.pm25, search, details):
             library.mark_as_frame(photo_id, framing.size, found.health.state, measured)
         return found

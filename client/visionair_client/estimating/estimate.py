@@ -1,6 +1,6 @@
 """The answer for one photo."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -9,31 +9,31 @@ import numpy as np
 
 from visionair_client.estimating.explanation import Explanation, explain
 from visionair_client.estimating.predictor import Anchor, Prediction, Predictor
-from visionair_client.estimating.relative_haze import is_view_hidden, times_usual_haze
 from visionair_client.estimating.verdict import Verdict, verdict_of
 from visionair_client.estimating.view_calibration import DAYS_TO_CALIBRATE
 from visionair_client.estimating.view_estimator import ViewEstimator
 from visionair_client.features.observation import Observation
-from visionair_client.features.refusals import Refusal
+from visionair_client.features.refusals import NO_DISTANCE, Refusal
 from visionair_client.health.framing import refusal_health
-from visionair_client.health.state import HEALTHY, CameraState, Health
+from visionair_client.health.state import HEALTHY, Health
 from visionair_client.library.measured_photo import MeasuredPhoto
+from visionair_client.library.sight import Sight
 from visionair_client.library.summary import DoubtedLabels
 from visionair_client.views.store import PHOTOS_FOR_A_VIEW
 from visionair_model.aqi import Aqi, aqi, unhealthy_from_pm25
 from visionair_model.arrays import Floats
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
-from visionair_model.model.counts import ViewCase
+from visionair_model.estimator.distribution import HIGH, LOW, Distribution
+from visionair_model.estimator.scale import to_log
 from visionair_model.model.inputs import input_values
-from visionair_model.model.intervals import lacks_weather, may_be_fog, never_seen, possible_fog
 
 _WORTH_A_WARNING = 0.25
 _TO_OVERRULE = "To sharpen it: correct those labels, or `visionair trust` them if they are right."
 _OLD_LEVEL = (
     "The level was learned before the camera was replaced or set up anew, so the interval is wider."
 )
-_STANDS_FOR = {"known views": "far_haze", "weather": "temperature_c", "past PM2.5": "past_trust"}
+_STANDS_FOR = {"known views": "far_haze", "weather": "humidity_growth"}
 
 
 @dataclass(frozen=True)
@@ -71,21 +71,23 @@ class Estimate:
     """A short name for `refused`, such as `night`."""
     health: Health = HEALTHY
     """Of the camera, as far as this photo shows it."""
+    quantiles: tuple[float, ...] = ()
+    """The values that 1, 5, 15, 30, 50, 70, 85, 95 and 99% of the distribution lie below."""
+    at_least: bool = False
+    """The haze has hidden the scenery, so `high` is no bound and `pm25` may be far too low."""
+    sight: Sight | None = None
+    """How well a known view shows the air."""
+
+    @property
+    def distribution(self) -> Distribution:
+        if self.pm25 is None:
+            raise InputError(f"{self.photo}: refused, so there is no verdict")
+        return Distribution(np.array(self.pm25), np.array(self.quantiles))
 
     def verdict(self, aqi_scale: str) -> Verdict:
         """What to tell a person, of a photo that was not refused."""
-        pm25, low, high = self.pm25, self.low, self.high
-        if pm25 is None or low is None or high is None:
-            raise InputError(f"{self.photo}: refused, so there is no verdict")
-        return verdict_of(
-            pm25,
-            low,
-            high,
-            self.anchor,
-            self.times_usual_haze,
-            aqi_scale,
-            view_hidden=self.view_hidden,
-        )
+        about = self.anchor, self.times_usual_haze, aqi_scale
+        return verdict_of(self.distribution, *about, view_hidden=self.view_hidden)
 
     def to_json(self) -> dict[str, Any]:
         """As `estimate --json` prints it."""
@@ -109,27 +111,27 @@ def refused_estimate(name: str, refusal: Refusal, taken_at: datetime | None = No
 
 
 def bare_estimate(
-    name: str,
-    known: Conditions,
-    values: Mapping[str, float],
-    found: Prediction,
-    row: int,
-    aqi_scale: str,
+    name: str, known: Conditions, found: Prediction, row: int, aqi_scale: str
 ) -> Estimate:
     """From one row of a prediction: the answer, without warnings or advice."""
-    pm25, low, high = (round(float(one[row]), 1) for one in (found.pm25, found.low, found.high))
+    air = found.distribution.of_photo(row)
+    pm25, quantiles = round(float(air.pm25), 1), air.quantiles.astype(float).round(1).tolist()
+    is_known, is_hidden = found.is_known[row], bool(found.hidden[row])
+    times_usual = np.exp(to_log(pm25) - found.calibration.prior.level[row])
     estimate = Estimate(
         photo=name,
         pm25=pm25,
-        low=low,
-        high=high,
+        low=quantiles[LOW],
+        high=quantiles[HIGH],
+        quantiles=tuple(quantiles),
+        at_least=bool(found.saturated[row]),
         aqi=aqi(pm25, aqi_scale),
         taken_at=known.taken_at,
-        view=ViewCase(found.case[row]).name.lower(),
-        anchor=found.anchor[row],
-        times_usual_haze=times_usual_haze(values),
+        view="calibrated" if found.is_calibrated[row] else "known" if is_known else "unknown",
+        anchor=found.anchor(row),
+        times_usual_haze=round(float(times_usual), 2) if is_known and not is_hidden else None,
         unhealthy_from_pm25=unhealthy_from_pm25(aqi_scale),
-        view_hidden=is_view_hidden(values),
+        view_hidden=is_hidden,
     )
     verdict = estimate.verdict(aqi_scale)
     return replace(
@@ -148,72 +150,78 @@ def estimate_of(
     health: Health = HEALTHY,
     doubted: Sequence[DoubtedLabels] = (),
     has_old_level: bool = False,
+    typical_is_modelled: bool = False,
 ) -> Estimate:
     """`health` is what other frames have shown of the camera. The photo may show more.
 
     A view `has_old_level` while most of the frames that anchor it are of an earlier camera.
     """
     predictor, known = view.predictor, seen.conditions
-    as_seen = input_values(measured.features, known)
-    features = {name: round(as_seen[name], 4) for name in predictor.inputs.names if name in as_seen}
+    values = input_values(measured.features, known)
+    features = {name: round(values[name], 4) for name in predictor.inputs.names if name in values}
     if measured.refusal:
         return replace(refused_estimate(name, measured.refusal, known.taken_at), features=features)
-    health = view.look.health(as_seen) if health == HEALTHY else health
-    values = view.values(measured.features, known, health.state)
-    inputs = predictor.inputs.scaled([values])
-    state = CameraState.REPLACED if has_old_level else health.state
-    found = view.predict(inputs, predictor.inputs.scaled([as_seen]), [known], [state])
+    health = view.look.health(values) if health == HEALTHY else health
+
+    def predict(rows: Floats) -> Prediction:
+        typicals = [(known.typical_pm25, typical_is_modelled)] * len(rows)
+        return view.predict(rows, typicals, [has_old_level or health.is_in_doubt] * len(rows))
+
+    found = predict(inputs := predictor.inputs.scaled([values]))
+    about: dict[str, Any] = {"features": features, "health": health, "sight": view.sight}
+    if found.blind[0]:
+        return replace(refused_estimate(name, NO_DISTANCE, known.taken_at), **about)
     warnings = [health.reason] if health.reason else []
-    warnings += [_OLD_LEVEL] if state is not health.state else []
-    warnings += map(str, doubted)
-    advice = [_TO_OVERRULE] if doubted else []
+    warnings += [_OLD_LEVEL] if has_old_level and not health.is_in_doubt else []
     return replace(
-        bare_estimate(name, known, values, found, 0, aqi_scale),
-        features=features,
-        health=health,
-        warnings=warnings + _warnings(inputs, predictor, float(found.novelty[0])),
-        advice=advice + _advice(inputs, predictor, ViewCase(found.case[0]), found.anchor[0]),
-        explanation=explain(seen, measured, predictor, inputs, found) if explained else None,
+        bare_estimate(name, known, found, 0, aqi_scale),
+        **about,
+        warnings=[*warnings, *map(str, doubted), *_warnings(predictor, found)],
+        advice=[_TO_OVERRULE] * bool(doubted) + _advice(inputs, predictor, found),
+        explanation=explain(seen, measured, predictor, inputs, predict) if explained else None,
     )
 
 
-def _warnings(inputs: Floats, predictor: Predictor, novelty: float) -> list[str]:
+def _warnings(predictor: Predictor, found: Prediction) -> list[str]:
     warnings = []
     if predictor.checkpoint.provenance.synthetic:
         warnings.append("This model has only seen rendered scenes: its number is synthetic.")
-    if novelty > _WORTH_A_WARNING:
+    if found.novelty[0] > _WORTH_A_WARNING:
         warnings.append(
             "The photo or its weather is unlike what the model trained on: go by the interval."
         )
-    if may_be_fog(predictor.inputs, inputs)[0] or possible_fog(predictor.inputs, inputs)[0]:
+    evidence = found.evidence
+    if evidence.bound_only[0] > 0.5 and evidence.log_pm25[0] > to_log(found.high[0]):
         warnings.append("Fog or rain may be fading the view as smog would.")
     return warnings
 
 
-def _advice(
-    inputs: Floats, predictor: Predictor, case: ViewCase, anchor: Anchor | None
-) -> list[str]:
-    seen = ~never_seen(predictor.checkpoint.counts)
+def _advice(inputs: Floats, predictor: Predictor, found: Prediction) -> list[str]:
+    seen = ~predictor.checkpoint.experience.hidden
     knows = {thing: seen[predictor.inputs.named(name)].any() for thing, name in _STANDS_FOR.items()}
+    has = {
+        thing: not np.isnan(predictor.inputs.unscaled(inputs, name)[0])
+        for thing, name in _STANDS_FOR.items()
+    }
     advice = [
         f"This model never trained with {thing}, and ignores what was given."
-        for thing, name in _STANDS_FOR.items()
-        if not knows[thing] and not np.isnan(predictor.inputs.unscaled(inputs, name)[0])
+        for thing in _STANDS_FOR
+        if has[thing] and not knows[thing]
     ]
-    if anchor is None:
+    if found.anchor(0) is None:
         advice.append(
             "To anchor it: give the place's usual level with --typical-pm25, or use "
             "--fetch-typical-pm25. A photo alone cannot tell far scenery from dirty air."
         )
-    if case is ViewCase.UNKNOWN and knows["known views"]:
+    if not found.is_known[0] and knows["known views"]:
         advice.append(
             f"To sharpen it: `visionair add` {PHOTOS_FOR_A_VIEW} or more photos of this view."
         )
-    if case is ViewCase.KNOWN:
+    if found.is_known[0] and not found.is_calibrated[0]:
         advice.append(
             f"To sharpen it: `visionair add --pm25` this view on {DAYS_TO_CALIBRATE} or more days, "
             "with a sensor's or a nearby station's reading."
         )
-    if lacks_weather(predictor.inputs, inputs)[0] and knows["weather"]:
+    if knows["weather"] and not has["weather"]:
         advice.append("To sharpen it: give --temperature-c and --humidity-pct, or --fetch-weather.")
     return advice

@@ -1,5 +1,6 @@
 """Why an estimate is what it is: each input's Shapley value, and a picture of what was measured."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,18 +10,21 @@ from visionair_client.estimating.predictor import Prediction, Predictor
 from visionair_client.features.observation import Observation
 from visionair_client.library.measured_photo import MeasuredPhoto
 from visionair_model.arrays import Floats
-from visionair_model.model.counts import INPUT_EDGES, quantile
-from visionair_model.model.inputs import from_log
+from visionair_model.model.examples import NO_VIEW
+from visionair_model.model.experience import quantile
 from visionair_model.model.network import in_use
 
 CALIBRATION, TYPICAL = "view_calibration", "typical_pm25"
-_ORDERS = 128
+_ORDERS = 32
+
+Predict = Callable[[Floats], Prediction]
+"""For any rows, with all that the device knows of the photo's view and place."""
 
 
 @dataclass(frozen=True)
 class Explanation:
     baseline: float
-    """The estimate if every input were the median of those that the model was trained on."""
+    """The estimate if every input were the median of those in training, and nothing else known."""
     contributions: dict[str, float]
     """In µg/m³, largest first. With the baseline they add up to the estimate."""
     picture_png: bytes = field(repr=False)
@@ -31,39 +35,40 @@ def explain(
     measured: MeasuredPhoto,
     predictor: Predictor,
     inputs: Floats,
-    found: Prediction,
+    predict: Predict,
 ) -> Explanation:
-    baseline, contributions = shapley_values(predictor, inputs, found)
+    baseline, contributions = shapley_values(predictor, inputs, predict)
     ranked = sorted(contributions.items(), key=lambda item: -abs(item[1]))
     rounded = {name: round(value, 2) for name, value in ranked}
     return Explanation(round(baseline, 2), rounded, haze_picture(seen.pixels, measured))
 
 
 def shapley_values(
-    predictor: Predictor, inputs: Floats, found: Prediction
+    predictor: Predictor, inputs: Floats, predict: Predict
 ) -> tuple[float, dict[str, float]]:
     """Mean gain from switching each input from typical to actual, over random orders.
 
     Castro, Gómez and Tejada (2009); each order also runs backwards, which cancels most noise.
     """
-    actual = in_use(predictor.inputs, predictor.shown(inputs))[0]
-    columns = np.flatnonzero(~np.isnan(actual))
-    typical = quantile(predictor.checkpoint.counts.inputs, INPUT_EDGES, 0.5)[columns]
-    offset = float(found.correction[0])
-    players = len(columns) + 1
+    experience, is_past = predictor.checkpoint.experience, predictor.inputs.in_blocks("past")
+    actual = in_use(predictor.inputs, inputs)[0]
+    columns = np.flatnonzero(~np.isnan(actual) & (is_past | ~experience.hidden))
+    typical = np.where(is_past, np.nan, quantile(predictor.checkpoint.input_counts, 0.5))[columns]
+    players = len(columns) + 1  # The last is what the device knows of the view and the place.
 
     turns = np.random.default_rng(0).permuted(np.tile(np.arange(players), (_ORDERS, 1)), axis=1)
     turns = np.vstack([turns, players - 1 - turns])
     switched = (turns[:, None, :] < np.arange(players + 1)[None, :, None]).reshape(-1, players)
-    rows = np.tile(actual, (len(switched), 1))
+    rows, is_anchored = np.tile(inputs[0], (len(switched), 1)), switched[:, -1]
     rows[:, columns] = np.where(switched[:, :-1], actual[columns], typical)
-    log_pm25 = predictor.checkpoint.outputs(rows).mean(axis=0) + offset * switched[:, -1]
-    pm25 = from_log(log_pm25).reshape(len(turns), players + 1)
-    gains = np.take_along_axis(np.diff(pm25, axis=1), turns, axis=1).mean(axis=0).tolist()
+    anchored, pm25 = predict(rows[is_anchored]), np.empty(len(rows))
+    pm25[is_anchored] = anchored.pm25
+    strangers = rows[~is_anchored]
+    pm25[~is_anchored] = predictor.predict(strangers, np.full(len(strangers), NO_VIEW)).pm25
+    steps = np.diff(pm25.reshape(len(turns), players + 1))
+    *gains, anchoring = np.take_along_axis(steps, turns, axis=1).mean(axis=0).tolist()
 
-    values = {
-        predictor.inputs.names[column]: gain for column, gain in zip(columns, gains, strict=False)
-    }
-    return float(pm25[0, 0]), values | (
-        {(TYPICAL if found.anchor[0] == "typical" else CALIBRATION): gains[-1]} if offset else {}
-    )
+    values = {predictor.inputs.names[at]: gain for at, gain in zip(columns, gains, strict=True)}
+    if anchored.is_known[0] or anchored.has_typical[0]:
+        values[TYPICAL if anchored.anchor(0) == "typical" else CALIBRATION] = anchoring
+    return float(pm25[0]), values

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from visionair_client.features.frame import frame_of
+from visionair_client.features.patches import mask_of
 from visionair_client.features.sky import find_sky, skyline_rows
 from visionair_client.library.measured_photo import MeasuredPhoto
 from visionair_client.views.alignment import lay_over, scaled
@@ -21,18 +22,19 @@ _FAR = (255, 60, 170)
 
 def haze_picture(pixels: Pixels, measured: MeasuredPhoto) -> bytes:
     """A PNG of two panels. A known view's photo is shown as it was laid over the view."""
-    far_points = None
+    distant = None
     if measured.view and measured.view.gauge and measured.placement is not None:
         pixels, covered = lay_over(pixels, measured.placement, measured.view.sky.shape)
-        sky, far_points = measured.view.sky, measured.view.gauge.zone_points[0]
-        caption = "Known view. Blue: sky. Yellow: skyline. Pink: farthest ground."
+        sky, distant = measured.view.sky, measured.view.gauge.distant_patches
+        caption = "Known view. Blue: sky. Yellow: skyline. Pink: where air is read."
     else:
         sky, covered = find_sky(frame_of(pixels)), np.ones(pixels.shape[:2], bool)
         caption = "Unknown view. Blue: sky. Yellow: skyline."
 
     marked = np.where(sky[..., None], 0.65 * pixels + 0.35 * _SKY_TINT, pixels).astype(np.uint8)
-    if far_points is not None:
-        marked.reshape(-1, 3)[far_points] = _FAR
+    if distant is not None:
+        read = mask_of(distant, sky.shape) & ~sky
+        marked[read] = (marked[read] + np.array(_FAR)) // 2
     marked[cv2.dilate(sky.view(np.uint8), np.ones((3, 3), np.uint8)) > sky] = _SKYLINE
     faded = np.where(sky[..., None], np.uint8(235), _coloured(_veil(pixels, sky & covered)))
     scale = _SIDE_PX / max(sky.shape)

@@ -6,13 +6,11 @@ from typing import Literal
 
 from visionair_client.estimating.predictor import Anchor
 from visionair_model.aqi import SCALES, aqi, band_of, unhealthy_from_pm25
-from visionair_model.model.inputs import CLEAN_AIR_PM25
-from visionair_model.model.intervals import LEVEL
+from visionair_model.estimator.distribution import Distribution
+from visionair_model.estimator.scale import MAX_PM25
 
-Lead = Literal["number", "unhealthy", "comparison", "range"]
+Lead = Literal["number", "at_least", "unhealthy", "comparison", "range"]
 
-_LOGIT_OF_HIGH = math.log((1 + LEVEL) / (1 - LEVEL))
-_LEAST_CHANCE = 0.001
 _CANNOT_SEE = "The camera cannot see the air: rain, fog, cloud or glare hides the view"
 # The nearest of these is said: haze is not measured more finely.
 _TIMES_IN_WORDS = {
@@ -50,9 +48,7 @@ class Verdict:
 
 
 def verdict_of(
-    pm25: float,
-    low: float,
-    high: float,
+    air: Distribution,
     anchor: Anchor | None,
     times_usual_haze: float | None,
     aqi_scale: str,
@@ -60,12 +56,15 @@ def verdict_of(
     view_hidden: bool = False,
 ) -> Verdict:
     scale, limit = SCALES[aqi_scale], unhealthy_from_pm25(aqi_scale)
+    pm25, low, high = (round(float(one), 1) for one in (air.pm25, air.low, air.high))
     band, low_band, high_band = (band_of(value, aqi_scale) for value in (pm25, low, high))
     lowest, highest = scale.categories[low_band], scale.categories[high_band]
-    chance = chance_above(limit, pm25, low, high)
+    chance = round(air.chance_from(limit), 3)
 
     value, least, most = (_rounded(one, aqi_scale) for one in (pm25, low, high))
     between = f"PM2.5 between {least} and {most} µg/m³ (90% interval)"
+    if is_saturated := high >= MAX_PM25:
+        between = f"PM2.5 at least {least} µg/m³, and the view can show no more"
     spanned = lowest if lowest == highest else f"anywhere from {lowest} to {highest}"
     categories = f"On the {scale.title} scale, that is {spanned}"
     odds = f"Chance of unhealthy air ({limit:g} µg/m³ or more): {_percent(chance)}"
@@ -74,6 +73,8 @@ def verdict_of(
     lead: Lead
     if view_hidden:
         lead, said = "range", [_CANNOT_SEE, between, categories, odds]
+    elif is_saturated:
+        lead, said = "at_least", [between, categories, odds]
     elif anchor and high_band - low_band <= 1:
         number = f"PM2.5 {value} µg/m³ (90% interval {least} to {most})"
         lead, said = "number", [number, odds, *comparison]
@@ -90,20 +91,6 @@ def verdict_of(
     return Verdict(lead, said[0], details, chance, index, band, low_band, high_band)
 
 
-def chance_above(limit: float, pm25: float, low: float, high: float) -> float:
-    """By a logistic in log(PM2.5 + 5) whose 5%, 50% and 95% points are `low`, `pm25` and `high`.
-
-    Each side has its own scale. No photo makes anything certain, so it is never 0 or 1.
-    """
-    to_limit, to_end = (
-        math.log((value + CLEAN_AIR_PM25) / (pm25 + CLEAN_AIR_PM25))
-        for value in (limit, high if limit > pm25 else low)
-    )
-    logit = -_LOGIT_OF_HIGH * to_limit / max(abs(to_end), 1e-9)
-    chance = (1 + math.tanh(logit / 2)) / 2
-    return round(min(max(chance, _LEAST_CHANCE), 1 - _LEAST_CHANCE), 3)
-
-
 def _rounded(pm25: float, aqi_scale: str) -> str:
     """To a tenth where the whole number would lie in another category."""
     is_same = band_of(round(pm25), aqi_scale) == band_of(pm25, aqi_scale)
@@ -111,7 +98,7 @@ def _rounded(pm25: float, aqi_scale: str) -> str:
 
 
 def _percent(chance: float) -> str:
-    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
+    return "under 1%" if chance <= 0.01 else "over 99%" if chance >= 0.99 else f"{chance:.0%}"
 
 
 def _compared(times_usual_haze: float) -> str:

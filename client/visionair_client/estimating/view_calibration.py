@@ -1,116 +1,159 @@
-"""What a view's own photos say about it: its level, and how far physics holds in its episodes.
+"""What a view's own photos and labels say of its level, its gain and its noise."""
 
-A fit to clean air never reaches an episode. So beyond ordinary haze an estimate is lifted to what
-proportion gives: PM2.5 + 5 follows the dry extinction (Koschmieder), from the view's average day.
-Labels at such haze, once there are any, say how much of that lift is right.
-"""
-
-import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from visionair_model.arrays import Floats, Ints, Mask
-from visionair_model.model.examples import Examples
+from visionair_model.estimator import assumptions as assumed
+from visionair_model.estimator.evidence import Evidence
+from visionair_model.estimator.prior import Prior, normal, steadied_spread, student
+from visionair_model.estimator.scale import GRID
 from visionair_model.model.view_averages import ViewAverages
 
 DAYS_TO_CALIBRATE = 2
-# How far a day's, and a week's, estimates stray together at a view whose level is right.
-_DAY_SD, _WEEK_SD = 0.25, 0.1
-# The lift comes in between these multiples of the usual dry haze.
-_LIFT_FROM, _LIFT_WHOLE = math.log(1.8), math.log(2.5)
-# Physics counts as much as this many days whose labels bore out a lift of 1.
-_TRUST_IN_PHYSICS = 2.0
-# The most that an interval grows beyond the labels.
-_FURTHEST = 1.0
+
+
+class Typical(NamedTuple):
+    """The usual level of each photo's place, in log PM2.5 or NaN, and how far that may be off."""
+
+    log_pm25: Floats
+    doubt: Floats
+
+
+class Calibration(NamedTuple):
+    """For each of some photos, what is known of its view. Levels are in log PM2.5."""
+
+    prior: Prior
+    level_doubt: Floats
+    offset: Floats
+    """Added to the network's evidence."""
+    gain: Floats
+    """Multiplies the evidence's distance from `pivot`."""
+    pivot: Floats
+    noise_times: Floats
+    is_stranger: Mask
+    """There are no photos of its view to compare it with."""
+
+    def applied(self, photo: Evidence) -> Evidence:
+        log_pm25 = self.pivot + self.gain * (photo.log_pm25 - self.pivot) + self.offset
+        calibrated = Evidence(log_pm25, self.noise_times * photo.noise, photo.bound_only)
+        return calibrated.of_a_stranger(where=self.is_stranger)
 
 
 @dataclass(frozen=True, eq=False)
-class ViewCalibration:
-    """For each of some rows, what is known of its view. Offsets are in log PM2.5."""
+class Labels:
+    """The labelled photos of some views. `evidence` has a first axis for the models."""
 
-    offset: Floats
-    """Added to the network's answer."""
-    physical_offset: Floats
-    """Added to the dry haze, it gives the answer in proportion."""
-    lift_share: Floats
-    days: Floats
-    weeks: Floats
-    level: Floats
-    """The mean of the view's labels, in log PM2.5."""
-    spread: Floats
-    """Their standard deviation."""
+    averages: ViewAverages
+    log_pm25: Floats
+    evidence: Evidence
 
-    @property
-    def calibrated(self) -> Mask:
-        return self.days >= DAYS_TO_CALIBRATE
+    @cached_property
+    def prior(self) -> Prior:
+        return self.averages.prior(self.log_pm25)
 
-    @property
-    def inflation(self) -> Floats:
-        """Of the interval: a mean of few days is itself uncertain."""
-        return np.asarray(np.sqrt(1 + self.calibrated * 0.5 / np.maximum(self.days, 1)))
+    @cached_property
+    def mean_evidence(self) -> Floats:
+        return self.averages.mean(self.evidence.log_pm25, self.evidence.precision)
 
-    def lift(self, outputs: Floats, dry_haze: Floats) -> Floats:
-        """What physics adds to the network's `outputs` and the offset."""
-        short_by = dry_haze + self.physical_offset - outputs - self.offset
-        return np.asarray(self.lift_share * (self.days > 0) * _lift(short_by, dry_haze))
+    @cached_property
+    def mean_error(self) -> Floats:
+        return self.averages.mean(self.log_pm25, self.evidence.precision) - self.mean_evidence
 
-    def beyond_labels(self, log_pm25: Floats, dry_haze: Floats) -> Floats:
-        """How much further the interval reaches, up or down, for air unlike any that was labelled.
+    @cached_property
+    def mean_error_doubt(self) -> Floats:
+        """Its standard error. A week counts once, since its photos share their air and light."""
+        averages, errors = self.averages, self.log_pm25 - self.evidence.log_pm25
+        of_errors = averages.variance(errors, self.evidence.precision)
+        variance = np.minimum(of_errors, averages.variance(self.log_pm25))
+        weeks = np.maximum(averages.weeks, 1)
+        return np.asarray(steadied_spread(variance, weeks - 1) / np.sqrt(weeks))
 
-        The answer tends to fall short there, so whichever of it and proportion goes further counts.
-        """
-        answered, in_proportion = (
-            log_pm25 - self.level,
-            dry_haze + self.physical_offset - self.level,
+    @cached_property
+    def gain_and_noise(self) -> Floats:
+        """Both as multiples of the network's, from a ridge regression of evidence on labels."""
+        averages, precision = self.averages, self.evidence.precision
+        labels, evidence = (
+            values - averages.of_each_photo(averages.mean(values, precision))
+            for values in (self.log_pm25, self.evidence.log_pm25)
         )
-        departure = np.where(np.abs(answered) > np.abs(in_proportion), answered, in_proportion)
-        beyond = np.clip(np.abs(departure) - self.spread, 0, _FURTHEST)
-        return np.asarray(self.calibrated * np.sign(departure) * beyond)
-
-    def applied(self, outputs: Floats, dry_haze: Floats) -> Floats:
-        return outputs + self.offset + self.lift(outputs, dry_haze)
-
-
-def from_labels(
-    own: Examples, outputs: Floats, dry_haze: Floats, averages: ViewAverages, asked: Ints
-) -> ViewCalibration:
-    """`outputs` is models x own rows, and `asked` holds cells of `averages`.
-
-    A view's offset is its mean daily error, less what chance explains (Breiman's garrote). So a
-    view that agrees with the federation is left alone, and one far off is set right by one label.
-    """
-    days, weeks = averages.days, averages.weeks
-    mean_error = averages.mean(own.log_pm25 - outputs)
-    by_chance = _DAY_SD**2 / np.maximum(days, 1) + _WEEK_SD**2 / np.maximum(weeks, 1)
-    offset = mean_error * np.maximum(0, 1 - by_chance / np.maximum(mean_error**2, 1e-12))
-    physical_offset = averages.mean(own.log_pm25 - dry_haze)
-
-    levelled = outputs + averages.of_each_photo(offset)
-    lift = _lift(dry_haze + averages.of_each_photo(physical_offset) - levelled, dry_haze)
-    borne_out, offered = (averages.total(lift * by) for by in (own.log_pm25 - levelled, lift))
-    lift_share = np.clip((_TRUST_IN_PHYSICS + borne_out) / (_TRUST_IN_PHYSICS + offered), 0, 1)
-    level = averages.mean(own.log_pm25)
-    spread = np.sqrt(averages.mean((own.log_pm25 - averages.of_each_photo(level)) ** 2))
-    by_cell = offset, physical_offset, lift_share, days, weeks, level, spread
-    return ViewCalibration(*(values[asked] for values in by_cell))
+        ridge = assumed.GAIN_SPREAD**-2
+        slope = averages.total(precision * labels * evidence) + ridge
+        slope /= averages.total(precision * labels**2) + ridge
+        squares = averages.total(
+            precision * (evidence - averages.of_each_photo(slope) * labels) ** 2
+        )
+        # One day goes on the mean, and one more is taken to be as noisy as the network says.
+        variance = (squares + 1) / np.maximum(averages.total(1 - self.evidence.bound_only), 1)
+        gain = np.exp(1 - slope)  # about 1 / slope, and finite for labels that explain nothing
+        return np.array([gain, gain * np.sqrt(variance)])
 
 
-def from_typical(
-    log_typical: Floats, outputs: Floats, dry_haze: Floats, averages: ViewAverages, asked: Ints
-) -> ViewCalibration:
-    """Takes the view's average day, among its kept photos, to have the place's typical PM2.5."""
-    offset, physical_offset = (log_typical - averages.mean(x)[asked] for x in (outputs, dry_haze))
-    days, weeks = averages.days[asked], averages.weeks[asked]
-    return ViewCalibration(
-        offset, physical_offset, np.ones(len(asked)), days, weeks, log_typical, np.zeros(len(asked))
+@dataclass(frozen=True, eq=False)
+class Looks:
+    """All the photos that some views were learned from, labelled or not."""
+
+    averages: ViewAverages
+    evidence: Evidence
+    as_single_photos: Evidence
+    """What each would say if its view were unknown."""
+
+
+def calibration(
+    labels: Labels, looks: Looks, cells: Ints, is_known: Mask, typical: Typical
+) -> Calibration:
+    """`cells` are those of both averages. A photo of no known view has only the place's prior."""
+    has_typical, any_air = np.isfinite(typical.log_pm25), Prior.of_any_air(len(cells))
+    weeks = looks.averages.weeks[cells]
+    spread = np.hypot(assumed.PLACE_SPREAD, typical.doubt)
+    place = Prior(typical.log_pm25, spread, np.ones(len(cells))).where(has_typical, any_air)
+
+    usual = looks.averages.mean(looks.evidence.log_pm25, looks.evidence.precision)[cells]
+    level, doubt = _level(labels, looks, cells, usual, typical)
+    # The mean error counts the telling photos most, but the air's own level counts all alike.
+    unconfirmed = level - usual - labels.mean_error[cells]
+    labelled = Prior(*(one[cells] for one in labels.prior))
+    by_labels = labelled._replace(level=labelled.level + unconfirmed)
+    by_look = Prior(level, any_air.spread, weeks)
+    is_known = is_known & (weeks > 0)
+    gain, noise_times = np.where(is_known, labels.gain_and_noise[:, cells], 1)
+    return Calibration(
+        prior=by_labels.where(by_labels.weeks > 0, by_look).where(is_known, place),
+        level_doubt=is_known * doubt,
+        offset=is_known * (level - usual),
+        gain=gain,
+        pivot=labels.mean_evidence[cells],
+        noise_times=noise_times,
+        is_stranger=~is_known,
     )
 
 
-def in_episode(dry_haze: Floats) -> Floats:
-    """From 0 in ordinary haze to 1 well beyond it."""
-    return np.clip((dry_haze - _LIFT_FROM) / (_LIFT_WHOLE - _LIFT_FROM), 0, 1)
+def _level(
+    labels: Labels, looks: Looks, cells: Ints, usual: Floats, typical: Typical
+) -> tuple[Floats, Floats]:
+    """The mean and standard deviation of the air's level while a view was learned, by Bayes' rule.
 
+    Labels measure it, or confirm that the model knows this view already. Without them, the place
+    says what it is likely to have been, and the photos' own look whether they are of an episode.
+    """
+    measured = np.clip(usual + labels.mean_error[cells], GRID[0], GRID[-1])
+    by_labels = normal(GRID - measured[:, None], labels.mean_error_doubt[cells, None])
+    off_the_model = GRID - usual[:, None]
+    by_labels *= normal(off_the_model, assumed.READING_SPREAD) + student(
+        off_the_model, assumed.ANY_AIR_SPREAD
+    )
 
-def _lift(short_by: Floats, dry_haze: Floats) -> Floats:
-    return np.asarray(in_episode(dry_haze) * np.maximum(short_by, 0))
+    weeks = np.maximum(looks.averages.weeks[cells, None], 1)
+    scale = np.hypot(typical.doubt[:, None], assumed.PLACE_SPREAD / np.sqrt(weeks))
+    by_place = student(GRID - typical.log_pm25[:, None], scale)
+    by_place = np.where(np.isnan(by_place), Prior.of_any_air(1).density(GRID), by_place)
+    look = Evidence(*(looks.averages.mean(part)[cells] for part in looks.as_single_photos))
+    by_look = look.of_a_stranger().likelihood(GRID)
+
+    density = np.where(labels.averages.days[cells, None] > 0, by_labels, by_place * by_look)
+    density /= density.sum(axis=1, keepdims=True)
+    mean = density @ GRID
+    return mean, np.sqrt(np.sum(density * (GRID - mean[:, None]) ** 2, axis=1))

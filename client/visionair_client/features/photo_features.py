@@ -10,6 +10,7 @@ import math
 import cv2
 import numpy as np
 
+from visionair_client.features.airlight import LowSky
 from visionair_client.features.frame import (
     Frame,
     grown,
@@ -19,8 +20,11 @@ from visionair_client.features.frame import (
     resized_mask,
     shrunk,
 )
+from visionair_client.features.haze_zones import HazeZones
+from visionair_client.features.patches import read_patches
 from visionair_client.features.sky import skyline_rows
 from visionair_model.arrays import Floats, Mask, Pixels
+from visionair_model.model.inputs import ZONES
 
 _VISIONAIR_SHAPE = (256, 256)
 # Keeps ratios finite: about sRGB level 3.
@@ -29,7 +33,7 @@ _DARK_PATCH = np.ones((7, 7), np.uint8)
 
 
 def photo_features(frame: Frame, sky: Mask) -> dict[str, float]:
-    """Nine finite numbers for any photo. All but VisionAir's three cancel exposure."""
+    """Finite numbers for any photo. All but VisionAir's three cancel exposure."""
     sky = frame.fitted(sky)
     if not sky.any():  # Such a photo is refused; its top stands in, to keep the numbers finite.
         sky = frame.inside & (np.arange(len(sky))[:, None] < len(sky) // 8)
@@ -52,6 +56,23 @@ def photo_features(frame: Frame, sky: Mask) -> dict[str, float]:
         "sky_gradient": math.log(low / high),
         "sky_texture": _sky_texture(frame, sky),
         "skyline_haze": _skyline_haze(frame, sky, ground),
+        **_sight_features(frame, sky),
+    }
+
+
+def _sight_features(frame: Frame, sky: Mask) -> dict[str, float]:
+    """How well the scene could show the air, judged as a view's usual look is."""
+    low_sky = LowSky.learn(frame.pixels, sky, frame.inside)
+    patches = low_sky and read_patches(low_sky, frame.pixels, frame.inside)
+    zones = patches and HazeZones.learn([patches], sky, frame.inside, days=0)
+    if not (patches and zones):
+        return {}
+    log_air_depth, log_blank_noise = zones.sight.tolist()
+    veil = float(zones.veil(patches)[ZONES.index("distant")])
+    return {
+        "log_air_depth": log_air_depth,
+        "log_blank_noise": log_blank_noise,
+        "scenery_veil": veil,
     }
 
 

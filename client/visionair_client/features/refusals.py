@@ -42,6 +42,11 @@ _BY_DAY = "Retake it in full daylight"
 _AUTOMATIC = "Retake it in daylight, with automatic exposure"
 _AIM = "Aim at something far away, with open sky in the top third of the frame"
 
+WHERE_TO_AIM = "Aim at dark hills, woods or buildings a kilometre or more away, under open sky"
+
+NO_DISTANCE = Refusal(
+    "no_distance", "Nothing in view is far or dark enough to show even thick smoke", WHERE_TO_AIM
+)
 VIEW_OBSCURED = Refusal(
     "obscured",
     "The camera cannot see the air: rain, fog, a wet lens or very thick smoke hides this view",

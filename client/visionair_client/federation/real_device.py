@@ -15,10 +15,11 @@ from visionair_client.federation.masking import DeclinedError
 from visionair_client.membership import Membership
 from visionair_model.arrays import Floats
 from visionair_model.errors import InputError
+from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
-from visionair_model.model.network import member_outputs
+from visionair_model.model.network import evidence_of
 from visionair_model.protocol.accounting import rho_of
 from visionair_model.protocol.messages import MAX_ANSWER_AFTER_S, DeclineReason, Training
 
@@ -71,9 +72,8 @@ class RealDevice(Participant):
     def receive(self, checkpoint: Checkpoint) -> None:
         spec = checkpoint.spec
         with np.errstate(all="ignore"):
-            typical = member_outputs(
-                spec, checkpoint.weights, np.zeros((1, len(spec.inputs)))
-            ).mean()
+            average = np.zeros((1, len(spec.inputs)))
+            typical = evidence_of(spec, checkpoint.weights, average).log_pm25.mean()
         if not _BELIEVABLE_LOG_PM25[0] < typical < _BELIEVABLE_LOG_PM25[1]:
             raise InputError("the checkpoint gives absurd estimates; tell the server's operator")
         with Device(self._home) as device:
@@ -131,7 +131,7 @@ def _is_clearly_worse(checkpoint: Checkpoint, device: Device) -> bool:
         own = device.examples(model.spec.inputs)
         if len(np.unique(own.day)) < _DAYS_TO_JUDGE:
             return 0
-        errors = np.abs(Predictor(model, own).held_out - own.log_pm25)
+        errors = np.abs(to_log(Predictor(model, own).held_out.pm25) - own.log_pm25)
         return float(np.average(errors, weights=own.weight))
 
     return error(checkpoint) > (1 + _CLEARLY_WORSE) * error(device.shared_model()) + _NEGLIGIBLE

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visionair_data.readings.doubts import Doubt
-from visionair_model.aqi import aqi
+from visionair_data.readings.doubts import DEAD_SENSOR_PM25, Doubt
+from visionair_model.aqi import aqi, unhealthy_from_pm25
 from visionair_model.arrays import Floats, Ints, Mask
-from visionair_model.model.inputs import to_log
+from visionair_model.estimator.scale import to_log
 
 # All in log(PM2.5 + 5). Above what the photo shows, at a view whose level is known and unknown:
 _ABSURD_BY, _ABSURD_BY_UNAIDED, _DAYS_FOR_A_LEVEL = 2.3, 3.0, 3
+# A detection limit that is judged from a view's look may be too low by so many times.
+_TIMES_THE_LIMIT = 5
 # Labels are this far above the level, and come this near to it when they are read as an index.
 _INDEX_ABOVE, _INDEX_WITHIN, _INDEX_VALUES = 0.7, 0.45, 5
 _DRIFTED_BY, _DAYS_TO_DRIFT, _FIRST_DAYS = 0.9, 9, 30
@@ -35,7 +37,15 @@ class Labelled:
     """What the shared model makes of each photo, in log PM2.5."""
     haze: Floats
     """The log of its extinction over the view's usual, water included."""
+    is_bound: Mask
+    """The photo probably gives only an upper bound, as in rain."""
+    detection_limit_pm25: Floats
     typical_pm25: float | None
+
+    @property
+    def is_telling(self) -> Mask:
+        """Whether a photo could show that an ordinary label is wrong."""
+        return ~self.is_bound & (self.detection_limit_pm25 < unhealthy_from_pm25("us"))
 
     @property
     def error(self) -> Floats:
@@ -47,7 +57,7 @@ def view_doubts(photos: Labelled, overruled: Collection[Doubt] = ()) -> list[Dou
     found = np.full(len(photos.pm25), None, object)
     believed = np.ones(len(found), bool)
     for doubt, check in (
-        (Doubt.STUCK, _only_zeros),
+        (Doubt.STUCK, _only_near_zero),
         (Doubt.ABSURD, _absurd),
         (Doubt.INDEX, _index),
         (Doubt.DRIFTING, _drifting),
@@ -59,9 +69,9 @@ def view_doubts(photos: Labelled, overruled: Collection[Doubt] = ()) -> list[Dou
     return list(found)
 
 
-def _only_zeros(photos: Labelled, believed: Mask) -> Mask:
+def _only_near_zero(photos: Labelled, believed: Mask) -> Mask:
     """Two dates calibrate a view, a day before the series shows that its sensor was always dead."""
-    return np.full_like(believed, not photos.pm25.any() and np.ptp(photos.day) > 0)
+    return np.full_like(believed, photos.pm25.max() <= DEAD_SENSOR_PM25 and np.ptp(photos.day) > 0)
 
 
 def _absurd(photos: Labelled, believed: Mask) -> Mask:
@@ -69,13 +79,15 @@ def _absurd(photos: Labelled, believed: Mask) -> Mask:
     _, errors = _daily(photos, photos.error, believed)
     has_level = len(errors) >= _DAYS_FOR_A_LEVEL
     most = np.median(errors) + _ABSURD_BY if has_level else _ABSURD_BY_UNAIDED
-    return np.asarray(photos.error > most + np.maximum(photos.haze, 0))
+    could_show = photos.pm25 > _TIMES_THE_LIMIT * photos.detection_limit_pm25
+    return np.asarray(could_show & (photos.error > most + np.maximum(photos.haze, 0)))
 
 
 def _index(photos: Labelled, believed: Mask) -> Mask:
     """Whole numbers that are too high, but right once they are read as the US AQI.
 
-    The level is that of the view's other labels, or else the place's usual one, or the model's.
+    The level is that of the view's other labels, or else the place's usual one. With neither they
+    are believed: a dirty city's true readings look just the same.
     """
     knots = [aqi(pm25, "us").index for pm25 in _INDEX_KNOTS_PM25]
     is_whole = (photos.pm25 % 1 == 0) & (photos.pm25 <= knots[-1])
@@ -83,11 +95,12 @@ def _index(photos: Labelled, believed: Mask) -> Mask:
     suspects = believed & ~np.isin(photos.day, other_days)
     if len(np.unique(photos.pm25[suspects])) < _INDEX_VALUES:
         return np.zeros_like(believed)
-    level = 0.0
     if len(other_days) >= _DAYS_FOR_A_LEVEL:
         level = float(np.median(photos.error[believed & ~suspects]))
     elif photos.typical_pm25:
         level = float(to_log(np.array(photos.typical_pm25)) - np.median(photos.expected))
+    else:
+        return np.zeros_like(believed)
     converted = to_log(np.interp(photos.pm25, knots, _INDEX_KNOTS_PM25)) - photos.expected
     as_given, as_index = (np.median(one[suspects]) - level for one in (photos.error, converted))
     return np.asarray(suspects & (as_given > _INDEX_ABOVE) & (abs(as_index) < _INDEX_WITHIN))
@@ -95,7 +108,8 @@ def _index(photos: Labelled, believed: Mask) -> Mask:
 
 def _drifting(photos: Labelled, believed: Mask) -> Mask:
     """Days in a run that reads far from how the view's first days did."""
-    days, errors = _daily(photos, photos.error, believed & (photos.haze < _ORDINARY_HAZE))
+    ordinary = believed & photos.is_telling & (photos.haze < _ORDINARY_HAZE)
+    days, errors = _daily(photos, photos.error, ordinary)
     if len(days) < 2 * _DAYS_TO_DRIFT:
         return np.zeros_like(believed)
     drift = errors - np.median(errors[: min(_FIRST_DAYS, len(days) // 2)])
@@ -106,10 +120,12 @@ def _drifting(photos: Labelled, believed: Mask) -> Mask:
 
 def _unrelated(photos: Labelled, believed: Mask) -> Mask:
     """The days differ plainly, by the labels or by the photos, and the two do not agree on how."""
-    _, labels = _daily(photos, to_log(photos.pm25), believed)
-    _, expected = _daily(photos, photos.expected, believed)
+    _, labels = _daily(photos, to_log(photos.pm25), believed & photos.is_telling)
+    _, expected = _daily(photos, photos.expected, believed & photos.is_telling)
+    if len(labels) < _UNRELATED_DAYS:
+        return np.zeros_like(believed)
     spreads = labels.std(), expected.std()
-    if len(labels) < _UNRELATED_DAYS or max(spreads) < _VARIED_SD or not min(spreads):
+    if max(spreads) < _VARIED_SD or not min(spreads):
         return np.zeros_like(believed)
     correlation = np.clip(np.corrcoef(labels, expected)[0, 1], -0.99, 0.99)
     # The 95% upper bound, by Fisher's transformation.

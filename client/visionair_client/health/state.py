@@ -20,5 +20,10 @@ class Health:
     reason: str = ""
     """A sentence, unless all is well."""
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the view's calibration may not hold for this frame."""
+        return self.state in (CameraState.DIRTY, CameraState.REPLACED)
+
 
 HEALTHY = Health()

@@ -1,10 +1,10 @@
 """A veil that is not the air's: a film on the lens, a phone's lifted shadows, or snow.
 
-Air veils the near ground only as far as it also fades the far edges. These veil near and far
-alike. How closely the two go together differs between cameras, so each view's own photos say how
-much excess is ordinary.
+Air veils the far scenery more than the near. These veil both alike. How closely the two go together
+differs between cameras, so each view's own photos say how much excess is ordinary.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -13,82 +13,78 @@ import numpy as np
 
 from visionair_client.health.state import HEALTHY, CameraState, Health
 from visionair_model.arrays import Floats
-from visionair_model.model.inputs import ZONES
+from visionair_model.estimator.assumptions import SATURATED_VEIL
 
 Features = Mapping[str, float]
 
-# In thin haze most of the near ground's light is its own, so its veil follows extinction at about
-# half the rate. In thick haze it follows in full.
-_THIN_SLOPE, _THICK_FROM = 0.45, 0.5
-# Beyond this fading the edges are lost, and cannot say how thick the air is.
-_EDGES_LOST = 2.5
+# Of the optical depth that air adds to the distant zone, it adds at most this share to the near.
+_NEAR_SHARE = 0.55
 _DEVIATIONS = 3
 # A view is taken to scatter this much on one more day than it was seen on.
-_PRIOR_SD = 0.4
-_LEAST_EXCESS, _LEAST_WHITE_SHARE = 0.55, 0.1
-_SPOILED = tuple(f"{zone}_{what}" for zone in ZONES for what in ("haze", "tint"))
-_REMEDY = "The estimate rests on the far ground alone, and its interval is wider."
+_PRIOR_SD = 0.02
+_LEAST_EXCESS, _LEAST_WHITE_SHARE = 0.03, 0.1
+# Light alone changes the near ground's veil, but not its contrast.
+_LEAST_FADING = 0.15
+_REMEDY = "So the interval is wider."
 VEILED = Health(
     CameraState.DIRTY,
     "Near and far are veiled alike, which air cannot do: the lens is dirty or fogged, the camera "
     f"lifts shadows, or there is snow. {_REMEDY}",
 )
 _SNOWY = Health(CameraState.DIRTY, f"Snow or glare has whitened the ground. {_REMEDY}")
+CLEANED = Health(
+    CameraState.REPLACED,
+    "Near and far are both clearer than when this view was learned, as after its lens is cleaned. "
+    "The interval is wider until a few more photos have taught the view again.",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class ClearLook:
     """How a view's features go together when nothing but air veils it."""
 
+    near_depth: float
+    distant_depth: float
+    near_fading: float
     most_excess: float
     most_white_share: float
-    far: Floats
-    """Of each of its photos."""
-    spoiled: Floats
-    """Photos x the features that a veil spoils."""
 
     @classmethod
     def of(cls, photos: Sequence[Features], days: int) -> Self:
-        photos = [one for one in photos if "fading" in one]
+        photos = [one for one in photos if "near_veil" in one]
         if not photos:
-            return cls(np.inf, np.inf, np.empty(0), np.empty(0))
-        excess = np.array([_excess(one) for one in photos])
-        centre = np.median(excess)
-        scatter = 1.48 * np.median(np.abs(excess - centre))
-        sd = np.sqrt((days * scatter**2 + _PRIOR_SD**2) / (days + 1))
-        white = np.quantile([one.get("white_ground", 0) for one in photos], [0.5, 0.85])
-        return cls(
-            float(centre + max(_LEAST_EXCESS, _DEVIATIONS * sd)),
-            float(white[0] + _LEAST_WHITE_SHARE + _DEVIATIONS * (white[1] - white[0])),
-            np.array([_far(one) for one in photos]),
-            np.array([[one[name] for name in _SPOILED] for one in photos]),
-        )
+            return cls(0, 0, 0, math.inf, math.inf)
+        measures = np.array([_measures(one) for one in photos])
+        usual = np.median(measures, axis=0)
+        near, distant, _ = (measures - usual).T
+        scatter = 1.48 * np.median(np.abs(near - _NEAR_SHARE / 2 * distant))
+        sd = math.sqrt((days * scatter**2 + _PRIOR_SD**2) / (days + 1))
+        white = np.quantile([one["white_ground"] for one in photos], [0.5, 0.85])
+        most_white = white[0] + _LEAST_WHITE_SHARE + _DEVIATIONS * (white[1] - white[0])
+        near_depth, distant_depth, near_fading = usual.tolist()
+        most_excess = max(_LEAST_EXCESS, _DEVIATIONS * sd)
+        return cls(near_depth, distant_depth, near_fading, most_excess, float(most_white))
 
     def health(self, photo: Features) -> Health:
-        if photo.get("fading", _EDGES_LOST) >= _EDGES_LOST:
+        # With the distant zone gone, nothing says how thick the air is.
+        if "near_veil" not in photo or photo["distant_veil"] >= SATURATED_VEIL:
             return HEALTHY
-        if photo.get("white_ground", 0) > self.most_white_share:
+        if photo["white_ground"] > self.most_white_share:
             return _SNOWY
-        return VEILED if _excess(photo) > self.most_excess else HEALTHY
-
-    def unveiled(self, photo: Features) -> dict[str, float]:
-        """With the zones as they usually are when the far ground and the edges look like this."""
-        if not len(self.far) or "fading" not in photo:
-            return dict(photo)
-        far = self.far - self.far.mean()
-        # Where the view's days hardly differ, hazes go in proportion and tints stay.
-        prior = np.array([name.endswith("haze") for name in _SPOILED]) * _THIN_SLOPE
-        slopes = (far @ self.spoiled + prior) / (far @ far + 1)
-        usual = self.spoiled.mean(axis=0) + slopes * (_far(photo) - self.far.mean())
-        return {**photo, **dict(zip(_SPOILED, usual.tolist(), strict=True))}
+        near, distant, fading = _measures(photo)
+        excess = _excess(near - self.near_depth, distant - self.distant_depth)
+        faded = (fading - self.near_fading) * np.sign(excess)
+        if abs(excess) <= self.most_excess or faded < _LEAST_FADING:
+            return HEALTHY
+        return VEILED if excess > 0 else CLEANED
 
 
-def _excess(photo: Features) -> float:
-    fading = photo["fading"]
-    by_air = _THIN_SLOPE * fading + (1 - _THIN_SLOPE) * max(fading - _THICK_FROM, 0)
-    return photo["near_haze"] - by_air
+def _measures(photo: Features) -> tuple[float, float, float]:
+    near, distant = (min(photo[f"{zone}_veil"], SATURATED_VEIL) for zone in ("near", "distant"))
+    return -math.log1p(-near), -math.log1p(-distant), photo.get("near_fading", 0)
 
 
-def _far(photo: Features) -> float:
-    """What such a veil changes least."""
-    return (photo["far_haze"] + photo["fading"]) / 2
+def _excess(near: Floats | float, distant: Floats | float) -> Floats:
+    """The change in the near zone's depth, less as much of it as air could explain."""
+    by_air = _NEAR_SHARE * distant
+    return np.asarray(near - np.clip(near, np.minimum(by_air, 0), np.maximum(by_air, 0)))

@@ -149,5 +149,9 @@ def when_and_where(known: Conditions) -> tuple[object, ...]:
     return known.taken_at, known.lat, known.lon
 
 
+def is_fetched(source: Source, name: str) -> bool:
+    return _origins(source).get(name) == "fetched"
+
+
 def _origins(source: Source) -> Mapping[str, Origin]:
     return source.origins if isinstance(source, DerivedSource) else {}

@@ -36,6 +36,7 @@ class Entry:
     health: CameraState = CameraState.OK
     outdated: bool = False
     """An earlier release measured it, and there is no picture to measure again."""
+    fetched_typical_pm25: float | None = field(default=None, compare=False)
 
     @classmethod
     def from_record(cls, record: sqlite3.Row) -> Self:
@@ -55,6 +56,7 @@ class Entry:
             doubt=record["doubt"] and Doubt(record["doubt"]),
             health=CameraState(record["health"]),
             outdated=bool(record["outdated"]),
+            fetched_typical_pm25=record["fetched_typical_pm25"],
         )
         found = json.loads(record["bulletin"])
         return entry.with_bulletin(found) if found else entry
@@ -63,6 +65,12 @@ class Entry:
     def values(self) -> dict[str, float]:
         """The model's inputs, unscaled."""
         return input_values(self.features, self.conditions)
+
+    @property
+    def typical(self) -> tuple[float | None, bool]:
+        """The place's usual PM2.5, and whether a model gave it."""
+        pm25 = self.conditions.typical_pm25
+        return pm25, pm25 == self.fetched_typical_pm25
 
     @property
     def is_sound(self) -> bool:

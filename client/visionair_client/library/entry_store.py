@@ -60,7 +60,8 @@ _IN_SAMPLE = """
     )"""
 _SELECT = f"""
     SELECT id, name, day, pm25, from_readings, label_removed, health, outdated, known_view,
-        conditions, bulletin, features, view_features, shift, iif(trusted, NULL, {DOUBT}) AS doubt
+        conditions, bulletin, features, view_features, shift, iif(trusted, NULL, {DOUBT}) AS doubt,
+        json_extract(details, '$.derived.fetched.typical_pm25') AS fetched_typical_pm25
     FROM entries LEFT JOIN shifts USING (view, revision)"""
 _LABEL = "coalesce(pm25, iif(label_removed, NULL, json_extract(bulletin, '$.pm25')))"
 

@@ -24,10 +24,9 @@ def kept_examples(entries: Sequence[Entry], inputs: Inputs) -> Examples:
     )
 
 
-def remembered_typical_pm25(entries: Sequence[Entry]) -> float | None:
+def remembered_typical(entries: Sequence[Entry]) -> tuple[float | None, bool]:
     """A view remembers the typical level that its latest photo to have one was added with."""
-    levels = (entry.conditions.typical_pm25 for entry in reversed(entries))
-    return next(filter(None, levels), None)
+    return next((one.typical for one in reversed(entries) if one.typical[0]), (None, False))
 
 
 def clear_look(entries: Sequence[Entry]) -> ClearLook:

@@ -4,15 +4,15 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from visionair_model.storage.database import open_database
+from visionair_model.storage.database import Migration, open_database
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "monitor.sqlite"
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS frames (
     time_s REAL PRIMARY KEY, outcome TEXT NOT NULL,
-    pm25 REAL, low REAL, high REAL, anchor TEXT, times_usual_haze REAL
+    pm25 REAL, low REAL, high REAL, anchor TEXT, times_usual_haze REAL, quantiles BLOB
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS readings (
     end_s REAL, kind TEXT, start_s REAL NOT NULL, pm25 REAL NOT NULL, PRIMARY KEY (end_s, kind)
@@ -22,7 +22,19 @@ CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, text TEXT NOT NULL)
 
 
 def open_history(file: Path) -> sqlite3.Connection:
-    return open_database(file, "monitor's history", FORMAT_VERSION, _SCHEMA)
+    return open_database(file, "monitor's history", FORMAT_VERSION, _SCHEMA, _ADD_QUANTILES)
+
+
+def _lacks_quantiles(database: sqlite3.Connection) -> bool:
+    query = "SELECT 1 FROM pragma_table_info('frames') WHERE name = 'quantiles'"
+    return not database.execute(query).fetchone()
+
+
+def _add_quantiles(database: sqlite3.Connection) -> None:
+    database.execute("ALTER TABLE frames ADD COLUMN quantiles BLOB")
+
+
+_ADD_QUANTILES = Migration(_lacks_quantiles, _add_quantiles)
 
 
 def erase_history(home: Path) -> None:

@@ -207,6 +207,8 @@ class Library:
         with self.change():
             if (review := Review(self._db)).is_due() and review.run(shared_model()):
                 self._drop_personal_model()
+            if review.cleaned_views:
+                self._relearn(review.cleaned_views)
 
     def forget(self, photo_ids: Iterable[str]) -> None:
         """Remove photos and all that came from them. Call `learn` afterwards."""

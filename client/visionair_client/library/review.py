@@ -2,19 +2,25 @@
 
 import sqlite3
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 
 from visionair_client.health.labels import Labelled, view_doubts
 from visionair_client.health.state import CameraState
+from visionair_client.health.veil import CLEANED
 from visionair_client.library.entry import Entry
 from visionair_client.library.entry_store import DOUBT, EntryStore
-from visionair_client.library.examples import clear_look, remembered_typical_pm25
+from visionair_client.library.examples import clear_look, remembered_typical
 from visionair_data.readings.doubts import Doubt, doubts
+from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.detection import detection_limit_pm25
 
 # A changed label may change the verdict on others within this time.
 _REACH_S = 15 * 86_400
+# So many photos in a row, on two or more days, show that a lens was cleaned.
+_PHOTOS_SINCE_CLEANING, _LATEST_PHOTOS = 4, 2000
 _OF_THE_WHOLE_VIEW = {Doubt.STUCK, Doubt.INDEX, Doubt.UNRELATED, Doubt.DRIFTING}
 
 
@@ -23,6 +29,8 @@ class Review:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db, self._entries = database, EntryStore(database)
+        self.cleaned_views: list[int] = []
+        """Those that `run` found to have been learned through a dirty lens."""
 
     def is_due(self) -> bool:
         return bool(self._entries.ids("NOT reviewed LIMIT 1"))
@@ -61,9 +69,21 @@ class Review:
         look = clear_look(self._entries.sample(view_id))
         for entry in self._to_judge(view_id):
             if entry.health in (CameraState.OK, CameraState.DIRTY) and not entry.outdated:
-                state = look.health(entry.features).state
-                if state != entry.health:
+                is_veiled = look.health(entry.features).state is CameraState.DIRTY
+                if (state := CameraState.DIRTY if is_veiled else CameraState.OK) != entry.health:
                     self._entries.update(entry.id, health=state)
+        # Nearly always the newest photo settles it.
+        latest = self._entries.page(view_id, None, 1)
+        if latest and look.health(latest[0].features) == CLEANED:
+            latest = self._entries.page(view_id, None, _LATEST_PHOTOS)
+        clear = list(takewhile(lambda entry: look.health(entry.features) == CLEANED, latest))
+        if len(clear) >= _PHOTOS_SINCE_CLEANING and clear[0].day != clear[-1].day:
+            self._db.execute(
+                "UPDATE entries SET health = ? WHERE view = ? AND health = ? "
+                "AND time_s < (SELECT time_s FROM entries WHERE id = ?)",
+                (CameraState.DIRTY, view_id, CameraState.OK, clear[-1].id),
+            )
+            self.cleaned_views.append(view_id)
 
     def _check_against_view(self, view_id: int, model: Checkpoint) -> None:
         held = self._db.execute(
@@ -75,7 +95,7 @@ class Review:
         overruled = {row["view_doubt"] for row in held if row["trusted"]} & _OF_THE_WHOLE_VIEW
         entries = self._to_judge(view_id)
         judged = [e for e in entries if e.pm25 is not None and e.is_sound and e.id not in settled]
-        photos = _labelled(judged, model, remembered_typical_pm25(entries))
+        photos = _labelled(judged, model, remembered_typical(entries)[0])
         found = view_doubts(photos, overruled)
         for entry, doubt in zip(judged, found, strict=True):
             if doubt != entry.doubt:
@@ -95,10 +115,14 @@ class Review:
 
 def _labelled(entries: Sequence[Entry], model: Checkpoint, typical_pm25: float | None) -> Labelled:
     rows = model.spec.inputs.scaled(entry.values for entry in entries)
+    pm25, evidence = np.array([entry.pm25 for entry in entries], float), model.evidence(rows)
+    level = to_log(np.median(pm25) if len(pm25) else 0)
     return Labelled(
-        pm25=np.array([entry.pm25 for entry in entries], float),
+        pm25=pm25,
         day=np.array([entry.day.toordinal() for entry in entries], int),
-        expected=model.outputs(rows).mean(axis=0),
-        haze=np.array([entry.values["view_haze"] for entry in entries], float),
+        expected=evidence.averaged().log_pm25,
+        haze=np.array([entry.values["distant_haze"] for entry in entries], float),
+        is_bound=evidence.bound_only > 0.5,
+        detection_limit_pm25=detection_limit_pm25(model.spec.inputs, rows, level),
         typical_pm25=typical_pm25,
     )

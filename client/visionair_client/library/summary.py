@@ -10,6 +10,7 @@ from typing import Any
 from visionair_client.health.state import Health
 from visionair_client.library.entry import Entry
 from visionair_client.library.entry_store import DOUBT
+from visionair_client.library.sight import Sight
 from visionair_data.readings.doubts import Doubt
 
 _DAYS_TO_OUTWEIGH = 7
@@ -25,6 +26,7 @@ class ViewSummary:
     last_day: date
     unsound_photos: int
     """Those that neither calibrate nor train, because of the camera's health."""
+    sight: Sight | None = None
 
 
 @dataclass(frozen=True)

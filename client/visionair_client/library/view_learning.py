@@ -97,8 +97,10 @@ class ViewLearner:
                 row for row in members if row["health"] not in _NOT_THE_USUAL_LOOK
             ] or members
             chosen = (members[i]["id"] for i in spread_over_days([m["day"] for m in members]))
-            query = "SELECT content, placement FROM entries JOIN pictures USING (id) WHERE id = ?"
-            rows = [row for id_ in chosen for row in self._db.execute(query, (id_,))]
+            query = "SELECT content, placement, day FROM entries JOIN pictures USING (id)"
+            rows = [
+                row for id_ in chosen for row in self._db.execute(f"{query} WHERE id = ?", (id_,))
+            ]
             yield _Lesson(view_id, revision, shape, photos, rows)
 
 
@@ -115,7 +117,8 @@ class _Lesson:
 
 def _learned(lesson: _Lesson) -> tuple[_Lesson, View | None]:
     laid = list(filter(None, in_threads(lambda row: _laid(row, lesson.shape), lesson.exemplars)))
-    return lesson, learn_view(laid, ready=lesson.photos >= PHOTOS_FOR_A_VIEW) if laid else None
+    ready, days = lesson.photos >= PHOTOS_FOR_A_VIEW, len({row["day"] for row in lesson.exemplars})
+    return lesson, learn_view(laid, ready=ready, days=days) if laid else None
 
 
 def _measured(job: tuple[sqlite3.Row, int, View]) -> tuple[sqlite3.Row, int, dict[str, float]]:

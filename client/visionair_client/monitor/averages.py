@@ -11,8 +11,11 @@ from datetime import date, datetime, tzinfo
 from statistics import fmean, median
 from typing import NamedTuple
 
+import numpy as np
+
 from visionair_client.monitor.history import SEEN, FrameRecord, Reading
-from visionair_model.model.inputs import CLEAN_AIR_PM25
+from visionair_model.estimator.assumptions import CLEAN_AIR_PM25
+from visionair_model.estimator.distribution import Distribution
 
 HOUR_S = 3600
 HOURS_FOR_A_DAY = 3
@@ -37,17 +40,23 @@ class Mean(NamedTuple):
     """If not, only the interval may be shown."""
     parts: int
     """How many frames or hours it is made of."""
+    whole: Distribution | None = None
+    """Only for the air now. The three numbers above are read from it."""
+
+    @property
+    def distribution(self) -> Distribution:
+        return self.whole or Distribution.through(self.low, self.pm25, self.high)
 
 
 def combined(frames: Sequence[FrameRecord]) -> Mean:
-    """The mean of the middle half. Of three frames that is the median."""
-
-    def middle(values: Iterable[float]) -> float:
-        dropped = (len(frames) + 1) // 4
-        return fmean(sorted(values)[dropped : len(frames) - dropped])
-
-    pm25, low, high = map(middle, zip(*((f.pm25, f.low, f.high) for f in frames), strict=True))
+    pm25, low, high = map(_middle, zip(*((f.pm25, f.low, f.high) for f in frames), strict=True))
     return Mean(pm25, low, high, all(frame.anchor for frame in frames), len(frames))
+
+
+def _middle(values: Sequence[float]) -> float:
+    """The mean of the middle half. Of three values that is the median."""
+    dropped = (len(values) + 1) // 4
+    return fmean(sorted(values)[dropped : len(values) - dropped])
 
 
 def latest(frames: Sequence[FrameRecord]) -> Mean:
@@ -55,8 +64,11 @@ def latest(frames: Sequence[FrameRecord]) -> Mean:
 
     One odd frame is outvoted. It may also be the first sight of smoke, so the interval reaches it.
     """
-    newest, mean = frames[-1], combined(_recent(frames))
-    return mean._replace(low=min(mean.low, newest.pm25), high=max(mean.high, newest.pm25))
+    newest, mean = frames[-1], combined(recent := _recent(frames))
+    quantiles = map(_middle, zip(*(frame.distribution.quantiles for frame in recent), strict=True))
+    air = Distribution(np.array(mean.pm25), np.array([*quantiles]))
+    air = air.reaching(newest.pm25, newest.pm25)
+    return mean._replace(low=float(air.low), high=float(air.high), whole=air)
 
 
 def latest_times_usual_haze(frames: Sequence[FrameRecord]) -> float | None:

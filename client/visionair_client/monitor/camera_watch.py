@@ -8,6 +8,7 @@ from statistics import median
 
 from visionair_client.estimating.estimate import Estimate
 from visionair_client.health.state import HEALTHY, CameraState, Health
+from visionair_client.library.sight import Sight
 from visionair_client.monitor.feeds import Tick, is_daylight
 
 _NONE_COMES = "No new picture comes."
@@ -29,6 +30,7 @@ class CameraWatch:
         self.warnings: list[str] = []
         """About the latest frame that showed the air, which is the one that a report rests on."""
         self.health = HEALTHY
+        self.sight: Sight | None = None
 
     @property
     def spacing(self) -> timedelta:
@@ -43,7 +45,7 @@ class CameraWatch:
     def saw(self, taken_at: datetime, estimate: Estimate) -> None:
         if not self._times or taken_at > self._times[-1]:
             self._times.append(taken_at)
-            self._latest = estimate
+            self._latest, self.sight = estimate, estimate.sight or self.sight
             if estimate.pm25 is not None and not estimate.view_hidden:
                 self.warnings = estimate.warnings
 

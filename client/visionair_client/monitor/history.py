@@ -7,7 +7,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from visionair_client.library.history_file import FILE_NAME, open_history
+from visionair_model.estimator.distribution import Distribution
 from visionair_model.storage.database import PASSING_ERRORS
 
 LONGEST_READING_S = 3 * 3600
@@ -25,6 +28,14 @@ class FrameRecord(NamedTuple):
     high: float = 0.0
     anchor: str | None = None
     times_usual_haze: float | None = None
+    quantiles: bytes | None = None
+    """As 32-bit floats. Frames of format 1 have none."""
+
+    @property
+    def distribution(self) -> Distribution:
+        if self.quantiles is None:
+            return Distribution.through(self.low, self.pm25, self.high)
+        return Distribution(np.array(self.pm25), np.frombuffer(self.quantiles, "<f4"))
 
 
 class Reading(NamedTuple):
@@ -76,7 +87,7 @@ class History:
         with self._opened() as database:
             with database:
                 insert = database.executemany
-                insert("REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?)", self._frames.values())
+                insert("REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._frames.values())
                 insert("REPLACE INTO readings VALUES (?, ?, ?, ?)", self._readings.values())
                 insert("REPLACE INTO notes VALUES (?, ?)", self._notes.items())
             self._saved_notes |= self._notes

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from visionair_client.device import Device
+from visionair_client.library.details import with_derived
 from visionair_client.monitor.history import History, Reading
 from visionair_client.monitor.log import Log
 from visionair_client.monitor.readings import ReadingSource
@@ -84,13 +85,14 @@ class Labeller:
             ("--fetch-weather", settings.fetch_weather, fetch_weather),
             ("--fetch-typical-pm25", settings.fetch_typical_pm25, fetch_typical_pm25),
         )
+        frame = replace(frame, conditions=known)
         for option, is_wanted, fetch in services:
             if is_wanted and time.monotonic() >= self._due_s.get(option, 0):
                 [known], problems = fetch([known])
                 self._due_s[option] = time.monotonic() + _PAUSE_AFTER_FAILURE_S * bool(problems)
                 self._log.trouble(option, "; ".join(problems))
         pm25 = self._history.label_at(taken_at.timestamp()) if self._gives_labels else frame.pm25
-        return replace(frame, conditions=known, pm25=pm25)
+        return replace(with_derived(frame, "fetched", known), pm25=pm25)
 
     def trouble(self, now: datetime) -> str:
         """What the owner should see to; empty if nothing."""

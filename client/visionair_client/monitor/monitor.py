@@ -98,7 +98,9 @@ class Monitor:
 
     def _report_at(self, now: datetime) -> Report:
         camera, is_day = self._camera, is_daylight(now, self.place.lat, self.place.lon)
-        situation = Situation(now, is_day, camera.health.state, camera.spacing, camera.warnings)
+        situation = Situation(
+            now, is_day, camera.health.state, camera.spacing, camera.warnings, camera.sight
+        )
         return report_of(self.history, situation, self.zone, self.settings.scale, self._playing)
 
     def _take(self, frame: Source) -> tuple[FrameRecord, Estimate] | None:
@@ -172,4 +174,6 @@ def _record(taken_at: datetime, estimate: Estimate) -> FrameRecord:
         return FrameRecord(time_s, estimate.refusal_kind or "refused")
     if estimate.view_hidden:
         return FrameRecord(time_s, "hidden")
-    return FrameRecord(time_s, SEEN, pm25, low, high, estimate.anchor, estimate.times_usual_haze)
+    about = estimate.anchor, estimate.times_usual_haze
+    quantiles = estimate.distribution.quantiles.astype("<f4").tobytes()
+    return FrameRecord(time_s, SEEN, pm25, low, high, *about, quantiles)

@@ -11,10 +11,12 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field
 
 from visionair_client.estimating.verdict import verdict_of
+from visionair_client.library.sight import Sight
 from visionair_client.monitor import averages
 from visionair_client.monitor.averages import HOUR_S, Mean
 from visionair_client.monitor.history import LONGEST_READING_S, SEEN, FrameRecord, History
 from visionair_model.aqi import SCALES, aqi
+from visionair_model.estimator.scale import MAX_PM25
 
 Status = Literal["live", "night", "blind", "down", "starting"]
 Playing = Literal["synthetic", "replay"]
@@ -52,12 +54,17 @@ class Air(BaseModel):
         pm25, low, high = (round(value, 1) for value in mean[:3])
         known = {"low": low, "high": high, **more}
         if mean.anchored:
-            index, lead = aqi(pm25, scale), verdict_of(pm25, low, high, "labels", None, scale).lead
+            index, lead = (
+                aqi(pm25, scale),
+                verdict_of(mean.distribution, "labels", None, scale).lead,
+            )
             known |= {"pm25": pm25, "aqi": index.index, "category": index.category}
             known |= {"conclusive": lead == "number"}
         return cls.model_validate(known)
 
     def __str__(self) -> str:
+        if self.high == MAX_PM25:
+            return f"at least {self.low:.0f} µg/m³"
         if self.pm25 is None:
             return f"between {self.low:.0f} and {self.high:.0f} µg/m³"
         return f"{self.pm25:.0f} µg/m³ ({self.low:.0f} to {self.high:.0f})"
@@ -80,6 +87,7 @@ class Report(Air):
     time: datetime | None = Field(default=None, description="Of the newest frame in the estimate.")
     status: Status
     health: str = Field(description="The camera's: ok, frozen, moved, dirty, replaced or down.")
+    sight: Sight | None = Field(default=None, description="How well its view shows the air.")
     headline: str
     details: list[str] = []
     warnings: list[str] = Field(default=[], description="Reasons to doubt the estimate.")
@@ -107,6 +115,7 @@ class Situation:
     """The usual time between frames."""
     warnings: Sequence[str] = ()
     """About the latest frame."""
+    sight: Sight | None = None
 
     @property
     def current_for(self) -> timedelta:
@@ -133,6 +142,7 @@ def report_of(
     today = averages.daily(hours, zone).get(now.date())
     known: dict[str, object] = {
         "health": situation.health,
+        "sight": situation.sight,
         "hour": hour and Air.of(hour, scale),
         "nowcast": nowcast and Air.of(nowcast, "us"),
         "today": today and Air.of(today, scale),
@@ -150,10 +160,9 @@ def report_of(
             mean, scale, time=_local(frame.time_s, zone), age_s=round(now_s - frame.time_s)
         )
         if frame.time_s >= since_s and situation.is_daylight:
-            pm25, low, high = (round(value, 1) for value in mean[:3])
             anchor: Literal["labels"] | None = "labels" if mean.anchored else None
             haze = averages.latest_times_usual_haze([f for f in frames if f.outcome == SEEN])
-            verdict = verdict_of(pm25, low, high, anchor, haze, scale)
+            verdict = verdict_of(mean.distribution, anchor, haze, scale)
             known |= {"headline": verdict.headline, "details": verdict.details, "time": last.time}
             known |= {"chance_unhealthy": verdict.chance_unhealthy, "warnings": situation.warnings}
             return Report.of(mean, scale, status="live", trend=_trend(frames, mean), **known)
@@ -161,6 +170,8 @@ def report_of(
     if status in ("blind", "down"):
         # A view that smoke has hidden counts as a dirty lens: no picture tells the two apart.
         known["details"] = [_WHY_BLIND if situation.health in ("ok", "dirty") else _WHY_FAULTY]
+        if situation.sight and situation.sight.grade == "blind":
+            known["details"] = [situation.sight.sentence]
     return Report.model_validate(known | {"status": status, "headline": _NO_VALUE[status]})
 
 

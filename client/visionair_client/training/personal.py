@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from visionair_client.estimating.predictor import Predictor
+from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.descent import Backend, with_numpy
 from visionair_model.model.examples import Examples
-from visionair_model.model.inputs import ZONES, to_log
+from visionair_model.model.inputs import ZONES
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import MEMBERS
 from visionair_model.model.trainer import train_locally
@@ -17,7 +18,10 @@ DAYS_TO_PERSONALISE = 10
 # Tuning is held near the checkpoint as if by this many photos.
 _TRUST_IN_CHECKPOINT = 40
 _LESS_RISE = 0.15
-_RISE_WITH_HAZE = (*(f"{zone}_haze" for zone in ZONES), "dry_haze", "episode_haze")
+_RISE_WITH_HAZE = [
+    f"{zone}_{what}" for zone in (*ZONES[:2], "upper") for what in ("haze", "fading")
+]
+_SMOG_HAZE = np.log(4)
 
 
 def personalised(
@@ -28,7 +32,7 @@ def personalised(
     if len(days) < DAYS_TO_PERSONALISE or len(np.unique(own.fold)) < MEMBERS - 1:
         return None
     shared, personal = Predictor(checkpoint, own), Predictor(tuned(checkpoint, own, backend), own)
-    before, after = ((p.held_out - own.log_pm25) ** 2 for p in (shared, personal))
+    before, after = ((to_log(p.held_out.pm25) - own.log_pm25) ** 2 for p in (shared, personal))
     daily_gain = np.bincount(day_of_row, before - after) / np.bincount(day_of_row)
     is_better = daily_gain.mean() > daily_gain.std(ddof=1) / np.sqrt(len(days))
     # A calm season can teach a device that haze hardly matters, and its own days cannot show that.
@@ -40,16 +44,16 @@ def tuned(checkpoint: Checkpoint, own: Examples, backend: Backend = with_numpy) 
     pull = _TRUST_IN_CHECKPOINT / float(own.weight.sum())
     tuning = Recipe(epochs=40, batch_size=32, learning_rate=0.25 / (1 + pull), proximal_mu=pull)
     # No server is told of this device's weather, so it is here that its own stops being novel.
-    met = checkpoint.counts.inputs + own.input_counts * ~checkpoint.experience.hidden[:, None]
-    counts = replace(checkpoint.counts, inputs=met)
-    return replace(
-        checkpoint, weights=train_locally(checkpoint, own, tuning, 0, backend), counts=counts
-    )
+    met = checkpoint.input_counts + own.input_counts * ~checkpoint.experience.hidden[:, None]
+    weights = train_locally(checkpoint, own, tuning, 0, backend)
+    return replace(checkpoint, weights=weights, input_counts=met)
 
 
 def _rise_in_smog(predictor: Predictor) -> float:
-    """How far log PM2.5 would rise on the device's own days with e times the optical depth."""
+    """How far log PM2.5 would rise on the device's own days with four times the optical depth."""
     inputs, own = predictor.inputs, predictor.own
-    smoggy = own.inputs + inputs.named(*_RISE_WITH_HAZE) / inputs.scales
-    before, after = (to_log(predictor.pm25(rows, own.view)) for rows in (own.inputs, smoggy))
+    smoggy = own.inputs + _SMOG_HAZE * inputs.named(*_RISE_WITH_HAZE) / inputs.scales
+    before, after = (
+        to_log(predictor.predict(rows, own.view).pm25) for rows in (own.inputs, smoggy)
+    )
     return float(np.mean(after - before))

@@ -9,7 +9,10 @@ import cv2
 import numpy as np
 from safetensors.numpy import load, save
 
+from visionair_client.features.airlight import LowSky
 from visionair_client.features.frame import frame_of
+from visionair_client.features.haze_zones import HazeZones
+from visionair_client.features.patches import read_patches
 from visionair_client.features.photo_features import photo_features
 from visionair_client.features.sky import find_sky
 from visionair_client.views.alignment import (
@@ -23,20 +26,17 @@ from visionair_client.views.alignment import (
     rough_placement,
 )
 from visionair_client.views.clouds import read_clouds
-from visionair_client.views.fading import Edges, learn_edges, read_fading
-from visionair_client.views.haze_zones import HazeZones, learn_haze_zones, read_haze_zones
 from visionair_client.views.resemblance import CERTAIN, POSSIBLE, ground_shapes, resemblance
 from visionair_client.views.ridges import without_ridges
 from visionair_model.arrays import Floats, Mask, Pixels
-from visionair_model.model.dry_haze import dry_haze_features
+from visionair_model.estimator.assumptions import EPISODE_TIMES
 from visionair_model.model.inputs import SCENE
 
 # A view is learned from at most this many photos, spread over its days.
 _EXEMPLARS = 24
 _KEY_PHOTOS = 2
-# From this many photos on, those to which water adds more log haze than this are left out.
+# From this many photos on, those that rain or an episode hides are left out.
 _PHOTOS_TO_SORT = 8
-_MAX_WET_HAZE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +48,10 @@ class View:
     shapes: Floats
     keys: tuple[Landmarks, ...]
     """Of the usual look, then of its first and latest photos: leaves and snow change a scene."""
+    smoothest_sky: Floats
+    """Its `cloud_texture` on its smoothest days, which is that of the lens. Empty if unknown."""
+    low_sky: LowSky | None
     gauge: HazeZones | None
-    edges: Edges | None
 
     def place(self, pixels: Pixels, landmarks: Landmarks, shapes: Floats) -> Floats | None:
         """The homography that lays the photo over this view; None if it shows another scene."""
@@ -68,20 +70,22 @@ class View:
         return self.measure_laid(*lay_over(pixels, placement, self.sky.shape))
 
     def measure_laid(self, laid: Pixels, covered: Mask) -> dict[str, float] | None:
-        if self.gauge is None:
+        if self.low_sky is None or self.gauge is None:
             return None
-        if (features := read_haze_zones(self.gauge, laid, covered)) is None:
+        patches = read_patches(self.low_sky, laid, covered)
+        if patches is None or (features := self.gauge.read(patches)) is None:
             return None
-        if self.edges:
-            features |= read_fading(self.edges, self.gauge, laid, covered)
         features |= read_clouds(laid, self.sky & covered)
+        features["burnt_out_sky"] = self.low_sky.burnt_out_share(laid)
+        if "cloud_texture" in features and len(self.smoothest_sky):
+            features["cloudiness"] = features["cloud_texture"] - float(self.smoothest_sky[0])
         usual = zip(SCENE, self.usual_features.tolist(), strict=True)
         return features | {f"usual_{item.name}": value for item, value in usual}
 
     def to_bytes(self) -> bytes:
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         parts: dict[str, Any] = {f"key{index}": key for index, key in enumerate(self.keys)}
-        for prefix, part in (parts | {"gauge": self.gauge, "edges": self.edges}).items():
+        for prefix, part in (parts | {"gauge": self.gauge, "low_sky": self.low_sky}).items():
             if part is not None:
                 arrays |= {f"{prefix}.{name}": array for name, array in vars(part).items()}
         return save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
@@ -98,33 +102,28 @@ class View:
 
         keys = (part(Landmarks, f"key{index}") for index in range(1 + _KEY_PHOTOS))
         plain = {name: arrays[name] for name in _ARRAYS}
-        gauge, edges = part(HazeZones, "gauge"), part(Edges, "edges")
-        return cls(**plain, keys=tuple(filter(None, keys)), gauge=gauge, edges=edges)
+        low_sky, gauge = part(LowSky, "low_sky"), part(HazeZones, "gauge")
+        return cls(**plain, keys=tuple(filter(None, keys)), low_sky=low_sky, gauge=gauge)
 
 
-_ARRAYS = ("reference", "corners", "sky", "usual_features", "shapes")
+_ARRAYS = ("reference", "corners", "sky", "usual_features", "shapes", "smoothest_sky")
 
 
-def learn_view(laid: Sequence[tuple[Pixels, Mask]], *, ready: bool) -> View:
-    """A view, from what `lay_over` made of its photos, in order of time.
+def learn_view(laid: Sequence[tuple[Pixels, Mask]], *, ready: bool, days: int = 1) -> View:
+    """A view, from what `lay_over` made of its photos of so many `days`, in order of time.
 
     Until it is `ready` it only gathers photos, and measures nothing.
     """
-    view = _learned_from(laid, ready=ready)
-    if not ready or len(laid) < _PHOTOS_TO_SORT:
+    view = _learned_from(laid, days, ready=ready)
+    if not view.gauge or len(laid) < _PHOTOS_TO_SORT:
         return view
-    # In a wet climate rain would be part of the usual look, and every dry day would seem clean.
-    wet_haze = np.array([_wet_haze(view.measure_laid(*photo)) for photo in laid])
-    dry = wet_haze <= max(_MAX_WET_HAZE, np.median(wet_haze))
-    return view if dry.all() else _learned_from(list(compress(laid, dry)), ready=True)
+    # In a wet climate rain would be part of the usual look, and hide the far scenery from it.
+    hazes = np.array([(view.measure_laid(*one) or {}).get("distant_haze", 0) for one in laid])
+    clear = hazes <= np.quantile(hazes, 0.25) + np.log(EPISODE_TIMES)
+    return view if clear.all() else _learned_from(list(compress(laid, clear)), days, ready=True)
 
 
-def _wet_haze(features: dict[str, float] | None) -> float:
-    found = dry_haze_features(features or {}, None, None)
-    return found.get("wet_haze", 0)
-
-
-def _learned_from(laid: Sequence[tuple[Pixels, Mask]], *, ready: bool) -> View:
+def _learned_from(laid: Sequence[tuple[Pixels, Mask]], days: int, *, ready: bool) -> View:
     usual, covered = _median(laid)
     frame = frame_of(usual)
     sky = find_sky(frame)
@@ -132,7 +131,10 @@ def _learned_from(laid: Sequence[tuple[Pixels, Mask]], *, ready: bool) -> View:
     looks = [usual, *(laid[index][0] for index in (0, -1) if len(laid) > 2)]
     features = photo_features(frame, sky) if ready else {}
     sky = without_ridges(sky, laid) if ready else sky
-    gauge = learn_haze_zones(usual, sky, covered) if ready else None
+    low_sky = LowSky.learn(usual, sky, covered) if ready else None
+    patches = [one for photo in laid if low_sky and (one := read_patches(low_sky, *photo))]
+    clouds = (read_clouds(pixels, sky & shown) for pixels, shown in laid if patches)
+    textures = [one["cloud_texture"] for one in clouds if one]
     return View(
         reference=reference,
         corners=find_corners(reference, covered & ~sky),
@@ -140,8 +142,9 @@ def _learned_from(laid: Sequence[tuple[Pixels, Mask]], *, ready: bool) -> View:
         usual_features=np.array([features[item.name] for item in SCENE if ready]),
         shapes=ground_shapes(usual, covered & ~sky),
         keys=tuple(map(find_landmarks, looks)),
-        gauge=gauge,
-        edges=learn_edges(gauge, (usual, covered), sky, laid) if gauge else None,
+        smoothest_sky=np.quantile(textures, [0.1]) if textures else np.empty(0),
+        low_sky=low_sky,
+        gauge=HazeZones.learn(patches, sky, covered, days) if patches else None,
     )
 
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Mask
 
+DEAD_SENSOR_PM25 = 1.0
+"""A sensor whose fan or laser has failed jitters below this. Outdoor air does not stay there."""
 _HOUR_S = 3600
 # A daily mean repeats all day, and by chance on the next day too.
 _STUCK_FOR_S, _STUCK_IN_HOURS = 48 * _HOUR_S, 5
@@ -32,7 +34,7 @@ class Doubt(StrEnum):
 
 
 _REASONS = {
-    Doubt.STUCK: "the sensor seems stuck, as it gave one value for days",
+    Doubt.STUCK: "the sensor seems stuck, as it gave one value, or next to none, for days",
     Doubt.ABSURD: "the value is an error code, or far from anything else that was seen",
     Doubt.INDEX: "the values look like an AQI, not like µg/m³",
     Doubt.UNRELATED: "the values do not follow the haze, so the sensor may be indoors or broken",
@@ -52,7 +54,7 @@ def doubts(times_s: Floats, pm25: Floats) -> list[Doubt | None]:
 
 
 def _is_stuck(times_s: Floats, pm25: Floats) -> Mask:
-    begins = np.r_[True, np.diff(pm25) != 0]
+    begins = np.r_[True, np.diff(np.maximum(pm25, DEAD_SENSOR_PM25)) != 0]
     run = np.cumsum(begins) - 1
     lasts_s = times_s[np.r_[begins[1:], True]] - times_s[begins]
     hours = np.bincount(run, begins | np.r_[True, np.diff(times_s // _HOUR_S) != 0])

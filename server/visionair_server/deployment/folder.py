@@ -88,7 +88,7 @@ class ServerFolder:
             raise InputError(f"--per-round: a real network needs {MIN_SURVIVORS} or more")
         check_cohort(settings, settings.per_round)
         if start.provenance.method.startswith(FEDERATED):
-            start = replace(start, counts=public_counts(start, start))
+            start = replace(start, input_counts=public_counts(start, start))
         with closing(RunStore.create(path)) as store:
             path.chmod(0o700)
             create_certificates(path, host)

@@ -12,8 +12,10 @@ from visionair_data.tables.table import Table, key, read_tables
 from visionair_model.arrays import Floats
 from visionair_model.conditions import RANGES
 from visionair_model.errors import InputError
+from visionair_model.estimator.posterior import unaided
+from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.inputs import LIMIT, from_log, to_log
+from visionair_model.model.inputs import LIMIT
 from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.wire import digest
 from visionair_server.rounds.run_store import RunStore
@@ -63,19 +65,17 @@ class Validation:
         return cls(in_use.name, photos, np.array([photo["pm25"] for photo in photos]))
 
     def estimates(self, checkpoint: Checkpoint) -> Floats:
-        return from_log(self._outputs(checkpoint))
+        """As on a device that knows nothing of their views."""
+        rows = checkpoint.spec.inputs.scaled(self.photos)
+        return unaided(checkpoint.evidence(rows).averaged()).pm25
 
     def log_error(self, checkpoint: Checkpoint) -> float:
         """What checkpoints are compared by: in µg/m³, one smoggy day would outvote the rest."""
-        return float(np.sqrt(np.mean((self._outputs(checkpoint) - to_log(self.pm25)) ** 2)))
+        errors = to_log(self.estimates(checkpoint)) - to_log(self.pm25)
+        return float(np.sqrt(np.mean(errors**2)))
 
     def rmse(self, checkpoint: Checkpoint) -> float:
         return float(np.sqrt(np.mean((self.estimates(checkpoint) - self.pm25) ** 2)))
-
-    def _outputs(self, checkpoint: Checkpoint) -> Floats:
-        """As on a device that has no labels of its own."""
-        rows = checkpoint.spec.inputs.scaled(self.photos)
-        return np.asarray(checkpoint.outputs(rows).mean(axis=0))
 
 
 def keep_validation(store: RunStore, validation: Validation | None) -> None:

@@ -70,7 +70,7 @@ def _denoised(spec: ModelSpec, total: Floats, variance: float) -> Floats:
     """Layer by layer. The members' direct paths learn much the same, so their noise averages."""
     result = np.zeros_like(total)
     for (name, noisy), layer in zip(
-        spec.split(total).items(), spec.split(result).values(), strict=True
+        spec.split(total[:MEMBERS]).items(), spec.split(result[:MEMBERS]).values(), strict=True
     ):
         if name.startswith("direct"):
             common = noisy.mean(axis=0)

@@ -5,9 +5,10 @@ from itertools import compress
 
 import numpy as np
 
+from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.conversion import converted_counts
-from visionair_model.model.counts import INPUT_EDGES, Counts
+from visionair_model.model.experience import INPUT_EDGES
 
 FEDERATED = "federation at"
 """How the method in the provenance of a real server's checkpoint begins."""
@@ -15,20 +16,19 @@ FEDERATED = "federation at"
 _ANY_INPUT = np.exp(-(((INPUT_EDGES[1:] + INPUT_EDGES[:-1]) / 2 / 1.5) ** 2) / 2)
 
 
-def public_counts(checkpoint: Checkpoint, start: Checkpoint) -> Counts:
+def public_counts(checkpoint: Checkpoint, start: Checkpoint) -> Floats:
     """For `checkpoint` once it is up to date, from the model that its server started with.
 
     The first release put devices' histograms into checkpoints, so a start that came from another
     server gives way to the starter. An input that is new, or that only the devices taught the
     model, gets a plain bell: with no counts it would be hidden for good.
     """
-    is_public = start.counts.photos() > 0 and not start.provenance.method.startswith(FEDERATED)
+    is_public = start.experience.photos > 0 and not start.provenance.method.startswith(FEDERATED)
     source = start if is_public else Checkpoint.load()
     new = checkpoint.up_to_date()
-    counts = converted_counts(source.counts, source.spec, new.spec)
+    counts = converted_counts(source.input_counts, source.spec, new.spec)
     unlearned = [*compress(checkpoint.spec.inputs, checkpoint.experience.hidden)]
     in_use = np.array([item not in unlearned for item in new.spec.inputs])
-    uncounted = replace(new, counts=counts).experience.hidden
-    bell = _ANY_INPUT * (counts.photos() / _ANY_INPUT.sum())
-    inputs = np.where(uncounted[:, None], bell, counts.inputs) * in_use[:, None]
-    return replace(counts, inputs=inputs.astype(np.float32))
+    public = replace(new, input_counts=counts).experience
+    bell = _ANY_INPUT * (public.photos / _ANY_INPUT.sum())
+    return np.asarray(np.where(public.hidden[:, None], bell, counts) * in_use[:, None], np.float32)

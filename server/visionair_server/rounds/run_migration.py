@@ -49,7 +49,7 @@ def _convert(name: str, database: sqlite3.Connection) -> None:
     for number, old in stored.items():
         new = old.up_to_date()
         if is_server:
-            new = replace(new, counts=public_counts(old, stored[0]))
+            new = replace(new, input_counts=public_counts(old, stored[0]))
         query = "UPDATE checkpoints SET content = ? WHERE round = ?"
         database.execute(query, (new.to_bytes(), number))
     # All of a run's checkpoints have one spec, which is its state's too.

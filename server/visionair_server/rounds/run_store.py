@@ -175,12 +175,6 @@ class RunStore:
             ) from None
         return record
 
-    def recount(self, checkpoint: Checkpoint) -> None:
-        """Replace a kept checkpoint by the same with other counts."""
-        with self._db:
-            query = "UPDATE checkpoints SET content = ? WHERE round = ?"
-            self._db.execute(query, (checkpoint.to_bytes(), checkpoint.provenance.round))
-
     def roll_back(self, to_round: int) -> None:
         """Publish an earlier checkpoint again. The rounds run and the privacy spent stay."""
         with self._db:

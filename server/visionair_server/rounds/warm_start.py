@@ -20,6 +20,6 @@ def tempered(
     Shortening it only slows the drift of many rounds on the same few photos. The pull ends it: it
     is the gradient of a penalty on the distance from the start, against all photos' summed loss.
     """
-    prior = min(_PRIOR_PHOTOS, start.counts.photos())
+    prior = min(_PRIOR_PHOTOS, start.experience.photos)
     pull = min(recipe.epochs * recipe.learning_rate, 1) * prior / max(in_all, heard)
     return np.asarray(heard / (heard + prior) * (step - pull * (weights - start.weights)))

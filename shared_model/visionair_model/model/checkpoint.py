@@ -1,4 +1,4 @@
-"""A model in one safetensors file: its spec, weights, counts and provenance."""
+"""A model in one safetensors file: its spec, weights, counts of inputs and provenance."""
 
 import hashlib
 import json
@@ -14,15 +14,21 @@ from safetensors import SafetensorError
 
 from visionair_model.arrays import Floats, Mask
 from visionair_model.errors import InputError
-from visionair_model.model.conversion import converted_counts, converted_weights, successor
-from visionair_model.model.counts import Counts
+from visionair_model.estimator.evidence import Evidence
+from visionair_model.model.conversion import (
+    EarlierSpec,
+    converted_counts,
+    converted_weights,
+    successor,
+)
+from visionair_model.model.experience import Experience, no_counts
 from visionair_model.model.inputs import Input, Inputs
-from visionair_model.model.intervals import Experience
-from visionair_model.model.network import initial_weights, member_outputs
+from visionair_model.model.network import evidence_of, initial_weights
 from visionair_model.model.spec import CURRENT, MEMBERS, ModelSpec
 from visionair_model.storage.files import refuse_newer, write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_COUNTS = "counts.inputs"
 MAX_BYTES = 10_000_000
 STARTER = Path(__file__).with_name("starter.safetensors")
 
@@ -45,12 +51,13 @@ class Provenance:
 class Checkpoint:
     spec: ModelSpec
     weights: Floats
-    counts: Counts
+    input_counts: Floats
+    """Inputs x bins: see `Experience`."""
     provenance: Provenance
 
     @classmethod
     def untrained(cls, provenance: Provenance, spec: ModelSpec = CURRENT) -> Self:
-        return cls(spec, initial_weights(spec, provenance.seed), Counts.empty(spec), provenance)
+        return cls(spec, initial_weights(spec, provenance.seed), no_counts(spec.inputs), provenance)
 
     @cached_property
     def id(self) -> str:
@@ -58,11 +65,11 @@ class Checkpoint:
 
     @cached_property
     def experience(self) -> Experience:
-        return Experience(self.spec.inputs, self.counts)
+        return Experience(self.spec.inputs, self.input_counts)
 
-    def outputs(self, rows: Floats, hidden: Mask | bool = False) -> Floats:
-        """Members x rows of log PM2.5, without the inputs that this model never trained on."""
-        return member_outputs(self.spec, self.weights, rows, self.experience.hidden | hidden)
+    def evidence(self, rows: Floats, hidden: Mask | bool = False) -> Evidence:
+        """With each member's `log_pm25`, and without the inputs that it never trained on."""
+        return evidence_of(self.spec, self.weights, rows, self.experience.hidden | hidden)
 
     @property
     def outdated(self) -> bool:
@@ -74,7 +81,15 @@ class Checkpoint:
             return self
         old, new = self.spec, successor(self.spec, CURRENT)
         weights = converted_weights(self.weights, old, new)
-        return type(self)(new, weights, converted_counts(self.counts, old, new), self.provenance)
+        counts = converted_counts(self.input_counts, old, new)
+        if old.towers < new.towers:  # It has never learned how far to trust its evidence.
+            starter = self.load()
+            weights[MEMBERS:] = converted_weights(starter.weights, starter.spec, new)[MEMBERS:]
+            theirs = converted_counts(starter.input_counts, starter.spec, new)
+            theirs *= self.experience.photos / starter.experience.photos
+            is_new = np.array([item not in old.inputs for item in new.inputs])
+            counts[is_new] = theirs[is_new]
+        return type(self)(new, weights, counts, self.provenance)
 
     def to_bytes(self) -> bytes:
         about = {
@@ -87,7 +102,7 @@ class Checkpoint:
         }
         tensors = {
             name: np.ascontiguousarray(array, np.float32)
-            for name, array in _tensors(self.spec, self.weights, self.counts).items()
+            for name, array in _tensors(self.spec, self.weights, self.input_counts).items()
         }
         return safetensors.numpy.save(tensors, {"visionair": json.dumps(about)})
 
@@ -120,20 +135,19 @@ class Checkpoint:
                 f"{name}: not a VisionAir model, or a damaged one; "
                 "use a model.safetensors from `simulate` or `train`"
             ) from None
-        blank = _tensors(spec, np.zeros(spec.shape), Counts.empty(spec))
+        blank = _tensors(spec, np.zeros(spec.shape), no_counts(spec.inputs))
         for part, expected in blank.items():
             found = tensors.get(part)
             if found is None or found.shape != expected.shape or found.dtype != np.float32:
                 raise InputError(f"{name}: {part} does not fit this network; train the model again")
-            if not np.isfinite(found).all() or (part.startswith("counts.") and found.min() < 0):
+            if not np.isfinite(found).all() or (part == _COUNTS and found.min() < 0):
                 raise InputError(f"{name}: {part} holds impossible values; copy the model again")
-        layers = [tensors[part].reshape(MEMBERS, -1) for part in blank if "." not in part]
-        counts = {part.removeprefix("counts."): tensors[part] for part in blank if "." in part}
-        return cls(spec, np.hstack(layers), Counts(**counts), provenance)
+        layers = [tensors[part].reshape(spec.towers, -1) for part in spec.layers]
+        return cls(spec, np.hstack(layers), tensors[_COUNTS], provenance)
 
 
-def _tensors(spec: ModelSpec, weights: Floats, counts: Counts) -> dict[str, Floats]:
-    return spec.split(weights) | {f"counts.{name}": part for name, part in vars(counts).items()}
+def _tensors(spec: ModelSpec, weights: Floats, input_counts: Floats) -> dict[str, Floats]:
+    return spec.split(weights) | {_COUNTS: input_counts}
 
 
 def _about(content: bytes) -> Any:
@@ -162,7 +176,8 @@ def _spec(about: Any, name: str) -> ModelSpec:
     )
     by_look = about.get("slopes_by_look") is True
     try:
-        spec = ModelSpec(inputs, cast("tuple[int, int]", widths), version, by_look)
+        kind = ModelSpec if about["format"] == FORMAT_VERSION else EarlierSpec
+        spec = kind(inputs, cast("tuple[int, int]", widths), version, by_look)
     except InputError as error:
         raise InputError(f"{name}: {error}; train the model again") from None
     return CURRENT if spec == CURRENT else spec  # which has worked out its sizes already

@@ -4,14 +4,42 @@ A new input starts without effect, and a dropped one counts as missing from then
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from visionair_model.arrays import Floats
-from visionair_model.model.counts import Counts
+from visionair_model.model.inputs import Input
 from visionair_model.model.network import initial_weights
-from visionair_model.model.spec import FLAGGED, GATES, ModelSpec
+from visionair_model.model.spec import FLAGGED, GATES, MEMBERS, ModelSpec
+
+# These were worked out from the haze, so what now measures it takes over their direct slopes.
+_HEIRS = {"dry_haze": "distant_haze", "episode_haze": "far_fading"}
+
+
+@dataclass(frozen=True)
+class EarlierSpec(ModelSpec):
+    """Of formats 1 and 2, whose network had only members, and was shown the past reading."""
+
+    __hash__ = ModelSpec.__hash__
+
+    @property
+    def towers(self) -> int:
+        return MEMBERS
+
+    @cached_property
+    def network_inputs(self) -> tuple[Input, ...]:
+        return self.inputs.items
+
+    @cached_property
+    def design_columns(self) -> tuple[str, ...]:
+        return *self.inputs.names, *(f"{name} is missing" for name in (*FLAGGED, "log_past_pm25"))
+
+    @cached_property
+    def gates(self) -> tuple[str, ...]:
+        looks = (item.name for item in self.inputs if item.name.startswith("usual_"))
+        return *GATES, "past reading", *(looks if self.slopes_by_look else ())
 
 
 def successor(old: ModelSpec, current: ModelSpec) -> ModelSpec:
@@ -26,26 +54,41 @@ def rearranged_weights(weights: Floats, old: ModelSpec, new: ModelSpec) -> Float
     before, after = old.split(weights), new.split(result)
     for name, layer in before.items():
         if name in ("first_kernel", "direct_kernel"):
-            had, has = ((*spec.inputs, *FLAGGED) for spec in (old, new))
-            layer = _rearranged(layer.swapaxes(0, 1), had, has).swapaxes(0, 1)
+            layer = _rearranged(layer.swapaxes(0, 1), _columns(old), _columns(new)).swapaxes(0, 1)
         if name.startswith("direct"):
-            gates = [*range(GATES), *old.look_gates], [*range(GATES), *new.look_gates]
-            layer = _rearranged(layer.T, *gates).T
-        after[name][:, : layer.shape[1], : layer.shape[2]] = layer
+            layer = _rearranged(layer.T, old.gates, new.gates).T
+        after[name][: len(layer), : layer.shape[1], : layer.shape[2]] = layer
     return result
 
 
 def converted_weights(weights: Floats, old: ModelSpec, new: ModelSpec) -> Floats:
     """With the same answers: new units get random inputs, so they can learn, and no output."""
     result = rearranged_weights(weights, old, new)
-    layers, fresh = new.split(result), new.split(initial_weights(new, seed=0))
+    before, layers = old.split(weights), new.split(result)
+    fresh = new.split(initial_weights(new, seed=0))
     for name, units in zip(("first_kernel", "second_kernel"), old.widths, strict=True):
         layers[name][..., units:] = fresh[name][..., units:]
+    slopes = _rearranged(before["direct_kernel"].T, old.gates, new.gates).T
+    for row, column in enumerate(_columns(old)):
+        if column in _columns(new):
+            continue
+        if isinstance(column, str):  # The flag of a dropped input is always set.
+            layers["first_bias"][: old.towers, 0, : old.widths[0]] += before["first_kernel"][:, row]
+            layers["direct_bias"][: old.towers, 0] += slopes[:, row]
+        elif (heir := _HEIRS.get(column.name)) in new.design_columns:
+            at = new.design_columns.index(heir)
+            times = new.network_inputs[at].scale / column.scale
+            layers["direct_kernel"][: old.towers, at] += times * slopes[:, row]
     return result
 
 
-def converted_counts(counts: Counts, old: ModelSpec, new: ModelSpec) -> Counts:
-    return replace(counts, inputs=_rearranged(counts.inputs, old.inputs.items, new.inputs.items))
+def converted_counts(input_counts: Floats, old: ModelSpec, new: ModelSpec) -> Floats:
+    return _rearranged(input_counts, old.inputs.items, new.inputs.items)
+
+
+def _columns(spec: ModelSpec) -> tuple[Input | str, ...]:
+    """An input whose scale has changed is another input."""
+    return *spec.network_inputs, *spec.design_columns[len(spec.network_inputs) :]
 
 
 def _rearranged(rows: Floats, old: Sequence[object], new: Sequence[object]) -> Floats:

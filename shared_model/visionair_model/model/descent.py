@@ -1,18 +1,57 @@
-"""Steps of gradient descent: what they minimise, and how a real device takes them in NumPy."""
+"""Steps of gradient descent: what they minimise, and how a real device takes them in NumPy.
+
+The loss is minus the log posterior of each label, under its own view's prior. So the network learns
+a likelihood, and not how seldom smoke came: a calm season cannot teach it that haze hardly matters.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from visionair_model.arrays import Floats
-from visionair_model.model.network import forward, numpy_relu, physical_weights
+from visionair_model.estimator.assumptions import READING_SPREAD
+from visionair_model.estimator.scale import COARSE_GRID
+from visionair_model.model.network import (
+    MOST_TRUST_OUTPUT,
+    evidence_from,
+    forward,
+    numpy_relu,
+    physical_weights,
+)
 from visionair_model.model.spec import MEMBERS, ModelSpec
 
-# Beyond this error in log PM2.5 a row pulls no harder (Huber 1964): labels are sometimes wrong.
-# It is a factor of two, so that a rare high day is not flattened as an outlier.
-HUBER = 0.7
+TOWER_RATES = np.array([*[0.15] * MEMBERS, 0.2, 2.0], np.float32)
+"""The loss curves more in some towers' outputs than in others, so each has a rate of its own."""
 MAX_GRADIENT_NORM = 2.0
+
+
+class Batch(NamedTuple):
+    """Labelled photos, along the first axis of each part."""
+
+    columns: Any
+    """Their `design`."""
+    prior: Any
+    """Its density on the `COARSE_GRID`."""
+    offsets: Any
+    """For each member, what its view's calibration adds to the evidence."""
+    label: Any
+    fold: Any
+
+    def packed(self) -> Floats:
+        return np.column_stack(self).astype(np.float32, copy=False)
+
+    @classmethod
+    def of(cls, packed: Any) -> "Batch":
+        offsets_at = -2 - MEMBERS
+        prior_at = offsets_at - len(COARSE_GRID)
+        parts = packed[:, :prior_at], packed[:, prior_at:offsets_at], packed[:, offsets_at:-2]
+        return cls(*parts, packed[:, -2], packed[:, -1])
+
+    @staticmethod
+    def width(spec: ModelSpec) -> int:
+        return len(spec.design_columns) + len(COARSE_GRID) + MEMBERS + 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +59,7 @@ class Descent:
     spec: ModelSpec
     start: Floats
     batches: Floats
-    """Steps x rows x columns: a row's design, then each member's target, then its fold."""
+    """Steps x rows x columns: a packed `Batch` for each step."""
     step_size: float
     penalty: float
     """Pulls the kernels towards `physical_weights`."""
@@ -33,7 +72,7 @@ Backend = Callable[[Descent], Floats]
 
 
 def kernel_mask(spec: ModelSpec) -> Floats:
-    """1 for each of a member's weights that is penalised, and 0 for its biases."""
+    """1 for each of a tower's weights that is penalised, and 0 for its biases."""
     mask = np.zeros(spec.shape[1], np.float32)
     for name, layer in spec.split(mask).items():
         layer[:] = name.endswith("kernel")
@@ -44,19 +83,26 @@ def with_numpy(descent: Descent) -> Floats:
     spec, weights = descent.spec, descent.start
     penalty, physical = descent.penalty * kernel_mask(spec), physical_weights(spec)
     for batch in descent.batches:
-        slope = _gradient(spec, weights, batch) + penalty * (weights - physical)
+        slope = _gradient(spec, weights, Batch.of(batch)) + penalty * (weights - physical)
         slope += descent.proximal_mu * (weights - descent.start)
         weights = (weights - descent.step_size * slope).astype(np.float32)
     return weights
 
 
-def _gradient(spec: ModelSpec, weights: Floats, batch: Floats) -> Floats:
-    """Of each member's mean loss on the rows that are not of its fold, by back-propagation."""
-    columns, targets, folds = batch[:, : -MEMBERS - 1], batch[:, -MEMBERS - 1 : -1].T, batch[:, -1]
-    layers = spec.split(weights)
+def _gradient(spec: ModelSpec, weights: Floats, batch: Batch) -> Floats:
+    """By back-propagation. A row trains the members of the other folds, and the last two towers
+    by the evidence of its own fold's member."""
+    columns, layers = batch.columns, spec.split(weights)
     first, second, gates, outputs = forward(spec, layers, columns, numpy_relu)
-    trains = folds != np.arange(MEMBERS)[:, None]
-    by_output = (trains * np.clip(outputs - targets, -HUBER, HUBER) / len(batch))[..., None]
+    evidence = evidence_from(outputs)
+    evidence = evidence._replace(log_pm25=evidence.log_pm25 + batch.offsets.T)
+    by_level, by_noise, by_bound = evidence.slopes(batch.prior, COARSE_GRID, batch.label)
+    by_noise *= 1 - READING_SPREAD / evidence.noise
+    held_out = batch.fold == np.arange(MEMBERS)[:, None]
+    by_trust = (held_out * np.array([by_noise, by_bound])).sum(axis=1)
+    by_trust *= np.abs(outputs[MEMBERS:]) <= MOST_TRUST_OUTPUT
+    slopes = np.vstack([~held_out * by_level, by_trust])
+    by_output = (slopes * (-TOWER_RATES[:, None] / len(columns)))[..., None]
     by_second = by_output @ layers["output_kernel"].mT * (second > 0)
     by_first = by_second @ layers["second_kernel"].mT * (first > 0)
 

@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from visionair_model.arrays import Floats, Ints, Mask
-from visionair_model.model.counts import INPUT_EDGES, bin_of
-from visionair_model.model.inputs import to_log
+from visionair_model.estimator.assumptions import DAYS_OF_ONE_WEATHER
+from visionair_model.estimator.scale import to_log
+from visionair_model.model.experience import INPUT_EDGES, bin_of
 
 NO_VIEW = -1
 _PHOTOS_THAT_COUNT_A_DAY = 12
@@ -47,11 +48,11 @@ class Examples:
         return counts[which]
 
     @cached_property
-    def days_that_week(self) -> Floats:
-        """For each row, the days of its week on which its view has rows."""
-        week = (self.view.astype(np.int64) << 32) + self.day // 7
-        which = np.unique(week, return_inverse=True)[1]
-        return np.bincount(which, 1 / self.photos_that_day).astype(float)[which]
+    def weeks_of_its_day(self) -> Floats:
+        """For each row, the share of a week that its day adds to its view's earlier days."""
+        days, which = np.unique((self.view.astype(np.int64) << 32) + self.day, return_inverse=True)
+        gaps = np.diff(days, prepend=days[:1] - DAYS_OF_ONE_WEATHER)
+        return np.asarray(np.minimum(gaps / DAYS_OF_ONE_WEATHER, 1)[which])
 
     @cached_property
     def weight(self) -> Floats:
@@ -60,9 +61,9 @@ class Examples:
 
     @cached_property
     def input_counts(self) -> Floats:
-        """Their share of `Counts.inputs`, which is the same in every round."""
+        """Their share of a checkpoint's `input_counts`, which is the same in every round."""
         counts = np.zeros((self.inputs.shape[1], len(INPUT_EDGES) - 1), np.float32)
         rows, columns = np.nonzero(~np.isnan(self.inputs))
-        bins = bin_of(self.inputs[rows, columns], INPUT_EDGES)
+        bins = bin_of(self.inputs[rows, columns])
         np.add.at(counts, (columns, bins), self.weight[rows])
         return counts

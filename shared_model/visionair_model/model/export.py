@@ -1,22 +1,28 @@
 """The network as a Keras or LiteRT file, for a notebook or a phone app."""
 
 import json
+import math
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from visionair_model.arrays import Floats
+from visionair_model.estimator.assumptions import ANY_AIR_SPREAD, GUESS_SPREAD
+from visionair_model.estimator.distribution import HIGH, LEVEL, LOW, SHARES
+from visionair_model.estimator.evidence import Evidence
+from visionair_model.estimator.prior import Prior
+from visionair_model.estimator.scale import GRID, from_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.counts import ViewCase
-from visionair_model.model.inputs import CLEAN_AIR_PM25, LIMIT, MAX_PM25
-from visionair_model.model.intervals import half_widths, never_seen
-from visionair_model.model.network import TYPICAL_LOG_PM25, gate_layer
+from visionair_model.model.experience import quantile
+from visionair_model.model.inputs import LIMIT, OF_A_KNOWN_VIEW
+from visionair_model.model.network import evidence_from, gate_layer
 from visionair_model.model.quiet_tensorflow import silenced, tf
-from visionair_model.model.spec import FLAGGED, MEMBERS
+from visionair_model.model.spec import FLAGGED
 from visionair_model.storage.files import write_atomically
 
 
@@ -30,16 +36,10 @@ def export(checkpoint: Checkpoint, path: Path, *, tflite: bool) -> Path:
             model.save(saved := Path(folder) / "model.keras")
             content = saved.read_bytes()
     write_atomically(path, content)
-    widths = half_widths(checkpoint.counts)[..., 1].round(3).tolist()
     about = {
         "model": checkpoint.id,
         "inputs": checkpoint.spec.inputs.names,
-        "log_half_width": {
-            case.name.lower(): dict(
-                zip(("with_weather", "without_weather"), widths[case], strict=True)
-            )
-            for case in ViewCase
-        },
+        "log_half_width": _half_widths(checkpoint),
         "provenance": asdict(checkpoint.provenance),
     }
     description = path.with_name(f"{path.name}.json")
@@ -47,8 +47,30 @@ def export(checkpoint: Checkpoint, path: Path, *, tflite: bool) -> Path:
     return description
 
 
+def _half_widths(checkpoint: Checkpoint) -> dict[str, dict[str, float]]:
+    """Of the 90% interval of a photo whose inputs are the medians of those in training."""
+    inputs, median = checkpoint.spec.inputs, quantile(checkpoint.input_counts, 0.5)[None]
+
+    def half_width(hidden: tuple[str, ...], level_doubt: float) -> float:
+        noise = checkpoint.evidence(median, inputs.in_blocks(*hidden)).noise[0]
+        return round(NormalDist().inv_cdf(SHARES[HIGH]) * math.hypot(noise, level_doubt), 3)
+
+    cases = {
+        "calibrated": ((), 0.0),
+        "known": ((), ANY_AIR_SPREAD),
+        "unknown": (OF_A_KNOWN_VIEW, GUESS_SPREAD),
+    }
+    return {
+        name: {
+            "with_weather": half_width(hidden, doubt),
+            "without_weather": half_width((*hidden, "weather"), doubt),
+        }
+        for name, (hidden, doubt) in cases.items()
+    }
+
+
 def keras_model(checkpoint: Checkpoint) -> Any:
-    """Takes unscaled inputs, NaN where unknown, and gives PM2.5. The members lie side by side."""
+    """A model from unscaled inputs, NaN where unknown, to the PM2.5 that `unaided` gives."""
     import keras
     from keras import ops
 
@@ -73,13 +95,15 @@ def keras_model(checkpoint: Checkpoint) -> Any:
         ops.where(given, raw, 0.0),
     )
     known = chosen(
-        "trained_on", np.diag(~never_seen(checkpoint.counts) * 1.0), ops.cast(given, "float32")
+        "trained_on", np.diag(~checkpoint.experience.hidden * 1.0), ops.cast(given, "float32")
     )
     scene_at_known_view = np.outer(inputs.named("far_haze") * 1.0, inputs.in_blocks("scene"))
     used = known * chosen("in_use", -scene_at_known_view, known, bias=1)
     flagged = np.column_stack([inputs.named(name) * 1.0 for name in FLAGGED])
     flags = chosen("missing", -flagged, used, bias=1)
-    design = ops.concatenate([ops.clip(values, -LIMIT, LIMIT) * used, flags], axis=1)
+    for_network = np.eye(len(inputs))[:, ~inputs.in_blocks("past")]
+    shown = chosen("shown", for_network, ops.clip(values, -LIMIT, LIMIT) * used)
+    design = ops.concatenate([shown, flags], axis=1)
 
     layers = spec.split(checkpoint.weights)
     first = dense(
@@ -88,13 +112,23 @@ def keras_model(checkpoint: Checkpoint) -> Any:
     second = dense(
         "hidden_2", block_diag(*layers["second_kernel"]), layers["second_bias"], first, "relu"
     )
-    hidden = chosen(
-        "hidden_out", layers["output_kernel"].reshape(-1, 1) / MEMBERS, second, TYPICAL_LOG_PM25
-    )
     slopes = dense(
-        "direct", layers["direct_kernel"].mean(axis=0), layers["direct_bias"].mean(axis=0), design
+        "direct", np.hstack(list(layers["direct_kernel"])), layers["direct_bias"], design
     )
-    direct = ops.sum(slopes * dense("gates", *gate_layer(spec), design), axis=1, keepdims=True)
-    return keras.Model(
-        raw, ops.clip(ops.exp(hidden + direct) - CLEAN_AIR_PM25, 0, MAX_PM25), name="visionair"
+    gate_kernel, gate_bias = (np.tile(part, spec.towers) for part in gate_layer(spec))
+    by_tower = np.repeat(np.eye(spec.towers), len(spec.gates), axis=0)
+    outputs = chosen("hidden_out", block_diag(*layers["output_kernel"]), second)
+    outputs += chosen(
+        "direct_out", by_tower, slopes * dense("gates", gate_kernel, gate_bias, design)
     )
+
+    members, noise, bound_only = evidence_from(ops.transpose(outputs), ops)
+    noise = ops.sqrt(noise * noise + GUESS_SPREAD**2)
+    likelihood = Evidence(ops.mean(members, axis=0), noise, bound_only).likelihood(
+        ops.convert_to_tensor(GRID), ops.exp
+    )
+    prior = Prior.of_any_air(1).density(GRID)
+    below = chosen("below", np.triu(np.tile(prior.T, len(GRID) + 1), 1), likelihood)
+    central = ops.clip(below / below[:, -1:], *SHARES[[LOW, HIGH]])
+    pm25 = chosen("pm25", from_log(GRID)[:, None] / LEVEL, central[:, 1:] - central[:, :-1])
+    return keras.Model(raw, pm25, name="visionair")

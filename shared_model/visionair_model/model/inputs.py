@@ -14,9 +14,11 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Mask
 from visionair_model.conditions import Conditions
-from visionair_model.model.dry_haze import dry_haze_features
+from visionair_model.estimator import assumptions as assumed
 
 ZONES = ("far", "distant", "middle", "near")
+LEAST_AIR_DEPTH = 0.01
+"""Added to an optical depth of air before its log is taken."""
 LIMIT = 6.0
 """Scaled values are clipped to this, either way."""
 
@@ -102,16 +104,30 @@ SCENE = (
 MEASURABLE = (
     *SCENE,
     Input("sky_texture", "sky", 0.01, 0.015),
+    # How well the scene could show the air: see `HazeZones.sight`.
+    Input("log_air_depth", "scene", -2.7, 1.3),
+    Input("log_blank_noise", "scene", -3.0, 1.0),
+    Input("scenery_veil", "scene", 0.3, 0.25),
+    Input("view_log_air_depth", "view", -2.7, 1.3),
+    Input("view_log_blank_noise", "view", -3.0, 1.0),
+    Input("distant_veil", "view", 0.3, 0.25),
     # Against the view's usual look.
     *(Input(f"{zone}_haze", "view", 0, 0.35) for zone in ZONES),
+    *(Input(f"{zone}_fading", "view", 0, 0.4) for zone in ZONES),
+    Input("upper_haze", "view", 0.2, 0.5),
+    Input("upper_fading", "view", 0.2, 0.5),
     *(Input(f"{zone}_tint", "view", 0, 0.3) for zone in ZONES),
     Input("horizon_tint", "view", 0, 0.3),
-    # What `dry_haze_features` makes of the veil, the fading of edges, the sky and the weather.
-    Input("wet_haze", "view", 0, 0.5),
-    Input("dry_haze", "view", 0, 0.4),
-    Input("episode_haze", "view", 0, 0.4),
-    # The usual look itself, judged as a single photo is. Until a view has labels its level rests on
-    # these; the optical depth of its far zone would mostly tell how far away that is.
+    Input("near_blur", "view", 0, 0.2),
+    Input("ground_light", "view", 0, 0.4),
+    # The sky of a known view, which tells water from particles.
+    Input("cloud_texture", "clouds", -4, 1),
+    Input("cloudiness", "clouds", 0.7, 0.9),
+    Input("sky_colour_spread", "clouds", -2.4, 1),
+    Input("sky_warmth", "clouds", -0.3, 0.45),
+    Input("glare", "clouds", 0.35, 0.3),
+    Input("burnt_out_sky", "clouds", 0, 0.4),
+    # The usual look itself, judged as a single photo is.
     *(Input(f"usual_{item.name}", "usual", item.centre, item.scale) for item in SCENE),
     Input("sun_elevation_deg", "time", 35, 20),
     Input("solar_hour", "time", 12, 4),
@@ -122,26 +138,14 @@ MEASURABLE = (
     Input("wind_from_north", "weather", 0, 1.5),
     Input("pressure_hpa", "weather", 1005, 12),
     Input("log_precip", "weather", 0, 0.4),
+    # The estimator weighs these two itself, and the network never sees them.
     Input("log_past_pm25", "past", 3.5, 0.6),
     Input("past_trust", "past", 0, 1),
 )
 """Every input that this release can work out."""
 
-# Clean air scatters about as much as this much PM2.5 does, so extinction follows PM2.5 plus it.
-CLEAN_AIR_PM25 = 5.0
-MAX_PM25 = 2000.0
-# Assumed for a past reading that comes without its age or distance.
-_UNSTATED_AGE_H = 6.0
-_UNSTATED_KM = 10.0
-
-
-def to_log(pm25: Floats) -> Floats:
-    """The scale on which the network works and errors are counted."""
-    return np.asarray(np.log(pm25 + CLEAN_AIR_PM25))
-
-
-def from_log(log_pm25: Floats) -> Floats:
-    return np.asarray(np.clip(np.exp(np.minimum(log_pm25, 10)) - CLEAN_AIR_PM25, 0, MAX_PM25))
+OF_A_KNOWN_VIEW = ("view", "clouds", "usual")
+"""The blocks that a photo of an unknown view lacks."""
 
 
 def without(rows: Floats, hidden: Mask | bool) -> Floats:
@@ -150,8 +154,7 @@ def without(rows: Floats, hidden: Mask | bool) -> Floats:
 
 def input_values(features: Mapping[str, float], conditions: Conditions) -> dict[str, float]:
     """The known inputs by name, unscaled."""
-    haze = dry_haze_features(features, conditions.humidity_pct, conditions.precip_mm)
-    return {**features, **haze, **_from_conditions(conditions)}
+    return {**features, **_from_conditions(conditions)}
 
 
 def humidity_growth(humidity_pct: float) -> float:
@@ -178,10 +181,13 @@ def _from_conditions(known: Conditions) -> dict[str, float]:
     if known.precip_mm is not None:
         values["log_precip"] = math.log1p(5 * known.precip_mm)
     if known.past_pm25 is not None:
-        age_h = _UNSTATED_AGE_H if known.past_age_h is None else known.past_age_h
-        km = _UNSTATED_KM if known.past_km is None else known.past_km
-        # An episode lasts about a day and covers a city.
-        if (trust := math.exp(-age_h / 24 - km / 40)) > 0.05:
-            values["log_past_pm25"] = math.log(known.past_pm25 + CLEAN_AIR_PM25)
-            values["past_trust"] = trust
+        faded = sum(
+            assumed.UNSTATED_FADING if apart is None else apart / fades_in
+            for apart, fades_in in (
+                (known.past_age_h, assumed.PAST_FADES_IN_H),
+                (known.past_km, assumed.PAST_FADES_IN_KM),
+            )
+        )
+        values["log_past_pm25"] = math.log(known.past_pm25 + assumed.CLEAN_AIR_PM25)
+        values["past_trust"] = math.exp(-faded)
     return values

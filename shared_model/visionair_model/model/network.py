@@ -1,12 +1,13 @@
-"""The regressor: two hidden layers, with a direct path beside them.
+"""The regressor: towers of two hidden layers, each with a direct path beside them.
 
 The direct path is linear, as the physics nearly is in log space, and carries on sensibly beyond the
 training data. Its slopes depend on what is known, through gates: without a view the weather has to
 explain more. The hidden layers add what is not linear.
 
-The network is made of `MEMBERS` independent columns, and answers with their mean. Each day belongs
-to one fold, and column k never trains on fold k. So every labelled photo both trains the network
-and has an honest held-out error (cross-validation+, Barber et al. 2021).
+Five towers are members, and the network's evidence is their mean. Each day belongs to one fold, and
+member k never trains on fold k. So every labelled photo both trains the network and has an honest
+held-out error (cross-validation+, Barber et al. 2021). Two more towers learn from those errors how
+far the evidence can be trusted.
 """
 
 import math
@@ -17,26 +18,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from visionair_model.arrays import Floats, Mask
+from visionair_model.estimator.assumptions import READING_SPREAD
+from visionair_model.estimator.evidence import Evidence
 from visionair_model.model.inputs import Inputs, without
-from visionair_model.model.spec import FLAGGED, GATES, ModelSpec
+from visionair_model.model.spec import BOUND_ONLY, FLAGGED, GATES, MEMBERS, NOISE, ModelSpec
 
 TYPICAL_LOG_PM25 = 3.4
-# At a known view, PM2.5 is about in proportion to optical depth (Koschmieder), which the first four
-# all measure. In an episode the veil saturates, and the last makes up for that.
-_PHYSICAL_SLOPES = {
-    "dry_haze": 0.3,
-    "far_haze": 0.2,
-    "distant_haze": 0.2,
-    "middle_haze": 0.2,
-    "episode_haze": 0.5,
-}
+"""What the members say while their weights are zero."""
+# Where training starts. At a known view PM2.5 is about in proportion to optical depth
+# (Koschmieder), which these all measure, and haze under clouds in damp air may be water.
+_PHYSICAL_SLOPES = {"far_haze": 0.3, "far_fading": 0.4, "distant_haze": 0.5, "distant_fading": 0.2}
+_SIGNS_OF_WATER = {"humidity_growth": 1.5, "cloud_texture": 1.5, "log_precip": 3.0}
+# Zero weights give a noise of 0.5, and a chance of 0.12 that the haze is only a bound.
+_LOG_NOISE_AT_ZERO, _LOGIT_AT_ZERO = -1.0, -2.0
+MOST_TRUST_OUTPUT = 7.0
+"""The last two towers' outputs are held within this, either way."""
 
 _LOOK_GATE = 0.5
 _GATE_ROWS = {
-    "far_haze is missing": (-1, 1, 0, 0),
-    "temperature_c is missing": (0, 0, 0.5, 0),
-    "humidity_growth is missing": (0, 0, 0.5, 0),
-    "past_trust": (0, 0, 0, 1),
+    "far_haze is missing": (-1, 1, 0),
+    "temperature_c is missing": (0, 0, 0.5),
+    "humidity_growth is missing": (0, 0, 0.5),
 }
 
 
@@ -44,16 +46,18 @@ _GATE_ROWS = {
 def gate_layer(spec: ModelSpec) -> tuple[Floats, Floats]:
     """The kernel and the bias that give the gates from a design. Neither is trained."""
     columns = spec.design_columns
-    fixed = [_GATE_ROWS.get(name, (0,) * GATES) for name in columns]
-    looks = _LOOK_GATE * np.equal.outer(columns, np.array(spec.look_gates, str))
-    return np.hstack([fixed, looks], dtype=np.float32), np.eye(spec.gates, dtype=np.float32)[0]
+    fixed = [_GATE_ROWS.get(name, (0,) * len(GATES)) for name in columns]
+    looks = _LOOK_GATE * np.equal.outer(columns, np.array(spec.gates[len(GATES) :], str))
+    return np.hstack([fixed, looks], dtype=np.float32), np.eye(len(spec.gates), dtype=np.float32)[0]
 
 
 def physical_weights(spec: ModelSpec) -> Floats:
     """What to believe before any data. Training starts here, and the L2 penalty pulls back here."""
     weights = np.zeros(spec.shape, np.float32)
-    slopes = np.array([_PHYSICAL_SLOPES.get(name, 0) for name in spec.inputs.names], np.float32)
-    spec.split(weights)["direct_kernel"][:, : len(slopes), 0] = slopes * spec.inputs.scales
+    slopes = spec.split(weights)["direct_kernel"][..., 0]
+    for column, item in enumerate(spec.network_inputs):
+        slopes[:MEMBERS, column] = _PHYSICAL_SLOPES.get(item.name, 0) * item.scale
+        slopes[BOUND_ONLY, column] = _SIGNS_OF_WATER.get(item.name, 0) * item.scale
     return weights
 
 
@@ -79,10 +83,11 @@ def in_use(inputs: Inputs, rows: Floats) -> Floats:
 def design(inputs: Inputs, rows: Floats, hidden: Mask | bool = False) -> Floats:
     """The inputs in use, with zero for the missing or `hidden`, and then the flags."""
     shown = in_use(inputs, without(rows, hidden))
-    missing = np.isnan(shown)
-    columns = np.ones((len(rows), len(inputs) + len(FLAGGED)), np.float32)
-    columns[:, : len(inputs)] = np.where(missing, np.float32(0), shown)
-    for flag, name in enumerate(FLAGGED, len(inputs)):
+    missing, for_network = np.isnan(shown), ~inputs.in_blocks("past")
+    count = int(for_network.sum())
+    columns = np.ones((len(rows), count + len(FLAGGED)), np.float32)
+    columns[:, :count] = np.where(missing, np.float32(0), shown)[:, for_network]
+    for flag, name in enumerate(FLAGGED, count):
         if name in inputs.column:
             columns[:, flag] = missing[:, inputs.column[name]]
     return columns
@@ -92,8 +97,8 @@ class Activations(NamedTuple):
     first: Any
     second: Any
     gates: Any
-    log_pm25: Any
-    """Members x rows."""
+    outputs: Any
+    """Towers x rows."""
 
 
 def forward(
@@ -105,17 +110,30 @@ def forward(
     gate_kernel, gate_bias = gate_layer(spec)
     gates = columns @ gate_kernel + gate_bias
     gated = (columns @ layers["direct_kernel"] + layers["direct_bias"]) * gates
-    total = second @ layers["output_kernel"] + gated @ np.ones((spec.gates, 1), np.float32)
-    return Activations(first, second, gates, total[..., 0] + TYPICAL_LOG_PM25)
+    total = second @ layers["output_kernel"] + gated @ np.ones((len(spec.gates), 1), np.float32)
+    return Activations(first, second, gates, total[..., 0])
 
 
 def numpy_relu(values: Floats) -> Floats:
     return np.maximum(values, 0)
 
 
-def member_outputs(
+def evidence_from(outputs: Any, numpy: Any = np) -> Evidence:
+    """From the towers' outputs. `numpy` may be any module with its `exp` and `clip`."""
+    noise, bound_only = (
+        numpy.clip(outputs[tower], -MOST_TRUST_OUTPUT, MOST_TRUST_OUTPUT)
+        for tower in (NOISE, BOUND_ONLY)
+    )
+    return Evidence(
+        outputs[:MEMBERS] + TYPICAL_LOG_PM25,
+        READING_SPREAD + numpy.exp(noise + _LOG_NOISE_AT_ZERO),
+        1 / (1 + numpy.exp(-bound_only - _LOGIT_AT_ZERO)),
+    )
+
+
+def evidence_of(
     spec: ModelSpec, weights: Floats, rows: Floats, hidden: Mask | bool = False
-) -> Floats:
-    """Members x rows of log PM2.5."""
+) -> Evidence:
+    """With each member's `log_pm25`."""
     columns = design(spec.inputs, rows, hidden)
-    return np.asarray(forward(spec, spec.split(weights), columns, numpy_relu).log_pm25)
+    return evidence_from(forward(spec, spec.split(weights), columns, numpy_relu).outputs)

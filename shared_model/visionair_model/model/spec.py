@@ -2,26 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
 from visionair_model.arrays import Floats
 from visionair_model.errors import InputError
-from visionair_model.model.inputs import MEASURABLE, Inputs
+from visionair_model.model.inputs import MEASURABLE, Input, Inputs
 
 MEMBERS = 5
-FLAGGED = (
-    "far_haze",
-    "sun_elevation_deg",
-    "temperature_c",
-    "humidity_growth",
-    "pressure_hpa",
-    "log_past_pm25",
-)
+"""The first towers of the network. Each says what PM2.5 would explain a photo."""
+NOISE, BOUND_ONLY = MEMBERS, MEMBERS + 1
+"""The other two towers say how far that can be trusted."""
+FLAGGED = ("far_haze", "sun_elevation_deg", "temperature_c", "humidity_growth", "pressure_hpa")
 """The network is told when each of these is missing."""
-GATES = 4
-"""Sets of slopes: for a known view, an unknown one, missing weather, and a past reading."""
+GATES = ("known view", "unknown view", "no weather")
+"""The direct path has a set of slopes for each."""
 MAX_UNITS = 64
 """In a hidden layer. It keeps a round's messages within their limit."""
 
@@ -50,24 +46,28 @@ class ModelSpec:
         """Quick, as caches are asked for a spec at every step of training."""
         return hash((self.inputs.names, self.widths))
 
+    @property
+    def towers(self) -> int:
+        return BOUND_ONLY + 1
+
+    @cached_property
+    def network_inputs(self) -> tuple[Input, ...]:
+        return tuple(item for item in self.inputs if item.block != "past")
+
     @cached_property
     def design_columns(self) -> tuple[str, ...]:
         """What the first layer is given: the inputs, then the flags."""
-        return *self.inputs.names, *(f"{name} is missing" for name in FLAGGED)
+        names = (item.name for item in self.network_inputs)
+        return *names, *(f"{name} is missing" for name in FLAGGED)
 
     @cached_property
-    def look_gates(self) -> tuple[str, ...]:
-        """The inputs that have a set of slopes, after the first `GATES`."""
+    def gates(self) -> tuple[str, ...]:
         looks = (item.name for item in self.inputs if item.block == "usual")
-        return tuple(looks) if self.slopes_by_look else ()
-
-    @cached_property
-    def gates(self) -> int:
-        return GATES + len(self.look_gates)
+        return (*GATES, *looks) if self.slopes_by_look else GATES
 
     @cached_property
     def layers(self) -> Shapes:
-        """One member's weights."""
+        """One tower's weights."""
         columns, (first, second) = len(self.design_columns), self.widths
         return {
             "first_kernel": (columns, first),
@@ -75,14 +75,14 @@ class ModelSpec:
             "second_kernel": (first, second),
             "second_bias": (1, second),
             "output_kernel": (second, 1),
-            "direct_kernel": (columns, self.gates),
-            "direct_bias": (1, self.gates),
+            "direct_kernel": (columns, len(self.gates)),
+            "direct_bias": (1, len(self.gates)),
         }
 
     @cached_property
     def shape(self) -> tuple[int, int]:
-        """Weights travel as one array of this shape, with a row for each member."""
-        return MEMBERS, size_of(self.layers)
+        """Weights travel as one array of this shape, with a row for each tower."""
+        return self.towers, size_of(self.layers)
 
     @property
     def weight_count(self) -> int:
@@ -106,7 +106,5 @@ def split(packed: Floats, shapes: Shapes) -> dict[str, Floats]:
     }
 
 
-CURRENT = ModelSpec(Inputs(MEASURABLE), widths=(15, 25), feature_version=2, slopes_by_look=True)
+CURRENT = ModelSpec(Inputs(MEASURABLE), widths=(15, 25), feature_version=3)
 """What this release measures, and the model that it builds. See docs/architecture.md."""
-FOR_STRANGERS = replace(CURRENT, slopes_by_look=False)
-"""Of a first model, whose views will all be new to it."""

@@ -12,8 +12,16 @@ from typing import Any
 import numpy as np
 
 from visionair_model.arrays import Floats
-from visionair_model.model.descent import HUBER, MAX_GRADIENT_NORM, Descent, kernel_mask
-from visionair_model.model.network import forward, physical_weights
+from visionair_model.estimator.evidence import Evidence
+from visionair_model.estimator.scale import COARSE_GRID
+from visionair_model.model.descent import (
+    MAX_GRADIENT_NORM,
+    TOWER_RATES,
+    Batch,
+    Descent,
+    kernel_mask,
+)
+from visionair_model.model.network import evidence_from, forward, physical_weights
 from visionair_model.model.spec import MEMBERS, ModelSpec
 
 
@@ -59,26 +67,38 @@ def _compiled_steps(
         (most, 4),
         spec.shape,
         spec.shape,
-        (most_steps, batch_size, len(spec.design_columns) + MEMBERS + 1),
+        (most_steps, batch_size, Batch.width(spec)),
     ]
     sizes = [math.prod(shape) for shape in shapes]
     is_kernel, physical = kernel_mask(spec), physical_weights(spec)
 
-    def gradient(weights: Any, batch: Any) -> Any:
-        rows, targets = batch[:, : -MEMBERS - 1], tf.transpose(batch[:, -MEMBERS - 1 : -1])
-        folds = tf.cast(batch[:, -1], tf.int32)
-        trains = 1 - tf.one_hot(folds, MEMBERS, axis=0)
+    def gradient(weights: Any, packed: Any) -> Any:
+        batch = Batch.of(packed)
+        held_out = tf.one_hot(tf.cast(batch.fold, tf.int32), MEMBERS, axis=0)
+
+        def loss_of(evidence: Evidence) -> Any:
+            at_label = evidence.likelihood(batch.label[:, None], tf.exp)[..., 0]
+            anywhere = tf.reduce_sum(batch.prior * evidence.likelihood(COARSE_GRID, tf.exp), -1)
+            return tf.math.log(anywhere) - tf.math.log(at_label)
+
         with tf.GradientTape() as tape:
             tape.watch(weights)
             parts = tf.split(weights, [math.prod(shape) for shape in spec.layers.values()], axis=1)
             layers = {
-                name: tf.reshape(part, (MEMBERS, *shape))
+                name: tf.reshape(part, (spec.towers, *shape))
                 for (name, shape), part in zip(spec.layers.items(), parts, strict=True)
             }
-            error = tf.abs(forward(spec, layers, rows, tf.nn.relu).log_pm25 - targets)
-            within = tf.minimum(error, HUBER)
-            loss = tf.reduce_sum(trains * within * (error - within / 2)) / batch_size
-        return tf.clip_by_norm(tape.gradient(loss, weights), MAX_GRADIENT_NORM, axes=[1])
+            outputs = forward(spec, layers, batch.columns, tf.nn.relu).outputs
+            log_pm25, *trust = evidence_from(outputs, tf.experimental.numpy)
+            log_pm25 += tf.transpose(batch.offsets)
+            # A row trains the members of the other folds, and by its own the last two towers.
+            evidence = Evidence(
+                held_out * tf.stop_gradient(log_pm25) + (1 - held_out) * log_pm25,
+                *(held_out * one + (1 - held_out) * tf.stop_gradient(one) for one in trust),
+            )
+            loss = tf.reduce_sum(loss_of(evidence)) / batch_size
+        slope = TOWER_RATES[:, None] * tape.gradient(loss, weights)
+        return tf.clip_by_norm(slope, MAX_GRADIENT_NORM, axes=[1])
 
     def descents(packed: Any) -> Any:
         count, settings, so_far, start, batches = map(tf.reshape, tf.split(packed, sizes), shapes)

@@ -6,27 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from visionair_model.arrays import Floats, Mask
+from visionair_model.arrays import Floats, Ints, Mask
+from visionair_model.estimator import assumptions as assumed
+from visionair_model.estimator.prior import student
+from visionair_model.estimator.scale import COARSE_GRID, to_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.descent import Backend, Descent
+from visionair_model.model.descent import Backend, Batch, Descent
 from visionair_model.model.examples import Examples
-from visionair_model.model.inputs import Inputs
-from visionair_model.model.network import design, member_outputs
+from visionair_model.model.inputs import OF_A_KNOWN_VIEW, Inputs
+from visionair_model.model.network import design, evidence_of
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import MEMBERS, ModelSpec
 from visionair_model.model.view_averages import ViewAverages
 
 # How often training hides what a photo came with, so that the network learns to do without.
-_HIDDEN_SHARE = {("view", "usual"): 0.25, ("weather",): 0.2, ("past",): 0.3, ("time",): 0.1}
-_SINGLE_WEATHER_HIDDEN_SHARE = 0.04
+_HIDDEN_SHARE = {OF_A_KNOWN_VIEW: 0.25, ("weather",): 0.2, ("time",): 0.1}
+_SINGLE_WEATHER_HIDDEN_SHARE = 0.2
 _FEWEST_PHOTOS = 30
-_LEVEL_DISCOUNT = 0.9
 _WEEKS_TO_KNOW_A_LEVEL = 2
+# Under a prior as narrow as a view's own, a steep and noisy likelihood fits as well as the true
+# one, and carries over badly to other views.
+_PRIOR_WIDENING = 1.15
 _MAX_ROWS_AN_EPOCH = 2048
 
 _CHECK_EVERY_STEPS = 32
 _PATIENCE_CHECKS = 12
-_MAX_CHECKS = 150
+_MAX_CHECKS = 300
 _CENTRAL_BATCH = 128
 
 
@@ -40,7 +45,7 @@ class Lesson:
 
     def learned(self, descended: Floats) -> Floats:
         weights = descended.copy()
-        self.descent.spec.split(weights)["direct_bias"][:, 0, 0] += self.level
+        self.descent.spec.split(weights)["direct_bias"][:MEMBERS, 0, 0] += self.level
         return weights
 
 
@@ -72,28 +77,36 @@ def local_lesson(start: Checkpoint, examples: Examples, recipe: Recipe, seed: in
 
 
 def train_to_best(
-    start: Checkpoint, examples: Examples, recipe: Recipe, seed: int, backend: Backend
+    start: Checkpoint,
+    examples: Examples,
+    recipe: Recipe,
+    seed: int,
+    backend: Backend,
+    untaught: Mask | bool = False,
 ) -> Floats:
-    """Train until the error on held-out days stops falling, and return the best weights."""
-    spec, weights, rng = start.spec, start.weights, np.random.default_rng(seed)
+    """Train until the loss on held-out days stops falling, and return the best weights.
+
+    The weights under `untaught` are held at zero.
+    """
+    spec, rng, taught = start.spec, np.random.default_rng(seed), np.logical_not(untaught)
     check_rows = _drawn(examples, min(4 * len(examples), 4096), rng)
-    checks = examples.where(check_rows)
-    hidden = _to_hide(spec.inputs, len(checks), rng)
-    best, best_loss, waited = weights, math.inf, 0
+    hidden = _to_hide(spec.inputs, len(check_rows), rng)
+    best = averaged = weights = start.weights * taught
+    best_loss, waited = math.inf, 0
     for check in range(_MAX_CHECKS):
         step_size = recipe.learning_rate / math.sqrt(1 + check / 2)
         shape = (_CHECK_EVERY_STEPS, _CENTRAL_BATCH)
         lesson = _lesson(
             spec, weights, examples, rng, shape=shape, step_size=step_size, recipe=recipe
         )
-        weights = lesson.learned(backend(lesson.descent))
-        outputs = member_outputs(spec, weights, checks.inputs, hidden)
-        held_out = outputs[checks.fold, np.arange(len(checks))]
-        loss = float(np.mean((held_out - checks.log_pm25) ** 2))
+        weights = lesson.learned(backend(lesson.descent)) * taught
+        # A running mean of the last quarter is steadier than any one (Polyak and Juditsky 1992).
+        averaged = averaged + (weights - averaged) / (1 + check / 4)
+        loss = _held_out_loss(spec, averaged, examples, check_rows, hidden)
         best, best_loss, waited = (
-            (weights, loss, 0) if loss < best_loss else (best, best_loss, waited + 1)
+            (averaged, loss, 0) if loss < best_loss else (best, best_loss, waited + 1)
         )
-        if waited == _PATIENCE_CHECKS:
+        if waited > max(_PATIENCE_CHECKS, check // 2):
             break
     return best
 
@@ -113,18 +126,49 @@ def _to_hide(inputs: Inputs, rows: int, rng: np.random.Generator) -> Mask:
     return np.asarray((singly & inputs.in_blocks("weather")) | (blocks @ columns))
 
 
-def _view_levels(
-    spec: ModelSpec, weights: Floats, examples: Examples, hidden: Mask | bool
-) -> Floats:
-    """Members x rows: the part of the error that a row shares with its whole view.
+def _batch(
+    spec: ModelSpec,
+    weights: Floats,
+    examples: Examples,
+    rows: Ints,
+    hidden: Mask,
+    never_shown: Mask | bool = False,
+) -> Batch:
+    """Each row's prior comes from its view's labels on the other folds' days.
 
-    Calibration removes that, so training discounts it, as a model with random effects does (Fuller
-    and Battese 1973). The slopes then come from how a view changes, not from how places differ.
+    An error that a whole view shares is left to calibration, as in a model with random effects
+    (Fuller and Battese 1973). The slopes then come from how a view changes, not how places differ.
     """
-    errors = examples.log_pm25 - member_outputs(spec, weights, examples.inputs, hidden)
-    averages = ViewAverages(examples, examples.fold != np.arange(MEMBERS)[:, None], examples.view)
-    share = _LEVEL_DISCOUNT * averages.weeks / (averages.weeks + _WEEKS_TO_KNOW_A_LEVEL)
-    return averages.of_each_photo(share * averages.mean(errors))
+    other_folds = examples.fold != np.arange(MEMBERS)[:, None]
+    averages = ViewAverages(examples, other_folds, int(examples.view.max()) + 1)
+    evidence = evidence_of(spec, weights, examples.inputs, never_shown)
+    mean_error = averages.mean(examples.log_pm25 - evidence.log_pm25, evidence.precision)
+    share = averages.weeks / (averages.weeks + _WEEKS_TO_KNOW_A_LEVEL)
+    hidden = hidden | never_shown
+    shows_view = ~hidden[:, spec.inputs.named("far_haze")].all(axis=1)
+    offsets = averages.of_each_photo(share * mean_error)[:, rows] * shows_view
+    cells = averages.cell(examples.fold[rows], examples.view[rows])
+    level, spread, weeks = (one[cells] for one in averages.prior(examples.log_pm25))
+    is_known = shows_view & (weeks > 0)
+    level = np.where(is_known, level, to_log(assumed.ANY_AIR_PM25))
+    scale = np.where(is_known, _PRIOR_WIDENING * spread, assumed.ANY_AIR_SPREAD)
+    return Batch(
+        design(spec.inputs, examples.inputs[rows], hidden),
+        student(COARSE_GRID - level[:, None], scale[:, None]),
+        offsets.T,
+        np.minimum(examples.log_pm25[rows], COARSE_GRID[-1]),
+        examples.fold[rows],
+    )
+
+
+def _held_out_loss(
+    spec: ModelSpec, weights: Floats, examples: Examples, rows: Ints, hidden: Mask
+) -> float:
+    batch = _batch(spec, weights, examples, rows, hidden)
+    evidence = evidence_of(spec, weights, examples.inputs[rows], hidden)
+    held_out = evidence._replace(log_pm25=evidence.log_pm25 + batch.offsets.T).held_out(batch.fold)
+    anywhere = (batch.prior * held_out.likelihood(COARSE_GRID)).sum(axis=1)
+    return float(np.mean(np.log(anywhere / held_out.likelihood(batch.label[:, None])[:, 0])))
 
 
 def _lesson(
@@ -142,16 +186,13 @@ def _lesson(
     """Of shape[0] steps on batches of shape[1] rows."""
     steps, batch_size = shape
     order = _drawn(examples, steps * batch_size, rng)
-    hidden = _to_hide(spec.inputs, len(order), rng) | never_shown
-    rows = design(spec.inputs, examples.inputs[order], hidden)
-    shows_view = ~hidden[:, spec.inputs.named("far_haze")].all(axis=1)
-    levels = _view_levels(spec, start, examples, never_shown)[:, order] * shows_view
-    labels = (examples.log_pm25[order] - levels).T, examples.fold[order, None]
-    batches = np.concatenate([rows, *labels], axis=1, dtype=np.float32).reshape(*shape, -1)
+    hidden = _to_hide(spec.inputs, len(order), rng)
+    batch = _batch(spec, start, examples, order, hidden, never_shown)
+    batches = batch.packed().reshape(*shape, -1)
     penalty = recipe.l2 / max(photos_in_all, examples.weight.sum(), _FEWEST_PHOTOS)
     descent = Descent(spec, start, batches, step_size, penalty, recipe.proximal_mu)
-    # What was discounted goes to the bias of known views alone, as fast as the steps would take it
-    # there. A view without labels then still gets the level that the others have in common.
+    # What was left to calibration goes to the bias of known views, as fast as the steps would take
+    # it there. The evidence then still has the level that the views have in common.
     trains = examples.fold[order] != np.arange(MEMBERS)[:, None]
-    common_level = (levels * trains).mean(axis=1)
+    common_level = (batch.offsets.T * trains).mean(axis=1)
     return Lesson(descent, -math.expm1(-steps * step_size) * common_level)

@@ -3,25 +3,27 @@
 import numpy as np
 
 from visionair_model.arrays import Floats, Ints, Mask
+from visionair_model.estimator.prior import Prior, steadied_spread
 from visionair_model.model.examples import NO_VIEW, Examples
 
 
 class ViewAverages:
     """Means over each view's photos, in which every day counts once.
 
-    `used` is models x photos, and says which photos each model may learn from.
+    `used` is models x photos, and says which photos each model may learn from. The photos' views
+    are numbered below `views`; any other has no photos.
     """
 
-    def __init__(self, photos: Examples, used: Floats | Mask, views: Ints) -> None:
-        self._size = max(photos.view.max(initial=0), views.max(initial=0)) + 2
+    def __init__(self, photos: Examples, used: Floats | Mask, views: int) -> None:
+        self._size = views + 1
         self._cells = self.cell(np.arange(len(used))[:, None], photos.view)
         self._share = used * (photos.view != NO_VIEW) / photos.photos_that_day
         self.days = self.total(1).round(6)
-        self.weeks = self.total(1 / photos.days_that_week).round(6)
+        self.weeks = self.total(photos.weeks_of_its_day).round(6)
 
     def cell(self, model: Ints | int, views: Ints) -> Ints:
         """Where the results for that model and view are."""
-        return np.asarray(self._size * model + views + 1)
+        return np.asarray(self._size * model + np.where(views + 1 < self._size, views + 1, 0))
 
     def total(self, values: Floats | float) -> Floats:
         weights = (self._share * values).ravel()
@@ -29,8 +31,18 @@ class ViewAverages:
             float
         )
 
-    def mean(self, values: Floats) -> Floats:
-        return np.asarray(self.total(values) / np.maximum(self.days, 1))
+    def mean(self, values: Floats, weights: Floats | float = 1) -> Floats:
+        """0 for a view without photos."""
+        return np.asarray(self.total(weights * values) / np.maximum(self.total(weights), 1e-12))
+
+    def variance(self, values: Floats, weights: Floats | float = 1) -> Floats:
+        return np.maximum(self.mean(values**2, weights) - self.mean(values, weights) ** 2, 0)
+
+    def prior(self, log_pm25: Floats) -> Prior:
+        """What these labels say of each view's air."""
+        spread = steadied_spread(self.variance(log_pm25), self.days)
+        spread *= np.sqrt(1 + 1 / np.maximum(self.weeks, 1))  # since their mean is unsure too
+        return Prior(self.mean(log_pm25), spread, self.weeks)
 
     def of_each_photo(self, results: Floats) -> Floats:
         return results[self._cells]

@@ -11,7 +11,7 @@ import numpy as np
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.recipe import Recipe
-from visionair_model.model.spec import MEMBERS, ModelSpec
+from visionair_model.model.spec import ModelSpec
 from visionair_model.protocol.flower import (
     Array,
     ArrayRecord,
@@ -26,22 +26,22 @@ _INPUT_COUNTS = "input-counts"
 
 
 def arrays_of(spec: ModelSpec, weights: Floats) -> ArrayRecord:
-    """Each layer's array has a first axis for the members."""
+    """Each layer's array has a first axis for the towers."""
     return ArrayRecord({name: Array(layer) for name, layer in spec.split(weights).items()})
 
 
 def weights_of(spec: ModelSpec, arrays: ArrayRecord) -> Floats:
     """Raises ValueError unless they are this network's."""
-    shapes = {name: (MEMBERS, *shape) for name, shape in spec.layers.items()}
+    shapes = {name: (spec.towers, *shape) for name, shape in spec.layers.items()}
     if {name: tuple(array.shape) for name, array in arrays.items()} != shapes:
         raise ValueError(f"arrays called {', '.join(arrays)} are not the network's")
-    return np.hstack([arrays[name].numpy().reshape(MEMBERS, -1) for name in shapes])
+    return np.hstack([arrays[name].numpy().reshape(spec.towers, -1) for name in shapes])
 
 
 def config_of(task: Training) -> ConfigRecord:
     """The recipe under Flower's spelling, as in `proximal-mu`."""
     recipe = {_key(name): value for name, value in asdict(task.recipe).items()}
-    counts = task.checkpoint.counts.inputs.astype("<f4").tobytes()
+    counts = task.checkpoint.input_counts.astype("<f4").tobytes()
     return ConfigRecord(recipe | {"seed": task.seed, _INPUT_COUNTS: counts})
 
 
@@ -53,11 +53,11 @@ def recipe_of(config: Any, usual: Recipe) -> Recipe:
 
 def checkpoint_of(arrays: ArrayRecord, config: Any, usual: Checkpoint) -> Checkpoint:
     """`usual` with these weights, and with the counts of inputs in `config` if it has them."""
-    counts = usual.counts
+    counts = usual.input_counts
     if _INPUT_COUNTS in config:
-        inputs = np.frombuffer(config[_INPUT_COUNTS], "<f4").reshape(counts.inputs.shape)
-        counts = replace(counts, inputs=inputs)
-    return replace(usual, weights=weights_of(usual.spec, arrays).astype(np.float32), counts=counts)
+        counts = np.frombuffer(config[_INPUT_COUNTS], "<f4").reshape(counts.shape)
+    weights = weights_of(usual.spec, arrays).astype(np.float32)
+    return replace(usual, weights=weights, input_counts=counts)
 
 
 def reply_of(start: Floats, update: Update, **metrics: float) -> RecordDict:

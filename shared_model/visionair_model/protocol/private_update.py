@@ -12,7 +12,8 @@ from functools import lru_cache
 import numpy as np
 
 from visionair_model.arrays import Floats, Ints
-from visionair_model.model.spec import ModelSpec
+from visionair_model.model.inputs import ZONES
+from visionair_model.model.spec import MEMBERS, ModelSpec
 from visionair_model.protocol.update import MAX_COHORT, MIN_SURVIVORS, clipped
 
 NOISE_SD = 2**14
@@ -24,6 +25,7 @@ _DAYS_FOR_A_WHOLE_STEP = 7
 _SHARE_OF_WHAT_IS_LEFT = 1 / 30
 _TAIL_SDS = 9
 _COHORT_FOR_ALL_WEIGHTS = 25
+_OF_THE_HAZE = tuple(f"{zone}_{what}" for zone in ZONES for what in ("haze", "fading", "tint"))
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,16 @@ class Noise:
 
 
 def worth_sending(step: Floats, spec: ModelSpec, cohort: int) -> Floats:
-    """A small cohort can teach only the level and the slopes on haze, so it keeps the rest home."""
+    """A small cohort can teach only the level and the slopes on haze, so it keeps the rest home.
+
+    No cohort teaches how far to trust the evidence: noise there could make an answer too sure.
+    """
+    kept, members = np.zeros(spec.shape), step.reshape(spec.shape)[:MEMBERS]
     if cohort >= _COHORT_FOR_ALL_WEIGHTS:
-        return step
-    kept = np.zeros(spec.shape)
-    whole, layers = spec.split(step.reshape(spec.shape)), spec.split(kept)
-    hazes = np.flatnonzero(spec.inputs.in_blocks("view"))
+        kept[:MEMBERS] = members
+        return kept
+    whole, layers = spec.split(members), spec.split(kept[:MEMBERS])
+    hazes = np.flatnonzero([name.endswith(_OF_THE_HAZE) for name in spec.design_columns])
     layers["direct_bias"][..., :2] = whole["direct_bias"][..., :2]
     layers["direct_kernel"][:, hazes, 0] = whole["direct_kernel"][:, hazes, 0]
     return kept

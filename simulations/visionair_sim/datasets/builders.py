@@ -16,11 +16,11 @@ from visionair_sim.datasets.partition import holding_out, splits
 from visionair_sim.datasets.samples import Warn, real_samples, rendered_samples
 from visionair_sim.datasets.scenarios import IsNew, Tables, change_in, dirty_season, staged
 from visionair_sim.runs.plan import HoldOut, Scenario
-from visionair_sim.world.city import WEBCAM, City
+from visionair_sim.world.city import FIRST_PHOTOS, ROOF_CAMERA, WEBCAM, City
 
 _ONE_TESTED_IN = 5
 _PHONES_WORTH_WORKERS = 8
-_PHONES_A_CITY = 3
+_PHONES_A_CITY, _ROOF_CAMERAS_A_CITY = 2, 4
 
 
 def rendered_tables(
@@ -33,11 +33,13 @@ def rendered_tables(
 
 
 def rendered_cities(count: int, progress: OnProgress) -> pd.DataFrame:
-    """A few phones in each of cities 1 to `count`, and a webcam in every other."""
+    """A few phones and roof cameras in each of cities 1 to `count`, and a webcam in every other."""
     numbers = range(1, count + 1)
-    phones = sorted([*product(numbers, range(_PHONES_A_CITY)), *product(numbers[::2], [WEBCAM])])
+    cameras = *range(_PHONES_A_CITY), *range(ROOF_CAMERA, ROOF_CAMERA + _ROOF_CAMERAS_A_CITY)
+    phones = sorted([*product(numbers, cameras), *product(numbers[::2], [WEBCAM])])
     parts = _rendered(phones, [Scenario.STEADY], progress, hold_out=False)
-    return Tables.joined([part[Scenario.STEADY] for part in parts]).after
+    table = Tables.joined([part[Scenario.STEADY] for part in parts]).after
+    return table[~table["refused"]].assign(test=False)
 
 
 def real_tables(
@@ -97,6 +99,8 @@ def _phone_tables(
     city, phone = _city(city_and_phone[0]), city_and_phone[1]
     samples = rendered_samples(city, phone)
     weeks = {s.group for s in samples if hold_out and int(s.group) % _ONE_TESTED_IN == 0}
+    if phone >= ROOF_CAMERA and phone % 2:  # Its view is learned in its first week, as many are.
+        weeks = {s.group for s in samples} - {s.group for s in samples[:FIRST_PHOTOS]}
     hourly = city.year.pm25
     changes: dict[Scenario, IsNew | None] = {
         Scenario.STEADY: None,

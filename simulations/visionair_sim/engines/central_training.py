@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from visionair_client.training.counting import count
+from visionair_model.arrays import Mask
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import without
@@ -18,8 +18,13 @@ _WEATHER_PRESSURE_SD_HPA = 15
 
 
 def train_centrally(
-    examples: Examples, recipe: Recipe, provenance: Provenance, spec: ModelSpec = CURRENT
+    examples: Examples,
+    recipe: Recipe,
+    provenance: Provenance,
+    spec: ModelSpec = CURRENT,
+    untaught: Mask | bool = False,
 ) -> Checkpoint:
+    """The weights under `untaught` stay zero."""
     start = Checkpoint.untrained(provenance, spec)
     pressure_hpa = spec.inputs.unscaled(examples.inputs, "pressure_hpa")
     known = pressure_hpa[~np.isnan(pressure_hpa)]
@@ -27,10 +32,5 @@ def train_centrally(
         examples = replace(
             examples, inputs=without(examples.inputs, spec.inputs.named("pressure_hpa"))
         )
-    trained = replace(
-        start, weights=train_to_best(start, examples, recipe, provenance.seed, with_tensorflow)
-    )
-    # The first counts say which inputs the model knows; the second are of its errors as it is used.
-    for _ in range(2):
-        trained = replace(trained, counts=count(trained, examples))
-    return trained
+    weights = train_to_best(start, examples, recipe, provenance.seed, with_tensorflow, untaught)
+    return replace(start, weights=weights, input_counts=examples.input_counts)

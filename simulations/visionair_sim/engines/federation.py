@@ -13,7 +13,6 @@ from visionair_client.estimating.predictor import Predictor
 from visionair_client.federation.client_app import client_app
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.counts import Counts
 from visionair_model.model.inputs import Inputs
 from visionair_model.progress import OnProgress, no_progress
 from visionair_model.protocol.flower import ClientApp, Message
@@ -88,9 +87,7 @@ class _Counting(RoundPolicy):
         super().finished(record)
 
     def vetted(self, candidate: Checkpoint) -> Checkpoint:
-        """Until its errors are counted, a checkpoint's intervals are as wide as a stranger's."""
-        counts = replace(Counts.empty(candidate.spec), inputs=self._phones.input_counts)
-        return replace(candidate, counts=counts)
+        return replace(candidate, input_counts=self._phones.input_counts)
 
 
 def federate(
@@ -122,8 +119,6 @@ def federate(
             grid.serve(server_app(store, policy, score))
     finally:
         gc.unfreeze()
-    if store.published_round() and not (last := store.latest().checkpoint).counts.errors.any():
-        store.recount(replace(last, counts=phones.counts(last)))
     return store.latest().checkpoint
 
 
@@ -134,7 +129,7 @@ def held_out_scorer(table: pd.DataFrame, inputs: Inputs) -> Scorer:
     own = examples.where(~table["test"].to_numpy() & np.isin(examples.view, test.view))
 
     def rmse(checkpoint: Checkpoint) -> float:
-        estimates = Predictor(checkpoint, own).pm25(test.inputs, test.view)
+        estimates = Predictor(checkpoint, own).predict(test.inputs, test.view).pm25
         return float(np.sqrt(np.mean((estimates - test.pm25) ** 2)))
 
     return rmse

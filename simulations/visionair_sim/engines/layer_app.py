@@ -42,7 +42,7 @@ def trained(
     task = Training(start, recipe_of(config, settings.recipe_for(number)), seed)
     update = Update(start.spec, phone.vector(task))
     own = phone.examples(start.spec.inputs)
-    loss = np.mean((start.outputs(own.inputs).mean(axis=0) - own.log_pm25) ** 2)
+    loss = np.mean((start.evidence(own.inputs).averaged().log_pm25 - own.log_pm25) ** 2)
     return reply_of(start.weights, update, train_loss=float(loss))
 
 

@@ -8,10 +8,7 @@ import numpy as np
 import pandas as pd
 
 from visionair_client.federation.client_app import Participant
-from visionair_client.training.counting import count
 from visionair_model.arrays import Floats
-from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.counts import Counts
 from visionair_model.model.descent import Descent
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
@@ -115,11 +112,6 @@ class Phones:
         counts = np.sum([own.input_counts for own in self._owned], axis=0)
         reused = _SHARE_OF_DAYS_REUSED * (len(self) / len(self._partitioned) - 1)
         return np.asarray(counts * (1 + reused), np.float32)
-
-    def counts(self, checkpoint: Checkpoint) -> Counts:
-        """Each device's inputs and held-out errors, added up. A partition changes neither."""
-        total = np.sum([count(checkpoint, own).to_vector() for own in self._owned], axis=0)
-        return replace(Counts.from_vector(checkpoint.spec, total), inputs=self.input_counts)
 
 
 def delay_s(failures: Failures, settings: Settings, device: int, message: Message) -> float | None:

@@ -4,6 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from enum import IntEnum
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -13,10 +14,11 @@ from visionair_client.estimating.predictor import Predictor
 from visionair_client.training.personal import personalised
 from visionair_data.workers import in_threads
 from visionair_model.arrays import Floats, Ints
+from visionair_model.estimator.distribution import LEVEL
+from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
-from visionair_model.model.examples import Examples
-from visionair_model.model.inputs import Inputs, from_log
-from visionair_model.model.intervals import LEVEL
+from visionair_model.model.examples import NO_VIEW, Examples
+from visionair_model.model.inputs import Inputs
 from visionair_model.model.network import design
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import CURRENT
@@ -26,6 +28,7 @@ from visionair_sim.engines.central_training import train_centrally
 from visionair_sim.runs.network_choice import ORIGINAL_INPUTS
 
 FEDERATED = "federated"
+NO_ROUNDS = "no rounds"
 CENTRAL = "central training"
 ALONE = "each device alone"
 WEATHER = "weather alone"
@@ -85,14 +88,12 @@ def estimates(
 
     baselines = baselines or without_photos(table, seed)
     weather = baselines[WEATHER]
-    with_photo = {
-        FEDERATED: _on_devices(
-            train,
-            test,
-            *devices,
-            lambda own: personalised(federated, own, with_tensorflow) or federated,
-        )
-    }
+
+    def on_devices(shared: Checkpoint) -> Floats:
+        tuned = partial(personalised, shared, backend=with_tensorflow)
+        return _on_devices(train, test, *devices, lambda own: tuned(own) or shared)
+
+    with_photo = {FEDERATED: on_devices(federated), NO_ROUNDS: on_devices(start)}
     if rivals >= Rivals.NETWORKS:
         central = Predictor(train_centrally(train, recipe, start.provenance, spec), train)
         with_photo[CENTRAL] = _with_bounds(central, test)
@@ -103,8 +104,14 @@ def estimates(
     if rivals is Rivals.ALL:
         with_photo[ORIGINAL] = _point(_original_recipe(CURRENT.inputs, whole[0], whole[1], seed))
         with_photo[SVR] = _point(_support_vectors(spec.inputs, train, test, seed))
+    # A blind view's photos are refused too.
     refused = rows["refused"].to_numpy()[:, None]
-    found = {name: np.where(refused, weather, values) for name, values in with_photo.items()}
+    found = {
+        name: np.where(refused | np.isnan(values[:, :1]), weather, values)
+        for name, values in with_photo.items()
+    }
+    is_blind = np.isnan(with_photo[FEDERATED][:, 0])
+    table = table.assign(refused=table["refused"] | table.index.isin(rows.index[is_blind]))
     for name in {ORIGINAL, SVR} & found.keys():
         found[name][:, 1:] = np.nan
     found[WEATHER] = weather
@@ -129,7 +136,7 @@ def _point(pm25: Floats) -> Floats:
 
 def _with_bounds(predictor: Predictor, test: Examples) -> Floats:
     found = predictor.predict(test.inputs, test.view)
-    return np.column_stack([found.pm25, found.low, found.high])
+    return np.where(found.blind, np.nan, [found.pm25, found.low, found.high]).T
 
 
 def _on_devices(
@@ -144,7 +151,8 @@ def _on_devices(
     held = [train.where(train_device == device) for device in devices]
     for device, own, model in zip(devices, held, mapped(model_of, held), strict=True):
         asked = test_device == device
-        found[asked] = _with_bounds(Predictor(model, own, train), test.where(asked))
+        kept = train.where(np.isin(train.view, test.view[asked]) & (train.view != NO_VIEW))
+        found[asked] = _with_bounds(Predictor(model, own, kept), test.where(asked))
     return found
 
 

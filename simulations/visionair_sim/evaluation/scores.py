@@ -10,7 +10,7 @@ import pandas as pd
 
 from visionair_model.aqi import SCALES, aqi, band_start_pm25
 from visionair_model.arrays import Floats, Mask
-from visionair_model.model.intervals import LEVEL
+from visionair_model.estimator.distribution import LEVEL
 
 Scores = dict[str, float | None]
 # Redraws of a few groups give too narrow a range: five all fall on one side by chance 1 time in 16.

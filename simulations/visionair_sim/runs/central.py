@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.examples import Examples
 from visionair_model.model.recipe import Recipe
-from visionair_model.model.spec import FOR_STRANGERS
+from visionair_model.model.spec import BOUND_ONLY, CURRENT
 from visionair_model.progress import OnProgress, no_progress
 from visionair_sim.datasets.builders import rendered_cities
 from visionair_sim.datasets.partition import partition
@@ -16,8 +18,12 @@ from visionair_sim.datasets.samples import Warn, describe, real_samples
 from visionair_sim.datasets.table import examples_of, measured
 from visionair_sim.engines.central_training import train_centrally
 
-WITH_RENDERED = Recipe(l2=100)
-"""Thousands of rendered photos are weak evidence about real air, and must not outvote physics."""
+_WITH_RENDERED = Recipe(learning_rate=0.8, l2=0.3)
+# How rendered weather and colours go with PM2.5 is made up, and misleads about real air. Their
+# weights stay zero until a device or a federation teaches them from real photos.
+_MADE_UP = ("tint", "usual_", "temperature", "wind", "pressure", "solar_hour")
+# These may say that haze is water, but not how much of it there is.
+_ONLY_FOR_WATER = ("sky_warmth", "sky_colour_spread", "sun_elevation_deg")
 
 
 def train(
@@ -35,6 +41,19 @@ def train(
     tables += [rendered_cities(cities, progress)] if cities else []
     examples = examples_of(partition(pd.concat(tables, ignore_index=True), 1, seed))
     progress("Training", 0, 1)
-    return train_centrally(
-        examples, WITH_RENDERED if cities else Recipe(), provenance, FOR_STRANGERS
+    if cities:
+        return train_with_rendered(examples, provenance)
+    return train_centrally(examples, Recipe(), provenance)
+
+
+def train_with_rendered(examples: Examples, provenance: Provenance) -> Checkpoint:
+    """For examples of which most are rendered."""
+    made_up, only_for_water = (
+        np.array([any(word in name for word in words) for name in CURRENT.design_columns])
+        for words in (_MADE_UP, _ONLY_FOR_WATER)
     )
+    untaught = np.zeros(CURRENT.shape, np.float32)
+    for name in ("first_kernel", "direct_kernel"):
+        CURRENT.split(untaught)[name][:, made_up] = 1
+        CURRENT.split(untaught)[name][:BOUND_ONLY, only_for_water] = 1
+    return train_centrally(examples, _WITH_RENDERED, provenance, untaught=untaught > 0)

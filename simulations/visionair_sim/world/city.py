@@ -14,7 +14,14 @@ from visionair_data.sun import DAYLIGHT_ELEVATION_DEG
 from visionair_model.arrays import Floats, Ints
 from visionair_model.conditions import RANGES, Conditions
 from visionair_sim.world.air import Air
-from visionair_sim.world.camera import Camera, aged, as_roof_camera, as_webcam, random_camera, varied
+from visionair_sim.world.camera import (
+    Camera,
+    aged,
+    as_roof_camera,
+    as_webcam,
+    random_camera,
+    varied,
+)
 from visionair_sim.world.climate import DAYS, DEFAULT_CLIMATE, HOURS, Year, random_climate
 from visionair_sim.world.foreground import ordinary_view, with_crane
 from visionair_sim.world.noise import log_uniform, wander

@@ -5,14 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from visionair_client.training.counting import count
+from visionair_model.model.counts import ViewCase, quantile
 
 from visionair_client.estimating.explanation import CALIBRATION, shapley_values
 from visionair_client.estimating.predictor import Predictor
-from visionair_client.training.counting import count
 from visionair_client.training.personal import personalised
+from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
-from visionair_model.model.counts import ViewCase, quantile
-from visionair_model.model.inputs import LIMIT, to_log, without
+from visionair_model.model.inputs import LIMIT, without
 from visionair_model.model.spec import CURRENT
 
 NONE = np.arange(0)

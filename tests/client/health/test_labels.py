@@ -6,7 +6,7 @@ import pytest
 from visionair_client.health.labels import Labelled, view_doubts
 from visionair_data.readings.doubts import Doubt
 from visionair_model.aqi import aqi
-from visionair_model.model.inputs import from_log
+from visionair_model.estimator.scale import from_log
 
 DAY = np.arange(180) // 3
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from visionair_model.model.dry_haze import dry_haze_features
 
 from visionair_client.features.observation import observe
 from visionair_client.library.library import Library
@@ -18,7 +19,6 @@ from visionair_client.views.view import View, learn_view, spread_over_days
 from visionair_data.photos.photo import Photo, read_photo
 from visionair_data.photos.srgb import to_srgb
 from visionair_model.conditions import Conditions
-from visionair_model.model.dry_haze import dry_haze_features
 from visionair_sim.datasets.alterations import exposed, shaken
 
 HEIGHT, WIDTH = 240, 320

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-
 from visionair_client.training.counting import count
+
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.conversion import converted_counts, converted_weights, successor
 from visionair_model.model.inputs import Input, Inputs, without

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from visionair_model.conditions import PAST, RANGES, WEATHER, Conditions
 from visionair_model.errors import InputError
-from visionair_model.model.inputs import LIMIT, from_log, input_values, to_log
+from visionair_model.estimator.scale import from_log, to_log
+from visionair_model.model.inputs import LIMIT, input_values
 from visionair_model.model.spec import CURRENT
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy.stats import kstest, norm
 
 from visionair_model.errors import InputError
+from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.inputs import from_log
 from visionair_model.protocol.accounting import epsilon_of, rho_of
 from visionair_model.protocol.messages import answer, read_answer
 from visionair_model.protocol.private_update import (

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from visionair_model.estimator.scale import from_log
 from visionair_model.model.examples import NO_VIEW, Examples
-from visionair_model.model.inputs import from_log
 from visionair_model.model.spec import CURRENT
 from visionair_sim.evaluation.baselines import _weather_alone
 

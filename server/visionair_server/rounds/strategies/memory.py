@@ -11,7 +11,7 @@ from safetensors.numpy import load, save
 
 from visionair_model.arrays import Floats
 from visionair_model.errors import InputError
-from visionair_model.model.spec import MEMBERS, ModelSpec
+from visionair_model.model.spec import ModelSpec
 from visionair_model.protocol.flower import Array, ArrayRecord, stock
 
 _LAYOUT = "layout"
@@ -49,7 +49,7 @@ def moments_in(memory: bytes, spec: ModelSpec) -> Floats:
     for name, moment in zip(_MOMENTS, moments, strict=True):
         found = _decoded(layout.get("attributes", {}).get(name), tensors)
         if isinstance(found, dict) and found.keys() == spec.layers.keys():
-            moment[:] = np.hstack([found[layer].reshape(MEMBERS, -1) for layer in spec.layers])
+            moment[:] = np.hstack([found[layer].reshape(spec.towers, -1) for layer in spec.layers])
     return moments
 
 

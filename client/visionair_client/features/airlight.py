@@ -1,0 +1,78 @@
+"""The light of the sky just above a view's skyline, into which the air fades all far things."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from visionair_client.features.frame import shrunk
+from visionair_client.features.sky import skyline_rows
+from visionair_data.photos.srgb import to_linear
+from visionair_model.arrays import Floats, Ints, Mask, Pixels
+
+_BLOCKS, _FEWEST_BLOCKS = 24, 3
+_SAMPLES = 64
+_CLIPPED = float(to_linear(np.array([[[250] * 3]], np.uint8))[0, 0, 0])
+_FLOOR = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class LowSky:
+    """Sample points in blocks from left to right, and what they usually show."""
+
+    points: Ints
+    """Blocks x samples, as flat indices into the view's frame."""
+    across: Floats
+    """Where each block is, as a share of the frame's width."""
+    usual_light: Floats
+    """Blocks x 3, linear."""
+
+    @classmethod
+    def learn(cls, usual: Pixels, sky: Mask, covered: Mask) -> Self | None:
+        """None if the view has too little sky."""
+        height, width = sky.shape
+        rows_above = skyline_rows(sky) - np.arange(height)[:, None]
+        band = shrunk(sky, max(1, width // 260)) & (rows_above < max(8, width // 36)) & covered
+        block_of = np.arange(width) * _BLOCKS // width
+        blocks = (np.flatnonzero(band & (block_of == block)) for block in range(_BLOCKS))
+        rng = np.random.default_rng(0)
+        points = np.array([rng.choice(block, _SAMPLES) for block in blocks if len(block) > 16])
+        if len(points) < _FEWEST_BLOCKS:
+            return None
+        across = (points % width).mean(axis=1) / width
+        return cls(points.astype(np.int32), across, _light_at(usual, points))
+
+    def airlight(self, laid: Pixels, covered: Mask, across: Floats) -> Floats | None:
+        """Columns x 3, linear, at these shares of the width. None if too little sky is covered."""
+        seen = covered.ravel()[self.points].all(axis=1)
+        if seen.sum() < _FEWEST_BLOCKS:
+            return None
+        light = _unclipped(_light_at(laid, self.points[seen]), self.usual_light[seen])
+        return np.column_stack([np.interp(across, self.across[seen], one) for one in light.T])
+
+    def burnt_out_share(self, laid: Pixels) -> float:
+        return float(np.mean(_light_at(laid, self.points) >= _CLIPPED))
+
+
+def _light_at(pixels: Pixels, points: Ints) -> Floats:
+    middle = points.shape[1] // 2
+    levels = np.sort(pixels.reshape(-1, 3)[points], axis=1)[:, middle : middle + 1]
+    return np.maximum(to_linear(levels)[:, 0], _FLOOR)
+
+
+def _unclipped(sky: Floats, usual: Floats) -> Floats:
+    """Restore what overexposure cut off, from the colours and blocks that it left.
+
+    The sky is taken to be the usual one times a gain for each block and a gain for each colour.
+    """
+    sound = sky < _CLIPPED
+    if sound.all() or not sound.any():
+        return sky
+    gain = np.log(sky / usual)
+    block, colour = np.nonzero(sound)
+    design = np.c_[np.ones(len(block)), np.eye(len(sky))[block], np.eye(3)[colour]]
+    # The small penalty leaves a block or colour without any sound value at the common gain.
+    penalty = np.diag(np.r_[0, np.full(len(sky) + 3, 0.1)])
+    fit = np.linalg.solve(design.T @ design + penalty, design.T @ gain[sound])
+    restored = usual * np.exp(fit[0] + fit[1:-3, None] + fit[-3:])
+    return np.where(sound, sky, np.maximum(sky, restored))

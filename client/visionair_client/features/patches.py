@@ -1,0 +1,99 @@
+"""A laid photo in small patches: how veiled each one is, and how much contrast it has left.
+
+By Koschmieder's law a black object at optical depth τ shows the share T = 1 - exp(-τ) of the sky's
+light behind it. A patch's darkest point comes nearest to black (He, Sun and Tang 2009). The same
+veil lowers the patch's contrast, which needs no sky to measure.
+"""
+
+from typing import Any, NamedTuple, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from visionair_client.features.airlight import LowSky
+from visionair_client.features.frame import resized, resized_mask
+from visionair_data.photos.srgb import to_linear
+from visionair_model.arrays import Floats, Ints, Mask, Pixels
+
+# At this size a placement that is out by a pixel of the photo changes a patch little.
+_SIDE_PX = 320
+_PATCH_PX = (4, 8)
+_FINE_PX, _COARSE_PX = 0.6, 2.0
+# Sunlight changes the ground least in blue, and air changes it most.
+BLUE = 2
+# In linear light, about sRGB level 10: below it a camera's noise and black level rule.
+_BLACK = 0.003
+_FAINTEST_CONTRAST = 0.003
+
+
+class Patches(NamedTuple):
+    """Rows x columns, or rows x columns x colours. NaN where the photo does not reach."""
+
+    veil: Floats
+    """T of the darkest point, in each colour."""
+    log_contrast: Floats
+    """Weber's, in blue."""
+    log_sharpness: Floats
+    """Of the finest detail over the coarser. Air fades both alike, and a wet lens does not."""
+    light: Floats
+    """The mean, in each colour, as a share of the sky's."""
+    airlight: Floats
+    """Columns x colours."""
+
+
+def read_patches(low_sky: LowSky, laid: Pixels, covered: Mask) -> Patches | None:
+    """None if the photo shows too little of the view's sky."""
+    shape = _working_shape(covered.shape)
+    columns = shape[1] // _PATCH_PX[1]
+    across = (np.arange(columns) + 0.5) * _PATCH_PX[1] / shape[1]
+    if (airlight := low_sky.airlight(laid, covered, across)) is None:
+        return None
+    light = to_linear(resized(laid, shape))
+    fine = cv2.GaussianBlur(light, (0, 0), _FINE_PX)
+    darkest = cv2.erode(fine, np.ones(_PATCH_PX, np.uint8), anchor=(0, 0))
+    blue = np.ascontiguousarray(fine[..., BLUE])
+    around = cv2.GaussianBlur(blue, (0, 0), _COARSE_PX)
+    contrast, grain = (
+        _means(np.abs(sharper - softer) / (around + _BLACK)) + _FAINTEST_CONTRAST
+        for sharper, softer in ((blue, around), (light[..., BLUE], blue))
+    )
+    reached = np.where(shares_of(covered) > 0.99, np.float32(1), np.float32(np.nan))
+    veil = darkest[:: _PATCH_PX[0], :: _PATCH_PX[1]][: len(reached), :columns] / airlight
+    return Patches(
+        veil * reached[..., None],
+        np.log(contrast) * reached,
+        np.log(grain / contrast) * reached,
+        _means(light) / airlight * reached[..., None],
+        airlight,
+    )
+
+
+def shares_of(mask: Mask) -> Floats:
+    """How much of each patch lies under a mask of the view's frame."""
+    return _means(resized_mask(mask, _working_shape(mask.shape)).astype(np.float32))
+
+
+def mask_of(patches: Ints, shape: tuple[int, ...]) -> Mask:
+    """Where these patches lie in a view's frame."""
+    height, width = _working_shape(shape)
+    rows, columns = np.ogrid[:height, :width]
+    across = width // _PATCH_PX[1]
+    patch = rows // _PATCH_PX[0] * across + np.minimum(columns // _PATCH_PX[1], across - 1)
+    return resized_mask(np.isin(patch, patches), shape)
+
+
+def row_height(shape: tuple[int, ...]) -> float:
+    """Of a patch, as a share of the frame's long side."""
+    return _PATCH_PX[0] / max(_working_shape(shape))
+
+
+def _working_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+    scale = min(1, _SIDE_PX / max(shape))
+    return max(_PATCH_PX[0], round(shape[0] * scale)), max(_PATCH_PX[1], round(shape[1] * scale))
+
+
+def _means(plane: NDArray[Any]) -> Floats:
+    rows, columns = (side // patch for side, patch in zip(plane.shape[:2], _PATCH_PX, strict=True))
+    whole = plane[: rows * _PATCH_PX[0], : columns * _PATCH_PX[1]]
+    return cast(Floats, cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA))

@@ -1,0 +1,44 @@
+"""How well a view shows the air, as its owner is told."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from visionair_client.features.refusals import WHERE_TO_AIM
+from visionair_model.aqi import unhealthy_from_pm25
+from visionair_model.estimator.assumptions import BLIND_FROM_PM25
+
+Grade = Literal["good", "weak", "blind"]
+
+
+@dataclass(frozen=True)
+class Sight:
+    grade: Grade
+    """A good view could show unhealthy air, and a blind one could miss hazardous air."""
+    detection_limit_pm25: float
+    gain: float
+    """The optical depth that 1 µg/m³ adds to its scenery."""
+    noise: float
+    """Of one photo's evidence, as a standard deviation of log(PM2.5 + 5)."""
+    sentence: str
+
+    @classmethod
+    def of(cls, detection_limit_pm25: float, gain: float, noise: float) -> Self:
+        least = f"about {float(f'{max(detection_limit_pm25, 1):.1g}'):g} µg/m³"
+        grade: Grade
+        if detection_limit_pm25 >= BLIND_FROM_PM25:
+            grade = "blind"
+            sentence = f"This view is blind: even thick smoke might not show in it. {WHERE_TO_AIM}."
+        elif detection_limit_pm25 >= unhealthy_from_pm25("us"):
+            grade = "weak"
+            sentence = (
+                f"This view is weak: its scenery is near, so PM2.5 under {least} may not show. "
+                f"{WHERE_TO_AIM}."
+            )
+        else:
+            grade = "good"
+            sentence = (
+                f"This view is good: it shows PM2.5 from {least}, and a photo alone is usually "
+                f"right within {math.exp(noise):.1f} times."
+            )
+        return cls(grade, round(detection_limit_pm25, 1), round(gain, 5), round(noise, 2), sentence)

@@ -1,0 +1,1 @@
+"""From the evidence about the air to one distribution of PM2.5."""

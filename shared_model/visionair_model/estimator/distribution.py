@@ -1,0 +1,67 @@
+"""The answer for a photo: a distribution of PM2.5, from which all that is said of it comes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from visionair_model.arrays import Floats
+from visionair_model.estimator.scale import GRID, from_log, to_log
+
+LEVEL = 0.9
+"""Of the interval."""
+SHARES = np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99])
+"""A distribution is held as the values that these shares of it lie below."""
+LOW, HIGH = 1, -2
+_LOGITS = np.log(SHARES / (1 - SHARES))
+
+
+class Distribution(NamedTuple):
+    """In µg/m³, for one photo, or along a first axis for several."""
+
+    pm25: Floats
+    """The mean of its central 90%."""
+    quantiles: Floats
+    """At `SHARES`, along the last axis."""
+
+    @classmethod
+    def on_grid(cls, density: Floats) -> "Distribution":
+        """From photos x `GRID`, which need not be normalised."""
+        below = np.cumsum(density, axis=1, dtype=float)
+        below = np.pad(below / below[:, -1:], ((0, 0), (1, 0)))
+        central = np.diff(np.clip(below, SHARES[LOW], SHARES[HIGH]))
+        cell = np.column_stack([(below < share).sum(axis=1) - 1 for share in SHARES])
+        start, end = (np.take_along_axis(below, cell + step, axis=1) for step in (0, 1))
+        within = (SHARES - start) / (end - start) - 0.5
+        quantiles = from_log(GRID[cell] + within * (GRID[1] - GRID[0]))
+        mean = central @ from_log(GRID) / LEVEL
+        return cls(np.clip(mean, quantiles[:, LOW], quantiles[:, HIGH]), quantiles)
+
+    @classmethod
+    def through(cls, low: float, pm25: float, high: float) -> "Distribution":
+        """For an answer of which only these are known: logistic on either side of `pm25`."""
+        reach = np.where(_LOGITS < 0, to_log(pm25) - to_log(low), to_log(high) - to_log(pm25))
+        return cls(np.array(pm25), from_log(to_log(pm25) + reach * _LOGITS / _LOGITS[HIGH]))
+
+    @property
+    def low(self) -> Floats:
+        return self.quantiles[..., LOW]
+
+    @property
+    def high(self) -> Floats:
+        return self.quantiles[..., HIGH]
+
+    def of_photo(self, row: int) -> "Distribution":
+        return Distribution(self.pm25[row], self.quantiles[row])
+
+    def reaching(self, low: Floats | float, high: Floats | float) -> "Distribution":
+        """With an interval that holds these values too."""
+        quantiles = self.quantiles.copy()
+        lowest, highest = quantiles[..., : LOW + 1], quantiles[..., HIGH:]
+        np.minimum(lowest, np.asarray(low)[..., None], out=lowest)
+        np.maximum(highest, np.asarray(high)[..., None], out=highest)
+        return self._replace(quantiles=quantiles)
+
+    def chance_from(self, limit_pm25: float) -> float:
+        """That one photo's air is at or above the limit. It is never under 1% or over 99%."""
+        logit = np.interp(to_log(limit_pm25), to_log(self.quantiles), _LOGITS)
+        return float(1 / (1 + np.exp(logit)))

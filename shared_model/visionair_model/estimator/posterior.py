@@ -1,0 +1,72 @@
+"""The estimator: Bayes' rule on a grid of log PM2.5. `docs/explanation/how-it-works.md` has why."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from visionair_model.arrays import Floats, Mask
+from visionair_model.estimator import assumptions as assumed
+from visionair_model.estimator.distribution import Distribution
+from visionair_model.estimator.evidence import Evidence
+from visionair_model.estimator.prior import Prior, student
+from visionair_model.estimator.scale import GRID, MAX_PM25, to_log
+
+
+class PastReading(NamedTuple):
+    log_pm25: Floats
+    """NaN for a photo that has none."""
+    trust: Floats
+    """Its correlation with the photo's air, which fades with age and distance."""
+
+
+def posterior(
+    photo: Evidence,
+    prior: Prior,
+    level_doubt: Floats,
+    past: PastReading,
+    detection_limit_pm25: Floats,
+    saturated: Mask,
+) -> Distribution:
+    """The distribution of each photo's PM2.5.
+
+    `photo` is calibrated to its view, and `level_doubt` is the standard deviation of that
+    calibration. An interval reaches at least the view's detection limit above the estimate, and a
+    saturated view's has no upper end.
+    """
+    # Under its detection limit a view cannot tell one level from a lower one.
+    noises_under = (to_log(detection_limit_pm25) - photo.log_pm25) / photo.noise
+    undetected = (1 + np.tanh(noises_under * (2 / np.pi) ** 0.5)) / 2  # the normal's integral
+    photo = photo._replace(bound_only=1 - (1 - photo.bound_only) * (1 - undetected))
+    density = _blurred(prior.density(GRID) * photo.likelihood(GRID), level_doubt)
+    found = Distribution.on_grid(density * _likelihood_of(past, prior, level_doubt))
+    unnoticed_pm25 = np.minimum(found.pm25 + detection_limit_pm25, MAX_PM25)
+    unnoticed_pm25 = np.where(saturated, MAX_PM25, unnoticed_pm25)
+    return found.reaching(MAX_PM25, unnoticed_pm25)
+
+
+def unaided(photo: Evidence) -> Distribution:
+    """For whoever knows nothing of the photos' views or places, as a server does."""
+    likelihood = photo.of_a_stranger().likelihood(GRID)
+    return Distribution.on_grid(Prior.of_any_air(1).density(GRID) * likelihood)
+
+
+def _blurred(density: Floats, spread: Floats) -> Floats:
+    """Each row convolved with a normal curve. What would fall below no PM2.5 is lost."""
+    size = 2 * len(GRID)
+    angular = 2 * np.pi * np.fft.rfftfreq(size, float(GRID[1] - GRID[0]))
+    spectrum = np.fft.rfft(density / density.sum(axis=1, keepdims=True, dtype=float), size)
+    blurred = np.fft.irfft(spectrum * np.exp(-((angular * spread[:, None]) ** 2) / 2), size)
+    return np.asarray(np.maximum(blurred[:, : len(GRID)], 0))
+
+
+def _likelihood_of(past: PastReading, prior: Prior, level_doubt: Floats) -> Floats:
+    """The reading shares the place's level with the photo, and by its trust the day's air too.
+
+    The tails are heavy, since smoke may have come or gone.
+    """
+    of_the_place = np.where(prior.weeks > 0, level_doubt, assumed.ANY_AIR_SPREAD) ** 2
+    variance = of_the_place + prior.spread**2
+    shared = (np.sqrt(past.trust) * of_the_place + past.trust * prior.spread**2) / variance
+    expected = prior.level[:, None] + shared[:, None] * (GRID - prior.level[:, None])
+    scale = np.sqrt(variance * (1 - shared**2) + assumed.READING_SPREAD**2)
+    return np.nan_to_num(student(past.log_pm25[:, None] - expected, scale[:, None]), nan=1)

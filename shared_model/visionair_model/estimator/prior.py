@@ -1,0 +1,53 @@
+"""What is known of the air before a photo: its usual level and spread."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from visionair_model.arrays import Floats, Mask
+from visionair_model.estimator import assumptions as assumed
+from visionair_model.estimator.scale import to_log
+
+
+class Prior(NamedTuple):
+    """For each of some photos, in log PM2.5."""
+
+    level: Floats
+    spread: Floats
+    weeks: Floats
+    """Of air from which these two are known."""
+
+    @classmethod
+    def of_any_air(cls, photos: int) -> "Prior":
+        values = to_log(assumed.ANY_AIR_PM25), assumed.PLACE_SPREAD, 0
+        return cls(*(np.full(photos, value, np.float32) for value in values))
+
+    def where(self, chosen: Mask, otherwise: "Prior") -> "Prior":
+        return Prior(*(np.where(chosen, *pair) for pair in zip(self, otherwise, strict=True)))
+
+    def density(self, grid: Floats) -> Floats:
+        """Photos x `grid`, not normalised.
+
+        The next week is unlike all that were seen with the chance 1 / (weeks + 1), by Laplace's
+        rule of succession. The air may then be anything, so a photo of smoke is believed.
+        """
+        level, spread, weeks = (np.asarray(one, np.float32)[..., None] for one in self)
+        as_before = np.minimum(weeks, assumed.MOST_WEEKS) * normal(grid - level, spread)
+        return np.asarray(as_before + student(grid - level, assumed.ANY_AIR_SPREAD))
+
+
+def normal(offset: Floats, spread: Floats | float) -> Floats:
+    return np.asarray(np.exp(-((offset / spread) ** 2) / 2) / (spread * (2 * np.pi) ** 0.5))
+
+
+def student(offset: Floats, scale: Floats | float) -> Floats:
+    """The density of Student's t."""
+    degrees = assumed.TAIL_DEGREES
+    peak = math.gamma((degrees + 1) / 2) / math.gamma(degrees / 2) / math.sqrt(degrees * math.pi)
+    return np.asarray(peak / scale * (1 + (offset / scale) ** 2 / degrees) ** (-(degrees + 1) / 2))
+
+
+def steadied_spread(variance: Floats, count: Floats) -> Floats:
+    """From so many days or weeks, and one more that is like any place's."""
+    return np.asarray(np.sqrt((count * variance + assumed.PLACE_SPREAD**2) / (count + 1)))
