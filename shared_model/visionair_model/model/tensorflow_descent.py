@@ -49,6 +49,25 @@ def together(descents: Sequence[Descent]) -> Iterator[Floats]:
         del waiting[: max(fitting, 1)]
 
 
+def losses(tf: Any, outputs: Any, batch: Batch) -> Any:
+    """Minus the log posterior of each row's label, summed over the members.
+
+    A row trains the members of the other folds, and by its own member the last two towers.
+    """
+    held_out = tf.one_hot(tf.cast(batch.fold, tf.int32), MEMBERS, axis=0)
+    log_pm25, *trust = evidence_from(outputs, tf.experimental.numpy)
+    log_pm25 += tf.transpose(batch.offsets)
+    evidence = Evidence(
+        held_out * tf.stop_gradient(log_pm25) + (1 - held_out) * log_pm25,
+        *(held_out * one + (1 - held_out) * tf.stop_gradient(one) for one in trust),
+    )
+    # Far above the evidence, the floor's rounding error would outweigh the likelihood itself.
+    floor = tf.where(batch.label < log_pm25, evidence.bound_only, 0.0)
+    at_label = evidence._replace(bound_only=floor).likelihood(batch.label[:, None], tf.exp)[..., 0]
+    anywhere = tf.reduce_sum(batch.prior * evidence.likelihood(COARSE_GRID, tf.exp), -1)
+    return tf.reduce_sum(tf.math.log(anywhere) - tf.math.log(at_label), axis=0)
+
+
 def _room(batch_size: int) -> tuple[int, int]:
     """The most descents in a call, and the most steps that they take between them."""
     return (10, 128) if batch_size <= 16 else (1, 32)
@@ -74,13 +93,6 @@ def _compiled_steps(
 
     def gradient(weights: Any, packed: Any) -> Any:
         batch = Batch.of(packed)
-        held_out = tf.one_hot(tf.cast(batch.fold, tf.int32), MEMBERS, axis=0)
-
-        def loss_of(evidence: Evidence) -> Any:
-            at_label = evidence.likelihood(batch.label[:, None], tf.exp)[..., 0]
-            anywhere = tf.reduce_sum(batch.prior * evidence.likelihood(COARSE_GRID, tf.exp), -1)
-            return tf.math.log(anywhere) - tf.math.log(at_label)
-
         with tf.GradientTape() as tape:
             tape.watch(weights)
             parts = tf.split(weights, [math.prod(shape) for shape in spec.layers.values()], axis=1)
@@ -89,14 +101,7 @@ def _compiled_steps(
                 for (name, shape), part in zip(spec.layers.items(), parts, strict=True)
             }
             outputs = forward(spec, layers, batch.columns, tf.nn.relu).outputs
-            log_pm25, *trust = evidence_from(outputs, tf.experimental.numpy)
-            log_pm25 += tf.transpose(batch.offsets)
-            # A row trains the members of the other folds, and by its own the last two towers.
-            evidence = Evidence(
-                held_out * tf.stop_gradient(log_pm25) + (1 - held_out) * log_pm25,
-                *(held_out * one + (1 - held_out) * tf.stop_gradient(one) for one in trust),
-            )
-            loss = tf.reduce_sum(loss_of(evidence)) / batch_size
+            loss = tf.reduce_sum(losses(tf, outputs, batch)) / batch_size
         slope = TOWER_RATES[:, None] * tape.gradient(loss, weights)
         return tf.clip_by_norm(slope, MAX_GRADIENT_NORM, axes=[1])
 
