@@ -20,7 +20,10 @@ from visionair_sim.evaluation.scores import Scores
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _BLUE, _ORANGE = "#0072B2", "#D55E00"
-_RIVALS = (("#009E73", "--"), ("#E69F00", "-."), ("#CC79A7", ":"), ("#777777", (0, (6, 4))))
+_RIVALS = (
+    *(("#56B4E9", (0, (3, 1, 1, 1, 1, 1))), ("#009E73", "--"), ("#E69F00", "-.")),
+    *(("#CC79A7", ":"), ("#777777", (0, (6, 4)))),
+)
 
 
 def learning_curve(
