@@ -176,17 +176,17 @@ def estimate_of(
     return replace(
         bare_estimate(name, known, found, 0, aqi_scale),
         **about,
-        warnings=[*warnings, *map(str, doubted), *_warnings(predictor, found)],
+        warnings=[*warnings, *map(str, doubted), *_warnings(inputs, predictor, found)],
         advice=[_TO_OVERRULE] * bool(doubted) + _advice(inputs, predictor, found),
         explanation=explain(seen, measured, predictor, inputs, predict) if explained else None,
     )
 
 
-def _warnings(predictor: Predictor, found: Prediction) -> list[str]:
+def _warnings(inputs: Floats, predictor: Predictor, found: Prediction) -> list[str]:
     warnings = []
     if predictor.checkpoint.provenance.synthetic:
         warnings.append("This model has only seen rendered scenes: its number is synthetic.")
-    if found.novelty[0] > _WORTH_A_WARNING:
+    if predictor.checkpoint.experience.novelty(inputs, found.is_calibrated)[0] > _WORTH_A_WARNING:
         warnings.append(
             "The photo or its weather is unlike what the model trained on: go by the interval."
         )

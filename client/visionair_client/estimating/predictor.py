@@ -18,7 +18,7 @@ from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.estimator import assumptions as assumed
 from visionair_model.estimator.distribution import Distribution
 from visionair_model.estimator.evidence import Evidence
-from visionair_model.estimator.posterior import PastReading, posterior
+from visionair_model.estimator.posterior import PastReading, false_haze, posterior
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.detection import detection_limit_pm25, shown_in_episodes, veil_of
@@ -49,7 +49,6 @@ class Prediction:
     is_calibrated: Mask
     has_typical: Mask
     past_trust: Floats
-    novelty: Floats
 
     @property
     def pm25(self) -> Floats:
@@ -71,9 +70,8 @@ class Prediction:
     @property
     def hidden(self) -> Mask:
         """A known view is far hazier than usual, and the estimate puts that down to water."""
-        explained = np.maximum(to_log(self.pm25), self.calibration.prior.level)
-        is_discounted = self.evidence.log_pm25 - explained > _LOG_EPISODE
-        return np.asarray(self.is_known & is_discounted)
+        discounted = false_haze(self.evidence, self.calibration.prior, self.distribution)
+        return np.asarray(self.is_known & (discounted > _LOG_EPISODE))
 
     def anchor(self, row: int) -> Anchor | None:
         if self.is_calibrated[row]:
@@ -147,7 +145,6 @@ class Predictor:
         view = calibration(labels, looks, cells, is_known, typical)
         is_calibrated = is_known & (labels.averages.days[cells] >= DAYS_TO_CALIBRATE)
 
-        novelty = experience.novelty(rows, is_calibrated)
         photo = view.applied(photo)
         level = np.where(view.is_stranger, np.maximum(photo.log_pm25, to_log(0)), view.prior.level)
         proved = np.where(is_known, shown_in_episodes(inputs, self.own, labels.averages, cells), 1)
@@ -158,7 +155,6 @@ class Predictor:
             *(inputs.unscaled(rows, name) for name in ("log_past_pm25", "past_trust"))
         )
         doubt = np.hypot(view.level_doubt, assumed.GUESS_SPREAD * np.asarray(camera_in_doubt))
-        doubt = np.hypot(doubt, assumed.ANY_AIR_SPREAD * novelty)
         found = posterior(photo, view.prior, doubt, past, limit_pm25, saturated)
         return Prediction(
             distribution=found,
@@ -170,5 +166,4 @@ class Predictor:
             is_calibrated=is_calibrated,
             has_typical=np.isfinite(typical.log_pm25),
             past_trust=past.trust,
-            novelty=novelty,
         )

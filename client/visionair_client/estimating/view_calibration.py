@@ -9,7 +9,7 @@ import numpy as np
 from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.estimator import assumptions as assumed
 from visionair_model.estimator.evidence import Evidence
-from visionair_model.estimator.prior import Prior, normal, steadied_spread, student
+from visionair_model.estimator.prior import STUDENT_SPREAD, Prior, normal, steadied_spread, student
 from visionair_model.estimator.scale import GRID
 from visionair_model.model.view_averages import ViewAverages
 
@@ -73,23 +73,24 @@ class Labels:
         return np.asarray(steadied_spread(variance, weeks - 1) / np.sqrt(weeks))
 
     @cached_property
-    def gain_and_noise(self) -> Floats:
-        """Both as multiples of the network's, from a ridge regression of evidence on labels."""
+    def slope(self) -> Floats:
+        """Of the evidence against the labels, by a ridge regression towards 1."""
         averages, precision = self.averages, self.evidence.precision
-        labels, evidence = (
-            values - averages.of_each_photo(averages.mean(values, precision))
-            for values in (self.log_pm25, self.evidence.log_pm25)
-        )
+        labels, evidence = self._centred
         ridge = assumed.GAIN_SPREAD**-2
-        slope = averages.total(precision * labels * evidence) + ridge
-        slope /= averages.total(precision * labels**2) + ridge
-        squares = averages.total(
-            precision * (evidence - averages.of_each_photo(slope) * labels) ** 2
-        )
-        # One day goes on the mean, and one more is taken to be as noisy as the network says.
-        variance = (squares + 1) / np.maximum(averages.total(1 - self.evidence.bound_only), 1)
-        gain = np.exp(1 - slope)  # about 1 / slope, and finite for labels that explain nothing
-        return np.array([gain, gain * np.sqrt(variance)])
+        covariance = averages.total(precision * labels * evidence)
+        return np.asarray((covariance + ridge) / (averages.total(precision * labels**2) + ridge))
+
+    def noise_times(self, by_look: Floats) -> Floats:
+        """The scatter about that regression, as a multiple of the network's noise."""
+        labels, evidence = self._centred
+        residuals = evidence - self.averages.of_each_photo(self.slope) * labels
+        return _noise_times(self.averages, self.evidence, residuals, by_look)
+
+    @cached_property
+    def _centred(self) -> list[Floats]:
+        parts = self.log_pm25, self.evidence.log_pm25
+        return [self.averages.centred(part, self.evidence.precision) for part in parts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +101,20 @@ class Looks:
     evidence: Evidence
     as_single_photos: Evidence
     """What each would say if its view were unknown."""
+
+    @cached_property
+    def noise_times(self) -> Floats:
+        """A view's noise, as a multiple of the network's, is at most what its photos differ by."""
+        scatter = self.averages.centred(self.evidence.log_pm25, self.evidence.precision)
+        return np.minimum(_noise_times(self.averages, self.evidence, scatter, 1), 1)
+
+
+def _noise_times(
+    averages: ViewAverages, evidence: Evidence, residuals: Floats, expected: Floats | float
+) -> Floats:
+    """One day goes on the mean, and one more is taken to be as noisy as `expected`."""
+    squares = averages.total(evidence.precision * residuals**2) + expected**2
+    return np.asarray(np.sqrt(squares / np.maximum(averages.total(1 - evidence.bound_only), 1)))
 
 
 def calibration(
@@ -119,7 +134,9 @@ def calibration(
     by_labels = labelled._replace(level=labelled.level + unconfirmed)
     by_look = Prior(level, any_air.spread, weeks)
     is_known = is_known & (weeks > 0)
-    gain, noise_times = np.where(is_known, labels.gain_and_noise[:, cells], 1)
+    gain = np.exp(1 - labels.slope)  # about 1 / slope, and finite for labels that explain nothing
+    noise_times = gain * labels.noise_times(looks.noise_times)
+    gain, noise_times = np.where(is_known, [gain[cells], noise_times[cells]], 1)
     return Calibration(
         prior=by_labels.where(by_labels.weeks > 0, by_look).where(is_known, place),
         level_doubt=is_known * doubt,
@@ -147,8 +164,8 @@ def _level(
     )
 
     weeks = np.maximum(looks.averages.weeks[cells, None], 1)
-    scale = np.hypot(typical.doubt[:, None], assumed.PLACE_SPREAD / np.sqrt(weeks))
-    by_place = student(GRID - typical.log_pm25[:, None], scale)
+    spread = np.hypot(typical.doubt[:, None], assumed.PLACE_SPREAD / np.sqrt(weeks))
+    by_place = student(GRID - typical.log_pm25[:, None], spread / STUDENT_SPREAD)
     by_place = np.where(np.isnan(by_place), Prior.of_any_air(1).density(GRID), by_place)
     look = Evidence(*(looks.averages.mean(part)[cells] for part in looks.as_single_photos))
     by_look = look.of_a_stranger().likelihood(GRID)

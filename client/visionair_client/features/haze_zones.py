@@ -174,7 +174,7 @@ def _sight(veil: Floats, weights: Floats, scatter: float) -> Floats:
     depth, darkest = _depth(_reading(veil[:, BLUE], weights)[0]), np.quantile(veil[:, BLUE], 0.02)
     redness = _reading(veil[:, _RED] / veil[:, BLUE], weights)[0]
     air = max(depth - _depth(darkest), 0) * np.interp(redness, _REDNESS, (1, 0))
-    return np.log(np.array([air + LEAST_AIR_DEPTH, scatter * (depth - air + _STRAY_DEPTH)]))
+    return np.asarray(np.log([air + LEAST_AIR_DEPTH, scatter * (depth - air + _STRAY_DEPTH)]))
 
 
 def _is_real_sky(log_contrasts: Floats, sky: Mask, days: int) -> bool:
@@ -200,7 +200,7 @@ def _depth(veil: Floats | np.floating) -> Floats:
 
 
 def _log_depth(veil: Floats) -> Floats:
-    return np.log(_depth(veil) + _STRAY_DEPTH)
+    return np.asarray(np.log(_depth(veil) + _STRAY_DEPTH))
 
 
 def _reading(values: Floats, weights: Floats, shares: Floats = _MIDDLE) -> Floats:

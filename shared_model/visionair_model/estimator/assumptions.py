@@ -18,8 +18,6 @@ PLACE_SPREAD = 0.5
 """Of one place's hours about their level. Milan's station has 0.6 and Vancouver's 0.4."""
 DAYS_OF_ONE_WEATHER = 7
 """Days within this time share their air, and count as one week's evidence (the synoptic cycle)."""
-MOST_WEEKS = 9
-"""However long a place is known, one week in ten may be unlike the rest, as the interval allows."""
 
 # How far each kind of evidence may be off.
 READING_SPREAD = 0.15
@@ -31,6 +29,8 @@ Boylan and Russell (2006) set a mean error of 50% as the goal for modelled parti
 """
 FAR_SCENERY_CHANCE = 0.2
 """That the haze in a single photo is only far scenery in cleaner air. Left out in turn."""
+FALSE_HAZE_REACH = 4.0
+"""To explain this much haze away takes the chance of false haze twice over. Left out in turn."""
 GAIN_SPREAD = 0.15
 """Of a view's gain about what its look says, as a share of that. Left out in turn."""
 
@@ -43,10 +43,10 @@ UNSTATED_FADING = 0.25
 """A reading without its age, or its distance, has faded by so much for each: 6 h, or 10 km."""
 
 # What a view can see.
-EXTINCTION_PER_KM = 0.005
-"""Of 1 µg/m³ in blue light: 4 m²/g at 550 nm (Hand and Malm 2007), and more at 465 nm."""
-NEAR_SCENERY_KM = 0.1
-"""Scenery that shows no air in front of it is taken to be this far away. Left out in turn."""
+LEAST_DEPTH_PER_PM25 = 0.0005
+"""What 1 µg/m³ adds to scenery that shows no air: 100 m at 5 m²/g (Hand and Malm 2007, in blue)."""
+HIDING_POWER = 0.5
+"""The detection limit grows with this power of the haze put down to water. Left out in turn."""
 DETECTION_NOISES = 3.0
 """A detection limit is three times the noise of a blank, over the gain (IUPAC)."""
 BLIND_FROM_PM25 = 225.5

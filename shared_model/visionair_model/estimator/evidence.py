@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from visionair_model.arrays import Floats, Ints, Mask
-from visionair_model.estimator.assumptions import FAR_SCENERY_CHANCE, GUESS_SPREAD
+from visionair_model.estimator.assumptions import FALSE_HAZE_REACH, FAR_SCENERY_CHANCE, GUESS_SPREAD
 
 TINY = 1e-20
 """No photo rules anything out altogether."""
@@ -43,12 +43,14 @@ class Evidence(NamedTuple):
     def likelihood(self, log_pm25: Any, exp: Callable[[Any], Any] = np.exp) -> Any:
         """Of the values along one more axis. Written once for NumPy arrays and TensorFlow tensors.
 
-        It is a normal curve that, on the cleaner side, falls no lower than `bound_only`.
+        It is a normal curve that, on the cleaner side, falls no lower than a floor. The floor
+        starts at `bound_only`, and sinks as more of the haze would have to be false.
         """
-        distance = (log_pm25 - self.log_pm25[..., None]) / self.noise[..., None]
-        bell = exp(-distance * distance / 2)
-        is_cleaner = (1 - distance / (abs(distance) + TINY)) / 2
-        return bell + is_cleaner * self.bound_only[..., None] * (1 - bell) + TINY
+        excess = self.log_pm25[..., None] - log_pm25
+        bell = exp(-((excess / self.noise[..., None]) ** 2) / 2)
+        is_cleaner = (1 + excess / (abs(excess) + TINY)) / 2
+        floor = self.bound_only[..., None] ** (1 + abs(excess) / FALSE_HAZE_REACH)
+        return bell + is_cleaner * floor * (1 - bell) + TINY
 
     def slopes(self, prior: Floats, grid: Floats, label: Floats) -> tuple[Floats, Floats, Floats]:
         """Of the label's log posterior, by `log_pm25`, log `noise` and the logit of `bound_only`.
@@ -59,15 +61,19 @@ class Evidence(NamedTuple):
         at = np.column_stack([np.broadcast_to(grid, (len(label), len(grid))), label]).astype(
             np.float32
         )
-        noise, chance = self.noise[..., None], self.bound_only[..., None]
-        distance = (at - self.log_pm25[..., None]) / noise
-        bell, floor = np.exp(-distance * distance / 2), chance * (distance < 0)
+        log_chance = np.log(self.bound_only)
+        excess = self.log_pm25[..., None] - at
+        distance, power = excess / self.noise[..., None], 1 + np.abs(excess) / FALSE_HAZE_REACH
+        bell = np.exp(-distance * distance / 2)
+        floor = np.exp(power * log_chance[..., None]) * (excess > 0)
         likelihood = bell + floor * (1 - bell) + TINY
         total = (prior * likelihood[..., :-1]).sum(axis=-1, keepdims=True)
         weights = np.concatenate([-prior / total, 1 / likelihood[..., -1:]], axis=-1)
         by_distance = weights * (1 - floor) * bell * distance
+        by_log_floor = weights * floor * (1 - bell)
         return (
-            by_distance.sum(axis=-1) / self.noise,
+            by_log_floor.sum(axis=-1) * log_chance / FALSE_HAZE_REACH
+            - by_distance.sum(axis=-1) / self.noise,
             (by_distance * distance).sum(axis=-1),
-            (weights * floor * (1 - bell)).sum(axis=-1) * (1 - self.bound_only),
+            (by_log_floor * power).sum(axis=-1) * (1 - self.bound_only),
         )

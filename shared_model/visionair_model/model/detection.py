@@ -44,7 +44,7 @@ def _sensitivity(inputs: Inputs, rows: Floats, level: Floats) -> tuple[Floats, F
     air_depth = np.exp(_either(inputs, rows, "view_log_air_depth", "log_air_depth"))
     noise = np.exp(_either(inputs, rows, "view_log_blank_noise", "log_blank_noise"))
     by_distance = np.maximum(air_depth - LEAST_AIR_DEPTH, 0) / np.exp(level)
-    return by_distance + assumed.EXTINCTION_PER_KM * assumed.NEAR_SCENERY_KM, noise
+    return by_distance + assumed.LEAST_DEPTH_PER_PM25, noise
 
 
 def _either(inputs: Inputs, rows: Floats, of_the_view: str, of_the_photo: str) -> Floats:

@@ -27,7 +27,12 @@ TYPICAL_LOG_PM25 = 3.4
 """What the members say while their weights are zero."""
 # Where training starts. At a known view PM2.5 is about in proportion to optical depth
 # (Koschmieder), which these all measure, and haze under clouds in damp air may be water.
-_PHYSICAL_SLOPES = {"far_haze": 0.3, "far_fading": 0.4, "distant_haze": 0.5, "distant_fading": 0.2}
+_PHYSICAL_SLOPES = {
+    "far_haze": 0.3,
+    "distant_haze": 0.5,
+    "far_fading": 0.1,
+    "humidity_growth": -0.15,
+}
 _SIGNS_OF_WATER = {"humidity_growth": 1.5, "cloud_texture": 1.5, "log_precip": 3.0}
 # Zero weights give a noise of 0.5, and a chance of 0.12 that the haze is only a bound.
 _LOG_NOISE_AT_ZERO, _LOGIT_AT_ZERO = -1.0, -2.0

@@ -23,7 +23,7 @@ class Recipe:
     batch_size: int = 8
     learning_rate: float = 0.25
     """For a whole epoch, however many steps it has."""
-    l2: float = 6.0
+    l2: float = 20.0
     """The penalty on squared weights, against all photos' summed loss: more data outvotes it."""
     proximal_mu: float = 0.0
     """FedProx's pull towards the checkpoint (Li et al. 2020)."""

@@ -35,6 +35,10 @@ class ViewAverages:
         """0 for a view without photos."""
         return np.asarray(self.total(weights * values) / np.maximum(self.total(weights), 1e-12))
 
+    def centred(self, values: Floats, weights: Floats) -> Floats:
+        """Each photo's value less its view's mean."""
+        return values - self.of_each_photo(self.mean(values, weights))
+
     def variance(self, values: Floats, weights: Floats | float = 1) -> Floats:
         return np.maximum(self.mean(values**2, weights) - self.mean(values, weights) ** 2, 0)
 
