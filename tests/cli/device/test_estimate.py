@@ -3,8 +3,10 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import datetime
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -12,9 +14,12 @@ from PIL import Image
 import visionair as api
 from visionair.cli import app, console
 from visionair_client.device import Device
+from visionair_client.estimating.predictor import Predictor
+from visionair_model.estimator.scale import MAX_PM25
 
 FIELDS = {"photo", "pm25", "low", "high", "aqi", "taken_at", "features", "refused"}
 FIELDS |= {"anchor", "times_usual_haze", "unhealthy_from_pm25", "chance_unhealthy", "conclusive"}
+FIELDS |= {"quantiles", "at_least", "sight", "refusal_kind"}
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +62,40 @@ def test_the_command_leads_with_a_number_only_where_the_interval_supports_it(pho
     assert not api.estimate(photo)[0].conclusive
 
 
+def test_a_saturated_view_reads_at_least_and_shows_no_upper_end(photo, fix_interval, capsys):
+    fix_interval(120, 300, MAX_PM25)
+    app(["estimate", str(photo), "--typical-pm25=8"], standalone_mode=False)
+    _, headline, *rest = capsys.readouterr().out.splitlines()
+    assert headline.strip().startswith("PM2.5 at least 120 µg/m³")
+    assert not any("300" in line or "2000" in line for line in (headline, *rest))
+
+
+@pytest.mark.parametrize(("limit_pm25", "grade"), [(5, "good"), (80, "weak"), (400, "blind")])
+def test_the_owner_is_told_how_good_a_view_is(album, monkeypatch, capsys, limit_pm25, grade):
+    def predict(self, rows, *arguments, real=Predictor.predict):
+        limits, never = np.full(len(rows), limit_pm25), np.zeros(len(rows), bool)
+        return replace(real(self, rows, *arguments), detection_limit_pm25=limits, saturated=never)
+
+    def run(*arguments):
+        app(list(map(str, arguments)), standalone_mode=False)
+        return capsys.readouterr()
+
+    monkeypatch.setattr(Predictor, "predict", predict)
+    rows = pd.read_csv(album).query("site == 'phone-0' and view == 0")
+    photos = [album.with_name(name) for name in rows["photo"][:4]]
+    sentence = f"This view is {grade}"
+    assert sentence in run("add", *photos).out
+    assert sentence in run("library").out
+    assert json.loads(run("library", "--json").out)["views"][0]["sight"]["grade"] == grade
+
+    said, found = run("estimate", *photos[:2]), json.loads(run("estimate", photos[0], "--json").out)
+    assert said.out.count(sentence) == {"good": 1, "weak": 2, "blind": 0}[grade]
+    assert found["sight"]["grade"] == grade
+    if grade == "blind":
+        assert (said.out, said.err.count("Aim at dark hills")) == ("", 2)
+        assert (found["pm25"], found["refusal_kind"]) == (None, "no_distance")
+
+
 def test_the_anchor_is_the_best_that_there_is(album):
     rows = pd.read_csv(album).query("site == 'phone-0' and view == 0")
     *kept, asked = (album.with_name(name) for name in rows["photo"][:6])
@@ -66,7 +105,7 @@ def test_the_anchor_is_the_best_that_there_is(album):
 
     fresh = {"past_pm25": 30, "past_age_h": 1, "past_km": 2}
     assert anchor() is anchor(**fresh | {"past_age_h": 40}) is None
-    assert (anchor(**fresh, typical_pm25=20), anchor(typical_pm25=20)) == ("past", "typical")
+    assert (anchor(**fresh), anchor(**fresh, typical_pm25=20)) == ("past", "typical")
     assert api.estimate(asked)[0].times_usual_haze is None
 
     api.add(kept)

@@ -110,8 +110,11 @@ def _print(found: "Estimate", scale: str, picture: Path | None, told: set[str]) 
     lines += [*verdict.details, _VIEWS[found.view]]
     lines += [_ANCHORS[found.anchor]] if found.anchor in _ANCHORS else []
     period = f"The scale is defined on a {SCALES[scale].averaging}; a photo shows one moment."
+    warnings, notes = [*found.warnings], [*found.advice, period]
+    if sight := found.sight:
+        (notes if sight.grade == "good" else warnings).insert(0, sight.sentence)
     # In a batch, advice is given once; a warning about a photo stays with that photo.
-    lines += [*found.warnings, *(note for note in (*found.advice, period) if note not in told)]
+    lines += [*warnings, *(note for note in notes if note not in told)]
     told.update(lines)
     if found.explanation:
         lines.append(f"{found.explanation.baseline:+8.1f} µg/m³  typical inputs")

@@ -152,6 +152,8 @@ def _describe(summary: "Summary") -> None:
         else:
             days = _some(one.labelled_days, "day")
             say(f"View {one.view}: {one.photos} photos, with labels on {days}.")
+        if one.sight:
+            say(f"  {one.sight.sentence}")
         if one.unsound_photos:
             unsound = _some(one.unsound_photos, "photo")
             say(f"  Left out, for a veiled lens or a changed camera: {unsound}.")

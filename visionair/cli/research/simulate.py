@@ -69,7 +69,11 @@ InputsOption = Annotated[
     ),
 ]
 SlopesByLook = Annotated[
-    bool, typer.Option(help="Views that look alike share their slopes.", rich_help_panel=_METHOD)
+    bool,
+    typer.Option(
+        help="Give views that look alike slopes of their own. By default all views share theirs.",
+        rich_help_panel=_METHOD,
+    ),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="One seed always gives the same weights.")]
 Epsilon = Annotated[
