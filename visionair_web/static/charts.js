@@ -2,8 +2,8 @@
 
 import { h, update } from "./ui.js";
 
-const DASHES = ["solid", "dash", "dot", "dashdot", "longdash"];
-const SWATCH_DASHES = { solid: "", dash: "6 4", dot: "2 3", dashdot: "7 3 2 3", longdash: "12 4" };
+const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
+const SWATCH_DASHES = { solid: "", dash: "6 4", dot: "2 3", dashdot: "7 3 2 3", longdash: "12 4", longdashdot: "12 3 2 3" };
 const SERIES = 6;
 const redraws = new Map();
 let library;
@@ -29,6 +29,12 @@ export const stroke = (index, width = 2) => ({
   color: colour(`series-${index % SERIES}`),
   dash: DASHES[index % DASHES.length],
   width,
+});
+
+/** Marks the lower ends of intervals that have no upper one. */
+export const atLeastMarks = (x, y, size) => ({
+  name: "At least", mode: "markers", x, y,
+  marker: { color: colour("series-0"), symbol: "triangle-up", size }, hovertemplate: "At least %{y:.0f}<extra></extra>",
 });
 
 /** Plotly reads tags in its text, so users' text goes through this. */
@@ -131,7 +137,7 @@ function swatch({ type, mode = "", line, marker }) {
     box.append(svg("path", { d: "M0 6h26", stroke: line.color, "stroke-width": 2.5, "stroke-dasharray": dashes }));
     return box;
   }
-  const shapes = { diamond: "M13 0l6 6-6 6-6-6z", x: "M8 1l10 10M18 1L8 11", circle: "M9 6a4 4 0 108 0 4 4 0 10-8 0" };
+  const shapes = { diamond: "M13 0l6 6-6 6-6-6z", "triangle-up": "M13 1l6 10H7z", x: "M8 1l10 10M18 1L8 11", circle: "M9 6a4 4 0 108 0 4 4 0 10-8 0" };
   const d = type === "bar" ? "M5 0h16v12H5z" : shapes[marker.symbol ?? "circle"];
   box.append(svg("path", { d, fill: marker.color, stroke: marker.color, "stroke-width": marker.symbol === "x" ? 2.5 : 0 }));
   const hatching = { "/": "M5 12L17 0M11 12l10-10M5 6l6-6", x: "M7 0l12 12M19 0L7 12" }[marker.pattern?.shape];

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from visionair_client.estimating.estimate import Estimate, bare_estimate
+from visionair_client.estimating.estimate import Estimate, bare_estimate, refused_estimate
 from visionair_client.estimating.view_estimator import ViewEstimator
+from visionair_client.features.refusals import NO_DISTANCE
 from visionair_client.health.state import Health
 from visionair_client.library.entry import Entry
 from visionair_model.model.checkpoint import Checkpoint
@@ -12,7 +13,10 @@ from visionair_model.model.checkpoint import Checkpoint
 def kept_estimates(
     photos: Sequence[Entry], sample: Sequence[Entry], checkpoint: Checkpoint, aqi_scale: str
 ) -> list[Estimate]:
-    """For some photos of one view. One with a label is estimated without its own day's labels."""
+    """For some photos of one view. One with a label is estimated without its own day's labels.
+
+    One in which even thick smoke might not show is refused, as it is when it is first estimated.
+    """
     if not photos:
         return []
     kept = {entry.id: entry for entry in (*sample, *photos)}.values()
@@ -24,9 +28,12 @@ def kept_estimates(
     fair = view.predictor.held_out
     labelled = (entry.id for entry in view.sound if entry.believed_pm25 is not None)
     fair_rows = {photo_id: row for row, photo_id in enumerate(labelled)}
-    return [
-        bare_estimate(entry.name, entry.conditions, fair, fair_rows[entry.id], aqi_scale)
-        if entry.id in fair_rows and found.anchor(row) != "typical"
-        else bare_estimate(entry.name, entry.conditions, found, row, aqi_scale)
-        for row, entry in enumerate(photos)
-    ]
+
+    def estimate(row: int, entry: Entry) -> Estimate:
+        is_held_out = entry.id in fair_rows and found.anchor(row) != "typical"
+        used, at = (fair, fair_rows[entry.id]) if is_held_out else (found, row)
+        if found.blind[row] or used.blind[at]:
+            return refused_estimate(entry.name, NO_DISTANCE, entry.conditions.taken_at)
+        return bare_estimate(entry.name, entry.conditions, used, at, aqi_scale)
+
+    return [estimate(row, entry) for row, entry in enumerate(photos)]

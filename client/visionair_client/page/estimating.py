@@ -15,6 +15,8 @@ from visionair_client.estimating.estimate import Estimate
 from visionair_client.estimating.predictor import Anchor
 from visionair_client.estimating.verdict import Verdict
 from visionair_client.estimating.view_calibration import DAYS_TO_CALIBRATE
+from visionair_client.features.refusals import NO_DISTANCE
+from visionair_client.library.sight import Sight
 from visionair_client.membership import erase_traces
 from visionair_client.page.description import Description, description_of
 from visionair_client.page.guidance import ShownScale, shown_scale
@@ -26,11 +28,17 @@ from visionair_data.photos.source import Source
 from visionair_model.aqi import SCALES
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
+from visionair_model.estimator.scale import MAX_PM25
 
 PhotoBody = Annotated[bytes, Body(media_type="application/octet-stream")]
 
 # A large photo takes hundreds of megabytes to decode.
 one_photo_at_a_time = threading.Lock()
+
+_WHY_DISTANCE = (
+    "Haze shows as far, dark things fade into the sky. Near or pale walls, roofs and trees look "
+    "the same in smoke as in clean air, so this photo is no sign that the air is clean."
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,8 @@ class Setup:
 class Measurement:
     pm25: float
     low: float
-    high: float
+    high: float | None
+    """None where haze hid the scenery, and `low` is all that can be said."""
     verdicts: dict[str, Verdict]
     view: str
     anchor: Anchor | None
@@ -70,6 +79,8 @@ class Answer(Description):
     preview: str | None = None
     """The photo as a data URL, since most browsers cannot show HEIC."""
     warnings: list[str] = field(default_factory=list)
+    sight: Sight | None = None
+    """How well the photo's view shows the air, if the view is known."""
 
 
 def routes(home: Path, *, over_network: bool) -> APIRouter:
@@ -107,9 +118,11 @@ def routes(home: Path, *, over_network: bool) -> APIRouter:
         with one_photo_at_a_time, Device(home) as device:
             (found,) = device.estimate([source], explained=True)
             doubted = any(str(labels) in found.warnings for labels in device.doubted())
+        answer = replace(answer, sight=found.sight)
         if found.refused:
             reason, _, remedy = found.refused.partition(". ")
-            return replace(answer, refused=Refused(reason, remedy))
+            why = _WHY_DISTANCE if found.refusal_kind == NO_DISTANCE.kind else None
+            return replace(answer, refused=Refused(reason, remedy, why))
         # The rest of the advice names commands; the page has its own words for that.
         about_commands = ("To sharpen it", "To anchor it")
         ignored = [line for line in found.advice if not line.startswith(about_commands)]
@@ -117,6 +130,10 @@ def routes(home: Path, *, over_network: bool) -> APIRouter:
         return replace(answer, measurement=_measurement(found, doubted), warnings=warnings)
 
     return router
+
+
+def upper_end(found: Estimate) -> float | None:
+    return None if found.high == MAX_PM25 else found.high
 
 
 def _informed(source: Source, home: Path) -> Conditions:
@@ -129,13 +146,13 @@ def _informed(source: Source, home: Path) -> Conditions:
 
 
 def _measurement(found: Estimate, has_doubted_labels: bool) -> Measurement:
-    pm25, low, high, why = found.pm25 or 0, found.low or 0, found.high or 0, found.explanation
+    pm25, low, why = found.pm25 or 0, found.low or 0, found.explanation
     assert why
     assert found.view
     return Measurement(
         pm25=pm25,
         low=low,
-        high=high,
+        high=upper_end(found),
         verdicts={name: found.verdict(name) for name in SCALES},
         view=found.view,
         anchor=found.anchor,

@@ -16,9 +16,10 @@ from visionair_client.estimating.verdict import Verdict
 from visionair_client.features.refusals import night_by_the_clock
 from visionair_client.health.state import Health
 from visionair_client.library.history_file import erase_history
+from visionair_client.library.sight import Sight
 from visionair_client.page.description import Description, Kept, description_of, kept_of
 from visionair_client.page.edits import Edits, impossible_time
-from visionair_client.page.estimating import PhotoBody, one_photo_at_a_time
+from visionair_client.page.estimating import PhotoBody, one_photo_at_a_time, upper_end
 from visionair_client.page.upload import Given, settled
 from visionair_data.readings.doubts import Doubt
 from visionair_model.aqi import SCALES
@@ -30,13 +31,16 @@ _GONE = "That photo is not in the library."
 @dataclass(frozen=True)
 class KeptPhoto(Kept):
     taken_at: datetime | None
-    pm25: float
+    pm25: float | None
     """For a labelled photo, estimated without its own day's labels."""
-    low: float
-    high: float
+    low: float | None
+    high: float | None
+    """None also where haze hid the scenery, and `low` is all that can be said."""
     anchor: Anchor | None
     times_usual_haze: float | None
-    verdict: Verdict
+    verdict: Verdict | None
+    refused: str | None
+    """Why it has no estimate and no verdict."""
     has_picture: bool
 
 
@@ -57,6 +61,7 @@ class ViewHistory:
     doubted: list[Doubted]
     unsound_photos: int
     """Those that neither calibrate nor train, because of the camera's health."""
+    sight: Sight | None
     photos: list[KeptPhoto]
     """Its latest photos, oldest first."""
 
@@ -114,6 +119,7 @@ def routes(home: Path) -> APIRouter:
                         if labels.view == one.view
                     ],
                     unsound_photos=one.unsound_photos,
+                    sight=one.sight,
                     photos=_photos(device, one.view, scale, None),
                 )
                 for one in summary.views
@@ -224,12 +230,13 @@ def _photos(device: Device, view: int | None, scale: str, before: str | None) ->
         KeptPhoto(
             **vars(kept_of(entry)),
             taken_at=entry.conditions.taken_at,
-            pm25=found.pm25 or 0,
-            low=found.low or 0,
-            high=found.high or 0,
+            pm25=found.pm25,
+            low=found.low,
+            high=upper_end(found),
             anchor=found.anchor,
             times_usual_haze=found.times_usual_haze,
-            verdict=found.verdict(scale),
+            verdict=None if found.refused else found.verdict(scale),
+            refused=found.refused,
             has_picture=device.has_picture(entry.id),
         )
         for entry, found in reversed(device.history(view, scale, before))

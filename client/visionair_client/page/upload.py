@@ -42,6 +42,8 @@ class Given(Edits):
 class Refused:
     reason: str
     remedy: str
+    why: str | None = None
+    """For a reason that is not plain from the photo."""
 
 
 @dataclass(frozen=True)

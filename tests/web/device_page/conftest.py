@@ -4,10 +4,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from visionair_client.device import BULLETIN_FILE, Device
+from visionair_client.estimating.predictor import Prediction
 from visionair_client.library.bulletin_lookup import completed
 from visionair_data.bulletin.bulletin import Bulletin
 
@@ -20,6 +22,17 @@ def upload():
         chooser.value.set_files({"name": name, "mimeType": "", "buffer": content})
 
     return choose
+
+
+@pytest.fixture
+def fix_hidden(monkeypatch):
+    """Whether rain hides a view follows from its estimate, which `fix_interval` makes up."""
+
+    def fix(hidden):
+        every = property(lambda found: np.resize(hidden, len(found.pm25)))
+        monkeypatch.setattr(Prediction, "hidden", every)
+
+    return fix
 
 
 @pytest.fixture

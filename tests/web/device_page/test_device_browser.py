@@ -47,9 +47,10 @@ def test_a_heic_gets_a_number_a_category_and_guidance_on_any_scale(
 
 
 def test_neither_tab_shows_a_number_or_a_colour_that_the_interval_does_not_support(
-    device, visit, upload, shots, fix_interval
+    device, visit, upload, shots, fix_interval, fix_hidden
 ):
     fix_interval(5, 37, 150)
+    fix_hidden(False)
     with Device() as same:
         same.add([Source(shot.jpeg, "kept.jpg", shot.conditions) for shot in shots[1:6]])
     page = visit(device.base_url, width=390)
@@ -62,8 +63,9 @@ def test_neither_tab_shows_a_number_or_a_colour_that_the_interval_does_not_suppo
     expect(page.locator(".supposing h3")).to_have_text(["If it is Very Unhealthy", "If it is Good"])
     assert not page.locator(".headline").get_attribute("style")
 
-    page.get_by_role("link", name="History").click()
     # Rain hides the view in the latest photo, so it cannot be compared.
+    fix_hidden([True, False, False, False, False])
+    page.get_by_role("link", name="History").click()
     expect(page.locator(".gallery b")).to_have_text(
         ["5 to 150 µg/m³", *[re.compile("usual haze")] * 4]
     )

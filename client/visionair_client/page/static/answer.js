@@ -1,6 +1,7 @@
 // The cards that show an answer: what the photo tells, what to do about it, and why.
 
 import { capitalised, number, relative } from "/static/web/format.js";
+import { sightBadge, sightText } from "/static/web/sight.js";
 import { card, fill, h, note, notice } from "/static/web/ui.js";
 import { chosenScale, inkOn, pm25Text, scaleBar, scalePicker } from "./scale.js";
 
@@ -9,26 +10,30 @@ const STALE_MS = 3 * 3600 * 1000;
 const CAUSES = [
   [/^view_calibration/, "This view’s readings"],
   [/^typical_pm25/, "The place’s usual level"],
-  [/^wet_haze/, "Rain, fog or cloud"],
   [/^usual_/, "This view’s usual look"],
-  [/^(far|distant|middle|near|horizon|dry|episode)_/, "Haze, against its usual look"],
-  [/^sky_/, "The sky"],
+  [/air_depth|blank_noise/, "How far the view reaches"],
+  [/_veil$/, "Haze in the photo"],
+  [/^(far|distant|middle|near|upper|horizon|ground)_/, "Haze, against its usual look"],
+  [/sky_|_sky|^cloud|^glare/, "The sky"],
   [/^(sun|solar)_/, "Time of day"],
   [/past_/, "A recent station reading"],
   [/temperature|humidity|wind|pressure|precip/, "Weather"],
   [/./, "Haze in the photo"],
 ];
 
+export const causeOf = (input) => CAUSES.find(([pattern]) => pattern.test(input))[1];
+
 const sentence = (text) => capitalised(text.replace(/\.?$/, "."));
 
-export const refusalCard = ({ reason, remedy }) =>
+export const refusalCard = ({ refused: { reason, remedy, why }, sight }) =>
   h("section.card.refusal",
-    h("h2", "No estimate from this photo"),
+    h("div.row", h("h2", "No estimate from this photo"), sight && sightBadge(sight)),
     notice("warn", sentence(reason)),
+    why && h("p", why),
     h("h3", "What to do"),
     h("p", sentence(remedy)));
 
-export function verdictCard({ measurement, warnings, conditions, clock }, setup, assumption, form) {
+export function verdictCard({ measurement, warnings, sight, conditions, clock }, setup, assumption, form) {
   const { pm25, low, high, anchor } = measurement;
   const headline = h("div.headline");
   const body = h("div.stack");
@@ -48,6 +53,7 @@ export function verdictCard({ measurement, warnings, conditions, clock }, setup,
       assumption,
       warnings.map((text) => notice("warn", sentence(text))),
       measurement.has_doubted_labels && h("p", h("a", { href: "#/history" }, "Review those readings")),
+      sight && sightText(sight),
     ];
     const supposing = (words, end) => h("div.supposing", h("h3", `${words} ${end.category}`), guidance(end));
     headline.dataset.lead = verdict.lead;
@@ -85,10 +91,10 @@ const guidance = (band) =>
     h("div", h("dt", "Most people"), h("dd", band.most_people)),
     h("div", h("dt", "Children, older people, heart or lung disease"), h("dd", band.at_risk)));
 
-export function whyCard({ measurement: { baseline, contributions, explanation, pm25 } }) {
+export function whyCard({ measurement: { baseline, contributions, explanation, pm25, high } }) {
   const sums = new Map();
   for (const [input, value] of Object.entries(contributions)) {
-    const [, cause] = CAUSES.find(([pattern]) => pattern.test(input));
+    const cause = causeOf(input);
     sums.set(cause, (sums.get(cause) ?? 0) + value);
   }
   const ranked = [...sums].filter(([, value]) => Math.abs(value) >= 0.05).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
@@ -99,6 +105,7 @@ export function whyCard({ measurement: { baseline, contributions, explanation, p
       h(value > 0 ? "i.up" : "i.down", { style: { width: `${(50 * Math.abs(value)) / longest}%` } }));
   return card("What moved the estimate",
     h("ul.causes", line("A typical photo", number(baseline, 1)), ranked.map(push), line("Middle estimate, µg/m³", number(pm25, 1))),
+    high === null && note("Haze has hidden the scenery, so the middle estimate may be far too low."),
     h("img.explanation", {
       src: explanation,
       alt: "The photo with the sky and skyline that were found, and a map of how far the ground has faded into the sky",

@@ -56,7 +56,7 @@ export async function show(main, { signal }) {
     const photo = answer.preview && h("figure.photo", h("img", { src: answer.preview, alt: "Your photo" }), h("figcaption.note", file.name));
     const details = answer.preview && detailsCard(answer, form);
     const [first, second] = answer.refused
-      ? [[refusalCard(answer.refused), details], [photo]]
+      ? [[refusalCard(answer), details], [photo]]
       : [[verdictCard(answer, setup, placeAssumption(answer, form), form), details], [photo, keepCard(shown, form, setup, draw), whyCard(answer)]];
     picker.classList.add("compact");
     fill(result, answer.kept && keptNotice(answer.kept), h("div.columns", h("div.stack", first), h("div.stack", second)));

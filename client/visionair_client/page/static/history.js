@@ -1,8 +1,9 @@
 // The History tab: each view's estimates and readings over time, and its photos.
 
 import { api } from "/static/web/api.js";
-import { chart, colour } from "/static/web/charts.js";
-import { count, number } from "/static/web/format.js";
+import { atLeastMarks, chart, colour } from "/static/web/charts.js";
+import { capitalised, count, number } from "/static/web/format.js";
+import { sightBadge, sightText } from "/static/web/sight.js";
 import { badge, empty, fill, h, note, notice } from "/static/web/ui.js";
 import { forget } from "./deleting.js";
 import { dayText, localIso } from "./description.js";
@@ -21,16 +22,18 @@ const READINGS = {
 };
 
 const timeOf = (photo) => new Date(photo.taken_at?.slice(0, 19) ?? `${photo.day}T12:00`);
-const hasNumber = (photo) => photo.verdict.lead === "number";
-const rangeOf = (photo, bands) => `${pm25Text(bands, photo.low)} to ${pm25Text(bands, photo.high)} µg/m³`;
+const hasNumber = (photo) => photo.verdict?.lead === "number";
+const rangeOf = ({ low, high }, bands) =>
+  high === null ? `at least ${pm25Text(bands, low)} µg/m³` : `${pm25Text(bands, low)} to ${pm25Text(bands, high)} µg/m³`;
 
 /** The verdict's headline, short enough for a thumbnail. */
-const briefly = (photo, bands) => ({
+const briefly = (photo, bands) => (photo.refused ? "no estimate" : {
   number: `${pm25Text(bands, photo.pm25)} µg/m³`,
+  at_least: rangeOf(photo, bands),
   unhealthy: `Unhealthy: ${rangeOf(photo, bands)}`,
   comparison: `${number(photo.times_usual_haze, 1)}× usual haze`,
   range: rangeOf(photo, bands),
-})[photo.verdict.lead];
+}[photo.verdict.lead]);
 
 export async function show(main, { signal }) {
   const setup = await api("setup", { signal });
@@ -49,19 +52,21 @@ const cameraNotice = ({ state, reason }) =>
     ? notice("good", h("b", "Camera: working. "), "Its latest frames show no fault.")
     : notice("warn", h("b", `Camera: ${CAMERA_FAULTS[state].toLowerCase()}. `), reason);
 
-function viewCard({ view, count: total, labelled_days, doubted, unsound_photos, photos }, setup, reload, signal) {
+function viewCard({ view, count: total, labelled_days, doubted, unsound_photos, sight, photos }, setup, reload, signal) {
   const name = view === null ? "Other photos" : `View ${view}`;
   const calibrated = labelled_days >= setup.days_to_calibrate;
   const scale = setup.scales[chosenScale(setup.scales)];
-  const top = 1.08 * photos.reduce((most, photo) => Math.max(most, photo.high, photo.doubt ? 0 : photo.label), 10);
+  const answered = photos.filter((photo) => !photo.refused);
+  // An interval without an upper end is drawn to the top of the chart, and has no say in its height.
+  const top = 1.08 * photos.reduce((most, photo) => Math.max(most, photo.high ?? 1.5 * photo.low, photo.doubt ? 0 : photo.label), 10);
   const bands = scale.bands
     .map((band, index) => ({ ...band, to: Math.min(top, scale.bands[index + 1]?.from_pm25 ?? top) }))
     .filter((band) => band.from_pm25 < top);
-  const figure = chart(240);
-  figure.draw(() => history(photos, name, bands, scale));
-  const unanchored = photos.every((photo) => !photo.anchor);
-  const comparison = photos.some((photo) => photo.verdict.lead === "comparison") && chart(200);
-  if (comparison) comparison.draw(() => hazeHistory(photos, name, scale));
+  const figure = answered.length > 0 && chart(240);
+  if (figure) figure.draw(() => history(photos, name, bands, scale));
+  const unanchored = figure && answered.every((photo) => !photo.anchor);
+  const comparison = answered.some((photo) => photo.verdict.lead === "comparison") && chart(200);
+  if (comparison) comparison.draw(() => hazeHistory(answered, name, scale));
 
   const gallery = h("ul.gallery");
   const more = h("button.small", { onclick: action(() => reveal(MORE)) }, "Show more");
@@ -82,17 +87,19 @@ function viewCard({ view, count: total, labelled_days, doubted, unsound_photos, 
       h("button.small", { onclick: action(() => trust({ views: [view], doubt }).then(reload)) }, amount === 1 ? "It is right: use it" : "They are right: use them"));
 
   return h("section.card",
-    h("div.row", h("h2", name), view !== null && badge(calibrated ? "good" : "plain", calibrated ? "Calibrated" : "Not calibrated")),
+    h("div.row", h("h2", name), sight && sightBadge(sight),
+      view !== null && sight?.grade !== "blind" && badge(calibrated ? "good" : "plain", calibrated ? "Calibrated" : "Not calibrated")),
     note(`${count(total, "photo")}, with readings on ${count(labelled_days, "day")}. `,
-      total > photos.length && `The chart shows the latest ${photos.length}. `,
+      figure && total > photos.length && `The chart shows the latest ${photos.length}. `,
       view === null && `A view is learned once ${setup.photos_for_a_view} photos show it. `,
-      labelled_days > 0 && "Those photos are estimated without their own day’s readings. ",
+      figure && labelled_days > 0 && "Those photos are estimated without their own day’s readings. ",
       unsound_photos > 0 && `Because of a camera fault, ${count(unsound_photos, "photo")} can neither calibrate nor train. `,
       unanchored && "Nothing anchors their level yet: keep one with the place’s usual PM2.5, or add readings."),
+    sight && sightText(sight),
     doubted.map(doubtNotice),
     comparison,
     figure,
-    h("ul.bands", h("li", `${scale.title}:`), bands.map((band) =>
+    figure && h("ul.bands", h("li", `${scale.title}:`), bands.map((band) =>
       h("li", h("i", { style: { background: band.colour } }), `${band.category} from ${band.from_pm25}`))),
     gallery,
     h("div.row.end", more, h("button.small.danger", { onclick: action(deleteAll) }, "Delete these photos")));
@@ -130,12 +137,15 @@ function history(photos, name, bands, scale) {
   const range = (photo) => rangeOf(photo, scale.bands);
   const labelled = photos.filter((photo) => photo.label !== null);
   const numbered = photos.filter(hasNumber);
+  const answered = photos.filter((photo) => !photo.refused);
+  const saturated = answered.filter((photo) => photo.high === null);
+  const atLeast = atLeastMarks(times(saturated), saturated.map((photo) => photo.low), dots(photos).size + 4);
   // One upright line for each photo: a null lifts the pen.
   const intervals = {
     name: "90% interval", mode: "lines",
-    x: times(photos).flatMap((time) => [time, time, time]), y: photos.flatMap((photo) => [photo.low, photo.high, null]),
+    x: times(answered).flatMap((time) => [time, time, time]), y: answered.flatMap((photo) => [photo.low, photo.high ?? bands.at(-1).to, null]),
     line: { color: `${colour("series-0")}70`, width: photos.length > 100 ? 2 : 4 },
-    text: photos.flatMap((photo) => [range(photo), range(photo), ""]), hovertemplate: "%{text}<extra></extra>",
+    text: answered.flatMap((photo) => [range(photo), range(photo), ""]), hovertemplate: "%{text}<extra></extra>",
   };
   const estimates = {
     name: "Estimate", mode: "markers", x: times(numbered), y: numbered.map((photo) => photo.pm25), marker: dots(photos),
@@ -151,7 +161,7 @@ function history(photos, name, bands, scale) {
     marks(name, labelled.filter((photo) => !photo.doubt && photo.label_origin === origin), symbol, "text"));
   const leftOut = marks("Left out", labelled.filter((photo) => photo.doubt), "x", "series-1");
   return {
-    traces: [intervals, estimates, ...readings, leftOut].filter((trace) => trace.x.length),
+    traces: [intervals, estimates, atLeast, ...readings, leftOut].filter((trace) => trace.x.length),
     layout: {
       xaxis: timeAxis(photos),
       yaxis: { title: "PM2.5, µg/m³", range: [0, bands.at(-1).to], showgrid: false },
@@ -163,7 +173,7 @@ function history(photos, name, bands, scale) {
         ];
       }),
     },
-    summary: `${name}: PM2.5 of ${count(photos.length, "photo")}; the latest is ${(hasNumber(photos.at(-1)) ? briefly : rangeOf)(photos.at(-1), scale.bands)}`,
+    summary: `${name}: PM2.5 of ${count(answered.length, "photo")}; the latest is ${(hasNumber(answered.at(-1)) ? briefly : rangeOf)(answered.at(-1), scale.bands)}`,
   };
 }
 
@@ -171,7 +181,7 @@ function thumbnail(photo, { bands }, open) {
   const flaws = [photo.doubt && "Reading left out", CAMERA_FAULTS[photo.health]].filter(Boolean);
   return h("button", { onclick: action(open) },
     picture(photo, photo.name),
-    h("span", h("b", briefly(photo, bands)), photo.label !== null && ` · ${READINGS[photo.label_origin][0]} ${pm25Text(bands, photo.label)}`),
+    h("span", h("b", capitalised(briefly(photo, bands))), photo.label !== null && ` · ${READINGS[photo.label_origin][0]} ${pm25Text(bands, photo.label)}`),
     h("small", dayText(photo.day)),
     flaws.map((flaw) => h("small.flaw", flaw)));
 }

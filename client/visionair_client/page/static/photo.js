@@ -68,7 +68,9 @@ export async function openPhoto(photo, reload, signal) {
 
   const box = dialog(kept.name,
     h("figure.photo", picture(photo, "")),
-    h("p", h("b", `${photo.verdict.headline}. `), photo.verdict.details.join(" ")),
+    photo.verdict
+      ? h("p", h("b", `${photo.verdict.headline}. `), photo.verdict.details.join(" "))
+      : h("p", h("b", "No estimate. "), `${photo.refused}.`),
     kept.health !== "ok" && notice("warn", `Camera fault: ${CAMERA_FAULTS[kept.health].toLowerCase()}. This photo neither calibrates nor trains.`),
     descriptionFacts(description),
     form,

@@ -29,7 +29,7 @@ const bandOf = (bands, pm25) => bands.findLastIndex((band) => band.from_pm25 <= 
 /** A whole number, unless that would lie in another category. */
 export const pm25Text = (bands, pm25) => number(pm25, bandOf(bands, Math.round(pm25)) === bandOf(bands, pm25) ? 0 : 1);
 
-/** Every band is equally wide, and the open-ended last one is drawn to twice its start. `pm25` is optional. */
+/** Every band is equally wide, and the open-ended last one is drawn to twice its start. `pm25` is optional, and `high` may be null. */
 export function scaleBar(bands, { pm25, low, high }) {
   const edges = [...bands.map((band) => band.from_pm25), 2 * bands.at(-1).from_pm25];
   const at = (value) => {
@@ -38,7 +38,7 @@ export function scaleBar(bands, { pm25, low, high }) {
     return (100 * (band + within)) / bands.length;
   };
   return h("div.bar", { "aria-hidden": "true" },
-    h("div.reach", { style: { left: `${at(low)}%`, right: `${100 - at(high)}%` } }),
+    h(high === null ? "div.reach.open" : "div.reach", { style: { left: `${at(low)}%`, right: `${100 - at(high ?? Infinity)}%` } }),
     pm25 != null && h("div.pin", { style: { left: `${at(pm25)}%` } }),
     h("ol", bands.map((band) =>
       h("li", { title: band.category, style: { "--band": band.colour } }, h("span", `${band.from_pm25}`)))));
