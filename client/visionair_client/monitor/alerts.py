@@ -8,15 +8,16 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 
-from visionair_client.monitor.averages import Mean
-from visionair_client.monitor.report import Report
+from visionair_client.monitor.report import Current, Report
 
 ALERT_VARIABLE = "VISIONAIR_ALERT_URLS"
-_EPISODE_STARTS_AFTER = timedelta(hours=1)
-_EPISODE_ENDS_AFTER = timedelta(hours=2)
-# Multiples of the limit. To start an episode the interval must rule out clean air, and to end it,
-# bad air. Air that hovers at the limit must not start and end one all day.
-_LOW_AT_LEAST, _HIGH_AT_MOST, _ENDS_BELOW = 0.5, 2, 0.75
+# An hour and two hours, less the seconds by which an hourly camera's next frame may come early.
+_EPISODE_STARTS_AFTER = timedelta(minutes=59)
+_EPISODE_ENDS_AFTER = timedelta(minutes=119)
+# Chances that the air is above the limit. They lie apart so that air which hovers at the limit does
+# not start and end an episode all day, and a false all-clear is the worse mistake. At even odds,
+# replays of Milan and Vancouver start episodes in clean air.
+_STARTS_FROM, _ENDS_BELOW = 2 / 3, 1 / 5
 
 
 class Alert(BaseModel):
@@ -58,18 +59,16 @@ class Alerts(BaseModel):
         for switch in self.switches.values():
             switch.contradicted_since = None
 
-    def watch_air(self, report: Report, air: Mean | None, limit_pm25: float) -> Alert | None:
-        """`air` is that of a live report. Darkness or a blind camera never ends an episode."""
+    def watch_air(self, report: Report, air: Current | None, limit_pm25: float) -> Alert | None:
+        """Darkness never ends an episode. Nor does a hidden view, but it may start one."""
         switch = self._switch("episode")
-        if air is None or report.time is None:
+        if air is None or (air.is_hidden and switch.on):
             switch.contradicted_since = None
             return None
-        if switch.on:
-            evidence = air.pm25 >= _ENDS_BELOW * limit_pm25 or air.high > _HIGH_AT_MOST * limit_pm25
-            patience = _EPISODE_ENDS_AFTER
-        else:
-            least = limit_pm25 * (_LOW_AT_LEAST if air.anchored else 1)
-            evidence, patience = air.pm25 >= limit_pm25 and air.low >= least, _EPISODE_STARTS_AFTER
+        chance = air.mean.distribution.chance_from(limit_pm25)
+        evidence = chance >= (_ENDS_BELOW if switch.on else _STARTS_FROM)
+        patience = _EPISODE_ENDS_AFTER if switch.on else _EPISODE_STARTS_AFTER
+        assert report.time
         # By the frames' times, so that one frame cannot become evidence by growing old.
         if not switch.turns(evidence, report.time, patience):
             return None

@@ -1,7 +1,8 @@
 """From frames to the air now, to hourly and daily means, and to the NowCast.
 
 Frames that are minutes apart share their light, their weather and so their error. Their intervals
-are therefore averaged like their values, and never narrowed.
+are therefore averaged like their values, and never narrowed. A mean with a part that has no upper
+bound has none either.
 """
 
 import math
@@ -16,6 +17,7 @@ import numpy as np
 from visionair_client.monitor.history import SEEN, FrameRecord, Reading
 from visionair_model.estimator.assumptions import CLEAN_AIR_PM25
 from visionair_model.estimator.distribution import Distribution
+from visionair_model.estimator.scale import MAX_PM25
 
 HOUR_S = 3600
 HOURS_FOR_A_DAY = 3
@@ -41,11 +43,21 @@ class Mean(NamedTuple):
     parts: int
     """How many frames or hours it is made of."""
     whole: Distribution | None = None
-    """Only for the air now. The three numbers above are read from it."""
+    """Only for the air now: the frames' distributions, averaged quantile by quantile."""
 
     @property
     def distribution(self) -> Distribution:
         return self.whole or Distribution.through(self.low, self.pm25, self.high)
+
+    @property
+    def at_least(self) -> bool:
+        """Haze hid the scenery, so `high` is no bound."""
+        return self.high >= MAX_PM25
+
+    def shown(self) -> tuple[float | None, float, float | None]:
+        """`pm25`, `low` and `high` to a tenth, with None for what must not be given out."""
+        pm25, low, high = (round(value, 1) for value in self[:3])
+        return pm25 if self.anchored else None, low, None if self.at_least else high
 
 
 def combined(frames: Sequence[FrameRecord]) -> Mean:
@@ -56,19 +68,19 @@ def combined(frames: Sequence[FrameRecord]) -> Mean:
 def _middle(values: Sequence[float]) -> float:
     """The mean of the middle half. Of three values that is the median."""
     dropped = (len(values) + 1) // 4
-    return fmean(sorted(values)[dropped : len(values) - dropped])
+    return _mean(sorted(values)[dropped : len(values) - dropped])
+
+
+def _mean(values: Sequence[float], weights: Sequence[float] | None = None) -> float:
+    """`MAX_PM25` stands for no bound, which averaging must not turn into one."""
+    return MAX_PM25 if max(values) >= MAX_PM25 else fmean(values, weights)
 
 
 def latest(frames: Sequence[FrameRecord]) -> Mean:
-    """The air at the newest of these frames, all of which showed it.
-
-    One odd frame is outvoted. It may also be the first sight of smoke, so the interval reaches it.
-    """
-    newest, mean = frames[-1], combined(recent := _recent(frames))
+    """The air at the newest of these frames. One odd frame is outvoted."""
+    mean = combined(recent := _recent(frames))
     quantiles = map(_middle, zip(*(frame.distribution.quantiles for frame in recent), strict=True))
-    air = Distribution(np.array(mean.pm25), np.array([*quantiles]))
-    air = air.reaching(newest.pm25, newest.pm25)
-    return mean._replace(low=float(air.low), high=float(air.high), whole=air)
+    return mean._replace(whole=Distribution(np.array(mean.pm25), np.array([*quantiles])))
 
 
 def latest_times_usual_haze(frames: Sequence[FrameRecord]) -> float | None:
@@ -128,6 +140,7 @@ def _whole_day(hours: Sequence[Mean]) -> Mean:
     down = reach(fmean(hour.low for hour in hours), _UNSEEN_LOW)
     up = reach(fmean(hour.high for hour in hours), _UNSEEN_HIGH)
     low, high = ((pm25 + CLEAN_AIR_PM25) * math.exp(by) - CLEAN_AIR_PM25 for by in (-down, up))
+    high = MAX_PM25 if any(hour.at_least for hour in hours) else min(high, MAX_PM25)
     return Mean(pm25, max(low, 0), high, all(hour.anchored for hour in hours), len(hours))
 
 
@@ -142,7 +155,7 @@ def nowcast(hours: Mapping[int, Mean], latest_start_s: int) -> Mean | None:
     weights = [factor**ago for ago in known]
     columns = zip(*(hour[:3] for hour in known.values()), strict=True)
     # Truncated to a tenth. Rounding first undoes binary error.
-    pm25, low, high = (math.floor(round(10 * fmean(one, weights), 6)) / 10 for one in columns)
+    pm25, low, high = (math.floor(round(10 * _mean(one, weights), 6)) / 10 for one in columns)
     return Mean(pm25, low, high, all(hour.anchored for hour in known.values()), len(known))
 
 

@@ -45,7 +45,10 @@ class CameraWatch:
     def saw(self, taken_at: datetime, estimate: Estimate) -> None:
         if not self._times or taken_at > self._times[-1]:
             self._times.append(taken_at)
-            self._latest, self.sight = estimate, estimate.sight or self.sight
+            self._latest = estimate
+            # A camera that is aimed anew must lose its old view's grade, and a dark frame must not.
+            if estimate.sight or estimate.pm25 is not None:
+                self.sight = estimate.sight
             if estimate.pm25 is not None and not estimate.view_hidden:
                 self.warnings = estimate.warnings
 

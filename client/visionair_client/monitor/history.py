@@ -17,19 +17,26 @@ LONGEST_READING_S = 3 * 3600
 
 SEEN = "seen"
 """The outcome of a frame that showed the air."""
+HIDDEN = "hidden"
+"""The outcome of a frame whose haze may be water or glare. It joins no mean."""
 
 
 class FrameRecord(NamedTuple):
     time_s: float
     outcome: str
-    """`SEEN`; or else why not, as `hidden` or the kind of a refusal, and the rest is unknown."""
+    """`SEEN`, `HIDDEN`, or the kind of a refusal, for which the rest is unknown."""
     pm25: float = 0.0
     low: float = 0.0
     high: float = 0.0
     anchor: str | None = None
     times_usual_haze: float | None = None
     quantiles: bytes | None = None
-    """As 32-bit floats. Frames of format 1 have none."""
+    """As 32-bit floats. Frames of format 1 have none, and its hidden ones no numbers at all."""
+
+    @property
+    def has_air(self) -> bool:
+        """Whether it has a distribution of PM2.5."""
+        return self.outcome == SEEN or self.quantiles is not None
 
     @property
     def distribution(self) -> Distribution:

@@ -11,11 +11,11 @@ from visionair_client.monitor.alerts import Alert, Alerts
 from visionair_client.monitor.averages import combined
 from visionair_client.monitor.camera_watch import CameraWatch
 from visionair_client.monitor.feeds import Tick, is_daylight
-from visionair_client.monitor.history import SEEN, FrameRecord, History, Reading
+from visionair_client.monitor.history import HIDDEN, SEEN, FrameRecord, History, Reading
 from visionair_client.monitor.labelling import Labeller
 from visionair_client.monitor.log import Log
 from visionair_client.monitor.readings import ReadingSource
-from visionair_client.monitor.report import Air, Playing, Report, Situation, last_seen, report_of
+from visionair_client.monitor.report import Air, Playing, Report, Situation, air_now, report_of
 from visionair_client.monitor.settings import Settings
 from visionair_data.photos.source import Source
 from visionair_data.tables.times import zone_at
@@ -78,14 +78,15 @@ class Monitor:
             self.history.add_readings([Reading(end_s, "station", end_s - 3600, tick.reading_pm25)])
         self._camera.update(tick)
         self._log.trouble("the camera", self._camera.health.reason, now)
-        report = self._report_at(now)
+        situation = self._situation(now)
+        report = report_of(self.history, situation, self.zone, self.settings.scale, self._playing)
         if taken:
             self._log_frame(*taken, report)
         if report.status == "night" and (before is None or before.status != "night"):
             self._log.say("Waiting for daylight.", now)
         with self._on_disk("labels"):
             self._labeller.apply()
-        for alert in filter(None, self._raise_alerts(report, now)):
+        for alert in filter(None, self._raise_alerts(report, situation)):
             self._log.say(f"Alert: {alert.title}. {alert.body}", now)
         self.save()
         self.report = report.model_copy(update={"episode": self.alerts.is_on("episode")})
@@ -96,12 +97,11 @@ class Monitor:
         with self._on_disk("history"):
             self.history.save()
 
-    def _report_at(self, now: datetime) -> Report:
+    def _situation(self, now: datetime) -> Situation:
         camera, is_day = self._camera, is_daylight(now, self.place.lat, self.place.lon)
-        situation = Situation(
+        return Situation(
             now, is_day, camera.health.state, camera.spacing, camera.warnings, camera.sight
         )
-        return report_of(self.history, situation, self.zone, self.settings.scale, self._playing)
 
     def _take(self, frame: Source) -> tuple[FrameRecord, Estimate] | None:
         """None for one that it has had before, as when a folder is read again."""
@@ -141,10 +141,9 @@ class Monitor:
         marked = "[synthetic] " * (self._playing == "synthetic") + line
         self._log.say(marked, datetime.fromtimestamp(record.time_s, self.zone))
 
-    def _raise_alerts(self, report: Report, now: datetime) -> Iterator[Alert | None]:
-        alerts, camera = self.alerts, self._camera
-        seen = last_seen(self.history, now.timestamp()) if report.status == "live" else None
-        yield alerts.watch_air(report, seen[0] if seen else None, self.settings.alert_above)
+    def _raise_alerts(self, report: Report, situation: Situation) -> Iterator[Alert | None]:
+        alerts, camera, now = self.alerts, self._camera, situation.now
+        yield alerts.watch_air(report, air_now(self.history, situation), self.settings.alert_above)
         trouble = camera.trouble(now)
         yield alerts.watch_trouble("camera", trouble, now, camera.patience(trouble))
         trouble = None
@@ -172,8 +171,7 @@ def _record(taken_at: datetime, estimate: Estimate) -> FrameRecord:
     time_s, pm25, low, high = taken_at.timestamp(), estimate.pm25, estimate.low, estimate.high
     if pm25 is None or low is None or high is None:
         return FrameRecord(time_s, estimate.refusal_kind or "refused")
-    if estimate.view_hidden:
-        return FrameRecord(time_s, "hidden")
+    outcome = HIDDEN if estimate.view_hidden else SEEN
     about = estimate.anchor, estimate.times_usual_haze
     quantiles = estimate.distribution.quantiles.astype("<f4").tobytes()
-    return FrameRecord(time_s, SEEN, pm25, low, high, *about, quantiles)
+    return FrameRecord(time_s, outcome, pm25, low, high, *about, quantiles)

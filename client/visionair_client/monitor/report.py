@@ -6,17 +6,17 @@ Anyone may read a report, so it holds no address, file name or place.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
 from visionair_client.estimating.verdict import verdict_of
+from visionair_client.features.refusals import NO_DISTANCE
 from visionair_client.library.sight import Sight
 from visionair_client.monitor import averages
 from visionair_client.monitor.averages import HOUR_S, Mean
-from visionair_client.monitor.history import LONGEST_READING_S, SEEN, FrameRecord, History
+from visionair_client.monitor.history import HIDDEN, LONGEST_READING_S, SEEN, FrameRecord, History
 from visionair_model.aqi import SCALES, aqi
-from visionair_model.estimator.scale import MAX_PM25
 
 Status = Literal["live", "night", "blind", "down", "starting"]
 Playing = Literal["synthetic", "replay"]
@@ -35,6 +35,7 @@ _WHY_BLIND = (
     "Rain, fog, glare, a dirty lens or very thick smoke can hide the view. Go by official readings."
 )
 _WHY_FAULTY = "The camera needs attention. Go by official readings."
+_NO_DISTANCE = "This view cannot show the air"
 
 
 class Air(BaseModel):
@@ -44,26 +45,28 @@ class Air(BaseModel):
         default=None, description="Null also while nothing anchors the level."
     )
     low: float | None = None
-    high: float | None = None
+    high: float | None = Field(default=None, description="Null also with `at_least`.")
+    at_least: bool = Field(
+        default=False,
+        description="Haze hid the scenery: go by `low`, since `pm25` and `aqi` may be far too low.",
+    )
     aqi: int | None = None
     category: str | None = None
     conclusive: bool = Field(default=False, description="Whether the interval supports one number.")
 
     @classmethod
     def of(cls, mean: Mean, scale: str, /, **more: object) -> Self:
-        pm25, low, high = (round(value, 1) for value in mean[:3])
-        known = {"low": low, "high": high, **more}
-        if mean.anchored:
-            index, lead = (
-                aqi(pm25, scale),
-                verdict_of(mean.distribution, "labels", None, scale).lead,
-            )
+        pm25, low, high = mean.shown()
+        known = {"low": low, "high": high, "at_least": mean.at_least, **more}
+        if pm25 is not None:
+            index = aqi(pm25, scale)
+            lead = verdict_of(mean.distribution, "labels", None, scale).lead
             known |= {"pm25": pm25, "aqi": index.index, "category": index.category}
             known |= {"conclusive": lead == "number"}
         return cls.model_validate(known)
 
     def __str__(self) -> str:
-        if self.high == MAX_PM25:
+        if self.at_least:
             return f"at least {self.low:.0f} µg/m³"
         if self.pm25 is None:
             return f"between {self.low:.0f} and {self.high:.0f} µg/m³"
@@ -123,12 +126,44 @@ class Situation:
         return min(1.5 * self.spacing + _GRACE, _LONGEST_CURRENT)
 
 
-def last_seen(history: History, now_s: float) -> tuple[Mean, FrameRecord] | None:
-    """The air when it was last seen, and the newest frame of it."""
-    if (seen_s := history.last_seen_s(now_s)) is None:
+class Current(NamedTuple):
+    """The air at one frame, as the frames up to it give it."""
+
+    mean: Mean
+    frame: FrameRecord
+    times_usual_haze: float | None
+
+    @classmethod
+    def at(cls, history: History, time_s: float) -> Self:
+        """Of the frames with the same outcome as the one at this time."""
+        frames = history.frames(time_s - averages.COMBINED_WITHIN_S - 1, time_s)
+        alike = [one for one in frames if one.outcome == frames[-1].outcome and one.has_air]
+        return cls(averages.latest(alike), frames[-1], averages.latest_times_usual_haze(alike))
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.frame.outcome == HIDDEN
+
+
+def air_now(history: History, situation: Situation) -> Current | None:
+    """What the report and the alerts rest on. A frame that showed the air bridges a hidden one."""
+    frames = _current_frames(history, situation)
+    if not situation.is_daylight or _is_blind(situation.sight, frames):
         return None
-    frames = history.frames(seen_s - averages.COMBINED_WITHIN_S - 1, seen_s)
-    return averages.latest([frame for frame in frames if frame.outcome == SEEN]), frames[-1]
+    seen = [one for one in frames if one.outcome == SEEN]
+    usable = seen or [one for one in frames if one.outcome == HIDDEN and one.has_air]
+    return Current.at(history, usable[-1].time_s) if usable else None
+
+
+def _is_blind(sight: Sight | None, frames: Sequence[FrameRecord]) -> bool:
+    """Whether the view is known to be blind, so that its earlier guesses count for nothing."""
+    judged = [one for one in frames if one.has_air or one.outcome == NO_DISTANCE.kind]
+    return bool(sight and sight.grade == "blind" and judged and not judged[-1].has_air)
+
+
+def _current_frames(history: History, situation: Situation) -> list[FrameRecord]:
+    now_s = situation.now.timestamp()
+    return history.frames(now_s - situation.current_for.total_seconds() - 0.001, now_s)
 
 
 def report_of(
@@ -153,26 +188,50 @@ def report_of(
     if readings := history.readings(now_s - LONGEST_READING_S, now_s):
         end_s, kind, _, pm25 = readings[-1]
         known["reading"] = LastReading(pm25=round(pm25, 1), time=_local(end_s, zone), kind=kind)
-    since_s = now_s - situation.current_for.total_seconds()
-    if seen := last_seen(history, now_s):
-        mean, frame = seen
-        known["last"] = last = LastSeen.of(
-            mean, scale, time=_local(frame.time_s, zone), age_s=round(now_s - frame.time_s)
-        )
-        if frame.time_s >= since_s and situation.is_daylight:
-            anchor: Literal["labels"] | None = "labels" if mean.anchored else None
-            haze = averages.latest_times_usual_haze([f for f in frames if f.outcome == SEEN])
-            verdict = verdict_of(mean.distribution, anchor, haze, scale)
-            known |= {"headline": verdict.headline, "details": verdict.details, "time": last.time}
-            known |= {"chance_unhealthy": verdict.chance_unhealthy, "warnings": situation.warnings}
-            return Report.of(mean, scale, status="live", trend=_trend(frames, mean), **known)
-    status = _status(situation, any(frame.time_s >= since_s for frame in frames))
-    if status in ("blind", "down"):
-        # A view that smoke has hidden counts as a dirty lens: no picture tells the two apart.
-        known["details"] = [_WHY_BLIND if situation.health in ("ok", "dirty") else _WHY_FAULTY]
-        if situation.sight and situation.sight.grade == "blind":
-            known["details"] = [situation.sight.sentence]
-    return Report.model_validate(known | {"status": status, "headline": _NO_VALUE[status]})
+    if (seen_s := history.last_seen_s(now_s)) is not None:
+        when = {"time": _local(seen_s, zone), "age_s": round(now_s - seen_s)}
+        known["last"] = LastSeen.of(Current.at(history, seen_s).mean, scale, **when)
+    current = _current_frames(history, situation)
+    if _is_blind(situation.sight, frames):
+        known |= dict.fromkeys(("last", "hour", "nowcast", "today"))
+    status = _status(situation, frames_come=bool(current))
+    if (air := air_now(history, situation)) is None:
+        return Report.model_validate(known | _without_air(status, situation, current))
+    mean = air.mean
+    anchor: Literal["labels"] | None = "labels" if mean.anchored else None
+    verdict = verdict_of(
+        mean.distribution, anchor, air.times_usual_haze, scale, view_hidden=air.is_hidden
+    )
+    known |= {"headline": verdict.headline, "details": verdict.details}
+    known["time"] = _local(air.frame.time_s, zone)
+    if air.is_hidden:
+        known["details"] = [*verdict.details, _why_unseen(situation)]
+        return Report.model_validate(known | {"status": status})
+    known["chance_unhealthy"] = verdict.chance_unhealthy
+    known["warnings"] = [*_outvoted(air, scale), *situation.warnings]
+    return Report.of(mean, scale, status="live", trend=_trend(frames, mean), **known)
+
+
+def _outvoted(air: Current, scale: str) -> list[str]:
+    """A bird and the first sight of smoke look alike until the next frame."""
+    if air.frame.pm25 <= air.mean.high:
+        return []
+    alone = Air.of(averages.combined([air.frame]), scale)
+    return [f"The newest frame alone reads {alone}, which may be the first sight of smoke."]
+
+
+def _without_air(
+    status: Status, situation: Situation, current: Sequence[FrameRecord]
+) -> dict[str, object]:
+    if status == "blind" and current[-1].outcome == NO_DISTANCE.kind:
+        return {"status": status, "headline": _NO_DISTANCE, "details": [f"{NO_DISTANCE}."]}
+    details = [_why_unseen(situation)] if status in ("blind", "down") else []
+    return {"status": status, "headline": _NO_VALUE[status], "details": details}
+
+
+def _why_unseen(situation: Situation) -> str:
+    # A view that smoke has hidden counts as a dirty lens: no picture tells the two apart.
+    return _WHY_BLIND if situation.health in ("ok", "dirty") else _WHY_FAULTY
 
 
 def _status(situation: Situation, frames_come: bool) -> Status:
@@ -189,7 +248,10 @@ def _trend(frames: Sequence[FrameRecord], now: Mean) -> Trend | None:
     before = [frame for frame in seen if frame.time_s <= seen[-1].time_s - 2 * HOUR_S]
     if not before or before[-1].time_s < seen[-1].time_s - 3 * HOUR_S:
         return None
-    change = averages.log_ratio(now.pm25, averages.latest(before).pm25)
+    then = averages.latest(before)
+    if now.at_least and then.at_least:  # A saturated view shows no change.
+        return None
+    change = averages.log_ratio(now.pm25, then.pm25)
     return "rising" if change > _CHANGE else "falling" if change < -_CHANGE else "steady"
 
 

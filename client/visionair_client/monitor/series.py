@@ -22,10 +22,12 @@ class Row(NamedTuple):
     """None also while nothing anchors the level."""
     low: float | None = None
     high: float | None = None
+    """None also with `at_least`."""
     parts: int = 0
     """The frames in an hour, or the hours in a day."""
     reading_pm25: float | None = None
     outcome: str | None = None
+    at_least: bool = False
 
 
 def rows(history: History, zone: tzinfo, period: Period, first: date, last: date) -> Iterator[Row]:
@@ -57,14 +59,15 @@ def csv_lines(
 ) -> Iterator[str]:
     """No line is from before the day of the first frame."""
     names = {"frame": ("outcome",), "hour": ("frames", "reading_pm25")}
-    yield ",".join(("time", "pm25", "low", "high", *names.get(period, ("hours", "reading_pm25"))))
-    yield "\r\n"
+    own = names.get(period, ("hours", "reading_pm25"))
+    yield ",".join(("time", "pm25", "low", "high", *own, "at_least")) + "\r\n"
     if (began_s := history.first_frame_s()) is None:
         return
     began = datetime.fromtimestamp(began_s - 1, zone).date()
     text = io.StringIO()
     for row in rows(history, zone, period, max(first or began, began), last):
-        csv.writer(text).writerow((*row[:4], row.outcome) if period == "frame" else row[:-1])
+        about = (row.outcome,) if period == "frame" else (row.parts, row.reading_pm25)
+        csv.writer(text).writerow((*row[:4], *about, int(row.at_least)))
         if text.tell() > 50_000:
             yield text.getvalue()
             text = io.StringIO()
@@ -75,8 +78,7 @@ def _row(stamp: str, mean: Mean | None, reading_pm25: float | None = None) -> Ro
     read = None if reading_pm25 is None else round(reading_pm25, 1)
     if mean is None:
         return Row(stamp, reading_pm25=read)
-    pm25, low, high = (round(value, 1) for value in mean[:3])
-    return Row(stamp, pm25 if mean.anchored else None, low, high, mean.parts, read)
+    return Row(stamp, *mean.shown(), mean.parts, read, at_least=mean.at_least)
 
 
 def _stamp(time_s: float, zone: tzinfo) -> str:

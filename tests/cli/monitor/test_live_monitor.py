@@ -44,6 +44,7 @@ def test_it_outlives_its_broker_its_camera_its_webhook_and_a_kill(
 
     monitor.until(is_announced)
     entity = json.loads(broker.last("/pm25/config"))
+    monitor.until(lambda: broker.last("/sight/config") and broker.last("/at_least/config"))
     assert (entity["device_class"], entity["device"]["name"]) == ("pm25", "Roof")
     assert json.loads(broker.heard[entity["state_topic"]])["pm25"] > 0
     assert broker.heard[entity["availability_topic"]] == "online"

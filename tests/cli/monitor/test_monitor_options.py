@@ -1,10 +1,12 @@
 import json
+import re
 import shutil
 import signal
 import subprocess
 import sys
 from contextlib import suppress
 
+import pandas as pd
 import pytest
 
 from visionair.cli import main
@@ -146,6 +148,17 @@ def test_a_replay_alerts_to_smoke_that_no_label_showed(
     _, log = run(f"--replay smoke.csv {line}")
     assert "2025-06-04 11:00:00  Alert: PM2.5 is above 25" in log
     assert len(home_network.titles()) == 2
+
+
+@pytest.mark.parametrize("site", ["skyline", "evanston"])
+def test_chicagos_smoke_is_told_on_its_first_day_and_not_before(run, real_data, tmp_path, site):
+    rows = pd.read_csv(real_data / "chicago/manifest.csv")
+    rows = rows[(rows["site"] == site) & (rows["taken_at"] < "2026-07-17")]
+    photos = [real_data / "chicago" / name for name in rows["photo"]]
+    rows.assign(photo=photos).to_csv(tmp_path / "camera.csv")
+    _, log = run("--replay camera.csv --labels-until 2026-07-16 --port 0 --then-exit")
+    assert re.findall(r"(\S+) \S+  Alert: PM2.5 is above", log) == ["2026-07-16"], log
+    assert not re.search("2026-07-10 .* Alert", log)  # an hourly camera is not a dead one
 
 
 def test_a_stop_that_a_library_swallows_still_ends_the_monitor():

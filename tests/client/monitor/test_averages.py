@@ -8,6 +8,7 @@ import pytest
 from visionair_client.monitor import averages
 from visionair_client.monitor.averages import Mean
 from visionair_client.monitor.history import SEEN, FrameRecord, Reading
+from visionair_model.estimator.scale import MAX_PM25
 
 HOUR = 3600
 
@@ -44,8 +45,7 @@ def test_one_odd_frame_does_not_move_the_answer(every_s, place):
     values = [10.0] * 30
     values[place] = 200
     now = averages.latest(frames(values, every_s))
-    assert now.pm25 == 10
-    assert now.high == (200 if place == -1 else 20)
+    assert now[:3] == (10, 5, 20)
 
 
 @pytest.mark.parametrize(("every_s", "needed"), [(300, 4), (HOUR, 2)])
@@ -100,3 +100,13 @@ def test_a_station_comes_before_a_sensor_in_the_charts():
     assert averages.hourly_readings(sensor, UTC) == {0: 4, HOUR: 62}
     both = [*sensor, Reading(HOUR, "station", 0, 9)]
     assert averages.hourly_readings(both, UTC) == {0: 9, HOUR: 62}
+
+
+def test_no_mean_makes_a_bound_out_of_a_saturated_part():
+    seen = frames([100] * 4)
+    one, half = ([f._replace(high=MAX_PM25) for f in seen[:n]] + seen[n:] for n in (1, 2))
+    assert averages.combined(one).shown() == (100, 50, 200)  # it is outvoted
+    assert averages.combined(half).shown() == averages.latest(half).shown() == (100, 50, None)
+    by_hour = hours([100] * 4) | {0: averages.combined(half)}
+    assert averages.nowcast(by_hour, 3 * HOUR).shown() == (100, 50, None)
+    assert [day.at_least for day in averages.daily(by_hour, UTC).values()] == [True]

@@ -1,20 +1,33 @@
 """From estimates, as a camera would give them, to what people are told."""
 
+import csv
 import sqlite3
+import zipfile
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from visionair_client.library.history_file import FORMAT_VERSION
+from visionair_client.library.sight import Sight
+from visionair_client.monitor import series
 from visionair_client.monitor.alerts import Alerts
 from visionair_client.monitor.history import SEEN, FrameRecord, History
-from visionair_client.monitor.report import Situation, last_seen, report_of
+from visionair_client.monitor.outputs.metrics import metrics_text
+from visionair_client.monitor.report import Situation, air_now, report_of
 from visionair_client.monitor.settings import Settings
 from visionair_model.errors import InputError
+from visionair_model.estimator.distribution import Distribution
+from visionair_model.estimator.scale import MAX_PM25
 
 STEP = timedelta(minutes=15)
-NIGHT, HIDDEN = "night", "hidden"
+NIGHT, HIDDEN, NO_DISTANCE = "night", "hidden", "no_distance"
+
+
+def frame(low, pm25, high, outcome=SEEN, anchor="labels"):
+    quantiles = Distribution.through(low, pm25, high).quantiles.astype("<f4").tobytes()
+    return FrameRecord(0, outcome, pm25, low, high, anchor, None, quantiles)
 
 
 class Day:
@@ -24,19 +37,20 @@ class Day:
         self.history, self.alerts = History(home), Alerts()
         self.now = datetime(2025, 8, 1, 6, tzinfo=UTC)
 
-    def see(self, *values, times=1.5, anchor="labels", health="ok"):
+    def see(self, *values, times=1.5, anchor="labels", health="ok", sight=None):
         for value in values:
             self.now += STEP
             now_s = self.now.timestamp()
-            if value == HIDDEN:
-                self.history.add_frame(FrameRecord(now_s, HIDDEN))
+            if isinstance(value, FrameRecord):
+                self.history.add_frame(value._replace(time_s=now_s))
+            elif value in (HIDDEN, NO_DISTANCE):
+                self.history.add_frame(FrameRecord(now_s, value))
             elif value not in (NIGHT, None):
                 frame = FrameRecord(now_s, SEEN, value, value / times, value * times, anchor)
                 self.history.add_frame(frame)
-            situation = Situation(self.now, value != NIGHT, health, STEP)
+            situation = Situation(self.now, value != NIGHT, health, STEP, sight=sight)
             report = report_of(self.history, situation, UTC, "us", None)
-            air = last_seen(self.history, now_s)[0] if report.status == "live" else None
-            self.alerts.watch_air(report, air, 25)
+            self.alerts.watch_air(report, air_now(self.history, situation), 25)
             self.alerts = Alerts.model_validate_json(self.alerts.model_dump_json())
         return report
 
@@ -110,7 +124,7 @@ def test_neither_a_passing_cloud_nor_a_wide_guess_starts_one(day):
     day.see(8, 8, 8, 90, 90, 90, 8, 8, 8)
     day.see(90, 90, *[None] * 20)
     day.see(*[30] * 12, times=4)
-    day.see(*[60] * 12, times=4, anchor=None)
+    day.see(*[30] * 12, times=4, anchor=None)
     assert day.told == []
     day.see(*[150] * 8, times=4, anchor=None)
     assert len(day.told) == 1
@@ -134,3 +148,85 @@ def test_a_newer_releases_history_and_options_are_refused(private_home):
     for read in (History, Settings.remembered):
         with pytest.raises(InputError, match="upgrade VisionAir"):
             read(private_home)
+
+
+def test_the_chance_is_the_frames_own_and_an_outvoted_frame_is_mentioned(day):
+    clean = frame(5, 10, 20)
+    report = day.see(clean, clean, clean)
+    assert report.chance_unhealthy == round(clean.distribution.chance_from(35.5), 3)
+    outvoted = day.see(frame(90, 200, 400))
+    assert (outvoted.high, outvoted.chance_unhealthy) == (20, report.chance_unhealthy)
+    assert "alone reads 200 µg/m³ (90 to 400)" in outvoted.warnings[0]
+    assert day.see(clean).warnings == []
+
+
+@pytest.mark.parametrize("anchor", ["labels", None])
+@pytest.mark.parametrize(("low", "starts"), [(20, True), (0, False)])
+def test_the_chance_alone_starts_an_episode(day, anchor, low, starts):
+    day.see(*[frame(low, 40, 90, anchor=anchor)] * 8)
+    assert bool(day.told) == starts
+
+
+def test_a_frame_that_comes_seconds_early_still_completes_the_hour(day):
+    day.see(90, 90, 90, 90)
+    day.now -= timedelta(seconds=8)
+    day.see(90)
+    assert day.told == [(True, "07:14")]
+
+
+def test_a_hidden_view_may_start_an_episode_and_never_ends_one(day):
+    rain, smoke = frame(2, 8, 20, HIDDEN), frame(40, 300, 900, HIDDEN)
+    day.see(*[rain] * 8)
+    assert day.told == []
+    report = day.see(*[smoke] * 8)
+    assert (report.status, report.pm25, report.hour, report.last) == ("blind", None, None, None)
+    assert "cannot see the air" in day.alerts.unsent[0].body
+    assert "between 40 and 900" in day.alerts.unsent[0].body
+    day.see(*[rain] * 20)
+    assert [begins for begins, _ in day.told] == [True]
+
+
+def test_a_saturated_view_has_no_upper_end_anywhere(day):
+    report = day.see(*[20] * 8, *[frame(120, 300, MAX_PM25)] * 9)
+    assert report.headline.startswith("PM2.5 at least 120 µg/m³")
+    assert str(report) == "at least 120 µg/m³"
+    for air in (report, report.last, report.hour, report.nowcast, report.today):
+        assert (air.at_least, air.high, air.conclusive) == (True, None, False)
+    assert "at least 120" in day.alerts.unsent[0].body
+    metrics = metrics_text(report).decode()
+    assert 'visionair_at_least{period="now"} 1' in metrics
+    assert 'bound="high"' not in metrics
+    for period in ("frame", "hour", "day"):
+        text = "".join(series.csv_lines(day.history, UTC, period, None, day.now.date()))
+        rows = list(csv.DictReader(text.splitlines()))
+        assert (rows[-1]["high"], rows[-1]["at_least"]) == ("", "1")
+        assert period == "day" or (rows[0]["high"], rows[0]["at_least"]) == ("30.0", "0")
+    assert day.see(*[frame(120, 300, MAX_PM25)] * 4).trend is None
+
+
+def test_a_blind_view_gives_no_number_and_says_where_to_aim(day):
+    assert "Aim at" in day.see(NO_DISTANCE).details[0]
+    assert day.see(*[12] * 16, NO_DISTANCE).pm25 == 12  # one such frame is bridged
+    blind = Sight.of(400, 0.0005, 0.5)
+    report = day.see(12, NO_DISTANCE, sight=blind)
+    assert (report.status, report.headline) == ("blind", "This view cannot show the air")
+    assert "Aim at" in report.details[0]
+    assert (report.low, report.last, report.hour, report.nowcast, report.today) == (None,) * 5
+    assert 'detection_limit_ug_m3{grade="blind"} 400' in metrics_text(report).decode()
+    assert day.see(NIGHT, sight=blind).last is None
+
+
+def test_a_history_of_format_1_carries_on_in_the_middle_of_its_episode(tmp_path):
+    with zipfile.ZipFile(Path(__file__).parents[2] / "stored/v2/files.zip") as files:
+        files.extract("device/monitor.sqlite", tmp_path)
+    day = Day(tmp_path / "device")
+    day.alerts = Alerts.model_validate_json(day.history.note("alerts"))
+    day.now = datetime.fromtimestamp(1.7e9, UTC)
+    assert day.see(None).headline == "PM2.5 10 µg/m³ (90% interval 5 to 20)"
+    assert day.see(frame(7, 12, 22)).pm25 == 11
+    day.see(*[frame(3, 6, 12)] * 8)
+    assert [begins for begins, _ in day.told] == [False]
+    day.history.save()
+    old, *new = History(tmp_path / "device").frames(0, 2e9)
+    assert old.quantiles is None
+    assert [bool(one.quantiles) for one in new] == [True] * 9

@@ -66,10 +66,10 @@ def test_a_locked_library_is_not_blamed_on_the_camera(start, photos, private_hom
     assert step(monitor, photos, 1, 60).status == "live"
 
 
-def test_a_number_that_bridges_a_lost_frame_keeps_its_warnings(start, photos):
+def test_a_number_that_bridges_a_lost_frame_keeps_its_warnings(start, photos, monkeypatch):
+    monkeypatch.setattr("visionair_client.estimating.estimate._warnings", lambda *_: ["A doubt."])
     monitor = start()
-    misty = replace(photos[0], conditions=replace(photos[0].conditions, humidity_pct=99))
-    seen, bridged = step(monitor, [misty], 0, 0), step(monitor, photos, 1, 5, photo=b"<html>")
+    seen, bridged = step(monitor, photos, 0, 0), step(monitor, photos, 1, 5, photo=b"<html>")
     assert (bridged.status, bridged.warnings) == ("live", seen.warnings)
     assert seen.warnings
 
@@ -97,3 +97,11 @@ def test_forgetting_everything_erases_the_monitors_numbers(start, photos, vision
     assert monitor.history.first_frame_s()
     visionair("forget", "--all")
     assert monitor.history.first_frame_s() is None
+
+
+def test_the_view_is_graded_on_its_first_day_and_a_bad_frame_keeps_the_grade(start, photos):
+    monitor = start()
+    sights = [step(monitor, photos, number, 5 * number).sight for number in range(8)]
+    assert sights[0] is None
+    assert sights[-1].grade == "good"
+    assert step(monitor, photos, 0, 45, photo=b"<html>").sight == sights[-1]

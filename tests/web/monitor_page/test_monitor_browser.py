@@ -10,12 +10,14 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from visionair_client.library.sight import Sight
 from visionair_client.monitor.feeds import Tick
 from visionair_client.monitor.history import SEEN, FrameRecord, Reading
 from visionair_client.monitor.log import Log
 from visionair_client.monitor.monitor import Place
 from visionair_client.monitor.running import Setup, running
 from visionair_client.monitor.settings import Settings
+from visionair_model.estimator.scale import MAX_PM25
 
 HOUR = timedelta(hours=1)
 
@@ -24,7 +26,7 @@ HOUR = timedelta(hours=1)
 def monitor(cleanup, private_home):
     """Makes one on the equator, at this solar hour, with three days of this air behind it."""
 
-    def make(solar_hour=12, air=(20, 13, 30), anchor="labels", **options):
+    def make(solar_hour=12, air=(20, 13, 30), anchor="labels", outcome=SEEN, sight=None, **options):
         now = datetime.now(UTC)
         lon = round((15 * (solar_hour - now.hour - now.minute / 60) + 180) % 360 - 180, 3)
         settings, place = Settings(port=0, name="<School> roof", **options), Place(0.25, lon)
@@ -33,7 +35,8 @@ def monitor(cleanup, private_home):
             time_s = (now - ago * HOUR).timestamp()
             made.monitor.history.add_readings([Reading(time_s, "station", time_s - 3600, 17)])
             if 7 <= (solar_hour - ago) % 24 <= 17:
-                made.monitor.history.add_frame(FrameRecord(time_s, SEEN, *air, anchor))
+                made.monitor.history.add_frame(FrameRecord(time_s, outcome, *air, anchor))
+        made.monitor._camera.sight = sight
         made.follow([Tick(now)])
         return made
 
@@ -69,6 +72,27 @@ def test_it_claims_no_number_without_an_anchor_and_follows_the_camera(monitor, v
     page.reload()
     expect(page.locator(".headline")).to_have_text("The camera sends no pictures")
     assert "attic" not in httpx.get(f"{made.link}page.json", trust_env=False).text
+
+
+def test_a_saturated_view_reads_at_least_and_its_charts_keep_their_scale(monitor, visit):
+    page = visit(monitor(air=(300, 120, MAX_PM25), sight=Sight.of(80, 0.002, 0.5)).link, 390)
+    expect(page.locator(".headline")).to_contain_text("PM2.5 at least 120 µg/m³")
+    expect(page.locator(".supposing h3").first).to_have_text("If it is Hazardous")
+    expect(page.locator(".tile .value").nth(1)).to_have_text("At least 120 µg/m³")
+    expect(page.locator(".legend")).to_have_text(["90% intervalStation or sensorAt least"] * 3)
+    tops = page.locator(".plot").evaluate_all("all => all.map((one) => one.layout.yaxis.range[1])")
+    assert all(100 < top < 300 for top in tops)
+    expect(page.locator(".facts")).to_contain_text("Weak view")
+    expect(page.locator(".notice", has_text="This view is weak")).to_be_visible()
+
+
+def test_a_blind_view_says_where_to_point_the_camera(monitor, visit):
+    made = monitor(air=(0, 0, 0), outcome="no_distance", sight=Sight.of(400, 0.0005, 0.5))
+    page = visit(made.link, 390)
+    expect(page.locator(".headline")).to_have_text("This view cannot show the air")
+    expect(page.locator(".air")).to_contain_text("Aim at dark hills")
+    expect(page.locator(".air")).not_to_contain_text("µg/m³")
+    expect(page.locator(".facts")).to_contain_text("Blind view")
 
 
 def test_as_files_it_works_under_any_path_and_says_when_it_is_old(

@@ -5,7 +5,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 from visionair.cli.monitor import rendered_camera, starting
@@ -57,7 +59,11 @@ def replayed(
     place = Place(first.lat, first.lon)
     if labels_until and labels_until.tzinfo is None:
         labels_until = labels_until.replace(tzinfo=place.zone)
-    return Recording("replay", place, recorded_feed(frames, labels_until, frames_a_second), {})
+    # Or an hourly camera would be taken for dead before its second frame.
+    gaps = [later - earlier for earlier, later in pairwise(sorted(by_time))]
+    defaults = {"every": median_low(gaps)} if gaps else {}
+    feed = recorded_feed(frames, labels_until, frames_a_second)
+    return Recording("replay", place, feed, defaults)
 
 
 def play(

@@ -16,6 +16,7 @@ def metrics_text(report: Report) -> bytes:
 
     pm25 = gauge("pm25_ug_m3", "PM2.5, and the ends of its 90% interval.", "period", "bound")
     index = gauge("aqi", "The PM2.5 index. The NowCast's is on the US scale.", "period")
+    at_least = gauge("at_least", "1 if haze hid the scenery, and there is no upper end.", "period")
     periods = {"now": report, "hour": report.hour, "nowcast": report.nowcast, "today": report.today}
     for period, air in periods.items():
         if air is None:
@@ -23,6 +24,8 @@ def metrics_text(report: Report) -> bytes:
         for bound, value in (("estimate", air.pm25), ("low", air.low), ("high", air.high)):
             if value is not None:
                 pm25.labels(period, bound).set(value)
+        if air.low is not None:
+            at_least.labels(period).set(air.at_least)
         if air.aqi is not None:
             index.labels(period).set(air.aqi)
     status = gauge("status", "1 for the monitor's status.", "status")
@@ -33,6 +36,9 @@ def metrics_text(report: Report) -> bytes:
         health.labels(state.value).set(state.value == report.health)
     gauge("episode", "1 during an episode.").set(report.episode)
     gauge("updated_timestamp_seconds", "Of this report.").set(report.updated_at.timestamp())
+    if sight := report.sight:
+        limit = gauge("detection_limit_ug_m3", "The least PM2.5 that the view shows.", "grade")
+        limit.labels(sight.grade).set(sight.detection_limit_pm25)
     if last := report.last:
         gauge("seen_timestamp_seconds", "When the air was last seen.").set(last.time.timestamp())
     if reading := report.reading:

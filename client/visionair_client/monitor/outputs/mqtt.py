@@ -31,9 +31,13 @@ _SENSORS: dict[str, tuple[str, str, dict[str, str]]] = {
     "category": ("Category", "value_json.category", {}),
     "status": ("Status", "value_json.status", _DIAGNOSTIC),
     "health": ("Camera", "value_json.health", _DIAGNOSTIC),
+    "sight": ("View", "value_json.sight and value_json.sight.grade", _DIAGNOSTIC),
 }
-# It has no device class: with `safety`, Home Assistant would call unseen air "Safe".
-_EPISODE: tuple[str, str, dict[str, str]] = ("Episode", "'ON' if value_json.episode else 'OFF'", {})
+# They have no device class: with `safety`, Home Assistant would call unseen air "Safe".
+_SWITCHES: dict[str, tuple[str, str, dict[str, str]]] = {
+    "episode": ("Episode", "'ON' if value_json.episode else 'OFF'", {}),
+    "at_least": ("View saturated", "'ON' if value_json.at_least else 'OFF'", {}),
+}
 
 
 def discovery(monitor_id: str, name: str) -> dict[str, str]:
@@ -46,7 +50,7 @@ def discovery(monitor_id: str, name: str) -> dict[str, str]:
         "device": {"identifiers": [device], "name": name, "model": "VisionAir monitor"},
         "origin": {"name": "VisionAir", "sw_version": release},
     }
-    platforms = {"sensor": _SENSORS, "binary_sensor": {"episode": _EPISODE}}
+    platforms = {"sensor": _SENSORS, "binary_sensor": _SWITCHES}
     return {
         f"homeassistant/{platform}/{device}/{key}/config": json.dumps(
             {"name": title, "unique_id": f"{device}_{key}", "value_template": f"{{{{ {value} }}}}"}

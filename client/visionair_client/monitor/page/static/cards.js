@@ -1,6 +1,7 @@
 // The air now, what to do about it, the summaries, and the camera.
 
 import { capitalised, number } from "../web/format.js";
+import { sightBadge, sightText } from "../web/sight.js";
 import { badge, card, facts, h, note, notice, tile } from "../web/ui.js";
 
 const HEALTH = {
@@ -22,7 +23,7 @@ function age(seconds) {
   return seconds < 60 ? "just now" : new Intl.RelativeTimeFormat("en").format(-Math.round(seconds / length), unit);
 }
 
-const range = ({ low, high }) => `${number(low)} to ${number(high)}`;
+const range = ({ low, high, at_least }) => (at_least ? `at least ${number(low)}` : `${number(low)} to ${number(high)}`);
 const amount = (air) => (air.conclusive ? `${number(air.pm25)} µg/m³ (${range(air)})` : `${range(air)} µg/m³`);
 const bandOf = (bands, pm25) => bands.findLast((band) => band.from_pm25 <= pm25);
 
@@ -37,7 +38,7 @@ export function airCard(now, { title, bands }) {
   const seen = note(`Seen ${age(now.last.age_s)}, on ${clock(now.time)}.`);
   // A number or a bold colour must not claim more than the interval does.
   if (!now.conclusive) {
-    return h("section.card.air", h("div.headline", h("h2", now.headline)), scaleBar(bands, now), more, seen);
+    return h("section.card.air", h(now.at_least ? "div.headline.saturated" : "div.headline", h("h2", now.headline)), scaleBar(bands, now), more, seen);
   }
   const { colour } = bandOf(bands, now.pm25);
   return h("section.card.air",
@@ -47,29 +48,29 @@ export function airCard(now, { title, bands }) {
 }
 
 /** Each band is equally wide, and the last ends at twice its start. */
-function scaleBar(bands, { pm25, low, high, conclusive }) {
+function scaleBar(bands, { pm25, low, high, at_least, conclusive }) {
   const percent = (value) => {
     const at = bands.indexOf(bandOf(bands, value));
     const [from, to] = [bands[at].from_pm25, bands[at + 1]?.from_pm25 ?? 2 * bands[at].from_pm25];
     return (100 * (at + Math.min((value - from) / (to - from), 1))) / bands.length;
   };
   return h("div.scale", { "aria-hidden": "true" },
-    h("i.interval", { style: { left: `${percent(low)}%`, width: `${percent(high) - percent(low)}%` } }),
+    h(at_least ? "i.interval.open" : "i.interval", { style: { left: `${percent(low)}%`, right: `${at_least ? 0 : 100 - percent(high)}%` } }),
     conclusive && h("i.value", { style: { left: `${percent(pm25)}%` } }),
     bands.map((band) => h("span", { title: band.category, style: { "--band": band.colour } }, number(Math.floor(band.from_pm25)))));
 }
 
 export function guidanceCard(now, { bands, averaging }) {
   const episode = now.episode && notice("warn",
-    now.status === "live" ? "An episode of polluted air is under way." : "An episode of polluted air was under way when the camera last saw the air.");
+    now.time ? "An episode of polluted air is under way." : "An episode of polluted air was under way when the camera last saw the air.");
   if (now.status !== "live") {
-    return card("What to do", episode, h("p", "There is no estimate just now, so there is no guidance. No estimate does not mean clean air."));
+    return card("What to do", episode, h("p", "The air is not seen just now, so there is no guidance. That does not mean clean air."));
   }
   const advice = (band) => h("dl.advice",
     h("dt", "Most people"), h("dd", band.most_people),
     h("dt", "Children, older people, heart or lung disease"), h("dd", band.at_risk));
   const supposing = (words, band) => h("div.supposing", h("h3", `${words} ${band.category}`), advice(band));
-  const [lowest, highest] = [now.low, now.high].map((pm25) => bandOf(bands, pm25));
+  const [lowest, highest] = [now.low, now.high ?? Infinity].map((pm25) => bandOf(bands, pm25));
   const likely = now.conclusive && bandOf(bands, now.pm25);
   return card("What to do", episode,
     likely
@@ -83,7 +84,7 @@ export function summaryTiles({ trend, nowcast, today, reading, status }) {
   const mean = (label, air, detail, lacking) =>
     !air ? tile(label, "–", lacking)
     : air.conclusive ? tile(label, [number(air.pm25), h("small", " µg/m³")], `${range(air)}; ${detail(air)}`)
-    : tile(label, [range(air), h("small", " µg/m³")], "90% interval");
+    : tile(label, [capitalised(range(air)), h("small", " µg/m³")], air.at_least ? "Haze hid the scenery" : "90% interval");
   return [
     tile("Trend", trend ? `${ARROWS[trend]} ${capitalised(trend)}` : "–", trend ? "Over about two hours" : "Needs two hours in view"),
     mean("NowCast", nowcast, (air) => `US AQI ${air.aqi}`, "Needs two of the last three hours"),
@@ -98,7 +99,10 @@ export function cameraCard(now, { has_picture, place }) {
     has_picture && now.last && h("img.view", { src: `picture.jpg?${Date.parse(now.last.time)}`, alt: "The view when the camera last saw the air" }),
     facts([
       ["Health", badge(tone, words)],
+      ["View", now.sight ? sightBadge(now.sight) : "Not judged yet"],
       ["Last saw the air", now.last ? clock(now.last.time) : "Not yet"],
       place && ["Place", `${place.lat}, ${place.lon}`],
-    ]));
+    ]),
+    // While a blind view's frames come, the air's card says the same.
+    now.sight && !(now.sight.grade === "blind" && now.status === "blind") && sightText(now.sight));
 }

@@ -1,6 +1,6 @@
 // The charts of the last day, week and year: the camera's estimates beside the readings.
 
-import { chart, colour, stroke } from "../web/charts.js";
+import { atLeastMarks, chart, colour, stroke } from "../web/charts.js";
 import { number } from "../web/format.js";
 import { card, h, note } from "../web/ui.js";
 
@@ -26,7 +26,8 @@ export function historyCharts() {
     const end = clockMs(page.now.updated_at);
     const rows = page[span.rows]
       .map((values) => Object.fromEntries(page.columns.map((name, column) => [name, values[column]])))
-      .map((row) => ({ ...row, ms: clockMs(row.time) }))
+      // Where haze hid the scenery, the middle estimate may be far too low.
+      .map((row) => ({ ...row, ms: clockMs(row.time), pm25: row.at_least ? null : row.pm25 }))
       .filter((row) => row.ms + span.stepMs > end - span.spanMs);
     const first = span.rows === "days" ? Math.min(rows[0]?.ms ?? end, end - SHORTEST_YEAR_MS) : end - span.spanMs;
     figures[at].hidden = !rows.length;
@@ -52,7 +53,10 @@ function described(rows, { title, stepMs, spanMs, tick, hover }, range) {
     const all = runs(having(name), stepMs).flatMap((run) => [...shape(run), [null, null]]);
     return { x: all.map(([ms]) => ms && text(ms)), y: all.map(([, value]) => value), customdata: all.map(([, , row]) => row && [row.low, row.high]) };
   };
-  const edge = (run, name) => run.flatMap((row) => [[row.ms, row[name]], [row.ms + stepMs, row[name]]]);
+  const saturated = rows.filter((row) => row.at_least);
+  // An interval without an upper end is drawn to the top of the chart, and has no say in its height.
+  const top = 1.08 * Math.max(1, ...rows.flatMap((row) => [row.high ?? 1.5 * row.low, row.reading_pm25]));
+  const edge = (run, name) => run.flatMap((row) => [[row.ms, row[name] ?? top], [row.ms + stepMs, row[name] ?? top]]);
   const line = (name) => points(name, (run) => run.map((row) => [row.ms + stepMs / 2, row[name], row]));
   const size = spanMs === DAY_MS ? 6 : 2.5;
   const shade = `${colour("series-0")}38`;
@@ -69,11 +73,13 @@ function described(rows, { title, stepMs, spanMs, tick, hover }, range) {
       ...line("pm25"), name: "Camera", mode: "lines+markers", line: stroke(0), marker: { size, color: colour("series-0") },
       hovertemplate: "%{y:.0f} (%{customdata[0]:.0f} to %{customdata[1]:.0f})",
     },
+    saturated.length && atLeastMarks(saturated.map((row) => text(row.ms + stepMs / 2)), saturated.map((row) => row.low), size + 5),
   ].filter(Boolean);
   const values = having("pm25").map((row) => row.pm25);
   const summary = values.length
     ? `${title}: the camera’s estimates ran from ${number(Math.min(...values))} to ${number(Math.max(...values))} µg/m³.`
     : `${title}: the camera gave no single numbers.`;
+  const beyond = saturated.length ? ` Haze hid the scenery at times, at worst with at least ${number(Math.max(...saturated.map((row) => row.low)))} µg/m³.` : "";
   const xaxis = { type: "date", range: range.map(text), tickformat: tick, hoverformat: hover, tickangle: 0, nticks: 7 };
-  return { traces, summary, layout: { xaxis, yaxis: { title: "PM2.5, µg/m³", rangemode: "tozero" } } };
+  return { traces, summary: summary + beyond, layout: { xaxis, yaxis: { title: "PM2.5, µg/m³", range: [0, top] } } };
 }

@@ -36,7 +36,7 @@ function withAge(now) {
   const last = now.last && { ...now.last, age_s: now.last.age_s + Math.max(lateMs, 0) / 1000 };
   if (lateMs < OUT_OF_DATE_MS) return { ...now, last };
   const headline = "This page is not up to date";
-  return { status: "stale", headline, details: ["The monitor has stopped reporting. Go by official readings."], last };
+  return { status: "stale", headline, details: ["The monitor has stopped reporting. Go by official readings."], last, sight: now.sight };
 }
 
 function show(page) {
