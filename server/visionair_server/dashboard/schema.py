@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
+from visionair_model.estimator.scale import MAX_PM25
 from visionair_server.rounds.run_store import RoundRecord
 
 Setting = str | int | float | bool | None
@@ -39,7 +40,12 @@ class ScoredEstimates(BaseModel):
     pm25: list[float] = Field(description="The labels.")
     estimate: list[float]
     low: list[float]
-    high: list[float]
+    high: list[float | None] = Field(description="Null where haze hid the scenery.")
+
+    @field_validator("high")
+    @classmethod
+    def _without_false_bounds(cls, highs: list[float | None]) -> list[float | None]:
+        return [None if high == MAX_PM25 else high for high in highs]
 
 
 class Validated(BaseModel):

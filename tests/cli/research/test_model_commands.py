@@ -43,7 +43,8 @@ def test_features_has_a_row_for_every_row(visionair, album, tmp_path):
 def test_evaluate_scores_every_rival(visionair, album, tmp_path):
     arguments = ("--folds", 2, "--rounds", 20, "--out", tmp_path / "report")
     results = json.loads(visionair("evaluate", album, "--json", *arguments).stdout)
-    assert len(results["methods"]) == 8
+    assert len(results["methods"]) == 9
+    assert "no rounds" in results["methods"]
     ours = results["methods"]["federated"]
     assert ours["bootstrap_95"]["rmse"][0] < ours["rmse"] < results["methods"]["the mean"]["rmse"]
     assert (

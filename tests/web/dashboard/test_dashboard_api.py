@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from visionair_model.errors import InputError
+from visionair_model.estimator.scale import MAX_PM25
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.storage.private_files import held
 from visionair_server.dashboard.progress import MAX_POINTS, curve_of, recent_of
+from visionair_server.dashboard.schema import ScoredEstimates
 from visionair_server.dashboard.site import dashboard
 from visionair_server.deployment.validation import keep_validation
 from visionair_server.rounds.run_locks import RUN_LOCK, SWEEP_LOCK
@@ -294,3 +296,8 @@ def test_a_name_that_has_ended_is_free_again_and_its_device_stays_shut_out(serve
     assert roster.enrol(old_token, b"stolen") is roster.enrol(new_token, b"stolen") is None
     assert roster.enrol(new_token, b"new") == "roof"
     assert (roster.name_of(b"stolen"), roster.revoked_keys()) == (None, {b"stolen"})
+
+
+def test_a_saturated_photos_interval_has_no_upper_end():
+    found = ScoredEstimates(pm25=[5, 400], estimate=[6, 300], low=[2, 120], high=[9, MAX_PM25])
+    assert found.high == [9, None]

@@ -63,7 +63,11 @@ def test_a_real_simulations_curve_grows_and_gains_its_baselines(launch, visit, t
     expect(page.locator(".badge", has_text="Synthetic")).to_be_visible()
     assert [line.rsplit(maxsplit=1)[0] for line in early] == ["Weather alone", "The mean"]
     assert page.locator(".legend").first.locator("li").all_inner_texts()[2:4] == early
-    for method in ("weather alone", "the mean", "central training", "each device alone"):
+    dashes = page.evaluate("document.querySelector('.plot').data.map((one) => one.line?.dash)")
+    assert len(set(dashes)) == len(dashes)
+    expect(page.get_by_text("is what the rounds add")).to_be_visible()
+    rivals = ("weather alone", "the mean", "no rounds", "central training", "each device alone")
+    for method in rivals:
         shown = page.locator(".legend li", has_text=method).inner_text()
         assert abs(float(shown.split()[-1]) - scores[method]["rmse"]) <= 0.05001
     expect(card(page, "Estimate against truth").locator(".point").first).to_be_visible()

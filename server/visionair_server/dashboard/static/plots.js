@@ -71,10 +71,11 @@ export function overlaid(variants, nameOf) {
   };
 }
 
-/** `low` and `high` are the intervals, if there are any. */
+/** `low` and `high` are the intervals, if there are any. A `high` of null is no bound. */
 export function againstTruth({ pm25, estimate, low, high }) {
   const points = pm25.map((truth, at) => ({ truth, estimate: estimate[at], range: low && [low[at], high[at]] }));
-  const covered = ({ truth, range }) => !range || (range[0] <= truth && truth <= range[1]);
+  const covered = ({ truth, range }) => !range || (range[0] <= truth && truth <= (range[1] ?? Infinity));
+  const spelled = ([least, most]) => (most === null ? `at least ${least}` : `${least} to ${most}`);
   // Logarithmic axes cannot show 0.
   const shown = (value) => Math.max(value, 1);
   const all = [...pm25, ...estimate].map(shown).sort((a, b) => a - b);
@@ -83,7 +84,7 @@ export function againstTruth({ pm25, estimate, low, high }) {
   const dots = (name, some, marker) => ({
     name, marker, mode: "markers",
     x: some.map((point) => shown(point.truth)), y: some.map((point) => shown(point.estimate)),
-    text: some.map(({ truth, estimate, range }) => `Label ${truth}<br>Estimate ${estimate}${range ? ` (${range.join(" to ")})` : ""}`),
+    text: some.map(({ truth, estimate, range }) => `Label ${truth}<br>Estimate ${estimate}${range ? ` (${spelled(range)})` : ""}`),
     hoverinfo: "text",
   });
   return {

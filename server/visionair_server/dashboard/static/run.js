@@ -92,4 +92,5 @@ const scoresOf = ({ scores, test_photos, refused_photos, training_photos, device
     refused_photos > 0 && ` (${refused_photos} refused, and scored by weather alone)`,
     `, in µg/m³. ${count(devices, "device")} trained on ${count(training_photos, "photo")}.`,
     devices_reusing > 0 && ` ${number(devices_reusing)} of them reuse the photos of the rest.`),
+  "no rounds" in scores && note("“No rounds” starts from untrained weights, and has only each device’s own tuning and calibration. Its gap to “Federated” is what the rounds add."),
 ];
