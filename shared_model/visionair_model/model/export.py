@@ -22,7 +22,7 @@ from visionair_model.model.experience import quantile
 from visionair_model.model.inputs import LIMIT, OF_A_KNOWN_VIEW
 from visionair_model.model.network import evidence_from, gate_layer
 from visionair_model.model.quiet_tensorflow import silenced, tf
-from visionair_model.model.spec import FLAGGED
+from visionair_model.model.spec import FLAGGED, MEMBERS
 from visionair_model.storage.files import write_atomically
 
 
@@ -122,11 +122,11 @@ def keras_model(checkpoint: Checkpoint) -> Any:
         "direct_out", by_tower, slopes * dense("gates", gate_kernel, gate_bias, design)
     )
 
-    members, noise, bound_only = evidence_from(ops.transpose(outputs), ops)
-    noise = ops.sqrt(noise * noise + GUESS_SPREAD**2)
-    likelihood = Evidence(ops.mean(members, axis=0), noise, bound_only).likelihood(
-        ops.convert_to_tensor(GRID), ops.exp
-    )
+    # Keras cannot slice a tensor's first axis, so the towers go into an array of objects.
+    towers = np.fromiter((outputs[:, tower] for tower in range(spec.towers)), object)
+    members, noise, bound_only = evidence_from(towers, ops)
+    photo = Evidence(sum(members) / MEMBERS, noise, bound_only).of_a_stranger()
+    likelihood = photo.likelihood(ops.convert_to_tensor(GRID), ops.exp)
     prior = Prior.of_any_air(1).density(GRID)
     below = chosen("below", np.triu(np.tile(prior.T, len(GRID) + 1), 1), likelihood)
     central = ops.clip(below / below[:, -1:], *SHARES[[LOW, HIGH]])

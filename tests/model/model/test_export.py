@@ -4,16 +4,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from visionair_client.estimating.predictor import Predictor
+from visionair_model.estimator.posterior import unaided
+from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.export import export
-from visionair_model.model.inputs import Inputs
+from visionair_model.model.inputs import OF_A_KNOWN_VIEW, Inputs
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import CURRENT
 from visionair_sim.engines.central_training import train_centrally
 
 
-@pytest.fixture(params=["starter", "one that never saw past PM2.5", "one of another spec"])
+@pytest.fixture(params=["starter", "one of a planted law", "one of another spec"])
 def case(request, planted, planted_model):
     """A model, unscaled rows with every kind of gap, and the product's own answers."""
     model = Checkpoint.load() if request.param == "starter" else planted_model
@@ -30,11 +31,10 @@ def case(request, planted, planted_model):
         np.float32
     )
     raw[0, inputs.named("pressure_hpa")] = 600
-    for blocks in (["view", "usual"], ["weather"], ["past"], ["time"]):
+    for blocks in (OF_A_KNOWN_VIEW, ["weather"], ["past"], ["time"]):
         raw[(rng.random((60, 1)) < 0.4) & inputs.in_blocks(*blocks)] = np.nan
     rows = inputs.scaled(dict(zip(inputs.names, row, strict=True)) for row in raw)
-    nothing = replace(planted().where(np.arange(0)), inputs=rows[:0])
-    return model, raw, Predictor(model, nothing).pm25(rows, np.full(60, -1))
+    return model, raw, unaided(model.evidence(rows).averaged()).pm25
 
 
 def test_litert_gives_the_same_numbers(case, tmp_path):
@@ -57,3 +57,17 @@ def test_keras_gives_the_same_numbers_from_two_hidden_layers(case, tmp_path):
     np.testing.assert_allclose(loaded(raw).numpy()[:, 0], expected, rtol=1e-3, atol=1e-2)
     dense = [layer for layer in loaded.layers if isinstance(layer, keras.layers.Dense)]
     assert [layer.activation.__name__ for layer in dense].count("relu") == 2
+
+
+def test_the_description_gives_each_cases_half_width(planted, planted_model, tmp_path):
+    about = json.loads(export(planted_model, tmp_path / "m.keras", tflite=False).read_text())
+
+    widths = about["log_half_width"]
+    assert (about["model"], list(widths)) == (planted_model.id, ["calibrated", "known", "unknown"])
+    assert all(0 < case["with_weather"] < case["without_weather"] for case in widths.values())
+    assert widths["calibrated"]["with_weather"] < widths["known"]["with_weather"]
+    test = planted(seed=1)
+    said = to_log(unaided(planted_model.evidence(test.inputs).averaged()).pm25)
+    assert np.mean(np.abs(said - test.log_pm25) < widths["known"]["with_weather"]) > 0.85
+    calibrated = said + np.mean(test.log_pm25 - said)
+    assert np.mean(abs(calibrated - test.log_pm25) < widths["calibrated"]["with_weather"]) > 0.85
