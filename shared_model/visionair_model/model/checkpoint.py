@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from operator import index
 from pathlib import Path
@@ -22,9 +22,9 @@ from visionair_model.model.conversion import (
     successor,
 )
 from visionair_model.model.experience import Experience, no_counts
-from visionair_model.model.inputs import Input, Inputs
+from visionair_model.model.inputs import OF_A_KNOWN_VIEW, Input, Inputs
 from visionair_model.model.network import evidence_of, initial_weights
-from visionair_model.model.spec import CURRENT, MEMBERS, ModelSpec
+from visionair_model.model.spec import CURRENT, FLAGGED, MEMBERS, ModelSpec
 from visionair_model.storage.files import refuse_newer, write_atomically
 
 FORMAT_VERSION = 3
@@ -82,14 +82,25 @@ class Checkpoint:
         old, new = self.spec, successor(self.spec, CURRENT)
         weights = converted_weights(self.weights, old, new)
         counts = converted_counts(self.input_counts, old, new)
-        if old.towers < new.towers:  # It has never learned how far to trust its evidence.
-            starter = self.load()
-            weights[MEMBERS:] = converted_weights(starter.weights, starter.spec, new)[MEMBERS:]
-            theirs = converted_counts(starter.input_counts, starter.spec, new)
-            theirs *= self.experience.photos / starter.experience.photos
-            is_new = np.array([item not in old.inputs for item in new.inputs])
-            counts[is_new] = theirs[is_new]
-        return type(self)(new, weights, counts, self.provenance)
+        converted = type(self)(new, weights, counts, self.provenance)
+        return converted._with_starters_trust(old.inputs) if old.towers < new.towers else converted
+
+    def _with_starters_trust(self, had: Inputs) -> Self:
+        """For members that `had` these inputs, and never learned how far to trust their evidence.
+
+        The starter's last two towers say so, and are shown the new inputs that they learned from.
+        """
+        starter, inputs = self.load(), self.spec.inputs
+        theirs = converted_weights(starter.weights, starter.spec, self.spec)
+        weights = np.vstack([self.weights[:MEMBERS], theirs[MEMBERS:]])
+        counts = converted_counts(starter.input_counts, starter.spec, self.spec)
+        counts *= self.experience.photos / starter.experience.photos
+        # A flagged input that the members never met must stay missing, or their answers change.
+        as_before = np.array([item in had for item in inputs]) | inputs.named(*FLAGGED)
+        if self.experience.hidden[inputs.named("far_haze")].all():
+            as_before |= inputs.in_blocks(*OF_A_KNOWN_VIEW)
+        counts[as_before] = self.input_counts[as_before]
+        return replace(self, weights=weights, input_counts=counts)
 
     def to_bytes(self) -> bytes:
         about = {

@@ -14,8 +14,8 @@ from visionair_model.model.inputs import Input
 from visionair_model.model.network import initial_weights
 from visionair_model.model.spec import FLAGGED, GATES, MEMBERS, ModelSpec
 
-# These were worked out from the haze, so what now measures it takes over their direct slopes.
-_HEIRS = {"dry_haze": "distant_haze", "episode_haze": "far_fading"}
+HEIRS = {"dry_haze": "distant_haze", "episode_haze": "far_fading"}
+"""These were worked out from the haze, so what now measures it takes over their direct slopes."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def converted_weights(weights: Floats, old: ModelSpec, new: ModelSpec) -> Floats
         if isinstance(column, str):  # The flag of a dropped input is always set.
             layers["first_bias"][: old.towers, 0, : old.widths[0]] += before["first_kernel"][:, row]
             layers["direct_bias"][: old.towers, 0] += slopes[:, row]
-        elif (heir := _HEIRS.get(column.name)) in new.design_columns:
+        elif (heir := HEIRS.get(column.name)) in new.design_columns:
             at = new.design_columns.index(heir)
             times = new.network_inputs[at].scale / column.scale
             layers["direct_kernel"][: old.towers, at] += times * slopes[:, row]

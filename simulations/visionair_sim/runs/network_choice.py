@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from visionair_model.errors import InputError
+from visionair_model.model.conversion import HEIRS
 from visionair_model.model.inputs import Inputs
 from visionair_model.model.spec import CURRENT, ModelSpec
 
@@ -14,6 +15,7 @@ ORIGINAL_INPUTS = (
     *("log_wind_speed", "wind_from_east", "wind_from_north", "pressure_hpa", "log_past_pm25"),
 )
 """Those of VisionAir's 2020 model: three features of the photo, and what was known beside it."""
+_STAND_INS = HEIRS | {"wet_haze": "cloud_texture"}
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,12 @@ class NetworkChoice:
         if not re.fullmatch(r"[0-9]{1,9}-[0-9]{1,9}", self.widths):
             raise InputError(f"widths is {self.widths}; give two layers' units, as in 15-25")
         widths = cast("tuple[int, int]", tuple(map(int, self.widths.split("-"))))
-        groups = {"all": CURRENT.inputs.names, "original": ORIGINAL_INPUTS}
+        # The estimator weighs a past reading by its trust.
+        groups = {"all": CURRENT.inputs.names, "original": (*ORIGINAL_INPUTS, "past_trust")}
         for item in CURRENT.inputs:
             groups[item.block] = (*groups.get(item.block, ()), item.name)
-        words = self.inputs.split(",")
+        # A stored run may name an input that is no longer measured.
+        words = [_STAND_INS.get(word, word) for word in self.inputs.split(",")]
         if unknown := [w for w in words if w not in groups and w not in CURRENT.inputs.names]:
             raise InputError(
                 f"no input is called {unknown[0]!r}; choose from {', '.join(groups)}, or the "

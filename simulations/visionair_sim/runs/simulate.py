@@ -201,8 +201,11 @@ def _to_the_end(
         scored = partial(estimates, recipe=plan.settings.recipe, seed=plan.settings.seed)
 
         inputs, rule = store.checkpoint(0).spec.inputs, method.rule_of(plan)
+        # An earlier release's network has grown to all of today's inputs, chosen or not.
+        unchosen = list(set(inputs.names) - set(plan.model.spec().inputs.names))
 
         def trained(table: pd.DataFrame, last_round: int | None = None) -> Checkpoint:
+            table = table.drop(columns=unchosen, errors="ignore")
             return federate(
                 *(
                     table,

@@ -23,7 +23,7 @@ def about(path):
 
 
 def test_the_file_is_plain_safetensors_that_describes_itself(saved):
-    assert about(saved)["format"] == 2
+    assert about(saved)["format"] == 3
     assert about(saved)["widths"] == list(CURRENT.widths)
     assert about(saved)["feature_version"] == CURRENT.feature_version
     assert [name for name, *_ in about(saved)["inputs"]] == list(CURRENT.inputs.names)
@@ -44,7 +44,7 @@ def test_the_starter_names_its_data_and_no_folder_of_its_builder():
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda tensors, about: about.update(format=3), "format 3.*upgrade"),
+        (lambda tensors, about: about.update(format=4), "format 4.*upgrade"),
         (lambda tensors, about: about["inputs"].append(["ozone", 0, 1]), r"other inputs \(ozone\)"),
         (lambda tensors, about: about["inputs"][1].__setitem__(2, 9), r"inputs \(contrast\)"),
         (
@@ -59,7 +59,7 @@ def test_the_starter_names_its_data_and_no_folder_of_its_builder():
         (lambda tensors, about: tensors.pop("second_kernel"), "second_kernel does not fit"),
         (lambda tensors, about: tensors.update(first_bias=np.zeros(3)), "first_bias does not fit"),
         (lambda tensors, about: tensors["direct_bias"].fill(np.nan), "direct_bias holds"),
-        (lambda tensors, about: tensors["counts.errors"].fill(-1), "counts.errors holds"),
+        (lambda tensors, about: tensors["counts.inputs"].fill(-1), "counts.inputs holds"),
     ],
 )
 def test_a_model_that_does_not_fit_is_refused_by_name(saved, spoil, cause):
