@@ -12,6 +12,7 @@ from visionair_data.tables.table import Table, key, read_tables
 from visionair_model.arrays import Floats
 from visionair_model.conditions import RANGES
 from visionair_model.errors import InputError
+from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.posterior import unaided
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
@@ -66,16 +67,22 @@ class Validation:
 
     def estimates(self, checkpoint: Checkpoint) -> Floats:
         """As on a device that knows nothing of their views."""
-        rows = checkpoint.spec.inputs.scaled(self.photos)
-        return unaided(checkpoint.evidence(rows).averaged()).pm25
+        return unaided(self._evidence(checkpoint)).pm25
 
     def log_error(self, checkpoint: Checkpoint) -> float:
-        """What checkpoints are compared by: in µg/m³, one smoggy day would outvote the rest."""
-        errors = to_log(self.estimates(checkpoint)) - to_log(self.pm25)
+        """What checkpoints are compared by: in µg/m³, one smoggy day would outvote the rest.
+
+        It is of the evidence. An estimate leans towards the prior, and would reward a model that
+        leans the other way.
+        """
+        errors = self._evidence(checkpoint).log_pm25 - to_log(self.pm25)
         return float(np.sqrt(np.mean(errors**2)))
 
     def rmse(self, checkpoint: Checkpoint) -> float:
         return float(np.sqrt(np.mean((self.estimates(checkpoint) - self.pm25) ** 2)))
+
+    def _evidence(self, checkpoint: Checkpoint) -> Evidence:
+        return checkpoint.evidence(checkpoint.spec.inputs.scaled(self.photos)).averaged()
 
 
 def keep_validation(store: RunStore, validation: Validation | None) -> None:

@@ -16,7 +16,7 @@ from visionair.cli import app
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
-from visionair_model.model.spec import CURRENT
+from visionair_model.model.spec import CURRENT, MEMBERS
 from visionair_model.protocol.flower import Message, RecordDict
 from visionair_server.bulletin.bulletin_publisher import BulletinInputs, BulletinPublisher
 from visionair_server.deployment.folder import ServerFolder
@@ -98,7 +98,7 @@ def test_small_steps_down_cannot_add_up(features, planted_model, federation, pho
 
     def biased(by):
         weights = planted_model.weights.copy()
-        planted_model.spec.split(weights)["direct_bias"][..., 0] += by
+        planted_model.spec.split(weights)["direct_bias"][:MEMBERS, 0, 0] += by
         return replace(planted_model, weights=weights)
 
     best = validation.log_error(planted_model)
