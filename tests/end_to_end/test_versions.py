@@ -13,7 +13,7 @@ from visionair_model.protocol import wire
 @pytest.mark.parametrize(
     ("version", "device_says", "server_says"),
     [
-        ("1.1", "a newer version of VisionAir; upgrade this device", "an older version"),
+        ("2.2", "a newer version of VisionAir; upgrade this device", "an older version"),
         ("99.1", "an older version of VisionAir; ask its operator", "a newer version"),
     ],
 )

@@ -14,7 +14,7 @@ import numpy as np
 from visionair_model.arrays import Floats, Ints
 from visionair_model.model.inputs import ZONES
 from visionair_model.model.spec import MEMBERS, ModelSpec
-from visionair_model.protocol.update import MAX_COHORT, MIN_SURVIVORS, clipped
+from visionair_model.protocol.update import MAX_COHORT, MIN_SURVIVORS, clipped, length
 
 NOISE_SD = 2**14
 """The least noise in each entry of a sum, even for a member that takes its own away."""
@@ -59,7 +59,7 @@ class Noise:
     def fault(self, total: Floats, devices: int) -> str | None:
         """Honest noise passes six standard deviations of its length once in a billion sums."""
         noise = self.device_sd * math.sqrt(devices) * (math.sqrt(total.size) + 6 / math.sqrt(2))
-        return "step too long" if np.linalg.norm(total) > devices * self.longest + noise else None
+        return "step too long" if length(total) > devices * self.longest + noise else None
 
 
 def worth_sending(step: Floats, spec: ModelSpec, cohort: int) -> Floats:

@@ -56,9 +56,14 @@ class Update:
         for total, most in ((self.weight, MAX_WEIGHT), (self.photos, MAX_PHOTOS)):
             if not 1 / ROUNDING <= total / devices <= most * ROUNDING:
                 return "absurd weight"
-        too_long = np.linalg.norm(self.step.astype(float)) > clip_norm * ROUNDING
+        too_long = length(self.step) > clip_norm * ROUNDING
         return "step too long" if too_long else None
 
 
+def length(vector: Floats) -> float:
+    """`np.linalg.norm` would wake BLAS's threads, which then spin for longer than a round takes."""
+    return float(np.sqrt(np.square(vector, dtype=float).sum()))
+
+
 def clipped(step: Floats, clip_norm: float) -> Floats:
-    return step * (clip_norm / max(float(np.linalg.norm(step)), clip_norm))
+    return step * (clip_norm / max(length(step), clip_norm))

@@ -31,7 +31,7 @@ MASKED_HEADER = "visionair-masked"
 """From the server: 1 if its rounds are masked and noisy."""
 VERSION_HEADER = "visionair-version"
 """From both: `VERSION`. The first release, which sends none, counts as 1.1."""
-_MESSAGES_VERSION = 2
+_MESSAGES_VERSION = 3
 VERSION = f"{_MESSAGES_VERSION}.{CURRENT.feature_version}"
 """A device takes part in rounds only if its messages and its features are those of the server."""
 

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from visionair_model.model.inputs import Inputs
+from visionair_model.model.spec import CURRENT, ModelSpec
 from visionair_model.protocol import wire
 from visionair_model.protocol.accounting import DEVICE_EPSILON, rho_of
-from visionair_model.protocol.private_update import Noise, cost_rho, whole_step
+from visionair_model.protocol.private_update import Noise, cost_rho, whole_step, worth_sending
 from visionair_model.protocol.secure_aggregation import (
     Terms,
     combine_shares,
@@ -78,6 +80,14 @@ def test_steps(case):
         np.array(case["step"]), case["clip_norm"], noise, case["days"], case["budget_left"]
     )
     assert (whole.tolist(), cost_rho(whole)) == (case["whole"], case["cost"])
+
+
+def test_where_a_small_cohorts_step_is_not_zero():
+    case = VECTORS["small_cohort"]
+    items = tuple(CURRENT.inputs.items[CURRENT.inputs.column[name]] for name in case["inputs"])
+    spec = ModelSpec(Inputs(items), tuple(case["widths"]), CURRENT.feature_version)
+    kept = worth_sending(np.ones(case["entries"]), spec, 24)
+    assert np.flatnonzero(kept).tolist() == case["kept"]
 
 
 def test_a_masked_vector_is_what_flowers_mod_makes():
