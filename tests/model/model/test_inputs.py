@@ -37,14 +37,14 @@ def test_the_hour_is_solar_whatever_zone_the_time_is_written_in():
         assert input_values({}, known)["solar_hour"] == pytest.approx(12)
 
 
-def test_a_past_reading_counts_less_when_old_or_far_and_at_last_not_at_all():
+def test_a_past_reading_counts_less_when_old_or_far_and_at_last_next_to_nothing():
     def trust(age_h, km):
         known = Conditions(past_pm25=50, past_age_h=age_h, past_km=km)
         return input_values({}, known).get("past_trust")
 
     assert trust(1, 2) > trust(12, 2) > trust(12, 30)
-    assert trust(24 * 7, 2) is None
-    assert trust(1, 500) is None
+    assert trust(24 * 7, 2) < 0.001
+    assert trust(1, 500) < 0.001
 
 
 @given(st.floats(0, 1999))

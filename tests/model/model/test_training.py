@@ -2,15 +2,29 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
+from visionair_model.estimator.evidence import TINY
+from visionair_model.estimator.scale import COARSE_GRID, from_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
-from visionair_model.model.descent import with_numpy
-from visionair_model.model.inputs import without
-from visionair_model.model.network import member_outputs
+from visionair_model.model.descent import MAX_GRADIENT_NORM, TOWER_RATES, Batch, with_numpy
+from visionair_model.model.inputs import OF_A_KNOWN_VIEW, without
+from visionair_model.model.network import evidence_from, evidence_of, forward, numpy_relu
 from visionair_model.model.recipe import Recipe
-from visionair_model.model.spec import CURRENT
-from visionair_model.model.tensorflow_descent import with_tensorflow
-from visionair_model.model.trainer import train_locally, train_to_best
+from visionair_model.model.spec import CURRENT, MEMBERS
+from visionair_model.model.tensorflow_descent import together, with_tensorflow
+from visionair_model.model.trainer import local_lesson, train_locally, train_to_best
+
+
+def member_outputs(spec, weights, rows):
+    return evidence_of(spec, weights, rows).log_pm25
+
+
+def jolted(spec=CURRENT):
+    """A model whose weights are nowhere zero."""
+    start = Checkpoint.untrained(Provenance(), spec)
+    jolt = np.random.default_rng(0).normal(0, 0.1, spec.shape).astype(np.float32)
+    return replace(start, weights=start.weights + jolt)
 
 
 def error(weights, examples, hidden=(), spec=CURRENT):
@@ -26,7 +40,9 @@ def test_training_finds_a_planted_law(planted, planted_model):
     before, after = (
         member_outputs(planted_model.spec, planted_model.weights, x) for x in (test.inputs, hazier)
     )
-    assert np.mean(after - before) == pytest.approx(0.35, abs=0.04)
+    # The evidence is right on average given the air, so it undoes a regression's shrinking.
+    explained = 1 - 0.15**2 / np.var(test.log_pm25)
+    assert np.mean(after - before) == pytest.approx(0.35 / explained, abs=0.04)
 
 
 def test_missing_inputs_cost_only_what_they_knew(planted, planted_model):
@@ -34,18 +50,21 @@ def test_missing_inputs_cost_only_what_they_knew(planted, planted_model):
     assert error(planted_model.weights, test, ["weather"], planted_model.spec) < 1.1 * np.hypot(
         0.15, 0.2
     )
-    assert error(
-        planted_model.weights, test, ["view", "usual"], planted_model.spec
-    ) < 1.1 * np.hypot(0.15, 0.35)
-
-
-def test_a_member_never_learns_from_its_own_fold(planted):
-    examples, start = planted(100), Checkpoint.untrained(Provenance())
-    spoiled = replace(examples, pm25=np.where(examples.fold == 2, 900, examples.pm25))
-    first, second = (
-        train_locally(start, rows, Recipe(), 0, with_numpy) for rows in (examples, spoiled)
+    assert error(planted_model.weights, test, OF_A_KNOWN_VIEW, planted_model.spec) < 1.1 * np.hypot(
+        0.15, 0.35
     )
-    assert [np.array_equal(a, b) for a, b in zip(first, second, strict=True)] == [0, 0, 1, 0, 0]
+
+
+def test_a_member_takes_no_step_on_a_label_of_its_own_fold(planted):
+    """Such a label still reaches it second-hand, through the views' priors and the noise tower."""
+    lesson = local_lesson(jolted(), planted(100), Recipe(batch_size=128), 0)
+    descent = replace(lesson.descent, batches=lesson.descent.batches[:1])
+    spoiled = Batch.of(descent.batches[0].copy())
+    spoiled.label[spoiled.fold == 2] += 1
+
+    first, second = map(with_numpy, (descent, replace(descent, batches=spoiled.packed()[None])))
+
+    assert (first == second).all(axis=1).tolist() == [0, 0, 1, 0, 0, 0, 0]
 
 
 def test_the_penalty_and_early_stopping_each_keep_noise_out(planted):
@@ -76,17 +95,83 @@ def test_the_penalty_and_early_stopping_each_keep_noise_out(planted):
     [Recipe(), Recipe(epochs=2, batch_size=32, learning_rate=0.05, proximal_mu=0.3, l2=20)],
 )
 def test_a_device_takes_the_steps_that_tensorflow_takes(planted, spec, recipe):
-    """From weights that are nowhere zero, with errors on both sides of the loss's bend."""
-    start = Checkpoint.untrained(Provenance(), spec)
-    jolt = np.random.default_rng(0).normal(0, 0.1, spec.shape).astype(np.float32)
-    start, own = replace(start, weights=start.weights + jolt), planted(70)
-    own.inputs[::2, spec.inputs.in_blocks("past")] = 0.7
+    """With some labels so far above the evidence that their likelihood is next to nothing."""
+    start, own = jolted(spec), planted(70)
+    own.pm25[::10] *= 20
     ours, theirs = (
         train_locally(start, own, recipe, 0, by) for by in (with_numpy, with_tensorflow)
     )
     assert all(np.abs(layer).max() > 1e-4 for layer in spec.split(theirs - start.weights).values())
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-6)
     assert ours.dtype == theirs.dtype
+
+
+def test_devices_that_share_a_call_take_the_steps_that_each_would_alone(planted):
+    start = jolted()
+    descents = [
+        local_lesson(start, planted(rows, seed=rows), Recipe(), rows).descent
+        for rows in (3, 20, 400, *range(30, 42))
+    ]
+    for found, descent in zip(together(descents), descents, strict=True):
+        np.testing.assert_allclose(found, with_numpy(descent), rtol=0, atol=1e-5)
+
+
+def minus_log_posterior(weights, batch):
+    """Of each label by each member, as the documentation states it and in double precision."""
+    spec = CURRENT
+    evidence = evidence_from(forward(spec, spec.split(weights), batch.columns, numpy_relu).outputs)
+    level = (evidence.log_pm25 + batch.offsets.T)[..., None]
+    noise, bound_only = evidence.noise[:, None], evidence.bound_only[:, None]
+
+    def likelihood(log_pm25):
+        bell = norm.pdf(log_pm25, level, noise) / norm.pdf(0, 0, noise)
+        return np.where(log_pm25 < level, bound_only + (1 - bound_only) * bell, bell) + TINY
+
+    anywhere = (batch.prior * likelihood(COARSE_GRID)).sum(axis=-1)
+    return np.log(anywhere / likelihood(batch.label[:, None])[..., 0])
+
+
+@pytest.mark.parametrize("tower", range(CURRENT.towers))
+def test_a_step_follows_the_slope_of_the_log_posterior(planted, tower):
+    """A member learns from the other folds' rows, and the last two towers from held-out errors."""
+    descent = local_lesson(jolted(), planted(70), Recipe(batch_size=32), 0).descent
+    descent = replace(descent, batches=descent.batches[:1], step_size=1, penalty=0)
+    batch, start = Batch.of(descent.batches[0]), descent.start.astype(float)
+    held_out = batch.fold == np.arange(MEMBERS)[:, None]
+    counted = ~held_out if tower < MEMBERS else held_out
+
+    def loss(weight, by):
+        moved = start.copy()
+        moved[tower, weight] += by
+        return (counted * minus_log_posterior(moved, batch)).sum() / len(batch.label)
+
+    some = np.arange(CURRENT.shape[1])[::-7]
+    slopes = np.array([(loss(one, 1e-6) - loss(one, -1e-6)) / 2e-6 for one in some])
+
+    step = (start - with_numpy(descent))[tower]
+
+    assert 0.01 < np.linalg.norm(step) < 1.001 * MAX_GRADIENT_NORM
+    is_clipped = np.linalg.norm(step) > 0.999 * MAX_GRADIENT_NORM
+    rate = step[some] @ slopes / (slopes @ slopes) if is_clipped else TOWER_RATES[tower]
+    assert 0 < rate <= TOWER_RATES[tower]
+    np.testing.assert_allclose(step[some], rate * slopes, rtol=1e-3, atol=1e-6)
+
+
+def test_the_network_learns_how_noisy_its_evidence_is(planted):
+    """Here the air is what is drawn, and the haze shows it with an error of known size."""
+    haze, rng = CURRENT.inputs.column["far_haze"], np.random.default_rng(0)
+    examples = planted(1000)
+    log_pm25 = rng.normal(3.6, 0.6, 1000)
+    examples.inputs[:, haze] = (log_pm25 - 3.6 + rng.normal(0, 0.3, 1000)) / 0.35
+    examples = replace(examples, pm25=from_log(log_pm25))
+
+    weights = train_to_best(Checkpoint.untrained(Provenance()), examples, Recipe(), 0, with_numpy)
+
+    evidence = evidence_of(CURRENT, weights, examples.inputs).averaged()
+    # A regression would shrink the slope to 0.8. A likelihood leaves that to the prior.
+    assert np.polyfit(log_pm25, evidence.log_pm25, 1)[0] == pytest.approx(1, abs=0.1)
+    assert np.median(evidence.noise) == pytest.approx(0.3, abs=0.05)
+    assert np.median(evidence.bound_only) < 0.05
 
 
 def test_slopes_come_from_how_a_view_changes_and_not_from_how_places_differ(planted):

@@ -13,6 +13,7 @@ from scipy.stats import kstest, norm
 from visionair_model.errors import InputError
 from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.spec import MEMBERS
 from visionair_model.protocol.accounting import epsilon_of, rho_of
 from visionair_model.protocol.messages import answer, read_answer
 from visionair_model.protocol.private_update import (
@@ -35,6 +36,10 @@ from visionair_sim.engines.phones import Phone
 
 STARTER = Checkpoint.load()
 PRIVATE = Settings(private=True)
+
+
+def level_by(model, rows):
+    return model.evidence(rows).averaged().log_pm25
 
 
 @pytest.fixture
@@ -82,9 +87,15 @@ def test_no_server_can_overdraw_a_devices_budget(seed, multiplier, size, epsilon
 def test_a_small_cohort_is_sent_nothing_about_weather_time_or_a_views_look():
     spec = STARTER.spec
     small, large = (spec.split(worth_sending(np.ones(spec.shape), spec, n)) for n in (24, 25))
-    rows = np.flatnonzero(spec.inputs.in_blocks("weather", "time", "past", "usual"))
+    rows = [item.block in ("weather", "time", "usual", "clouds") for item in spec.network_inputs]
     for layer in ("first_kernel", "direct_kernel"):
-        assert (small[layer][:, rows].any(), large[layer].all()) == (False, True)
+        assert not small[layer][:, np.flatnonzero(rows)].any()
+        assert large[layer][:MEMBERS].all()
+
+
+def test_noise_never_moves_how_far_the_evidence_is_trusted(from_start, phones):
+    step = from_start(STARTER, phones(25), 1).step
+    assert (step[:MEMBERS].any(), step[MEMBERS:].any()) == (True, False)
 
 
 def test_a_step_that_diverged_is_sent_as_none():
@@ -134,21 +145,21 @@ def test_masks_change_no_noisy_sum(federation, phones):
 
 
 def test_a_checkpoint_holds_no_count_from_a_device(from_start, phones):
-    counts = from_start(STARTER, phones(), 2).checkpoint.counts
-    np.testing.assert_array_equal(counts.to_vector(), STARTER.counts.to_vector())
+    counts = from_start(STARTER, phones(), 2).checkpoint.input_counts
+    np.testing.assert_array_equal(counts, STARTER.input_counts)
 
 
 def test_three_devices_teach_the_model_their_level(from_start, planted):
     def dirtier(photos, seed):
         """Than the starter says, by a factor of two."""
         own = planted(photos, seed=seed)
-        return replace(own, pm25=from_log(STARTER.outputs(own.inputs).mean(axis=0) + 0.7))
+        return replace(own, pm25=from_log(level_by(STARTER, own.inputs) + 0.7))
 
     run, test = (
         from_start(STARTER, [Phone(dirtier(30, n), n) for n in range(3)], 60),
         dirtier(99, 9),
     )
-    assert np.abs(run.checkpoint.outputs(test.inputs).mean(axis=0) - test.log_pm25).mean() < 0.5
+    assert np.abs(level_by(run.checkpoint, test.inputs) - test.log_pm25).mean() < 0.5
 
 
 def test_a_year_of_noise_alone_hardly_changes_an_estimate(planted):
@@ -159,7 +170,7 @@ def test_a_year_of_noise_alone_hardly_changes_an_estimate(planted):
             total = rng.normal(0, noise.device_sd * math.sqrt(3), spec.weight_count)
             noisy, _ = noisy.with_round(spec, total, noise, 3, PRIVATE.recipe_for(1).clip_norm)
         moved = replace(STARTER, weights=STARTER.weights + noisy.followed)
-        changes.append(np.abs((moved.outputs(rows) - STARTER.outputs(rows)).mean(axis=0)).mean())
+        changes.append(np.abs(level_by(moved, rows) - level_by(STARTER, rows)).mean())
     assert np.mean(changes) < 0.1
 
 
@@ -170,7 +181,7 @@ def test_a_cheat_that_hides_in_the_noise_gains_a_few_steps_and_no_more(from_star
             return answer(np.eye(1, STARTER.spec.weight_count, level)[0] * 55 * NOISE_SD)
         return None
 
-    level = STARTER.spec.shape[1] - 4
+    level = STARTER.spec.shape[1] - len(STARTER.spec.gates)
     cheated, longest = [], PRIVATE.recipe_for(1).clip_norm
     run = from_start(STARTER, phones(3), 20, tamper=tamper)
     assert (run.records[0].answered, run.records[0].step_norm) == (3, pytest.approx(longest))

@@ -39,7 +39,7 @@ def milan(real_data, tmp_path_factory):
 
 
 def scores(checkpoint, test):
-    found = Predictor(checkpoint, test.where(test.day < 0)).predict(test.inputs, test.view)
+    found = Predictor(checkpoint, test.where(test.day < 0), test).predict(test.inputs, test.view)
     covered = (found.low <= test.pm25) & (test.pm25 <= found.high)
     rmse = np.sqrt(np.mean((found.pm25 - test.pm25) ** 2))
     return rmse, covered.mean(), np.median(found.high - found.low)
@@ -50,7 +50,7 @@ def test_one_days_photos_do_the_starter_no_harm(from_start, milan, pick):
     """The days that the starter gets most wrong either way."""
     days, counts = np.unique(milan.day, return_counts=True)
     days = days[counts >= 3]
-    errors = milan.log_pm25 - STARTER.outputs(milan.inputs).mean(axis=0)
+    errors = milan.log_pm25 - STARTER.evidence(milan.inputs).averaged().log_pm25
     chosen = milan.day == days[pick([errors[milan.day == day].mean() for day in days])]
     run, test = from_start(STARTER, milan.where(chosen), 100), milan.where(~chosen)
     rmse, coverage, width = scores(STARTER, test)
@@ -74,7 +74,7 @@ def test_many_photos_outvote_the_start(from_start, planted, planted_model):
     own = planted(600, seed=1, offset=0.5)
     run = from_start(planted_model, own, 15)
     before, after = (
-        np.abs(model.outputs(own.inputs).mean(axis=0) - own.log_pm25).mean()
+        np.abs(model.evidence(own.inputs).averaged().log_pm25 - own.log_pm25).mean()
         for model in (planted_model, run.checkpoint)
     )
     assert after < 0.6 * before

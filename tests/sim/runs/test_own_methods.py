@@ -316,7 +316,7 @@ def test_a_task_writes_a_model_and_scores_as_its_run_did(plain, tmp_path):
     task.save(arrays, tmp_path / "model.safetensors")
     saved = Checkpoint.load(tmp_path)
     assert saved.id == end.id
-    np.testing.assert_array_equal(saved.counts.to_vector(), end.counts.to_vector())
+    np.testing.assert_array_equal(saved.input_counts, end.input_counts)
 
 
 def test_the_example_flower_app_trains_a_model(plain, tmp_path, monkeypatch, caplog):

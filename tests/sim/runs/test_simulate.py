@@ -11,11 +11,13 @@ import pandas as pd
 import pytest
 
 from visionair_model.errors import InputError
+from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.spec import CURRENT
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
-from visionair_sim.engines.federation import federate, held_out_scorer, in_process
+from visionair_sim.datasets.table import examples_of
+from visionair_sim.engines.federation import federate, in_process
 from visionair_sim.engines.grid import InProcessGrid
 from visionair_sim.runs.plan import Failures, Simulation
 from visionair_sim.runs.simulate import resume, simulate
@@ -43,9 +45,14 @@ def run(table, network=RELIABLE, progress=lambda *_: None, **settings):
 
 @pytest.fixture(scope="module")
 def error(table):
-    """RMSE as a share of that of the mean."""
-    score, spread = held_out_scorer(table, CURRENT.inputs), table.loc[table["test"], "pm25"].std()
-    return lambda checkpoint: score(checkpoint) / spread
+    """The network's RMSE as a share of that of the mean. An estimate would add a prior's pull."""
+    test = examples_of(table[table["test"]])
+
+    def share(checkpoint):
+        said = from_log(checkpoint.evidence(test.inputs).averaged().log_pm25)
+        return np.sqrt(np.mean((said - test.pm25) ** 2)) / test.pm25.std()
+
+    return share
 
 
 @pytest.mark.parametrize("strategy", ["fedavg", "fedprox", "fedadam", "median"])
