@@ -10,7 +10,15 @@ import pytest
 
 from visionair_data.photos.photo import read_photo
 from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
-from visionair_sim.world.city import ONE_OFF, WEBCAM, WEBCAM_PHOTOS, City
+from visionair_sim.world.city import (
+    FIRST_PHOTOS,
+    ONE_OFF,
+    ROOF_CAMERA,
+    ROOF_CAMERA_PHOTOS,
+    WEBCAM,
+    WEBCAM_PHOTOS,
+    City,
+)
 
 
 @pytest.fixture(scope="module")
@@ -132,6 +140,18 @@ def test_a_webcam_keeps_one_view_for_months_in_all_weathers():
         assert min(moment.sun.elevation_deg for moment in photos) > DAYLIGHT_ELEVATION_DEG
     assert 0.03 < np.mean([m.air.precip_mm > 0 for photos in moments for m in photos]) < 0.3
     assert City(1).camera(WEBCAM).shake < 0.05
+
+
+def test_a_roof_camera_has_a_first_week_and_then_meets_severe_smoke():
+    cameras = [City(seed).moments(ROOF_CAMERA) for seed in range(1, 21)]
+    for moments in cameras:
+        times = [moment.conditions.taken_at for moment in moments]
+        assert (len(set(times)), times) == (ROOF_CAMERA_PHOTOS, sorted(times))
+        assert (times[FIRST_PHOTOS - 1] - times[0]).days < 7 < (times[-1] - times[0]).days
+        assert {moment.view for moment in moments} == {0}
+    pm25 = np.array([moment.air.pm25 for moments in cameras for moment in moments])
+    assert 0.02 < np.mean(pm25 > 225) < 0.2
+    assert 700 < pm25.max() <= 1000
 
 
 def test_how_far_a_view_reaches_says_nothing_of_the_air():

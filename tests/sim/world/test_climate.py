@@ -38,26 +38,32 @@ def test_rain_is_humid_and_clean_and_yet_fades_the_view(cities):
         assert wet > 3 * dry
 
 
-def test_smog_is_humid_in_some_cities_and_dry_in_others(cities):
+def test_smog_is_humid_in_some_cities_and_dry_in_others():
+    """About one city in fifty has a link above a half."""
     links = []
-    for year in (city.year for city in cities):
+    for year in (City(seed).year for seed in range(1, 101)):
         fair = (year.weather["precip_mm"] == 0) & (year.smoke.pm25 == 0)
         links.append(np.corrcoef(np.log(year.pm25[fair]), year.weather["humidity_pct"][fair])[0, 1])
     assert min(links) < -0.1
     assert max(links) > 0.5
 
 
-def test_smoke_comes_to_clean_cities_for_days_in_dry_weather(cities):
+def test_smoke_comes_to_clean_cities_for_days_in_dry_and_in_humid_weather(cities):
     smoky = [c for c in cities if c.climate.smoke_episodes and c.climate.median_pm25 < 10]
     assert len(smoky) >= 5
+    humidities, rainy = [], []
     for city in smoky:
         year = city.year
         smoke = year.smoke.pm25 > 3 * city.climate.median_pm25
         assert 2 < smoke.sum() / 24 < 60
-        assert 4 < np.median(year.pm25[smoke]) / city.climate.median_pm25 < 30
-        assert year.weather["precip_mm"][smoke].max() == 0
-        humidity = year.weather["humidity_pct"]
-        assert humidity[smoke].mean() < min(0.9 * humidity.mean(), 70)
+        assert 4 < np.median(year.pm25[smoke]) / city.climate.median_pm25 < 60
+        rainy.append([np.mean(year.weather["precip_mm"][when] > 0) for when in (smoke, ~smoke)])
+        humidities.extend(year.weather["humidity_pct"][smoke])
+    # Or a model would learn that haze in humid air is never smoke.
+    dry, humid = np.quantile(humidities, [0.1, 0.9])
+    assert dry < 50 < 75 < humid
+    in_smoke, otherwise = np.mean(rainy, axis=0)
+    assert 0 < in_smoke < otherwise
 
 
 def test_snow_lies_in_frost_and_melts_by_degree_days():

@@ -143,6 +143,31 @@ def test_smoke_browns_the_sky(coast):
     assert brown[0] / brown[2] > 1.15 * grey[0] / grey[2]
 
 
+def test_the_browner_the_smoke_the_darker_and_more_orange_the_day(coast):
+    skies = np.array(
+        [
+            render(coast, Air(600, smoke_absorption=depth), NOON, rng(0))[:20].mean(axis=(0, 1))
+            for depth in (0.02, 0.25, 0.7)
+        ]
+    )
+    red, green, blue = skies.T
+    assert (np.diff(green) < 0).all()
+    assert (np.diff(red / blue) > 0).all()
+    assert red[-1] > green[-1] > 2 * blue[-1]
+
+
+def test_clouds_show_through_rain_but_not_through_smoke_as_thick(coast):
+    rain = Air(3, precip_mm=2, cloud_cover=0.7)
+    per_pm25 = Air(1).particles_per_km()[1]
+    smoke = Air(3 + rain.rain_per_km() / per_pm25, cloud_cover=0.7)
+    assert smoke.extinction_per_km()[1] == pytest.approx(rain.extinction_per_km()[1], rel=0.01)
+    in_rain, in_smoke = (
+        np.diff(np.log(render(coast, air, NOON, rng(0))[:20, ::4, 1])).std()
+        for air in (rain, smoke)
+    )
+    assert in_rain > 1.5 * in_smoke
+
+
 def test_glare_falls_with_the_square_of_the_angle_and_needs_the_sun_in_sight(coast):
     def veil(elevation_deg, turn_deg=0, cloud_cover=0):
         sun, air = Sun(elevation_deg, coast.heading_deg + turn_deg), Air(3, cloud_cover=cloud_cover)
@@ -172,6 +197,27 @@ def test_tone_mapping_lifts_shadows_and_keeps_their_detail_and_the_sky():
     assert np.array_equal(after[:100], before[:100])
     assert after[150:].mean() > 1.4 * before[150:].mean()
     assert after[150:].std() > before[150:].std()
+
+
+def test_automatic_contrast_takes_away_some_of_the_veil(coast):
+    radiance = render(coast, Air(300), NOON, rng(0))
+    plain = replace(random_camera(rng(0)), noise=0)
+    before, after = (
+        np.quantile(camera.develop(radiance, Pose(), rng(0)), 0.02)
+        for camera in (plain, replace(plain, black_stretch=0.5))
+    )
+    assert after < 0.85 * before
+
+
+def test_smudges_stay_in_place_from_photo_to_photo():
+    sky = np.ones((HEIGHT, WIDTH, 3), np.float32)
+    clean = replace(random_camera(rng(0)), noise=0, vignetting=0)
+    plain, first, second = (
+        camera.develop(sky, Pose(), rng(seed))[..., 1].ravel().astype(float)
+        for seed, camera in enumerate([clean, *[replace(clean, smudges=0.03)] * 2])
+    )
+    assert first.std() > 1 + plain.std()
+    assert np.corrcoef(first, second)[0, 1] > 0.9
 
 
 def test_drops_on_the_glass_blur_only_in_rain(coast):
