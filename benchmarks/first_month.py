@@ -13,8 +13,11 @@ import numpy as np
 import pandas as pd
 
 from visionair_client.estimating.predictor import Predictor
+from visionair_client.estimating.view_calibration import Typical
 from visionair_client.training.personal import personalised
 from visionair_model.conditions import WEATHER
+from visionair_model.estimator.assumptions import READING_SPREAD
+from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_sim.datasets.samples import Sample
 from visionair_sim.datasets.table import examples_of, measured
@@ -32,7 +35,8 @@ def estimated(table: pd.DataFrame, *, labels: bool, typical_pm25: float = np.nan
     kept, test = examples.where(~is_test), examples.where(is_test)
     own, starter = kept.where(np.full(len(kept), labels)), Checkpoint.load()
     predictor = Predictor(personalised(starter, own) or starter, own, kept)
-    found = predictor.predict(test.inputs, test.view, np.full(len(test), typical_pm25))
+    typical = Typical(*(np.full(len(test), one) for one in (to_log(typical_pm25), READING_SPREAD)))
+    found = predictor.predict(test.inputs, test.view, typical)
     return table[is_test].assign(estimate=found.pm25, low=found.low, high=found.high)
 
 

@@ -15,7 +15,6 @@ import pandas as pd
 
 from visionair_client.estimating.predictor import Predictor
 from visionair_data.workers import in_parallel
-from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.recipe import Recipe
 from visionair_model.progress import no_progress
@@ -40,9 +39,7 @@ def errors(job: tuple[int, list[Sample]]) -> dict[tuple[int, ...], float]:
         with closing(RunStore()) as store:
             store.begin(Checkpoint.untrained(Provenance(seed=seed)))
             held_out = Predictor(federate(table, store, settings, Failures()), own).held_out
-        found[epochs, batch_size, per_round] = np.sqrt(
-            np.mean((from_log(held_out) - own.pm25) ** 2)
-        )
+        found[epochs, batch_size, per_round] = np.sqrt(np.mean((held_out.pm25 - own.pm25) ** 2))
     return found
 
 

@@ -14,10 +14,15 @@ import pandas as pd
 from visionair_client.estimating.predictor import Predictor
 from visionair_client.training.personal import personalised, tuned
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.examples import Examples
 from visionair_sim.datasets.table import examples_of
 from visionair_sim.datasets.table_file import FILE_NAME, load_table
 
 CLEARLY = 1.1
+
+
+def squared_error(predictor: Predictor, test: Examples) -> float:
+    return float(np.sum((predictor.predict(test.inputs, test.view).pm25 - test.pm25) ** 2))
 
 
 def squared_errors(run: Path) -> list[dict[str, float]]:
@@ -33,10 +38,7 @@ def squared_errors(run: Path) -> list[dict[str, float]]:
             passed = personalised(shared, own)
             models = {"shared": shared, "always": tuned(shared, own), "checked": passed or shared}
             errors = {
-                name: float(
-                    np.sum((Predictor(one, own).pm25(test.inputs, test.view) - test.pm25) ** 2)
-                )
-                for name, one in models.items()
+                name: squared_error(Predictor(one, own), test) for name, one in models.items()
             }
             rows.append(errors | {"photos": len(test), "passed": passed is not None})
     return rows

@@ -24,10 +24,13 @@ import numpy as np
 import pandas as pd
 
 import visionair_model
+from visionair_model.estimator.prior import Prior
+from visionair_model.estimator.scale import COARSE_GRID
 from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.descent import Batch
 from visionair_model.model.network import design
 from visionair_model.model.recipe import Recipe
-from visionair_model.model.spec import CURRENT
+from visionair_model.model.spec import CURRENT, MEMBERS
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.table import examples_of
@@ -59,7 +62,9 @@ def ours(table: pd.DataFrame) -> np.ndarray:
 
 def peer(python: str, script: str, table: pd.DataFrame, rounds: int) -> np.ndarray:
     examples = examples_of(table)
-    labels = np.column_stack([examples.log_pm25, examples.fold]).astype(np.float32)
+    prior = Prior.of_any_air(len(examples)).density(COARSE_GRID)
+    no_columns, no_offsets = (np.zeros((len(examples), width)) for width in (0, MEMBERS))
+    labels = Batch(no_columns, prior, no_offsets, examples.log_pm25, examples.fold).packed()
     how = {name: getattr(Recipe, name) for name in ("epochs", "batch_size", "learning_rate")}
     # Peers keep TensorFlow's own choice of threads.
     variables = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}

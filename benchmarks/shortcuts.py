@@ -88,7 +88,7 @@ def reading(phone_photo: Path) -> None:
         transform = ImageCms.buildTransform(*profiles, "RGB", "RGB")
         compare(
             "Colour profile as a matrix",
-            lambda: as_srgb(small, "RGB", image),
+            lambda: as_srgb(small, "RGB", image, None),
             lambda: np.asarray(transform.apply(Image.fromarray(small))),
         )
 

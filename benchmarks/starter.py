@@ -13,14 +13,12 @@ import pandas as pd
 from visionair_client.estimating.predictor import Predictor
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.examples import NO_VIEW, Examples
-from visionair_model.model.spec import FOR_STRANGERS
 from visionair_model.progress import no_progress
 from visionair_sim.datasets.builders import rendered_cities
 from visionair_sim.datasets.partition import partition, splits
 from visionair_sim.datasets.table import examples_of, measured
-from visionair_sim.engines.central_training import train_centrally
 from visionair_sim.evaluation.scores import scores
-from visionair_sim.runs.central import WITH_RENDERED
+from visionair_sim.runs.central import train_with_rendered
 from visionair_sim.runs.plan import HoldOut
 
 CITIES = 48
@@ -30,8 +28,8 @@ VANCOUVER_EVERY = 5
 SHOWN = ["rmse", "r2", "coverage", "width", "interval_score", "episode_coverage"]
 
 
-def estimated(model: Checkpoint, own: Examples, test: Examples) -> pd.DataFrame:
-    found = Predictor(model, own).predict(test.inputs, test.view)
+def estimated(model: Checkpoint, own: Examples, kept: Examples, test: Examples) -> pd.DataFrame:
+    found = Predictor(model, own, kept).predict(test.inputs, test.view)
     return pd.DataFrame(
         {"pm25": test.pm25, "estimate": found.pm25, "low": found.low, "high": found.high}
     )
@@ -39,7 +37,7 @@ def estimated(model: Checkpoint, own: Examples, test: Examples) -> pd.DataFrame:
 
 def with_no_anchor(model: Checkpoint, table: pd.DataFrame) -> pd.DataFrame:
     test = examples_of(table.query("not refused").assign(fold=0))
-    return estimated(model, test.where(np.zeros(len(test), bool)), test)
+    return estimated(model, test.where(np.zeros(len(test), bool)), test, test)
 
 
 def with_a_few_labels(model: Checkpoint, folds: list[pd.DataFrame]) -> pd.DataFrame:
@@ -51,7 +49,7 @@ def with_a_few_labels(model: Checkpoint, folds: list[pd.DataFrame]) -> pd.DataFr
         own, test = (examples.where(table["test"].to_numpy() == side) for side in (False, True))
         for _ in range(10):
             chosen = rng.choice(np.unique(own.day), LABELLED_DAYS, replace=False)
-            found.append(estimated(model, own.where(np.isin(own.day, chosen)), test))
+            found.append(estimated(model, own.where(np.isin(own.day, chosen)), own, test))
     return pd.concat(found)
 
 
@@ -82,7 +80,7 @@ def main() -> None:
     for site in real["site"].unique():
         others = real[~real["site"].isin([site, "vancouver"])]
         training = examples_of(partition(pd.concat([rendered, others]), 1, 0))
-        model = train_centrally(training, WITH_RENDERED, Provenance(), FOR_STRANGERS)
+        model = train_with_rendered(training, Provenance())
         first_sight = measured([], [sample for sample in samples if sample.site == site])
         results[site, "unknown view"] = with_no_anchor(model, first_sight)
         at_views = real[(real["site"] == site) & (real["view"] != NO_VIEW)]

@@ -21,6 +21,7 @@ from visionair_client.estimating.predictor import Predictor
 from visionair_client.federation.client_app import client_app
 from visionair_client.training.personal import personalised
 from visionair_data.workers import in_parallel
+from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.examples import Examples
 from visionair_model.model.tensorflow_descent import with_tensorflow
@@ -67,7 +68,8 @@ def one_fold(job: tuple[str, Checkpoint, pd.DataFrame, int]) -> pd.DataFrame:
             tuned = personalised(model, own, with_tensorflow) or model
             said = Predictor(tuned, own).predict(test.inputs, test.view)
             columns = {"pm25": test.pm25, "estimate": said.pm25, "low": said.low, "high": said.high}
-            newcomer = model.outputs(test.inputs).mean(axis=0) - test.log_pm25
+            unlabelled = Predictor(model, own.where(np.arange(0)), own)
+            newcomer = to_log(unlabelled.predict(test.inputs, test.view).pm25) - test.log_pm25
             found.append(pd.DataFrame(columns).assign(camera=camera, rounds=rounds, off=newcomer))
     return pd.concat(found)
 

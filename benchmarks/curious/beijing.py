@@ -14,7 +14,7 @@ STATIONS = 12
 HOURS = (10, 14)
 _WINDS = ("N", "NNE", "NE", "ENE", "E", "ESE", "SE", "SSE")
 _WINDS += ("S", "SSW", "SW", "WSW", "W", "WNW", "NW", "NNW")
-_HAZES = ("far_haze", "distant_haze", "middle_haze", "dry_haze")
+_HAZES = ("far_haze", "distant_haze", "middle_haze", "far_fading")
 _DAYS_ON_RECORD = 1461
 
 
@@ -73,7 +73,7 @@ class Season:
         shared, *own = errors[:, rows.index - 24 * first]
         haze = 0.7 * (np.log(rows["pm25"] + 5) - 4.2) + 2 * shared
         zones = {name: haze + error for name, error in zip(_HAZES, own, strict=True)}
-        return rows.assign(day=rows["day"] - first, episode_haze=(haze - 0.5).clip(0), **zones)
+        return rows.assign(day=rows["day"] - first, **zones)
 
     def held(self, camera: Camera, days: np.ndarray, today: int) -> np.ndarray:
         """Which of the photos of these `days` it has."""

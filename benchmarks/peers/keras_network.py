@@ -7,12 +7,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from visionair_model.model.descent import HUBER
+from visionair_model.model.descent import TOWER_RATES, Batch
 from visionair_model.model.network import forward, initial_weights
-from visionair_model.model.spec import CURRENT, MEMBERS
+from visionair_model.model.spec import CURRENT
+from visionair_model.model.tensorflow_descent import losses
+
+# On a usual device. Our learning rate is that of a whole epoch.
+_STEPS_AN_EPOCH = 3
 
 
-class Members(keras.layers.Layer):
+class Towers(keras.layers.Layer):
     def build(self, input_shape: Any) -> None:
         self.parts = {
             name: self.add_weight(part.shape, keras.initializers.Constant(part), name=name)
@@ -21,20 +25,18 @@ class Members(keras.layers.Layer):
 
     def call(self, rows: Any) -> Any:
         parts = {name: tf.convert_to_tensor(part) for name, part in self.parts.items()}
-        return tf.transpose(forward(CURRENT, parts, rows, tf.nn.relu).log_pm25)
+        return tf.transpose(forward(CURRENT, parts, rows, tf.nn.relu).outputs)
 
 
 def loss(labels: Any, outputs: Any) -> Any:
-    """`labels` holds log PM2.5, and the member that must not train on the row."""
-    error = tf.abs(outputs - labels[:, :1])
-    within = tf.minimum(error, HUBER)
-    trains = 1 - tf.one_hot(tf.cast(labels[:, 1], tf.int32), MEMBERS)
-    return tf.reduce_sum(trains * within * (error - within / 2), axis=1)
+    """`labels` is a packed `Batch` without its columns."""
+    return losses(tf, tf.transpose(outputs), Batch.of(labels))
 
 
 def new_model(learning_rate: float) -> keras.Model:
-    model = keras.Sequential([keras.Input((len(CURRENT.design_columns),)), Members()])
-    model.compile(keras.optimizers.SGD(learning_rate), loss)
+    model = keras.Sequential([keras.Input((len(CURRENT.design_columns),)), Towers()])
+    step_size = learning_rate * float(TOWER_RATES.min()) / _STEPS_AN_EPOCH
+    model.compile(keras.optimizers.SGD(step_size), loss)
     return model
 
 
