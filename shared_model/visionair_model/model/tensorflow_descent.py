@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from visionair_model.arrays import Floats
-from visionair_model.estimator.evidence import Evidence
+from visionair_model.estimator.evidence import TINY
 from visionair_model.estimator.scale import COARSE_GRID
 from visionair_model.model.descent import (
     MAX_GRADIENT_NORM,
@@ -57,14 +57,18 @@ def losses(tf: Any, outputs: Any, batch: Batch) -> Any:
     held_out = tf.one_hot(tf.cast(batch.fold, tf.int32), MEMBERS, axis=0)
     log_pm25, *trust = evidence_from(outputs, tf.experimental.numpy)
     log_pm25 += tf.transpose(batch.offsets)
-    evidence = Evidence(
-        held_out * tf.stop_gradient(log_pm25) + (1 - held_out) * log_pm25,
-        *(held_out * one + (1 - held_out) * tf.stop_gradient(one) for one in trust),
+    level = (held_out * tf.stop_gradient(log_pm25) + (1 - held_out) * log_pm25)[..., None]
+    noise, bound_only = (
+        (held_out * one + (1 - held_out) * tf.stop_gradient(one))[..., None] for one in trust
     )
-    # Far above the evidence, the floor's rounding error would outweigh the likelihood itself.
-    floor = tf.where(batch.label < log_pm25, evidence.bound_only, 0.0)
-    at_label = evidence._replace(bound_only=floor).likelihood(batch.label[:, None], tf.exp)[..., 0]
-    anywhere = tf.reduce_sum(batch.prior * evidence.likelihood(COARSE_GRID, tf.exp), -1)
+
+    def likelihood(at: Any) -> Any:
+        """`Evidence.likelihood` in training, whose arithmetic switch has no sound derivative."""
+        bell = tf.exp(-tf.square((at - level) / noise) / 2)
+        return bell + tf.where(at < level, bound_only, 0.0) * (1 - bell) + TINY
+
+    at_label = likelihood(batch.label[:, None])[..., 0]
+    anywhere = tf.reduce_sum(batch.prior * likelihood(tf.constant(COARSE_GRID)), -1)
     return tf.reduce_sum(tf.math.log(anywhere) - tf.math.log(at_label), axis=0)
 
 

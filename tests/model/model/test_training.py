@@ -9,7 +9,13 @@ from visionair_model.estimator.scale import COARSE_GRID, from_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.descent import MAX_GRADIENT_NORM, TOWER_RATES, Batch, with_numpy
 from visionair_model.model.inputs import OF_A_KNOWN_VIEW, without
-from visionair_model.model.network import evidence_from, evidence_of, forward, numpy_relu
+from visionair_model.model.network import (
+    TYPICAL_LOG_PM25,
+    evidence_from,
+    evidence_of,
+    forward,
+    numpy_relu,
+)
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import CURRENT, MEMBERS
 from visionair_model.model.tensorflow_descent import together, with_tensorflow
@@ -71,6 +77,14 @@ def test_the_penalty_and_early_stopping_each_keep_noise_out(planted):
     few, test = planted(40, noise=0.5), planted(seed=1, noise=0.5)
     start = Checkpoint.untrained(Provenance())
 
+    def error(weights):
+        """Of the posterior's mean. Evidence of such noisy labels is meant to swing wider."""
+        prior = norm.pdf(COARSE_GRID, test.log_pm25.mean(), test.log_pm25.std())
+        density = prior * evidence_of(CURRENT, weights, test.inputs).averaged().likelihood(
+            COARSE_GRID
+        )
+        return np.std(density @ COARSE_GRID / density.sum(axis=1) - test.log_pm25)
+
     def trained_on_and_on(l2):
         model = start
         for seed in range(8):
@@ -78,13 +92,11 @@ def test_the_penalty_and_early_stopping_each_keep_noise_out(planted):
                 model, few, Recipe(epochs=100, learning_rate=0.1, l2=l2), seed, with_tensorflow
             )
             model = replace(model, weights=weights)
-        return error(model.weights, test)
+        return error(model.weights)
 
     overfitted = trained_on_and_on(0)
     assert trained_on_and_on(20) < 0.97 * overfitted
-    assert (
-        error(train_to_best(start, few, Recipe(l2=0), 0, with_tensorflow), test) < 0.97 * overfitted
-    )
+    assert error(train_to_best(start, few, Recipe(l2=0), 0, with_tensorflow)) < 0.97 * overfitted
 
 
 @pytest.mark.parametrize(
@@ -114,6 +126,16 @@ def test_devices_that_share_a_call_take_the_steps_that_each_would_alone(planted)
     ]
     for found, descent in zip(together(descents), descents, strict=True):
         np.testing.assert_allclose(found, with_numpy(descent), rtol=0, atol=1e-5)
+
+
+def test_evidence_that_equals_a_label_or_a_point_of_the_grid_has_a_slope(planted):
+    descent = local_lesson(Checkpoint.untrained(Provenance()), planted(8), Recipe(), 0).descent
+    batch = Batch.of(descent.batches[0].copy())
+    batch.offsets[:] = 0
+    batch.offsets[:4] = COARSE_GRID[10] - np.float32(TYPICAL_LOG_PM25)
+    batch.label[4:] = TYPICAL_LOG_PM25
+    descent = replace(descent, start=0 * descent.start, batches=batch.packed()[None])
+    np.testing.assert_allclose(with_tensorflow(descent), with_numpy(descent), rtol=0, atol=1e-6)
 
 
 def minus_log_posterior(weights, batch):
