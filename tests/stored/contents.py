@@ -22,7 +22,9 @@ from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.readings.calibration import Calibration
 from visionair_data.readings.reader import read_readings
+from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.inputs import input_values
 from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.wire import Invitation, digest
 from visionair_server.deployment.folder import ServerFolder
@@ -148,11 +150,12 @@ def calibration(folder):
 
 def monitor(folder):
     with closing(History(folder / "device")) as history:
-        alerts = history.note("alerts")
+        alerts, frames = history.note("alerts"), history.frames(0, 2e9)
         settings = Settings.remembered(folder / "device")
         return {
             "settings": settings and settings.model_dump(mode="json"),
-            "frames": history.frames(0, 2e9),
+            "frames": [frame[:7] for frame in frames],
+            "quantiles": [frame.distribution.quantiles.tolist() for frame in frames],
             "readings": history.readings(0, 2e9),
             "episode": bool(alerts) and Alerts.model_validate_json(alerts).is_on("episode"),
         }
@@ -191,30 +194,17 @@ def assert_holds(found, expected, where=""):
 
 
 def still_holding(recorded):
-    """A release with later features measures views anew, and may size its intervals otherwise."""
+    """A release with later features measures views anew, and may weigh the evidence otherwise."""
     if recorded["versions"].get("features", 1) == CURRENT.feature_version:
         return recorded
-    recorded = without_device_counts(recorded)
     held = without_derived(recorded) | {"versions": recorded["versions"]}
-    for kind, changed in (("checkpoint", ("low", "high")), ("library", ("low", "high", "pm25"))):
-        held[kind]["estimate"] = {
-            k: v for k, v in held[kind]["estimate"].items() if k not in changed
-        }
+    for kind in ("checkpoint", "library"):
+        held[kind]["estimate"] = {k: held[kind]["estimate"][k] for k in ("view", "refused")}
+    # Before there was a prior, a stranger's estimate was what the network said.
+    held["checkpoint"]["estimate"]["network_pm25"] = recorded["checkpoint"]["estimate"].get(
+        "network_pm25", recorded["checkpoint"]["estimate"]["pm25"]
+    )
     return held
-
-
-def without_device_counts(expected, on_server=False):
-    """What the first release had from devices' histograms, which could tell their places."""
-    if isinstance(expected, list):
-        return [without_device_counts(item, on_server) for item in expected]
-    if not isinstance(expected, dict):
-        return expected
-    gone = {"pairs", "covered", "device_rmse", "device_coverage", "untried"}
-    return {
-        name: without_device_counts(value, on_server or name == "server")
-        for name, value in expected.items()
-        if name not in gone and not (on_server and name == "counts")
-    }
 
 
 def without_derived(expected):
@@ -223,12 +213,15 @@ def without_derived(expected):
         return list(map(without_derived, expected))
     if not isinstance(expected, dict):
         return expected
-    gone = {"features", "state", "published_id"} | ({"id"} if "provenance" in expected else set())
+    gone = {"features", "state", "published_id"}
+    gone |= {"id", "counts"} if "provenance" in expected else set()
+    # The first release had these from devices' histograms, which could tell their places.
+    gone |= {"device_rmse", "device_coverage", "untried"}
     return {name: without_derived(value) for name, value in expected.items() if name not in gone}
 
 
 def _model(model):
-    counts = {name: float(part.sum()) for name, part in vars(model.counts).items()}
+    counts = {"inputs": float(model.input_counts.sum())}
     return {"id": model.id, "provenance": asdict(model.provenance), "counts": counts}
 
 
@@ -246,7 +239,12 @@ def _estimate(folder, home, model=None):
     """Of a photo that is not in the library."""
     with Device(home) as device:
         (found,) = device.estimate(manifest_sources(folder / "photo.csv"), model)
-    return {name: getattr(found, name) for name in ("pm25", "low", "high", "view", "refused")}
+    said = {name: getattr(found, name) for name in ("pm25", "low", "high", "view", "refused")}
+    if model:
+        (source,) = manifest_sources(folder / "photo.csv")
+        row = model.spec.inputs.scaled([input_values(found.features, source.conditions)])
+        said["network_pm25"] = from_log(model.evidence(row).averaged().log_pm25).item()
+    return said
 
 
 def _table(table):

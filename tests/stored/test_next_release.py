@@ -52,10 +52,10 @@ def test_everything_opens_whole_and_estimates_as_before(stored, contents):
 
     assert found.keys() >= stored.keys() - {"versions"}
     for kind in stored.keys() - {"versions"}:
-        expected = contents.without_device_counts(held[kind], on_server=kind == "server")
-        contents.assert_holds(found[kind], contents.without_derived(expected), kind)
-    for kind in ("run", "server"):
-        assert found[kind]["state"][0] == pytest.approx(stored[kind]["state"][0])
+        contents.assert_holds(found[kind], contents.without_derived(held[kind]), kind)
+    if held is stored:  # Earlier releases' runs also had moments for inputs that are gone.
+        for kind in ("run", "server"):
+            assert found[kind]["state"][0] == pytest.approx(stored[kind]["state"][0])
     assert found["checkpoint"]["id"] != stored["checkpoint"]["id"]
     assert all(photo["features"]["brightness"] > 0 for photo in found["library"]["photos"])
     converted = [dump(path) for path in sorted(Path().rglob("*.sqlite"))]

@@ -25,11 +25,14 @@ from visionair_client.views.view import View
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.photos.source import Source
 from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint
-from visionair_model.model.spec import CURRENT
+from visionair_model.model.spec import CURRENT, MEMBERS
 from visionair_model.protocol import wire
 from visionair_server.dashboard.site import dashboard
 from visionair_server.deployment.certificates import AUTHORITY_FILE, create_certificates
 from visionair_server.deployment.folder import ServerFolder
+from visionair_server.rounds.run_store import RunStore
+from visionair_server.rounds.strategies.memory import moments_in
+from visionair_sim.runs.simulate import stored_plan
 from visionair_web.access import Access
 from visionair_web.serving import serving
 
@@ -48,10 +51,37 @@ def test_it_opens_whole(release, unpack, contents, kind):
     contents.assert_holds(contents.read(kind, HERE), expected)
 
 
-def test_a_monitor_opens_whole(unpack, contents):
-    expected = unpack(Path(__file__).with_name("v2"))
+@pytest.mark.parametrize("name", ["v2", "v3"])
+def test_a_monitor_opens_whole(unpack, contents, name):
+    expected = unpack(Path(__file__).with_name(name))
     assert expected["monitor"]["frames"]
     contents.assert_holds(contents.read("monitor", HERE), expected["monitor"])
+
+
+@pytest.mark.parametrize("kind", ["checkpoint", "library"])
+def test_an_estimate_then_and_now_lie_in_each_others_intervals(release, unpack, contents, kind):
+    then, now = unpack(release)[kind]["estimate"], contents.read(kind, HERE)["estimate"]
+    assert then["low"] < now["pm25"] < then["high"]
+    assert now["low"] < then["pm25"] < now["high"]
+
+
+def test_a_strategys_moments_follow_their_inputs(unpack):
+    unpack(Path(__file__).with_name("v2"))
+    with closing(sqlite3.connect("run/run.sqlite")) as old:
+        (memory,) = old.execute("SELECT memory FROM state").fetchone()
+    spec = Checkpoint.as_stored(Path("run/model.safetensors").read_bytes(), "the model").spec
+
+    with closing(RunStore.open(HERE / "run")) as store:
+        state = store.latest()
+
+    def of_temperature(spec, moments):
+        row = spec.design_columns.index("temperature_c")
+        return spec.split(moments)["first_kernel"][:, :MEMBERS, row]
+
+    before = of_temperature(spec, moments_in(memory, spec))
+    after = of_temperature(state.checkpoint.spec, state.moments)
+    assert before.any()
+    assert (before == after).all()
 
 
 def test_the_commands_answer_as_they_did(release, unpack, contents, visionair):
@@ -97,6 +127,11 @@ def test_a_sweep_keeps_its_run_and_adds_the_other(release, unpack, visionair):
     unpack(release)
     (run,) = (HERE / "sweep").glob("*/")
     stored = (run / "run.sqlite").read_bytes()
+    # Under other defaults, the same file would ask for other runs.
+    options = stored_plan(run).options()
+    with (HERE / "sweep.toml").open("a") as file:
+        for name in ("learning_rate", "l2", "clip_norm", "slopes_by_look"):
+            print(name, "=", json.dumps(options[name]), file=file)
 
     visionair("sweep", "sweep.toml", "--out", "sweep")
 
@@ -162,10 +197,10 @@ def test_an_upgraded_server_holds_nothing_of_its_devices_histograms(unpack):
     assert sum(piece in path.read_bytes() for piece in pieces) > 50
 
     with ServerFolder(HERE / "server") as server:
-        first, *later = map(server.checkpoint, server.store.kept_rounds())
+        _, *later = map(server.checkpoint, server.store.kept_rounds())
 
-    assert all((one.counts.errors == first.counts.errors).all() for one in later)
-    assert not later[-1].experience.hidden[CURRENT.inputs.column["dry_haze"]]
+    assert all((one.input_counts == later[-1].input_counts).all() for one in later[1:])
+    assert not later[-1].experience.hidden[CURRENT.inputs.column["far_fading"]]
     left = b"".join(file.read_bytes() for file in path.parent.iterdir())
     assert not [piece for piece in (*pieces, b"device_rmse") if piece in left]
 
