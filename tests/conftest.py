@@ -87,9 +87,10 @@ def planted():
         inputs = rng.normal(0, 1, (rows, len(CURRENT.inputs.names))).astype(np.float32)
         inputs[:, CURRENT.inputs.in_blocks("past")] = np.nan
         # It never rains, and the view is neither blind nor saturated.
-        inputs[:, CURRENT.inputs.named("log_precip", "distant_veil", "scenery_veil")] = 0
+        inputs[:, CURRENT.inputs.column["log_precip"]] = 0
+        inputs[:, CURRENT.inputs.named("distant_veil", "scenery_veil")] = np.nan
         inputs[:, CURRENT.inputs.named("view_log_air_depth", "log_air_depth")] = 1.5
-        inputs[:, CURRENT.inputs.named("view_log_blank_noise", "log_blank_noise")] = -1.5
+        inputs[:, CURRENT.inputs.named("view_log_blank_noise", "log_blank_noise")] = -3
         inputs[:, CURRENT.inputs.column["humidity_growth"]] *= 0.5
         log_pm25 = 3.6 + offset + rng.normal(0, noise, rows)
         log_pm25 += slope * 0.35 * inputs[:, CURRENT.inputs.column["far_haze"]]

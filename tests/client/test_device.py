@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 from visionair_client.device import Device
+from visionair_client.features.frame import frame_of
+from visionair_client.features.sky import find_sky
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.photos.photo import read_photo
 from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_sim.datasets.alterations import jpeg_of, veiled
+from visionair_sim.datasets.alterations import hazed, jpeg_of
 
 
 def test_estimates_sharpen_as_a_view_is_learned_and_labelled(album):
@@ -109,14 +111,14 @@ def test_a_newer_or_damaged_library_is_refused_and_left_alone(private_home):
 )
 def test_adding_haze_to_a_real_photo_raises_its_estimate_step_by_step(real_data, photo, view):
     pixels = read_photo(real_data / photo).pixels
-    steps = [Source(jpeg_of(veiled(pixels, t)), "") for t in (1, 0.95, 0.88, 0.8, 0.65, 0.5)]
+    sky, dry = find_sky(frame_of(pixels)), Conditions(temperature_c=20, humidity_pct=40)
+    depths = 0, 0.05, 0.13, 0.25, 0.45, 0.7
+    steps = [Source(jpeg_of(hazed(pixels, sky, depth)), "", dry) for depth in depths]
     with Device() as device:
         if view == "known":
             device.add(manifest_sources(real_data / "milan/unlabelled.csv")[:10])
         found = list(device.estimate(steps))
     assert {estimate.view for estimate in found} == {view}
-    # The thickest veil may pass for water on the lens. The interval must still allow for it.
-    as_smog = found[:-1] if found[-1].features.get("wet_haze", 0) > 0.2 else found
-    assert (np.diff([estimate.pm25 for estimate in as_smog]) > 0).all()
+    assert (np.diff([estimate.pm25 for estimate in found]) > 0).all()
     assert found[-1].high > 0.99 * found[-2].high
     assert found[-1].pm25 > 1.5 * found[0].pm25

@@ -16,6 +16,7 @@ from visionair_client.features.observation import Observation
 from visionair_client.features.refusals import NO_DISTANCE, Refusal
 from visionair_client.health.framing import refusal_health
 from visionair_client.health.state import HEALTHY, Health
+from visionair_client.health.veil import unveiled
 from visionair_client.library.measured_photo import MeasuredPhoto
 from visionair_client.library.sight import Sight
 from visionair_client.library.summary import DoubtedLabels
@@ -66,7 +67,7 @@ class Estimate:
     conclusive: bool = False
     """Whether the interval supports showing `pm25` and `aqi` as the answer."""
     view_hidden: bool = False
-    """Rain, fog, cloud or glare hides a known view, so the interval rests on the weather."""
+    """Far more haze hides a known view than the estimate explains, as in rain or fog."""
     refusal_kind: str | None = None
     """A short name for `refused`, such as `night`."""
     health: Health = HEALTHY
@@ -93,6 +94,7 @@ class Estimate:
         """As `estimate --json` prints it."""
         fields = asdict(self)
         fields["taken_at"] = self.taken_at and self.taken_at.isoformat()
+        fields["quantiles"] = list(self.quantiles)
         if self.explanation:
             del fields["explanation"]["picture_png"]
         else:
@@ -167,7 +169,7 @@ def estimate_of(
         typicals = [(known.typical_pm25, typical_is_modelled)] * len(rows)
         return view.predict(rows, typicals, [has_old_level or health.is_in_doubt] * len(rows))
 
-    found = predict(inputs := predictor.inputs.scaled([values]))
+    found = predict(inputs := predictor.inputs.scaled([unveiled(values, health.state)]))
     about: dict[str, Any] = {"features": features, "health": health, "sight": view.sight}
     if found.blind[0]:
         return replace(refused_estimate(name, NO_DISTANCE, known.taken_at), **about)
@@ -176,22 +178,21 @@ def estimate_of(
     return replace(
         bare_estimate(name, known, found, 0, aqi_scale),
         **about,
-        warnings=[*warnings, *map(str, doubted), *_warnings(inputs, predictor, found)],
+        warnings=[*warnings, *map(str, doubted), *_warnings(predictor, found)],
         advice=[_TO_OVERRULE] * bool(doubted) + _advice(inputs, predictor, found),
         explanation=explain(seen, measured, predictor, inputs, predict) if explained else None,
     )
 
 
-def _warnings(inputs: Floats, predictor: Predictor, found: Prediction) -> list[str]:
+def _warnings(predictor: Predictor, found: Prediction) -> list[str]:
     warnings = []
     if predictor.checkpoint.provenance.synthetic:
         warnings.append("This model has only seen rendered scenes: its number is synthetic.")
-    if predictor.checkpoint.experience.novelty(inputs, found.is_calibrated)[0] > _WORTH_A_WARNING:
+    if found.novelty[0] > _WORTH_A_WARNING:
         warnings.append(
             "The photo or its weather is unlike what the model trained on: go by the interval."
         )
-    evidence = found.evidence
-    if evidence.bound_only[0] > 0.5 and evidence.log_pm25[0] > to_log(found.high[0]):
+    if found.evidence.log_pm25[0] > to_log(found.high[0]):
         warnings.append("Fog or rain may be fading the view as smog would.")
     return warnings
 

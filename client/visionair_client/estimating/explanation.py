@@ -54,21 +54,21 @@ def shapley_values(
     actual = in_use(predictor.inputs, inputs)[0]
     columns = np.flatnonzero(~np.isnan(actual) & (is_past | ~experience.hidden))
     typical = np.where(is_past, np.nan, quantile(predictor.checkpoint.input_counts, 0.5))[columns]
-    players = len(columns) + 1  # The last is what the device knows of the view and the place.
+    players = len(columns)
 
     turns = np.random.default_rng(0).permuted(np.tile(np.arange(players), (_ORDERS, 1)), axis=1)
     turns = np.vstack([turns, players - 1 - turns])
     switched = (turns[:, None, :] < np.arange(players + 1)[None, :, None]).reshape(-1, players)
-    rows, is_anchored = np.tile(inputs[0], (len(switched), 1)), switched[:, -1]
-    rows[:, columns] = np.where(switched[:, :-1], actual[columns], typical)
-    anchored, pm25 = predict(rows[is_anchored]), np.empty(len(rows))
-    pm25[is_anchored] = anchored.pm25
-    strangers = rows[~is_anchored]
-    pm25[~is_anchored] = predictor.predict(strangers, np.full(len(strangers), NO_VIEW)).pm25
-    steps = np.diff(pm25.reshape(len(turns), players + 1))
-    *gains, anchoring = np.take_along_axis(steps, turns, axis=1).mean(axis=0).tolist()
-
+    rows = np.tile(inputs[0], (len(switched), 1))
+    rows[:, columns] = np.where(switched, actual[columns], typical)
+    found = predict(rows)
+    steps = np.diff(found.pm25.reshape(len(turns), players + 1))
+    gains = np.take_along_axis(steps, turns, axis=1).mean(axis=0).tolist()
     values = {predictor.inputs.names[at]: gain for at, gain in zip(columns, gains, strict=True)}
-    if anchored.is_known[0] or anchored.has_typical[0]:
-        values[TYPICAL if anchored.anchor(0) == "typical" else CALIBRATION] = anchoring
-    return float(pm25[0]), values
+
+    # What the device knows of the view and the place comes first, while all inputs are typical.
+    baseline = float(predictor.predict(rows[:1], np.array([NO_VIEW])).pm25[0])
+    if found.is_known[0] or found.has_typical[0]:
+        anchor = TYPICAL if found.anchor(0) == "typical" else CALIBRATION
+        values[anchor] = float(found.pm25[0]) - baseline
+    return baseline, values

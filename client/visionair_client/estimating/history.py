@@ -6,6 +6,7 @@ from visionair_client.estimating.estimate import Estimate, bare_estimate, refuse
 from visionair_client.estimating.view_estimator import ViewEstimator
 from visionair_client.features.refusals import NO_DISTANCE
 from visionair_client.health.state import Health
+from visionair_client.health.veil import unveiled
 from visionair_client.library.entry import Entry
 from visionair_model.model.checkpoint import Checkpoint
 
@@ -21,7 +22,7 @@ def kept_estimates(
         return []
     kept = {entry.id: entry for entry in (*sample, *photos)}.values()
     view = ViewEstimator(checkpoint, photos[0].view, sorted(kept, key=lambda e: (e.day, e.id)))
-    rows = checkpoint.spec.inputs.scaled(entry.values for entry in photos)
+    rows = checkpoint.spec.inputs.scaled(unveiled(one.values, one.health) for one in photos)
     in_doubt = [Health(entry.health).is_in_doubt for entry in photos]
     found = view.predict(rows, [entry.typical for entry in photos], in_doubt)
     # Calibrated on its own label, an estimate would flatter the model.

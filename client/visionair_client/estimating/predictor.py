@@ -16,9 +16,9 @@ from visionair_client.estimating.view_calibration import (
 )
 from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.estimator import assumptions as assumed
-from visionair_model.estimator.distribution import Distribution
+from visionair_model.estimator.distribution import HIGH, Distribution
 from visionair_model.estimator.evidence import Evidence
-from visionair_model.estimator.posterior import PastReading, false_haze, posterior
+from visionair_model.estimator.posterior import PastReading, posterior
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.detection import detection_limit_pm25, shown_in_episodes, veil_of
@@ -48,6 +48,7 @@ class Prediction:
     is_known: Mask
     is_calibrated: Mask
     has_typical: Mask
+    novelty: Floats
     past_trust: Floats
 
     @property
@@ -69,9 +70,10 @@ class Prediction:
 
     @property
     def hidden(self) -> Mask:
-        """A known view is far hazier than usual, and the estimate puts that down to water."""
-        discounted = false_haze(self.evidence, self.calibration.prior, self.distribution)
-        return np.asarray(self.is_known & (discounted > _LOG_EPISODE))
+        """A known view is far hazier than usual, and than most of the distribution explains."""
+        nearly_high = to_log(self.distribution.quantiles[:, HIGH - 1])
+        explained = np.maximum(nearly_high, self.calibration.prior.level)
+        return np.asarray(self.is_known & (self.evidence.log_pm25 - explained > _LOG_EPISODE))
 
     def anchor(self, row: int) -> Anchor | None:
         if self.is_calibrated[row]:
@@ -144,6 +146,7 @@ class Predictor:
         is_known = is_known_view(inputs, without(rows, experience.hidden))
         view = calibration(labels, looks, cells, is_known, typical)
         is_calibrated = is_known & (labels.averages.days[cells] >= DAYS_TO_CALIBRATE)
+        has_typical = np.isfinite(typical.log_pm25)
 
         photo = view.applied(photo)
         level = np.where(view.is_stranger, np.maximum(photo.log_pm25, to_log(0)), view.prior.level)
@@ -154,7 +157,10 @@ class Predictor:
         past = PastReading(
             *(inputs.unscaled(rows, name) for name in ("log_past_pm25", "past_trust"))
         )
-        doubt = np.hypot(view.level_doubt, assumed.GUESS_SPREAD * np.asarray(camera_in_doubt))
+        doubt = np.hypot(view.level_doubt, assumed.PLACE_SPREAD * np.asarray(camera_in_doubt))
+        # With no anchor the level is the network's guess, and worth less outside its experience.
+        novelty = experience.novelty(rows, is_calibrated)
+        doubt = np.hypot(doubt, assumed.ANY_AIR_SPREAD * novelty * ~(is_calibrated | has_typical))
         found = posterior(photo, view.prior, doubt, past, limit_pm25, saturated)
         return Prediction(
             distribution=found,
@@ -164,6 +170,7 @@ class Predictor:
             saturated=saturated,
             is_known=is_known,
             is_calibrated=is_calibrated,
-            has_typical=np.isfinite(typical.log_pm25),
+            has_typical=has_typical,
+            novelty=novelty,
             past_trust=past.trust,
         )

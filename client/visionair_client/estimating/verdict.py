@@ -11,7 +11,7 @@ from visionair_model.estimator.scale import MAX_PM25
 
 Lead = Literal["number", "at_least", "unhealthy", "comparison", "range"]
 
-_CANNOT_SEE = "The camera cannot see the air: rain, fog, cloud or glare hides the view"
+_CANNOT_SEE = "The camera cannot see the air: rain, fog, glare or thick smoke hides the view"
 # The nearest of these is said: haze is not measured more finely.
 _TIMES_IN_WORDS = {
     1 / 6: "Less than a quarter of",

@@ -9,7 +9,7 @@ import numpy as np
 from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.estimator import assumptions as assumed
 from visionair_model.estimator.evidence import Evidence
-from visionair_model.estimator.prior import STUDENT_SPREAD, Prior, normal, steadied_spread, student
+from visionair_model.estimator.prior import STUDENT_SPREAD, Prior, normal, student
 from visionair_model.estimator.scale import GRID
 from visionair_model.model.view_averages import ViewAverages
 
@@ -63,14 +63,10 @@ class Labels:
     def mean_error(self) -> Floats:
         return self.averages.mean(self.log_pm25, self.evidence.precision) - self.mean_evidence
 
-    @cached_property
-    def mean_error_doubt(self) -> Floats:
+    def mean_error_doubt(self, noise_times: Floats) -> Floats:
         """Its standard error. A week counts once, since its photos share their air and light."""
-        averages, errors = self.averages, self.log_pm25 - self.evidence.log_pm25
-        of_errors = averages.variance(errors, self.evidence.precision)
-        variance = np.minimum(of_errors, averages.variance(self.log_pm25))
-        weeks = np.maximum(averages.weeks, 1)
-        return np.asarray(steadied_spread(variance, weeks - 1) / np.sqrt(weeks))
+        spread = np.minimum(noise_times * self.usual_noise, self.prior.spread)
+        return np.asarray(spread / np.sqrt(np.maximum(self.averages.weeks, 1)))
 
     @cached_property
     def slope(self) -> Floats:
@@ -79,13 +75,22 @@ class Labels:
         labels, evidence = self._centred
         ridge = assumed.GAIN_SPREAD**-2
         covariance = averages.total(precision * labels * evidence)
-        return np.asarray((covariance + ridge) / (averages.total(precision * labels**2) + ridge))
+        # The sensor's own noise would flatten it (Fuller 1987, Measurement Error Models).
+        variance = averages.total(precision * (labels**2 - assumed.READING_SPREAD**2))
+        return np.asarray((covariance + ridge) / (np.maximum(variance, 0) + ridge))
 
     def noise_times(self, by_look: Floats) -> Floats:
         """The scatter about that regression, as a multiple of the network's noise."""
         labels, evidence = self._centred
         residuals = evidence - self.averages.of_each_photo(self.slope) * labels
-        return _noise_times(self.averages, self.evidence, residuals, by_look)
+        found = _noise_times(self.averages, self.evidence, residuals, by_look)
+        return np.asarray(np.maximum(found, assumed.READING_SPREAD / self.usual_noise))
+
+    @cached_property
+    def usual_noise(self) -> Floats:
+        """As the network gives it, and infinite for a view without labels."""
+        noise = self.averages.mean(self.evidence.noise, self.evidence.precision)
+        return np.where(noise > 0, noise, np.inf)
 
     @cached_property
     def _centred(self) -> list[Floats]:
@@ -127,15 +132,22 @@ def calibration(
     place = Prior(typical.log_pm25, spread, np.ones(len(cells))).where(has_typical, any_air)
 
     usual = looks.averages.mean(looks.evidence.log_pm25, looks.evidence.precision)[cells]
-    level, doubt = _level(labels, looks, cells, usual, typical)
+    gain = np.exp(1 - labels.slope)  # about 1 / slope, and finite for labels that explain nothing
+    noise_times = gain * labels.noise_times(looks.noise_times)
+    density = np.where(
+        labels.averages.days[cells, None] > 0,
+        _level_by_labels(labels, cells, usual, noise_times),
+        _level_by_place(looks, cells, typical),
+    )
+    density /= density.sum(axis=1, keepdims=True)
+    level = density @ GRID
+    doubt = np.sqrt(np.sum(density * (GRID - level[:, None]) ** 2, axis=1))
     # The mean error counts the telling photos most, but the air's own level counts all alike.
     unconfirmed = level - usual - labels.mean_error[cells]
     labelled = Prior(*(one[cells] for one in labels.prior))
     by_labels = labelled._replace(level=labelled.level + unconfirmed)
     by_look = Prior(level, any_air.spread, weeks)
     is_known = is_known & (weeks > 0)
-    gain = np.exp(1 - labels.slope)  # about 1 / slope, and finite for labels that explain nothing
-    noise_times = gain * labels.noise_times(looks.noise_times)
     gain, noise_times = np.where(is_known, [gain[cells], noise_times[cells]], 1)
     return Calibration(
         prior=by_labels.where(by_labels.weeks > 0, by_look).where(is_known, place),
@@ -148,29 +160,25 @@ def calibration(
     )
 
 
-def _level(
-    labels: Labels, looks: Looks, cells: Ints, usual: Floats, typical: Typical
-) -> tuple[Floats, Floats]:
-    """The mean and standard deviation of the air's level while a view was learned, by Bayes' rule.
+def _level_by_labels(labels: Labels, cells: Ints, usual: Floats, noise_times: Floats) -> Floats:
+    """The density of the air's level while a view was learned, where the model says `usual`.
 
-    Labels measure it, or confirm that the model knows this view already. Without them, the place
-    says what it is likely to have been, and the photos' own look whether they are of an episode.
+    The model is as likely to know this view already as to be off by as much as any air differs.
     """
     measured = np.clip(usual + labels.mean_error[cells], GRID[0], GRID[-1])
-    by_labels = normal(GRID - measured[:, None], labels.mean_error_doubt[cells, None])
-    off_the_model = GRID - usual[:, None]
-    by_labels *= normal(off_the_model, assumed.READING_SPREAD) + student(
-        off_the_model, assumed.ANY_AIR_SPREAD
-    )
+    likelihood = normal(GRID - measured[:, None], labels.mean_error_doubt(noise_times)[cells, None])
+    off = GRID - usual[:, None]
+    return likelihood * (normal(off, assumed.READING_SPREAD) + student(off, assumed.ANY_AIR_SPREAD))
 
+
+def _level_by_place(looks: Looks, cells: Ints, typical: Typical) -> Floats:
+    """The same without labels. A first week may all have been an episode, but hardly a month."""
     weeks = np.maximum(looks.averages.weeks[cells, None], 1)
+    off = GRID - typical.log_pm25[:, None]
     spread = np.hypot(typical.doubt[:, None], assumed.PLACE_SPREAD / np.sqrt(weeks))
-    by_place = student(GRID - typical.log_pm25[:, None], spread / STUDENT_SPREAD)
+    by_place = weeks**2 * student(off, spread / STUDENT_SPREAD) + student(
+        off, assumed.ANY_AIR_SPREAD
+    )
     by_place = np.where(np.isnan(by_place), Prior.of_any_air(1).density(GRID), by_place)
     look = Evidence(*(looks.averages.mean(part)[cells] for part in looks.as_single_photos))
-    by_look = look.of_a_stranger().likelihood(GRID)
-
-    density = np.where(labels.averages.days[cells, None] > 0, by_labels, by_place * by_look)
-    density /= density.sum(axis=1, keepdims=True)
-    mean = density @ GRID
-    return mean, np.sqrt(np.sum(density * (GRID - mean[:, None]) ** 2, axis=1))
+    return np.asarray(by_place * look.of_a_stranger().likelihood(GRID))

@@ -13,7 +13,7 @@ from visionair_client.library.sight import Sight
 from visionair_client.library.summary import is_outweighed
 from visionair_data.readings.doubts import Doubt
 from visionair_model.arrays import Floats
-from visionair_model.estimator.assumptions import DETECTION_NOISES, GUESS_SPREAD, READING_SPREAD
+from visionair_model.estimator.assumptions import DETECTION_NOISES, MODELLED_SPREAD, READING_SPREAD
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.examples import NO_VIEW
@@ -42,7 +42,7 @@ class ViewEstimator:
         pm25, is_modelled = np.array(
             [one if one[0] else self._typical for one in typicals], float
         ).T
-        typical = Typical(to_log(pm25), np.where(is_modelled, GUESS_SPREAD, READING_SPREAD))
+        typical = Typical(to_log(pm25), np.where(is_modelled, MODELLED_SPREAD, READING_SPREAD))
         in_doubt = np.array(camera_in_doubt) | self._has_drifted
         return self.predictor.predict(rows, np.full(len(rows), self._view), typical, in_doubt)
 

@@ -36,7 +36,7 @@ _REDNESS = (0.9, 1.5)
 # than this contrast at some time: in photos of several days, and of fewer, which may all be cloudy.
 _SMOOTH_SKY, _SMOOTH_CLOUDS, _DAYS_OF_ANY_SKY = (0.5, 0.008), (0.2, 0.016), 3
 # As shares of the sky's light.
-_DARK, _WHITER_BY = 0.3, 0.4
+_DARK, _WHITER_BY = 0.3, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,11 +129,18 @@ class HazeZones:
             "horizon_tint": _sky_tint(photo) - self.usual_sky_tint[0],
             "near_blur": _reading(blur, self.contrast_weights)[_NEAR],
             "ground_light": _reading(brighter, np.ones((1, len(brighter))))[0],
-            "white_ground": _whitened_share(light, self.usual_light),
+            "white_ground": self._whitened_share(light),
             "view_log_air_depth": self.sight[0],
             "view_log_blank_noise": self.sight[1],
         }
         return {name: float(value) for name, value in features.items() if np.isfinite(value)}
+
+    def _whitened_share(self, light: Floats) -> float:
+        """Of the near zone: dark as a rule, and now white beside what is still dark."""
+        whiteness = light.min(axis=1)
+        is_white = whiteness > np.nanquantile(whiteness, 0.1) + _WHITER_BY
+        was_dark = self.usual_light.max(axis=1) < _DARK
+        return float(np.average(is_white & was_dark, weights=self.veil_weights[_NEAR]))
 
     @property
     def distant_patches(self) -> Ints:
@@ -186,13 +193,6 @@ def _is_real_sky(log_contrasts: Floats, sky: Mask, days: int) -> bool:
 
 def _sky_tint(photo: Patches) -> float:
     return float(np.log(photo.airlight[:, BLUE] / photo.airlight[:, _RED]).mean())
-
-
-def _whitened_share(light: Floats, usual_light: Floats) -> float:
-    """Of the patches: dark as a rule, and now white beside those that are still dark."""
-    whiteness = light.min(axis=1)
-    is_white = whiteness > np.nanquantile(whiteness, 0.1) + _WHITER_BY
-    return float(np.mean(is_white & (usual_light.max(axis=1) < _DARK)))
 
 
 def _depth(veil: Floats | np.floating) -> Floats:

@@ -45,7 +45,9 @@ _AIM = "Aim at something far away, with open sky in the top third of the frame"
 WHERE_TO_AIM = "Aim at dark hills, woods or buildings a kilometre or more away, under open sky"
 
 NO_DISTANCE = Refusal(
-    "no_distance", "Nothing in view is far or dark enough to show even thick smoke", WHERE_TO_AIM
+    "no_distance",
+    "Nothing in view is far or dark enough to show the air, unless thick haze hides it",
+    WHERE_TO_AIM,
 )
 VIEW_OBSCURED = Refusal(
     "obscured",

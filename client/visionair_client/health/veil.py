@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 
 from visionair_client.health.state import HEALTHY, CameraState, Health
-from visionair_model.arrays import Floats
 from visionair_model.estimator.assumptions import SATURATED_VEIL
+from visionair_model.model.inputs import ZONES
 
 Features = Mapping[str, float]
 
@@ -25,7 +25,7 @@ _PRIOR_SD = 0.02
 _LEAST_EXCESS, _LEAST_WHITE_SHARE = 0.03, 0.1
 # Light alone changes the near ground's veil, but not its contrast.
 _LEAST_FADING = 0.15
-_REMEDY = "So the interval is wider."
+_REMEDY = "The estimate rests on the far ground alone, and its interval is wider."
 VEILED = Health(
     CameraState.DIRTY,
     "Near and far are veiled alike, which air cannot do: the lens is dirty or fogged, the camera "
@@ -46,6 +46,8 @@ class ClearLook:
     near_depth: float
     distant_depth: float
     near_fading: float
+    near_share: float
+    """Of the distant zone's optical depth, the most that clearer air takes from the near."""
     most_excess: float
     most_white_share: float
 
@@ -53,7 +55,7 @@ class ClearLook:
     def of(cls, photos: Sequence[Features], days: int) -> Self:
         photos = [one for one in photos if "near_veil" in one]
         if not photos:
-            return cls(0, 0, 0, math.inf, math.inf)
+            return cls(0, 0, 0, 0, math.inf, math.inf)
         measures = np.array([_measures(one) for one in photos])
         usual = np.median(measures, axis=0)
         near, distant, _ = (measures - usual).T
@@ -63,7 +65,9 @@ class ClearLook:
         most_white = white[0] + _LEAST_WHITE_SHARE + _DEVIATIONS * (white[1] - white[0])
         near_depth, distant_depth, near_fading = usual.tolist()
         most_excess = max(_LEAST_EXCESS, _DEVIATIONS * sd)
-        return cls(near_depth, distant_depth, near_fading, most_excess, float(most_white))
+        slope = (near @ distant + _NEAR_SHARE * _PRIOR_SD) / (distant @ distant + _PRIOR_SD)
+        share = float(np.clip(slope, 0, _NEAR_SHARE))
+        return cls(near_depth, distant_depth, near_fading, share, most_excess, float(most_white))
 
     def health(self, photo: Features) -> Health:
         # With the distant zone gone, nothing says how thick the air is.
@@ -72,19 +76,24 @@ class ClearLook:
         if photo["white_ground"] > self.most_white_share:
             return _SNOWY
         near, distant, fading = _measures(photo)
-        excess = _excess(near - self.near_depth, distant - self.distant_depth)
+        added, afar = near - self.near_depth, distant - self.distant_depth
+        # The change in the near zone's depth, less as much of it as air could explain.
+        excess = added - np.clip(added, min(self.near_share * afar, 0), max(_NEAR_SHARE * afar, 0))
         faded = (fading - self.near_fading) * np.sign(excess)
         if abs(excess) <= self.most_excess or faded < _LEAST_FADING:
             return HEALTHY
         return VEILED if excess > 0 else CLEANED
 
 
+def unveiled(photo: Features, state: CameraState) -> Features:
+    """Behind a veil, all zones take their haze from the far one, which it spoils least."""
+    if state is not CameraState.DIRTY or "far_fading" not in photo:
+        return photo
+    nearer = (*ZONES[1:], "upper")
+    kept = {name: one for name, one in photo.items() if not name.startswith((*nearer, "ground"))}
+    return kept | {f"{zone}_haze": photo["far_haze"] for zone in nearer}
+
+
 def _measures(photo: Features) -> tuple[float, float, float]:
     near, distant = (min(photo[f"{zone}_veil"], SATURATED_VEIL) for zone in ("near", "distant"))
     return -math.log1p(-near), -math.log1p(-distant), photo.get("near_fading", 0)
-
-
-def _excess(near: Floats | float, distant: Floats | float) -> Floats:
-    """The change in the near zone's depth, less as much of it as air could explain."""
-    by_air = _NEAR_SHARE * distant
-    return np.asarray(near - np.clip(near, np.minimum(by_air, 0), np.maximum(by_air, 0)))

@@ -131,7 +131,7 @@ class Monitor:
     def _log_frame(self, record: FrameRecord, estimate: Estimate, report: Report) -> None:
         if record.outcome != SEEN:
             # A refusal goes on to advise a person who holds a phone.
-            why = estimate.refused or "Rain, fog, cloud or glare hides the view"
+            why = estimate.refused or "Rain, fog, glare or thick smoke hides the view"
             line = f"No value. {why.split('. ')[0]}."
         else:
             line = f"PM2.5 {Air.of(combined([record]), self.settings.scale)} in this frame"

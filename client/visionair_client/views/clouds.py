@@ -15,6 +15,8 @@ from visionair_model.arrays import Mask, Pixels
 _CELLS_ACROSS = 32
 _MIN_CELLS = 40
 _SMOOTH_DEGREE = 4
+# A crane or a wire would bend the fit everywhere, so cells that lie far off it are left out.
+_FITS, _OUTLIER_TIMES = 3, 4
 _FLOOR = 1e-3
 
 
@@ -36,7 +38,10 @@ def read_clouds(laid: Pixels, open_sky: Mask) -> dict[str, float]:
     terms = np.polynomial.polynomial.polyvander2d(across, down, [_SMOOTH_DEGREE] * 2)
     terms = terms[:, np.add.outer(powers, powers).ravel() <= _SMOOTH_DEGREE]
     # Haze, the sun's glow and vignetting all vary smoothly across the sky. Clouds do not.
-    rest = green - terms @ np.linalg.lstsq(terms, green)[0]
+    fitted = np.ones(len(green), bool)
+    for _ in range(_FITS):
+        rest = green - terms @ np.linalg.lstsq(terms[fitted], green[fitted])[0]
+        fitted = np.abs(rest) < _OUTLIER_TIMES * (np.median(np.abs(rest)) + _FLOOR)
     return {
         # The median leaves out the sun's disc, a bird or a lone cloud.
         "cloud_texture": math.log(np.median(np.abs(rest)) + _FLOOR),

@@ -16,7 +16,8 @@ from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.posterior import unaided
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.inputs import LIMIT
+from visionair_model.model.inputs import LIMIT, without
+from visionair_model.model.network import is_known_view
 from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.wire import digest
 from visionair_server.rounds.run_store import RunStore
@@ -66,8 +67,10 @@ class Validation:
         return cls(in_use.name, photos, np.array([photo["pm25"] for photo in photos]))
 
     def estimates(self, checkpoint: Checkpoint) -> Floats:
-        """As on a device that knows nothing of their views."""
-        return unaided(self._evidence(checkpoint)).pm25
+        """As on a device that has no labels, and no usual level."""
+        inputs = checkpoint.spec.inputs
+        rows = without(inputs.scaled(self.photos), checkpoint.experience.hidden)
+        return unaided(self._evidence(checkpoint), is_known_view(inputs, rows)).pm25
 
     def log_error(self, checkpoint: Checkpoint) -> float:
         """What checkpoints are compared by: in µg/m³, one smoggy day would outvote the rest.

@@ -6,7 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from visionair_model.arrays import Floats, Ints, Mask
-from visionair_model.estimator.assumptions import FALSE_HAZE_REACH, FAR_SCENERY_CHANCE, GUESS_SPREAD
+from visionair_model.estimator.assumptions import (
+    ANY_AIR_SPREAD,
+    FALSE_HAZE_REACH,
+    FAR_SCENERY_CHANCE,
+)
 
 TINY = 1e-20
 """No photo rules anything out altogether."""
@@ -31,25 +35,36 @@ class Evidence(NamedTuple):
         return self._replace(log_pm25=self.log_pm25[fold, np.arange(len(fold))])
 
     def of_a_stranger(self, where: Mask | bool = True) -> "Evidence":
-        """With the doubt of a scene that has no usual look to be compared with."""
+        """With the doubt of a scene that has no usual look to be compared with.
+
+        A model's errors at the places that it knows say little of another place, so the noise is
+        at least the spread of air anywhere.
+        """
         bound_only = self.bound_only + FAR_SCENERY_CHANCE * where * (1 - self.bound_only)
-        return Evidence(self.log_pm25, (self.noise**2 + GUESS_SPREAD**2 * where) ** 0.5, bound_only)
+        short_by = ANY_AIR_SPREAD * where - self.noise
+        return Evidence(self.log_pm25, self.noise + (short_by + abs(short_by)) / 2, bound_only)
 
     @property
     def precision(self) -> Floats:
         """How much each photo counts in a mean."""
         return np.asarray((1 - self.bound_only) / self.noise**2)
 
-    def likelihood(self, log_pm25: Any, exp: Callable[[Any], Any] = np.exp) -> Any:
+    def likelihood(
+        self, log_pm25: Any, exp: Callable[[Any], Any] = np.exp, *, in_training: bool = False
+    ) -> Any:
         """Of the values along one more axis. Written once for NumPy arrays and TensorFlow tensors.
 
-        It is a normal curve that, on the cleaner side, falls no lower than a floor. The floor
-        starts at `bound_only`, and sinks as more of the haze would have to be false.
+        It is a normal curve that, on the cleaner side, falls no lower than `bound_only`. Training
+        learns that floor. In an answer it sinks as more of the haze would have to be false, so
+        that a small chance of fog cannot explain away the thickest smoke.
         """
         excess = self.log_pm25[..., None] - log_pm25
-        bell = exp(-((excess / self.noise[..., None]) ** 2) / 2)
+        distance = excess / self.noise[..., None]
+        bell = exp(-distance * distance / 2)
         is_cleaner = (1 + excess / (abs(excess) + TINY)) / 2
-        floor = self.bound_only[..., None] ** (1 + abs(excess) / FALSE_HAZE_REACH)
+        floor = self.bound_only[..., None]
+        if not in_training:
+            floor = floor ** (1 + abs(excess) / FALSE_HAZE_REACH)
         return bell + is_cleaner * floor * (1 - bell) + TINY
 
     def slopes(self, prior: Floats, grid: Floats, label: Floats) -> tuple[Floats, Floats, Floats]:
@@ -61,19 +76,15 @@ class Evidence(NamedTuple):
         at = np.column_stack([np.broadcast_to(grid, (len(label), len(grid))), label]).astype(
             np.float32
         )
-        log_chance = np.log(self.bound_only)
-        excess = self.log_pm25[..., None] - at
-        distance, power = excess / self.noise[..., None], 1 + np.abs(excess) / FALSE_HAZE_REACH
-        bell = np.exp(-distance * distance / 2)
-        floor = np.exp(power * log_chance[..., None]) * (excess > 0)
+        noise, chance = self.noise[..., None], self.bound_only[..., None]
+        distance = (at - self.log_pm25[..., None]) / noise
+        bell, floor = np.exp(-distance * distance / 2), chance * (distance < 0)
         likelihood = bell + floor * (1 - bell) + TINY
         total = (prior * likelihood[..., :-1]).sum(axis=-1, keepdims=True)
         weights = np.concatenate([-prior / total, 1 / likelihood[..., -1:]], axis=-1)
         by_distance = weights * (1 - floor) * bell * distance
-        by_log_floor = weights * floor * (1 - bell)
         return (
-            by_log_floor.sum(axis=-1) * log_chance / FALSE_HAZE_REACH
-            - by_distance.sum(axis=-1) / self.noise,
+            by_distance.sum(axis=-1) / self.noise,
             (by_distance * distance).sum(axis=-1),
-            (by_log_floor * power).sum(axis=-1) * (1 - self.bound_only),
+            (weights * floor * (1 - bell)).sum(axis=-1) * (1 - self.bound_only),
         )

@@ -39,21 +39,17 @@ def posterior(
     photo = photo._replace(bound_only=1 - (1 - photo.bound_only) * (1 - undetected))
     density = _blurred(prior.density(GRID) * photo.likelihood(GRID), level_doubt)
     found = Distribution.on_grid(density * _likelihood_of(past, prior, level_doubt))
-    # Particles can hide behind the haze that was put down to water.
-    hiding = np.exp(assumed.HIDING_POWER * false_haze(photo, prior, found))
-    unnoticed_pm25 = np.minimum(found.pm25 + hiding * detection_limit_pm25, MAX_PM25)
+    # Particles can hide behind the haze that was put down to water, and the detection limit is no
+    # surer than the view's level.
+    false_haze = np.maximum(photo.log_pm25 - np.maximum(to_log(found.pm25), prior.level), 0)
+    limit_pm25 = detection_limit_pm25 * np.exp(assumed.HIDING_POWER * false_haze + level_doubt)
+    unnoticed_pm25 = np.minimum(found.pm25 + limit_pm25, MAX_PM25)
     return found.reaching(MAX_PM25, np.where(saturated, MAX_PM25, unnoticed_pm25))
 
 
-def false_haze(photo: Evidence, prior: Prior, found: Distribution) -> Floats:
-    """The log of how many times the photo's haze exceeds both the usual and the estimate."""
-    explained = np.maximum(to_log(found.pm25), prior.level)
-    return np.where(prior.weeks > 0, np.maximum(photo.log_pm25 - explained, 0), 0)
-
-
-def unaided(photo: Evidence) -> Distribution:
-    """For whoever knows nothing of the photos' views or places, as a server does."""
-    likelihood = photo.of_a_stranger().likelihood(GRID)
+def unaided(photo: Evidence, is_known_view: Mask) -> Distribution:
+    """For whoever has neither labels of the photos' views nor their places, as a server has not."""
+    likelihood = photo.of_a_stranger(~is_known_view).likelihood(GRID)
     return Distribution.on_grid(Prior.of_any_air(1).density(GRID) * likelihood)
 
 

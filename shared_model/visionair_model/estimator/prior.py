@@ -7,11 +7,8 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Mask
 from visionair_model.estimator import assumptions as assumed
-from visionair_model.estimator.distribution import LEVEL
 from visionair_model.estimator.scale import to_log
 
-# However long a place is known, as many weeks may be unlike the rest as the interval leaves out.
-_MOST_WEEKS = LEVEL / (1 - LEVEL)
 STUDENT_SPREAD = math.sqrt(assumed.TAIL_DEGREES / (assumed.TAIL_DEGREES - 2))
 """The standard deviation of Student's t, over its scale."""
 
@@ -39,7 +36,7 @@ class Prior(NamedTuple):
         rule of succession. The air may then be anything, so a photo of smoke is believed.
         """
         level, spread, weeks = (np.asarray(one, np.float32)[..., None] for one in self)
-        as_before = np.minimum(weeks, _MOST_WEEKS) * normal(grid - level, spread)
+        as_before = np.minimum(weeks, assumed.MOST_WEEKS) * normal(grid - level, spread)
         return np.asarray(as_before + student(grid - level, assumed.ANY_AIR_SPREAD))
 
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from visionair_model.arrays import Floats
-from visionair_model.estimator.assumptions import READING_SPREAD
 from visionair_model.estimator.scale import COARSE_GRID
 from visionair_model.model.network import (
+    LEAST_NOISE,
     MOST_TRUST_OUTPUT,
     evidence_from,
     forward,
@@ -97,7 +97,7 @@ def _gradient(spec: ModelSpec, weights: Floats, batch: Batch) -> Floats:
     evidence = evidence_from(outputs)
     evidence = evidence._replace(log_pm25=evidence.log_pm25 + batch.offsets.T)
     by_level, by_noise, by_bound = evidence.slopes(batch.prior, COARSE_GRID, batch.label)
-    by_noise *= 1 - READING_SPREAD / evidence.noise
+    by_noise *= 1 - (LEAST_NOISE / evidence.noise) ** 2
     held_out = batch.fold == np.arange(MEMBERS)[:, None]
     by_trust = (held_out * np.array([by_noise, by_bound])).sum(axis=1)
     by_trust *= np.abs(outputs[MEMBERS:]) <= MOST_TRUST_OUTPUT

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from visionair_model.arrays import Floats
-from visionair_model.estimator.assumptions import ANY_AIR_SPREAD, GUESS_SPREAD
+from visionair_model.estimator.assumptions import ANY_AIR_SPREAD
 from visionair_model.estimator.distribution import HIGH, LEVEL, LOW, SHARES
 from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.prior import Prior
@@ -58,7 +58,7 @@ def _half_widths(checkpoint: Checkpoint) -> dict[str, dict[str, float]]:
     cases = {
         "calibrated": ((), 0.0),
         "known": ((), ANY_AIR_SPREAD),
-        "unknown": (OF_A_KNOWN_VIEW, GUESS_SPREAD),
+        "unknown": (OF_A_KNOWN_VIEW, ANY_AIR_SPREAD),
     }
     return {
         name: {
@@ -125,7 +125,8 @@ def keras_model(checkpoint: Checkpoint) -> Any:
     # Keras cannot slice a tensor's first axis, so the towers go into an array of objects.
     towers = np.fromiter((outputs[:, tower] for tower in range(spec.towers)), object)
     members, noise, bound_only = evidence_from(towers, ops)
-    photo = Evidence(sum(members) / MEMBERS, noise, bound_only).of_a_stranger()
+    photo = Evidence(sum(members) / MEMBERS, noise, bound_only)
+    photo = photo.of_a_stranger(flags[:, FLAGGED.index("far_haze")])
     likelihood = photo.likelihood(ops.convert_to_tensor(GRID), ops.exp)
     prior = Prior.of_any_air(1).density(GRID)
     below = chosen("below", np.triu(np.tile(prior.T, len(GRID) + 1), 1), likelihood)

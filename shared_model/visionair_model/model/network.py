@@ -5,9 +5,9 @@ training data. Its slopes depend on what is known, through gates: without a view
 explain more. The hidden layers add what is not linear.
 
 Five towers are members, and the network's evidence is their mean. Each day belongs to one fold, and
-member k never trains on fold k. So every labelled photo both trains the network and has an honest
-held-out error (cross-validation+, Barber et al. 2021). Two more towers learn from those errors how
-far the evidence can be trusted.
+member k never trains on fold k. So every labelled photo both trains the network and has a held-out
+error (cross-validation+, Barber et al. 2021). Two more towers learn from those errors how far the
+evidence can be trusted.
 """
 
 import math
@@ -35,7 +35,9 @@ _PHYSICAL_SLOPES = {
 }
 _SIGNS_OF_WATER = {"humidity_growth": 1.5, "cloud_texture": 1.5, "log_precip": 3.0}
 # Zero weights give a noise of 0.5, and a chance of 0.12 that the haze is only a bound.
-_LOG_NOISE_AT_ZERO, _LOGIT_AT_ZERO = -1.0, -2.0
+_LOG_NOISE_AT_ZERO, _LOGIT_AT_ZERO = -0.7, -2.0
+LEAST_NOISE = READING_SPREAD / 2
+"""It keeps the gradient finite."""
 MOST_TRUST_OUTPUT = 7.0
 """The last two towers' outputs are held within this, either way."""
 
@@ -131,7 +133,7 @@ def evidence_from(outputs: Any, numpy: Any = np) -> Evidence:
     )
     return Evidence(
         outputs[:MEMBERS] + TYPICAL_LOG_PM25,
-        READING_SPREAD + numpy.exp(noise + _LOG_NOISE_AT_ZERO),
+        (LEAST_NOISE**2 + numpy.exp(2 * (noise + _LOG_NOISE_AT_ZERO))) ** 0.5,
         1 / (1 + numpy.exp(-bound_only - _LOGIT_AT_ZERO)),
     )
 

@@ -2,19 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.estimator import assumptions as assumed
-from visionair_model.estimator.prior import student
+from visionair_model.estimator.evidence import Evidence
+from visionair_model.estimator.prior import Prior, student
 from visionair_model.estimator.scale import COARSE_GRID, to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.descent import Backend, Batch, Descent
+from visionair_model.model.episodes import with_episodes
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import OF_A_KNOWN_VIEW, Inputs
-from visionair_model.model.network import design, evidence_of
+from visionair_model.model.network import design, evidence_of, physical_weights
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import MEMBERS, ModelSpec
 from visionair_model.model.view_averages import ViewAverages
@@ -30,7 +33,9 @@ _PRIOR_WIDENING = 1.15
 _MAX_ROWS_AN_EPOCH = 2048
 
 _CHECK_EVERY_STEPS = 32
+_WARM_UP_CHECKS = 6
 _PATIENCE_CHECKS = 12
+_LEAST_GAIN = 0.004
 _MAX_CHECKS = 300
 _CENTRAL_BATCH = 128
 
@@ -92,9 +97,11 @@ def train_to_best(
     check_rows = _drawn(examples, min(4 * len(examples), 4096), rng)
     hidden = _to_hide(spec.inputs, len(check_rows), rng)
     best = averaged = weights = start.weights * taught
-    best_loss, waited = math.inf, 0
+    best_loss, last_gain, waited = math.inf, math.inf, 0
     for check in range(_MAX_CHECKS):
-        step_size = recipe.learning_rate / math.sqrt(1 + check / 2)
+        # Long first steps can throw the last two towers to where they learn nothing.
+        warm_up = min((check + 1) / _WARM_UP_CHECKS, 1)
+        step_size = warm_up * recipe.learning_rate / math.sqrt(1 + check / 2)
         shape = (_CHECK_EVERY_STEPS, _CENTRAL_BATCH)
         lesson = _lesson(
             spec, weights, examples, rng, shape=shape, step_size=step_size, recipe=recipe
@@ -103,9 +110,9 @@ def train_to_best(
         # A running mean of the last quarter is steadier than any one (Polyak and Juditsky 1992).
         averaged = averaged + (weights - averaged) / (1 + check / 4)
         loss = _held_out_loss(spec, averaged, examples, check_rows, hidden)
-        best, best_loss, waited = (
-            (averaged, loss, 0) if loss < best_loss else (best, best_loss, waited + 1)
-        )
+        if loss < best_loss:
+            best, best_loss = averaged, loss
+        last_gain, waited = (loss, 0) if loss < last_gain - _LEAST_GAIN else (last_gain, waited + 1)
         if waited > max(_PATIENCE_CHECKS, check // 2):
             break
     return best
@@ -133,11 +140,13 @@ def _batch(
     rows: Ints,
     hidden: Mask,
     never_shown: Mask | bool = False,
+    rng: np.random.Generator | None = None,
 ) -> Batch:
     """Each row's prior comes from its view's labels on the other folds' days.
 
     An error that a whole view shares is left to calibration, as in a model with random effects
     (Fuller and Battese 1973). The slopes then come from how a view changes, not how places differ.
+    With `rng`, some rows become made-up episodes.
     """
     other_folds = examples.fold != np.arange(MEMBERS)[:, None]
     averages = ViewAverages(examples, other_folds, int(examples.view.max()) + 1)
@@ -150,13 +159,17 @@ def _batch(
     cells = averages.cell(examples.fold[rows], examples.view[rows])
     level, spread, weeks = (one[cells] for one in averages.prior(examples.log_pm25))
     is_known = shows_view & (weeks > 0)
+    inputs, labels = examples.inputs[rows], examples.log_pm25[rows]
+    if rng is not None:
+        prior, is_dry = Prior(level, spread, is_known * weeks), evidence.bound_only[rows] < 0.5
+        inputs, labels = with_episodes(spec.inputs, inputs, labels, prior, is_dry, rng)
     level = np.where(is_known, level, to_log(assumed.ANY_AIR_PM25))
     scale = np.where(is_known, _PRIOR_WIDENING * spread, assumed.ANY_AIR_SPREAD)
     return Batch(
-        design(spec.inputs, examples.inputs[rows], hidden),
+        design(spec.inputs, inputs, hidden),
         student(COARSE_GRID - level[:, None], scale[:, None]),
         offsets.T,
-        np.minimum(examples.log_pm25[rows], COARSE_GRID[-1]),
+        np.minimum(labels, COARSE_GRID[-1]),
         examples.fold[rows],
     )
 
@@ -165,10 +178,19 @@ def _held_out_loss(
     spec: ModelSpec, weights: Floats, examples: Examples, rows: Ints, hidden: Mask
 ) -> float:
     batch = _batch(spec, weights, examples, rows, hidden)
-    evidence = evidence_of(spec, weights, examples.inputs[rows], hidden)
-    held_out = evidence._replace(log_pm25=evidence.log_pm25 + batch.offsets.T).held_out(batch.fold)
-    anywhere = (batch.prior * held_out.likelihood(COARSE_GRID)).sum(axis=1)
-    return float(np.mean(np.log(anywhere / held_out.likelihood(batch.label[:, None])[:, 0])))
+    learned, untrained = (
+        evidence_of(spec, one, examples.inputs[rows], hidden)
+        for one in (weights, physical_weights(spec))
+    )
+
+    def loss(trust: Evidence) -> float:
+        held_out = trust._replace(log_pm25=learned.log_pm25 + batch.offsets.T).held_out(batch.fold)
+        likelihood = partial(held_out.likelihood, in_training=True)
+        anywhere = (batch.prior * likelihood(COARSE_GRID)).sum(axis=1)
+        return float(np.mean(np.log(anywhere / likelihood(batch.label[:, None])[:, 0])))
+
+    # The last two towers train on these very rows, and alone would hide that the members overfit.
+    return loss(learned) + loss(untrained)
 
 
 def _lesson(
@@ -187,7 +209,7 @@ def _lesson(
     steps, batch_size = shape
     order = _drawn(examples, steps * batch_size, rng)
     hidden = _to_hide(spec.inputs, len(order), rng)
-    batch = _batch(spec, start, examples, order, hidden, never_shown)
+    batch = _batch(spec, start, examples, order, hidden, never_shown, rng)
     batches = batch.packed().reshape(*shape, -1)
     penalty = recipe.l2 / max(photos_in_all, examples.weight.sum(), _FEWEST_PHOTOS)
     descent = Descent(spec, start, batches, step_size, penalty, recipe.proximal_mu)

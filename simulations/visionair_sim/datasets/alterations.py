@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from visionair_client.features.sky import skyline_rows
 from visionair_data.photos.photo import read_photo
 from visionair_data.photos.srgb import LUMINANCE, to_linear, to_srgb
 from visionair_model.arrays import Mask, Pixels
@@ -33,6 +34,17 @@ def shaken(pixels: Pixels, rng: np.random.Generator, stops: float | None = None)
 def veiled(pixels: Pixels, transmission: float) -> Pixels:
     """The same haze over near and far, which hides more than real smog does."""
     return as_jpeg(to_srgb(transmission * to_linear(pixels) + 0.6 * (1 - transmission)))
+
+
+def hazed(pixels: Pixels, sky: Mask, optical_depth: float) -> Pixels:
+    """With this much more haze before the skyline, and less before the nearer, lower ground."""
+    light, skyline = to_linear(pixels), skyline_rows(sky)
+    rows = np.arange(len(sky))[:, None]
+    # On level ground, distance is inverse to the angle below the horizon.
+    below = np.maximum(rows - np.quantile(skyline, 0.9), 0) / len(sky)
+    clear = np.exp(-optical_depth / (1 + below / 0.015))[..., None]
+    airlight = np.median(light[sky & (skyline - rows < len(sky) / 10)], axis=0)
+    return as_jpeg(to_srgb((clear * light + (1 - clear) * airlight).astype(np.float32)))
 
 
 def blurred(pixels: Pixels, share_of_width: float) -> Pixels:

@@ -1,16 +1,18 @@
-import math
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import logistic
 
-from visionair_client.estimating.verdict import chance_above, verdict_of
+from visionair_client.estimating.verdict import verdict_of as verdict_on
 from visionair_model.aqi import SCALES
+from visionair_model.estimator.distribution import Distribution
 
 intervals = st.lists(st.integers(0, 9000), min_size=3, max_size=3).map(
     lambda tenths: [value / 10 for value in sorted(tenths)]
 )
+
+
+def verdict_of(pm25, low, high, *about, **options):
+    return verdict_on(Distribution.through(low, pm25, high), *about, **options)
 
 
 @pytest.mark.parametrize(
@@ -61,12 +63,15 @@ def test_haze_is_compared_in_round_words(times, words):
     assert words in verdict_of(20, 2, 90, None, times, "us").headline
 
 
-def test_the_chance_agrees_with_the_interval_and_with_scipy():
-    assert [chance_above(limit, 20, 12, 90) for limit in (12, 20, 90)] == [0.95, 0.5, 0.05]
-    for limit, end, quantile in (15, 12, 0.05), (35.5, 90, 0.95):
-        scale = math.log((end + 5) / 25) / logistic.ppf(quantile)
-        expected = logistic.sf(math.log(limit + 5), math.log(25), scale)
-        assert chance_above(limit, 20, 12, 90) == pytest.approx(expected, abs=0.0005)
+def test_a_hidden_view_says_so_first():
+    verdict = verdict_of(5, 1, 20, "labels", None, "us", view_hidden=True)
+    assert (verdict.lead, verdict.headline[:29]) == ("range", "The camera cannot see the air")
+
+
+def test_a_saturated_view_gives_no_upper_end():
+    verdict = verdict_of(400, 150, 2000, "labels", 30, "us")
+    assert (verdict.lead, verdict.headline[:24]) == ("at_least", "PM2.5 at least 150 µg/m³")
+    assert "2000" not in " ".join(verdict.details)
 
 
 @given(intervals, st.sampled_from(list(SCALES)))
@@ -75,5 +80,7 @@ def test_nothing_is_ever_certain(interval, scale):
     verdict = verdict_of(pm25, low, high, "labels", None, scale)
     assert 0 < verdict.chance_unhealthy < 1
     assert not any(line.endswith((" 0%.", " 100%.")) for line in verdict.details)
-    chances = [chance_above(limit, pm25, low, high) for limit in range(0, 1000, 25)]
+    chances = [
+        Distribution.through(low, pm25, high).chance_from(limit) for limit in range(0, 1000, 25)
+    ]
     assert chances == sorted(chances, reverse=True)

@@ -90,13 +90,13 @@ def test_clouds_are_texture_and_a_bright_horizon_is_gradient():
     st.sampled_from([None, True, False]),
 )
 @pytest.mark.filterwarnings("error")
-def test_any_picture_gives_the_nine_finite_numbers(blocks, block_size, all_sky):
+def test_any_picture_gives_the_same_finite_numbers(blocks, block_size, all_sky):
     pixels = blocks.repeat(block_size[0], 0).repeat(block_size[1], 1)
     frame = frame_of(pixels)
     sky = find_sky(frame) if all_sky is None else np.full(pixels.shape[:2], all_sky)
     found = photo_features(frame, sky)
     assert sky.shape == pixels.shape[:2]
-    assert found.keys() == TOLERANCE.keys()
+    assert found.keys() == {*TOLERANCE, "log_air_depth", "log_blank_noise", "scenery_veil"}
     assert all(type(value) is float and math.isfinite(value) for value in found.values())
 
 

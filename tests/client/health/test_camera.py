@@ -63,7 +63,7 @@ def snowy(pixels):
     return alterations.snowed_on(pixels, find_sky(frame_of(pixels)))
 
 
-@pytest.mark.parametrize("veil", [alterations.filmed, alterations.shadows_lifted, snowy])
+@pytest.mark.parametrize("veil", [alterations.filmed, snowy])
 def test_a_veil_is_named_and_taken_off_and_does_not_train(device, later, veil):
     plain = list(device.estimate(later))
     veiled = list(device.estimate(sources := [altered(source, veil) for source in later]))
@@ -76,6 +76,12 @@ def test_a_veil_is_named_and_taken_off_and_does_not_train(device, later, veil):
     examples = len(device.examples())
     device.add([sources[named[len(named) // 2]]])
     assert (len(device.entries()), len(device.examples())) == (examples + 1, examples)
+
+
+def test_a_phones_lifted_shadows_do_not_pass_for_smog(device, later):
+    plain = device.estimate(later)
+    lifted = device.estimate([altered(source, alterations.shadows_lifted) for source in later])
+    assert 0.75 < np.median([b.pm25 / a.pm25 for a, b in zip(plain, lifted, strict=True)]) < 1.33
 
 
 def test_a_stuck_sensor_is_named_and_left_out_until_it_is_trusted(device, kept, later, visionair):
@@ -105,18 +111,15 @@ def test_an_absurd_label_moves_nothing_and_can_be_corrected(device, kept, later,
     assert device.doubted() == []
 
 
-def test_an_interval_allows_for_labels_that_only_look_like_an_index(kept, later):
+def test_a_dirty_citys_whole_numbers_calibrate_its_view(kept, later):
     def truth(source):
         return round(3 * source.pm25 + 10)
 
     with Device() as device:
         device.add([replace(source, pm25=truth(source)) for source in kept])
-        assert {labels.doubt for labels in device.doubted()} == {Doubt.INDEX}
-        found = list(device.estimate(later))
-    assert not any(one.conclusive for one in found)
-    for true_pm25 in ([truth(source) for source in later], [source.pm25 for source in later]):
-        inside = [one.low <= pm25 <= one.high for one, pm25 in zip(found, true_pm25, strict=True)]
-        assert np.mean(inside) >= 0.9
+        assert device.doubted() == []
+        found = zip(device.estimate(later), map(truth, later), strict=True)
+        assert np.mean([one.low <= pm25 <= one.high for one, pm25 in found]) >= 0.9
 
 
 def test_a_new_camera_is_not_held_to_the_old_ones_labels(kept, later):

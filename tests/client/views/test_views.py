@@ -58,11 +58,15 @@ def library():
 
 
 @pytest.mark.parametrize("far_km", [1.5, 4])
-@pytest.mark.parametrize("times_usual", [0.5, 1, 2])
-def test_haze_is_extinction_over_the_usual_whatever_the_distance(far_km, times_usual):
+@pytest.mark.parametrize("times_usual", [0.5, 2])
+def test_the_far_zones_optical_depth_grows_by_extinction_times_distance(far_km, times_usual):
     library = library_of(street(0, air, far_km) for air in (0.1, 0.2, 0.4))
-    features = library.read(seen(street(0, 0.2 * times_usual, far_km))).features
-    assert features["far_haze"] == pytest.approx(np.log(times_usual), abs=0.08)
+    usual, today = (
+        library.read(seen(street(0, 0.2 * k, far_km))).features for k in (1, times_usual)
+    )
+    added = np.log((1 - usual["far_veil"]) / (1 - today["far_veil"]))
+    assert added == pytest.approx(0.2 * (times_usual - 1) * far_km, rel=0.08)
+    assert usual["far_haze"] == pytest.approx(0, abs=0.08)
 
 
 def test_views_are_told_apart_and_a_new_scene_is_unknown(library):

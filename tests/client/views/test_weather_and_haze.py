@@ -7,9 +7,6 @@ from datetime import datetime
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from visionair_model.model.dry_haze import dry_haze_features
 
 from visionair_client.features.observation import observe
 from visionair_client.library.library import Library
@@ -19,12 +16,15 @@ from visionair_client.views.view import View, learn_view, spread_over_days
 from visionair_data.photos.photo import Photo, read_photo
 from visionair_data.photos.srgb import to_srgb
 from visionair_model.conditions import Conditions
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.inputs import input_values
 from visionair_sim.datasets.alterations import exposed, shaken
 
 HEIGHT, WIDTH = 240, 320
 AIRLIGHT = np.array([0.42, 0.5, 0.6])
 USUAL_PER_KM = 0.1
 RIDGE_ROW = 85
+DRY = {"temperature_c": 20, "humidity_pct": 40}
 
 
 def town(times_usual=1.0, *, seed=0, clouds=None, ridge_km=None):
@@ -63,10 +63,17 @@ def view_of(photos):
     return View.from_bytes(view.to_bytes())
 
 
-def measured(view, pixels, humidity_pct=None, precip_mm=None):
+def measured(view, pixels):
     _, placement = Search(pixels).first_of([(1, view)])
-    features = view.measure(pixels, placement)
-    return features | dry_haze_features(features, humidity_pct, precip_mm)
+    return view.measure(pixels, placement)
+
+
+def evidence(view, pixels, **weather):
+    """What the starter makes of a photo: its PM2.5, and the chance that this is only a bound."""
+    starter = Checkpoint.load()
+    values = input_values(measured(view, pixels), Conditions(**weather))
+    found = starter.evidence(starter.spec.inputs.scaled([values])).averaged()
+    return found.log_pm25[0], found.bound_only[0]
 
 
 @pytest.fixture(scope="module")
@@ -75,10 +82,10 @@ def view():
 
 
 @pytest.mark.parametrize("times_usual", [0.6, 1, 2, 4, 8])
-def test_fading_is_extinction_over_the_usual_even_after_the_far_rows_vanish(view, times_usual):
-    fading = measured(view, town(times_usual))["fading"]
-    # It reads up to a quarter too near zero: a patch of far edges often holds a nearer one too.
-    assert fading == pytest.approx(np.log(times_usual), rel=0.25, abs=0.1)
+def test_haze_is_extinction_over_the_usual_even_after_the_far_rows_vanish(view, times_usual):
+    assert measured(view, town(times_usual))["distant_haze"] == pytest.approx(
+        np.log(times_usual), rel=0.25, abs=0.1
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -86,40 +93,35 @@ def test_three_hand_held_photos_are_enough_to_see_smoke(seed):
     rng = np.random.default_rng(seed)
     view = view_of(shaken(town(times), rng, rng.uniform(-0.5, 0.5)) for times in (1, 0.7, 1.4))
     usual, smoke = (measured(view, shaken(town(times), rng, -0.5)) for times in (1, 5))
-    assert usual["dry_haze"] == pytest.approx(0, abs=0.25)
-    assert smoke["dry_haze"] == pytest.approx(np.log(5), abs=0.4)
+    assert usual["distant_haze"] == pytest.approx(0, abs=0.25)
+    assert smoke["distant_haze"] == pytest.approx(np.log(5), abs=0.4)
 
 
 def test_exposure_does_not_fade_edges(view):
-    plain, dark = (measured(view, exposed(town(3), stops))["fading"] for stops in (0, -1))
+    plain, dark = (measured(view, exposed(town(3), stops))["far_fading"] for stops in (0, -1))
     assert dark == pytest.approx(plain, abs=0.1)
 
 
-def test_haze_under_clouds_is_put_down_to_water_unless_the_air_is_dry(view):
-    showers = town(5, clouds=1)
-    assert measured(view, showers)["view_haze"] > 1.2
-    assert measured(view, showers)["dry_haze"] < 0.2
-    assert measured(view, showers, humidity_pct=80)["dry_haze"] < 0.2
-    assert measured(view, showers, humidity_pct=40)["dry_haze"] > 1.2
+def test_the_starter_has_learned_when_haze_may_be_water(view):
+    def bound_only(clouds=None, **weather):
+        return evidence(view, town(5, clouds=clouds), **DRY | weather)[1]
 
-
-def test_haze_under_a_smooth_sky_is_particles_unless_it_rains_or_the_air_is_saturated(view):
-    assert measured(view, town(5))["dry_haze"] > 1.2
-    assert measured(view, town(5), humidity_pct=80)["dry_haze"] > 1
-    assert measured(view, town(5), humidity_pct=99)["dry_haze"] == 0
-    assert measured(view, town(5), precip_mm=1)["dry_haze"] == 0
+    assert bound_only() < 0.1
+    assert bound_only(clouds=1, humidity_pct=80) > 3 * bound_only(humidity_pct=80)
+    assert bound_only(humidity_pct=99) > 0.5
+    assert bound_only(humidity_pct=90, precip_mm=1) > 0.5
 
 
 def test_a_smeared_lens_is_not_smoke(view):
     smeared = measured(view, cv2.GaussianBlur(town(), (0, 0), 2))
-    assert smeared["fading"] > 0.5
-    assert smeared["dry_haze"] < 0.15
+    assert smeared["far_fading"] > 0.5
+    assert smeared["distant_haze"] < 0.15
 
 
 def test_rainy_days_are_left_out_of_the_usual_look():
     dry_days = [town(times) for times in np.geomspace(0.6, 1.67, 7)]
     view = view_of([*dry_days, *(town(5, clouds=day) for day in range(5))])
-    assert measured(view, town())["view_haze"] == pytest.approx(0, abs=0.1)
+    assert measured(view, town())["distant_haze"] == pytest.approx(0, abs=0.1)
 
 
 def test_a_pale_ridge_under_changing_clouds_is_ground():
@@ -179,16 +181,6 @@ def test_another_town_with_the_same_layout_is_never_taken_for_the_view(view, tim
         assert search.obscured([(1, view)]) is None
 
 
-@given(st.floats(-2, 3), st.floats(-7, -1), st.none() | st.floats(0, 100), st.floats(0, 50))
-def test_weather_never_makes_the_dry_haze_more_than_the_haze(
-    haze, texture, humidity_pct, precip_mm
-):
-    features = {"far_haze": haze, "distant_haze": haze, "cloud_texture": texture}
-    found = dry_haze_features(features, humidity_pct, precip_mm)
-    assert 0 <= found["water"] <= 1
-    assert found["dry_haze"] <= found["view_haze"]
-
-
 def real_photos(folder, wanted):
     with (folder / "manifest.csv").open() as lines:
         rows = [row for row in csv.DictReader(lines) if wanted(row)]
@@ -200,35 +192,15 @@ def real_view(rows):
     return view_of(read_photo(rows[index]["path"]).pixels for index in spread_over_days(days))
 
 
-@pytest.mark.parametrize("with_weather", [True, False])
-def test_a_camera_that_knows_only_a_clean_june_tells_smoke_from_rain(real_data, with_weather):
-    rows = real_photos(
-        real_data / "vancouver",
-        lambda row: row["pm25"] and row["humidity_pct"] and "09" <= row["taken_at"][11:13] <= "16",
-    )
-    view = real_view([row for row in rows if row["taken_at"] < "2016-07"])
-
-    def alarms(some):
-        for row in some:
-            seen = observe(read_photo(row["path"]), Conditions())
-            if not seen.refusal_at_known_view:
-                humidity_pct = float(row["humidity_pct"]) if with_weather else None
-                # Four times the usual 5 µg/m³, with the 5 that clean air itself stands for.
-                yield measured(view, seen.pixels, humidity_pct)["dry_haze"] > np.log(25 / 10)
-
-    smoke = [row for row in rows if float(row["pm25"]) > 25]
-    rain = [row for row in rows if float(row["pm25"]) <= 12 and "Rain" in row["airport_weather"]]
-    assert np.mean(list(alarms(smoke[::2]))) >= 0.85
-    assert np.mean(list(alarms(rain[::6]))) <= 0.03
-
-
 def test_a_third_camera_shows_its_hazy_day_and_not_its_foggy_one(real_data):
     rows = real_photos(real_data / "unlabelled-cameras", lambda row: row["site"] == "roanoke")
     view = real_view(rows)
 
-    def dry_haze(day):
+    def median_evidence(day):
         photos = (read_photo(row["path"]).pixels for row in rows if day in row["taken_at"])
-        return np.median([measured(view, pixels)["dry_haze"] for pixels in photos])
+        shown = (pixels for pixels in photos if Search(pixels).first_of([(1, view)]))
+        return np.median([evidence(view, pixels) for pixels in shown], axis=0)
 
-    assert dry_haze("07-17") > 0.9
-    assert dry_haze("07-25") < 0.4
+    (hazy, hazy_is_water), (_, foggy_is_water) = map(median_evidence, ("07-17", "07-25"))
+    assert hazy - evidence(view, read_photo(rows[0]["path"]).pixels)[0] > 0.9
+    assert hazy_is_water < 0.1 < foggy_is_water

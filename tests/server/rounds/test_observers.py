@@ -20,7 +20,7 @@ def curious():
 
 @pytest.fixture(scope="module")
 def season(curious, real_data):
-    season = curious.beijing.Season.drawn(real_data, seed=1, devices=3, days=30)
+    season = curious.beijing.Season.drawn(real_data, seed=1, devices=3, days=60)
     return season, curious.playing.play(season)
 
 

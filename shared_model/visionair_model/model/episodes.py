@@ -1,0 +1,65 @@
+"""Made-up episodes, so that training on calm air cannot unlearn smoke.
+
+Where the air never changes, a flat answer fits best, and would miss the first fire. So a share of
+the training rows is shown again as it would look through thicker air.
+"""
+
+import numpy as np
+
+from visionair_model.arrays import Floats, Mask
+from visionair_model.estimator.prior import Prior
+from visionair_model.model.inputs import LIMIT, Inputs
+
+_SHARE = 0.15
+# The range of the rise in log PM2.5.
+_RISES = (1.0, 2.5)
+# None is needed where a view's labels spread more than this, or this share of all is of episodes.
+_CALM_SPREAD, _ENOUGH_EPISODES = 0.42, 0.02
+# For each unit of that rise: medians over the episodes of rendered cities, at far views.
+_CHANGES = {
+    "far_haze": 0.41,
+    "distant_haze": 0.49,
+    "middle_haze": 0.49,
+    "near_haze": 0.3,
+    "upper_haze": 0.54,
+    "far_fading": 0.35,
+    "distant_fading": 0.29,
+    "middle_fading": 0.26,
+    "near_fading": 0.11,
+    "upper_fading": 0.41,
+    "distant_veil": 0.14,
+    "ground_light": 0.19,
+    "cloud_texture": -0.23,
+    "cloudiness": -0.23,
+}
+_VARIETY = 0.5
+# Such a view has about this optical depth of air. A nearer one changes by the root of its share.
+_FAR_AIR_DEPTH = 0.2
+
+
+def with_episodes(
+    inputs: Inputs,
+    rows: Floats,
+    log_pm25: Floats,
+    prior: Prior,
+    is_dry: Mask,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats]:
+    """`rows` and their labels, with some of calm views changed. `prior` is each row's view's."""
+    is_known = prior.weeks > 0
+    if np.mean(is_known & (log_pm25 - prior.level > _RISES[0])) >= _ENOUGH_EPISODES:
+        return rows, log_pm25
+    is_calm = is_known & (prior.spread < _CALM_SPREAD) & is_dry
+    chosen = np.flatnonzero(is_calm & (rng.random(len(rows)) < _SHARE))
+    if not len(chosen):
+        return rows, log_pm25
+    rise = rng.uniform(*_RISES, len(chosen))
+    air_depth = np.exp(inputs.unscaled(rows[chosen], "view_log_air_depth"))
+    response = rise * np.sqrt(np.fmin(air_depth / _FAR_AIR_DEPTH, 1))
+    changes = np.array([_CHANGES.get(name, 0) for name in inputs.names]) / inputs.scales
+    # Views differ, and one fixed pattern would be all that the network learned to recognise.
+    changes = changes * rng.normal(1, _VARIETY, (len(chosen), len(inputs)))
+    rows, log_pm25 = rows.copy(), log_pm25.copy()
+    rows[chosen] = np.clip(rows[chosen] + response[:, None] * changes, -LIMIT, LIMIT)
+    log_pm25[chosen] += rise
+    return rows, log_pm25
