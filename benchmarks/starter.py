@@ -30,9 +30,8 @@ SHOWN = ["rmse", "r2", "coverage", "width", "interval_score", "episode_coverage"
 
 def estimated(model: Checkpoint, own: Examples, kept: Examples, test: Examples) -> pd.DataFrame:
     found = Predictor(model, own, kept).predict(test.inputs, test.view)
-    return pd.DataFrame(
-        {"pm25": test.pm25, "estimate": found.pm25, "low": found.low, "high": found.high}
-    )
+    columns = {"pm25": test.pm25, "estimate": found.pm25, "low": found.low, "high": found.high}
+    return pd.DataFrame(columns)[~found.blind]
 
 
 def with_no_anchor(model: Checkpoint, table: pd.DataFrame) -> pd.DataFrame:

@@ -7,6 +7,7 @@ differs between cameras, so each view's own photos say how much excess is ordina
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -86,12 +87,16 @@ class ClearLook:
 
 
 def unveiled(photo: Features, state: CameraState) -> Features:
-    """Behind a veil, all zones take their haze from the far one, which it spoils least."""
-    if state is not CameraState.DIRTY or "far_fading" not in photo:
+    """Behind a veil, no zone is taken to change more than the far one, which it spoils least."""
+    if state is not CameraState.DIRTY:
         return photo
-    nearer = (*ZONES[1:], "upper")
-    kept = {name: one for name, one in photo.items() if not name.startswith((*nearer, "ground"))}
-    return kept | {f"{zone}_haze": photo["far_haze"] for zone in nearer}
+    # Snow's edges pass for a sharper lens.
+    found = {name: value for name, value in photo.items() if name != "near_blur"}
+    for zone, what in product((*ZONES, "upper"), ("haze", "fading")):
+        if (name := f"{zone}_{what}") in photo:
+            far = photo.get(f"far_{what}", 0)
+            found[name] = min(max(photo[name], min(far, 0)), far)
+    return found
 
 
 def _measures(photo: Features) -> tuple[float, float, float]:

@@ -43,6 +43,8 @@ def _sensitivity(inputs: Inputs, rows: Floats, level: Floats) -> tuple[Floats, F
     """The optical depth that 1 µg/m³ adds, and the noise of that depth in clean air."""
     air_depth = np.exp(_either(inputs, rows, "view_log_air_depth", "log_air_depth"))
     noise = np.exp(_either(inputs, rows, "view_log_blank_noise", "log_blank_noise"))
+    # A near wall can pass for a little air, so a view is credited only with what exceeds its noise.
+    air_depth -= np.nan_to_num(np.exp(inputs.unscaled(rows, "view_log_blank_noise")))
     by_distance = np.maximum(air_depth - LEAST_AIR_DEPTH, 0) / np.exp(level)
     return by_distance + assumed.LEAST_DEPTH_PER_PM25, noise
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from visionair_client.device import Device
@@ -67,6 +68,10 @@ def test_the_starter_sees_vancouvers_first_smoke_and_leaves_its_clean_air_alone(
     june = [s for s in photos if s.conditions.taken_at.date() < date(2016, 7, 1)]
     later = photos[len(june) :]
     smoke, clean = [s for s in later if s.pm25 > 25][::3], [s for s in later if s.pm25 <= 12][::25]
+    weather = pd.read_csv(real_data / "vancouver/manifest.csv", index_col="photo")[
+        "airport_weather"
+    ]
+    snow = [source for source in later if "Snow" in str(weather[source.name])]
     usual = [replace(s, pm25=None, conditions=replace(s.conditions, typical_pm25=5)) for s in june]
     with Device() as device:
         for added, anchor in ((usual[::2], "typical"), (june[::2], "labels")):
@@ -79,3 +84,4 @@ def test_the_starter_sees_vancouvers_first_smoke_and_leaves_its_clean_air_alone(
             assert {found.anchor for found in (*in_smoke, *in_clean)} == {anchor}
             assert np.mean([found.pm25 > 20 for found in in_smoke]) >= 0.8
             assert np.mean([found.pm25 > 20 for found in in_clean]) <= 0.01
+        assert max(found.low or 0 for found in device.estimate(snow)) < 20
