@@ -38,7 +38,7 @@ def errors(job: tuple[int, list[Sample]]) -> dict[tuple[int, ...], float]:
         settings = Settings(per_round=per_round, seed=seed, recipe=Recipe(epochs, batch_size))
         with closing(RunStore()) as store:
             store.begin(Checkpoint.untrained(Provenance(seed=seed)))
-            held_out = Predictor(federate(table, store, settings, Failures()), own).held_out
+            held_out = Predictor(federate(table, store, settings, Failures()), own).held_out()
         found[epochs, batch_size, per_round] = np.sqrt(np.mean((held_out.pm25 - own.pm25) ** 2))
     return found
 

@@ -209,7 +209,7 @@ def _advice(inputs: Floats, predictor: Predictor, found: Prediction) -> list[str
         for thing in _STANDS_FOR
         if has[thing] and not knows[thing]
     ]
-    if found.anchor(0) is None:
+    if found.anchor(0) is None and not found.has_typical[0]:
         advice.append(
             "To anchor it: give the place's usual level with --typical-pm25, or use "
             "--fetch-typical-pm25. A photo alone cannot tell far scenery from dirty air."

@@ -26,13 +26,11 @@ def kept_estimates(
     in_doubt = [Health(entry.health).is_in_doubt for entry in photos]
     found = view.predict(rows, [entry.typical for entry in photos], in_doubt)
     # Calibrated on its own label, an estimate would flatter the model.
-    fair = view.predictor.held_out
-    labelled = (entry.id for entry in view.sound if entry.believed_pm25 is not None)
-    fair_rows = {photo_id: row for row, photo_id in enumerate(labelled)}
+    fair = view.held_out()
+    fair_rows = {entry.id: row for row, entry in enumerate(view.labelled)}
 
     def estimate(row: int, entry: Entry) -> Estimate:
-        is_held_out = entry.id in fair_rows and found.anchor(row) != "typical"
-        used, at = (fair, fair_rows[entry.id]) if is_held_out else (found, row)
+        used, at = (fair, fair_rows[entry.id]) if entry.id in fair_rows else (found, row)
         if found.blind[row] or used.blind[at]:
             return refused_estimate(entry.name, NO_DISTANCE, entry.conditions.taken_at)
         return bare_estimate(entry.name, entry.conditions, used, at, aqi_scale)

@@ -65,8 +65,10 @@ class Prediction:
 
     @property
     def blind(self) -> Mask:
-        """Even hazardous air might not show, and the photo gets no estimate."""
-        return (self.detection_limit_pm25 >= assumed.BLIND_FROM_PM25) & ~self.saturated
+        """Neither hazardous air nor an episode might show, and the photo gets no estimate."""
+        level = np.where(self.is_calibrated, self.calibration.prior.level, 0)
+        least_pm25 = np.maximum(assumed.BLIND_FROM_PM25, np.exp(level + _LOG_EPISODE))
+        return np.asarray((self.detection_limit_pm25 >= least_pm25) & ~self.saturated)
 
     @property
     def hidden(self) -> Mask:
@@ -78,7 +80,7 @@ class Prediction:
     def anchor(self, row: int) -> Anchor | None:
         if self.is_calibrated[row]:
             return "labels"
-        if self.has_typical[row]:
+        if self.has_typical[row] and not self.calibration.belies_typical[row]:
             return "typical"
         return "past" if self.past_trust[row] > np.exp(-1) else None
 
@@ -107,16 +109,14 @@ class Predictor:
         photo = self.checkpoint.evidence(rows).averaged()
         return self._predicted(rows, photo, *self._all_days, cells, typical, camera_in_doubt)
 
-    @cached_property
-    def held_out(self) -> Prediction:
+    def held_out(self, typical: Typical | None = None, camera_in_doubt: bool = False) -> Prediction:
         """For each own row, from weights and labels that never saw its day."""
         own = self.own
         other_folds = own.fold != np.arange(MEMBERS)[:, None]
         labels, looks = self._fitted(other_folds, self._own_evidence, self._kept_evidence)
         cells = labels.averages.cell(own.fold, own.view)
-        return self._predicted(
-            own.inputs, self._own_evidence.held_out(own.fold), labels, looks, cells
-        )
+        photo = self._own_evidence.held_out(own.fold)
+        return self._predicted(own.inputs, photo, labels, looks, cells, typical, camera_in_doubt)
 
     @cached_property
     def _all_days(self) -> tuple[Labels, Looks]:

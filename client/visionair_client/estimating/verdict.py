@@ -12,6 +12,7 @@ from visionair_model.estimator.scale import MAX_PM25
 Lead = Literal["number", "at_least", "unhealthy", "comparison", "range"]
 
 _CANNOT_SEE = "The camera cannot see the air: rain, fog, glare or thick smoke hides the view"
+_SO_A_GUESS = "What follows is judged by the weather and the usual air, and would miss smoke"
 # The nearest of these is said: haze is not measured more finely.
 _TIMES_IN_WORDS = {
     1 / 6: "Less than a quarter of",
@@ -72,7 +73,7 @@ def verdict_of(
 
     lead: Lead
     if view_hidden:
-        lead, said = "range", [_CANNOT_SEE, between, categories, odds]
+        lead, said = "range", [_CANNOT_SEE, _SO_A_GUESS, between, categories, odds]
     elif is_saturated:
         lead, said = "at_least", [between, categories, odds]
     elif anchor and high_band - low_band <= 1:

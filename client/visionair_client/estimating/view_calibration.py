@@ -36,6 +36,8 @@ class Calibration(NamedTuple):
     noise_times: Floats
     is_stranger: Mask
     """There are no photos of its view to compare it with."""
+    belies_typical: Mask
+    """Its labels put the level far from the place's usual one, which then anchors nothing."""
 
     def applied(self, photo: Evidence) -> Evidence:
         log_pm25 = self.pivot + self.gain * (photo.log_pm25 - self.pivot) + self.offset
@@ -157,6 +159,7 @@ def calibration(
         pivot=labels.mean_evidence[cells],
         noise_times=noise_times,
         is_stranger=~is_known,
+        belies_typical=(labelled.weeks > 0) & (abs(level - typical.log_pm25) > any_air.spread),
     )
 
 

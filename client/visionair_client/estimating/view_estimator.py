@@ -26,8 +26,9 @@ class ViewEstimator:
     def __init__(self, checkpoint: Checkpoint, view_id: int | None, kept: Sequence[Entry]) -> None:
         """`kept` is in order of days. Only a known view's own photos anchor it."""
         kept = [] if view_id is None else kept
-        self.sound = [entry for entry in kept if entry.is_sound]
-        self._examples = kept_examples(self.sound, checkpoint.spec.inputs)
+        sound = [entry for entry in kept if entry.is_sound]
+        self.labelled = [entry for entry in sound if entry.believed_pm25 is not None]
+        self._examples = kept_examples(sound, checkpoint.spec.inputs)
         self.predictor = Predictor(checkpoint, self._examples.labelled(), self._examples)
         self.look = clear_look(kept)
         self._view = NO_VIEW if view_id is None else view_id
@@ -39,12 +40,19 @@ class ViewEstimator:
     def predict(
         self, rows: Floats, typicals: Sequence[StatedTypical], camera_in_doubt: Sequence[bool]
     ) -> Prediction:
-        pm25, is_modelled = np.array(
-            [one if one[0] else self._typical for one in typicals], float
-        ).T
-        typical = Typical(to_log(pm25), np.where(is_modelled, MODELLED_SPREAD, READING_SPREAD))
         in_doubt = np.array(camera_in_doubt) | self._has_drifted
-        return self.predictor.predict(rows, np.full(len(rows), self._view), typical, in_doubt)
+        views = np.full(len(rows), self._view)
+        return self.predictor.predict(rows, views, self._typical_of(typicals), in_doubt)
+
+    def held_out(self) -> Prediction:
+        """For each of `labelled`, as if its own day had no labels."""
+        typical = self._typical_of([entry.typical for entry in self.labelled])
+        return self.predictor.held_out(typical, self._has_drifted)
+
+    def _typical_of(self, stated: Sequence[StatedTypical]) -> Typical:
+        known = [one if one[0] else self._typical for one in stated]
+        pm25, is_modelled = np.array(known, float).reshape(-1, 2).T
+        return Typical(to_log(pm25), np.where(is_modelled, MODELLED_SPREAD, READING_SPREAD))
 
     @cached_property
     def sight(self) -> Sight | None:
@@ -63,4 +71,5 @@ class ViewEstimator:
             detection_limit_pm25=limit_pm25,
             gain=float(DETECTION_NOISES * blank_noise / limit_pm25),
             noise=float(np.median(found.evidence.noise)),
+            is_blind=bool(found.blind.mean() > 0.5),
         )

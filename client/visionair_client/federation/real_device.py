@@ -131,7 +131,7 @@ def _is_clearly_worse(checkpoint: Checkpoint, device: Device) -> bool:
         own = device.examples(model.spec.inputs)
         if len(np.unique(own.day)) < _DAYS_TO_JUDGE:
             return 0
-        errors = np.abs(to_log(Predictor(model, own).held_out.pm25) - own.log_pm25)
+        errors = np.abs(to_log(Predictor(model, own).held_out().pm25) - own.log_pm25)
         return float(np.average(errors, weights=own.weight))
 
     return error(checkpoint) > (1 + _CLEARLY_WORSE) * error(device.shared_model()) + _NEGLIGIBLE

@@ -1,12 +1,11 @@
 """How well a view shows the air, as its owner is told."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from visionair_client.features.refusals import WHERE_TO_AIM
 from visionair_model.aqi import unhealthy_from_pm25
-from visionair_model.estimator.assumptions import BLIND_FROM_PM25
+from visionair_model.estimator.assumptions import CLEAN_AIR_PM25
 
 Grade = Literal["good", "weak", "blind"]
 
@@ -23,22 +22,19 @@ class Sight:
     sentence: str
 
     @classmethod
-    def of(cls, detection_limit_pm25: float, gain: float, noise: float) -> Self:
-        least = f"about {float(f'{max(detection_limit_pm25, 1):.1g}'):g} µg/m³"
+    def of(cls, detection_limit_pm25: float, gain: float, noise: float, *, is_blind: bool) -> Self:
+        least = f"about {float(f'{max(detection_limit_pm25, CLEAN_AIR_PM25):.1g}'):g} µg/m³"
         grade: Grade
-        if detection_limit_pm25 >= BLIND_FROM_PM25:
+        if is_blind:
             grade = "blind"
             sentence = f"This view is blind: even thick smoke might not show in it. {WHERE_TO_AIM}."
         elif detection_limit_pm25 >= unhealthy_from_pm25("us"):
             grade = "weak"
             sentence = (
-                f"This view is weak: its scenery is near, so PM2.5 under {least} may not show. "
+                f"This view is weak: a change in PM2.5 of under {least} may not show. "
                 f"{WHERE_TO_AIM}."
             )
         else:
             grade = "good"
-            sentence = (
-                f"This view is good: it shows PM2.5 from {least}, and a photo alone is usually "
-                f"right within {math.exp(noise):.1f} times."
-            )
+            sentence = f"This view is good: it shows a change in PM2.5 of {least}."
         return cls(grade, round(detection_limit_pm25, 1), round(gain, 5), round(noise, 2), sentence)

@@ -32,7 +32,7 @@ def personalised(
     if len(days) < DAYS_TO_PERSONALISE or len(np.unique(own.fold)) < MEMBERS - 1:
         return None
     shared, personal = Predictor(checkpoint, own), Predictor(tuned(checkpoint, own, backend), own)
-    before, after = ((to_log(p.held_out.pm25) - own.log_pm25) ** 2 for p in (shared, personal))
+    before, after = ((to_log(p.held_out().pm25) - own.log_pm25) ** 2 for p in (shared, personal))
     daily_gain = np.bincount(day_of_row, before - after) / np.bincount(day_of_row)
     is_better = daily_gain.mean() > daily_gain.std(ddof=1) / np.sqrt(len(days))
     # A calm season can teach a device that haze hardly matters, and its own days cannot show that.

@@ -6,9 +6,9 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Mask
 from visionair_model.estimator import assumptions as assumed
-from visionair_model.estimator.distribution import Distribution
+from visionair_model.estimator.distribution import LEVEL, SHARES, Distribution
 from visionair_model.estimator.evidence import Evidence
-from visionair_model.estimator.prior import Prior, student
+from visionair_model.estimator.prior import Prior, normal
 from visionair_model.estimator.scale import GRID, MAX_PM25, to_log
 
 
@@ -37,8 +37,16 @@ def posterior(
     noises_under = (to_log(detection_limit_pm25) - photo.log_pm25) / photo.noise
     undetected = (1 + np.tanh(noises_under * (2 / np.pi) ** 0.5)) / 2  # the normal's integral
     photo = photo._replace(bound_only=1 - (1 - photo.bound_only) * (1 - undetected))
-    density = _blurred(prior.density(GRID) * photo.likelihood(GRID), level_doubt)
-    found = Distribution.on_grid(density * _likelihood_of(past, prior, level_doubt))
+    before, likelihood = prior.density(GRID), photo.likelihood(GRID)
+    density = _blurred(before * likelihood, level_doubt)
+    if np.isfinite(past.log_pm25).any():
+        before = _blurred(before, level_doubt)
+        after, still_holds = _given_reading(past, prior, level_doubt)
+        density *= (before * likelihood).sum(axis=1, keepdims=True)
+        density *= 1 - still_holds + still_holds * after / before
+        # Against a higher reading, the photo may be the one in a hundred that misses the smoke.
+        density += SHARES[0] * still_holds * after * (photo.log_pm25[:, None] < GRID)
+    found = Distribution.on_grid(density)
     # Particles can hide behind the haze that was put down to water, and the detection limit is no
     # surer than the view's level.
     false_haze = np.maximum(photo.log_pm25 - np.maximum(to_log(found.pm25), prior.level), 0)
@@ -62,14 +70,16 @@ def _blurred(density: Floats, spread: Floats) -> Floats:
     return np.asarray(np.maximum(blurred[:, : len(GRID)], 0))
 
 
-def _likelihood_of(past: PastReading, prior: Prior, level_doubt: Floats) -> Floats:
-    """The reading shares the place's level with the photo, and by its trust the day's air too.
+def _given_reading(past: PastReading, prior: Prior, level_doubt: Floats) -> tuple[Floats, Floats]:
+    """The density of the air by its past reading alone, and the chance that this still holds.
 
-    The tails are heavy, since smoke may have come or gone.
+    The reading shares the place's level with the photo, and by its trust the day's air too. But
+    smoke may have come or gone since. The chance is 0 for a photo without a reading.
     """
     of_the_place = np.where(prior.weeks > 0, level_doubt, assumed.ANY_AIR_SPREAD) ** 2
     variance = of_the_place + prior.spread**2
     shared = (np.sqrt(past.trust) * of_the_place + past.trust * prior.spread**2) / variance
-    expected = prior.level[:, None] + shared[:, None] * (GRID - prior.level[:, None])
-    scale = np.sqrt(variance * (1 - shared**2) + assumed.READING_SPREAD**2)
-    return np.nan_to_num(student(past.log_pm25[:, None] - expected, scale[:, None]), nan=1)
+    expected = prior.level + shared * (past.log_pm25 - prior.level)
+    spread = np.sqrt(variance * (1 - shared**2) + assumed.READING_SPREAD**2)
+    after = normal(GRID - expected[:, None], spread[:, None]) * (GRID[1] - GRID[0])
+    return np.nan_to_num(after), np.nan_to_num(LEVEL * np.sqrt(shared))[:, None]

@@ -23,20 +23,21 @@ def veil_of(inputs: Inputs, rows: Floats) -> Floats:
 def shown_in_episodes(inputs: Inputs, own: Examples, averages: ViewAverages, cells: Ints) -> Floats:
     """How much more sensitive a view has proved than its look promised, as a factor.
 
-    Each day of an episode counts as much as the look. An episode that did not show says only that
-    the view is too dull for it.
+    Each day with air far from its level, either way, counts as much as the look. One that did not
+    show says only that the view is too dull for it.
     """
     with np.errstate(invalid="ignore"):
         depth = -np.log1p(-np.minimum(veil_of(inputs, own.inputs), assumed.SATURATED_VEIL))
     level = averages.of_each_photo(averages.mean(own.log_pm25))
-    is_episode = (own.log_pm25 > level + np.log(assumed.EPISODE_TIMES)) & np.isfinite(depth)
+    is_far = (np.abs(own.log_pm25 - level) > np.log(assumed.EPISODE_TIMES)) & np.isfinite(depth)
     promised, noise = _sensitivity(inputs, own.inputs, level)
-    usual_depth = averages.of_each_photo(averages.mean(np.nan_to_num(depth), ~is_episode))
-    more_pm25 = np.maximum(np.exp(own.log_pm25) - np.exp(level), 1)
-    least, added = assumed.DETECTION_NOISES * noise, depth - usual_depth
-    shown = np.where(added > least, added, np.minimum(least, promised * more_pm25))
-    log_ratio = np.nan_to_num(np.log(shown / more_pm25 / promised)) * is_episode
-    return np.asarray(np.exp(averages.total(log_ratio) / (averages.total(is_episode) + 1))[cells])
+    usual_depth = averages.of_each_photo(averages.mean(np.nan_to_num(depth), ~is_far))
+    more_pm25 = np.exp(own.log_pm25) - np.exp(level)
+    least, change = assumed.DETECTION_NOISES * noise, (depth - usual_depth) * np.sign(more_pm25)
+    apart_pm25 = np.maximum(np.abs(more_pm25), 1)
+    shown = np.where(change > least, change, np.minimum(least, promised * apart_pm25))
+    log_ratio = np.nan_to_num(np.log(shown / apart_pm25 / promised)) * is_far
+    return np.asarray(np.exp(averages.total(log_ratio) / (averages.total(is_far) + 1))[cells])
 
 
 def _sensitivity(inputs: Inputs, rows: Floats, level: Floats) -> tuple[Floats, Floats]:

@@ -104,6 +104,14 @@ def test_labels_taken_only_in_smoke_leave_room_for_clean_air(model):
     assert clear.low[0] < 7
 
 
+def test_one_days_labels_that_belie_the_typical_level_are_no_anchor(model):
+    own = days_of([0], [0])
+    found = Predictor(model, own).predict(
+        photos([0, 0]), np.array([0, 0]), typical(np.array([1, 60]), 2)
+    )
+    assert [found.anchor(0), found.anchor(1)] == ["typical", None]
+
+
 def test_a_modelled_typical_level_is_trusted_less_than_a_stations(model):
     kept = clean_coast(30)
     unlabelled = Predictor(model, kept.where(np.arange(0)), kept)

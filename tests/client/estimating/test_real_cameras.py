@@ -89,6 +89,15 @@ def test_an_ordinary_roof_sees_severe_smoke(chicago, site):
     assert labelled["sight"][0].grade == {"skyline": "good", "evanston": "weak"}[site]
 
 
+def test_a_far_view_that_was_learned_in_smoke_is_not_called_blind(chicago):
+    _, later = chicago["skyline"]
+    smoke = between(later, date.min, date(2026, 7, 18))
+    with Device() as device:
+        device.add(smoke)
+        found = answers(device, later[len(smoke) :: 4])
+    assert found["pm25"].count() >= 0.9 * len(found)
+
+
 @pytest.mark.parametrize(
     ("site", "crop"),
     [

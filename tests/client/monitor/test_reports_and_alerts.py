@@ -207,7 +207,7 @@ def test_a_saturated_view_has_no_upper_end_anywhere(day):
 def test_a_blind_view_gives_no_number_and_says_where_to_aim(day):
     assert "Aim at" in day.see(NO_DISTANCE).details[0]
     assert day.see(*[12] * 16, NO_DISTANCE).pm25 == 12  # one such frame is bridged
-    blind = Sight.of(400, 0.0005, 0.5)
+    blind = Sight.of(400, 0.0005, 0.5, is_blind=True)
     report = day.see(12, NO_DISTANCE, sight=blind)
     assert (report.status, report.headline) == ("blind", "This view cannot show the air")
     assert "Aim at" in report.details[0]

@@ -101,6 +101,16 @@ def test_a_past_reading_fades_without_a_cliff():
     assert np.ptp(ends[0]) < 0.8 * np.ptp(ends[-1])
 
 
+@pytest.mark.parametrize("trust", [1, 0.8, 0.3])
+@pytest.mark.parametrize("seen", [3, 10, 60])
+def test_a_higher_reading_never_gives_cleaner_air(seen, trust):
+    readings = np.geomspace(seen, 800, 30)
+    found = [answer(seen, usual=10, doubt=0.2, past=one, trust=trust) for one in readings]
+    highs = to_log(np.array([one.high for one in found]))
+    assert (highs > np.maximum.accumulate(highs) - 0.05).all()
+    assert found[-1].high > 35.5 or trust < 0.5
+
+
 @pytest.mark.parametrize("weeks", [1, 4, 500])
 def test_however_long_the_air_was_clean_a_photo_of_smoke_is_believed(weeks):
     found = answer(seen=300, bound_only=0.002, usual=5, spread=0.25, weeks=weeks)

@@ -75,7 +75,9 @@ def test_it_claims_no_number_without_an_anchor_and_follows_the_camera(monitor, v
 
 
 def test_a_saturated_view_reads_at_least_and_its_charts_keep_their_scale(monitor, visit):
-    page = visit(monitor(air=(300, 120, MAX_PM25), sight=Sight.of(80, 0.002, 0.5)).link, 390)
+    page = visit(
+        monitor(air=(300, 120, MAX_PM25), sight=Sight.of(80, 0.002, 0.5, is_blind=False)).link, 390
+    )
     expect(page.locator(".headline")).to_contain_text("PM2.5 at least 120 µg/m³")
     expect(page.locator(".supposing h3").first).to_have_text("If it is Hazardous")
     expect(page.locator(".tile .value").nth(1)).to_have_text("At least 120 µg/m³")
@@ -87,7 +89,9 @@ def test_a_saturated_view_reads_at_least_and_its_charts_keep_their_scale(monitor
 
 
 def test_a_blind_view_says_where_to_point_the_camera(monitor, visit):
-    made = monitor(air=(0, 0, 0), outcome="no_distance", sight=Sight.of(400, 0.0005, 0.5))
+    made = monitor(
+        air=(0, 0, 0), outcome="no_distance", sight=Sight.of(400, 0.0005, 0.5, is_blind=True)
+    )
     page = visit(made.link, 390)
     expect(page.locator(".headline")).to_have_text("This view cannot show the air")
     expect(page.locator(".air")).to_contain_text("Aim at dark hills")

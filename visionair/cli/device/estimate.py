@@ -119,7 +119,7 @@ def _print(found: "Estimate", scale: str, picture: Path | None, told: set[str]) 
     if found.explanation:
         lines.append(f"{found.explanation.baseline:+8.1f} µg/m³  typical inputs")
         parts = found.explanation.contributions.items()
-        lines += [f"{value:+8.1f} µg/m³  {name}" for name, value in parts]
+        lines += [f"{value:+8.1f} µg/m³  {name}" for name, value in parts if abs(value) >= 0.05]
     if picture:
         lines.append(f"Picture: {picture}")
     console.out.print("\n  ".join([found.photo, *lines]))
