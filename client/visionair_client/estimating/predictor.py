@@ -158,9 +158,12 @@ class Predictor:
             *(inputs.unscaled(rows, name) for name in ("log_past_pm25", "past_trust"))
         )
         doubt = np.hypot(view.level_doubt, assumed.PLACE_SPREAD * np.asarray(camera_in_doubt))
-        # With no anchor the level is the network's guess, and worth less outside its experience.
+        # With no anchor the level is the network's guess, and its errors at the places that it
+        # knows say little of another place, least of all of one that looks unlike them.
         novelty = experience.novelty(rows, is_calibrated)
-        doubt = np.hypot(doubt, assumed.ANY_AIR_SPREAD * novelty * ~(is_calibrated | has_typical))
+        too_sure_by = view.is_stranger * (1 - photo.noise / assumed.ANY_AIR_SPREAD)
+        guessed = np.maximum(novelty, too_sure_by)
+        doubt = np.hypot(doubt, assumed.ANY_AIR_SPREAD * guessed * ~(is_calibrated | has_typical))
         found = posterior(photo, view.prior, doubt, past, limit_pm25, saturated)
         return Prediction(
             distribution=found,

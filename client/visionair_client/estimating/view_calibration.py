@@ -184,4 +184,5 @@ def _level_by_place(looks: Looks, cells: Ints, typical: Typical) -> Floats:
     )
     by_place = np.where(np.isnan(by_place), Prior.of_any_air(1).density(GRID), by_place)
     look = Evidence(*(looks.averages.mean(part)[cells] for part in looks.as_single_photos))
+    look = look._replace(noise=np.maximum(look.noise, assumed.ANY_AIR_SPREAD))
     return np.asarray(by_place * look.of_a_stranger().likelihood(GRID))

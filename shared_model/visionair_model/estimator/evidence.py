@@ -7,7 +7,6 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.estimator.assumptions import (
-    ANY_AIR_SPREAD,
     FALSE_HAZE_REACH,
     FAR_SCENERY_CHANCE,
 )
@@ -35,14 +34,9 @@ class Evidence(NamedTuple):
         return self._replace(log_pm25=self.log_pm25[fold, np.arange(len(fold))])
 
     def of_a_stranger(self, where: Mask | bool = True) -> "Evidence":
-        """With the doubt of a scene that has no usual look to be compared with.
-
-        A model's errors at the places that it knows say little of another place, so the noise is
-        at least the spread of air anywhere.
-        """
+        """For a scene that has no usual look to be compared with, and may just be far away."""
         bound_only = self.bound_only + FAR_SCENERY_CHANCE * where * (1 - self.bound_only)
-        short_by = ANY_AIR_SPREAD * where - self.noise
-        return Evidence(self.log_pm25, self.noise + (short_by + abs(short_by)) / 2, bound_only)
+        return self._replace(bound_only=bound_only)
 
     @property
     def precision(self) -> Floats:
