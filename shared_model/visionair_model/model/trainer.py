@@ -36,7 +36,8 @@ _CHECK_EVERY_STEPS = 32
 _WARM_UP_CHECKS = 6
 _PATIENCE_CHECKS = 12
 _LEAST_GAIN = 0.004
-_MAX_CHECKS = 300
+# More photos are worth more steps, within these numbers of checks.
+_PHOTOS_A_CHECK, _CHECKS = 20, (16, 300)
 _CENTRAL_BATCH = 128
 
 
@@ -98,7 +99,7 @@ def train_to_best(
     hidden = _to_hide(spec.inputs, len(check_rows), rng)
     best = averaged = weights = start.weights * taught
     best_loss, last_gain, waited = math.inf, math.inf, 0
-    for check in range(_MAX_CHECKS):
+    for check in range(np.clip(len(examples) // _PHOTOS_A_CHECK, *_CHECKS)):
         # Long first steps can throw the last two towers to where they learn nothing.
         warm_up = min((check + 1) / _WARM_UP_CHECKS, 1)
         step_size = warm_up * recipe.learning_rate / math.sqrt(1 + check / 2)
