@@ -99,7 +99,11 @@ def test_the_privacy_spent_outlives_a_kill_and_a_rollback(network, homes):
     network.serve(*BACK_TO_BACK)
     network.until(lambda: "budget is spent" in operator.status().activity)
     assert len(network.records()) == 3
-    network.until_all_hold_the_checkpoint(devices)
+    # The noise is not seeded, and a device may rightly find the last checkpoint worse.
+    last = operator.checkpoint().id
+    network.until(
+        lambda: all(d.checkpoint().id == last or "clearly worse" in d.log for d in devices)
+    )
 
 
 def test_a_device_joins_though_the_certificate_lies_in_its_future(network, monkeypatch):

@@ -162,9 +162,11 @@ class Predictor:
         # knows say little of another place, least of all of one that looks unlike them.
         novelty = experience.novelty(rows, is_calibrated)
         too_sure_by = view.is_stranger * (1 - photo.noise / assumed.ANY_AIR_SPREAD)
-        guessed = np.maximum(novelty, too_sure_by)
-        doubt = np.hypot(doubt, assumed.ANY_AIR_SPREAD * guessed * ~(is_calibrated | has_typical))
-        found = posterior(photo, view.prior, doubt, past, limit_pm25, saturated)
+        is_guessed = ~(is_calibrated | has_typical)
+        guessed = np.maximum(novelty, too_sure_by) * is_guessed
+        doubt = np.hypot(doubt, assumed.ANY_AIR_SPREAD * guessed)
+        unvouched_pm25 = np.maximum(limit_pm25, assumed.BLIND_FROM_PM25 * novelty * is_guessed)
+        found = posterior(photo, view.prior, doubt, past, unvouched_pm25, saturated)
         return Prediction(
             distribution=found,
             calibration=view,

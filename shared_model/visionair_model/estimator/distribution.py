@@ -11,7 +11,7 @@ LEVEL = 0.9
 """Of the interval."""
 SHARES = np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99])
 """A distribution is held as the values that these shares of it lie below."""
-LOW, HIGH = 1, -2
+LOW, SEVENTIETH, HIGH = 1, -4, -2
 _LOGITS = np.log(SHARES / (1 - SHARES))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Mask
 from visionair_model.estimator import assumptions as assumed
-from visionair_model.estimator.distribution import LEVEL, SHARES, Distribution
+from visionair_model.estimator.distribution import LEVEL, SEVENTIETH, SHARES, Distribution
 from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.prior import Prior, normal
 from visionair_model.estimator.scale import GRID, MAX_PM25, to_log
@@ -47,6 +47,8 @@ def posterior(
         # Against a higher reading, the photo may be the one in a hundred that misses the smoke.
         density += SHARES[0] * still_holds * after * (photo.log_pm25[:, None] < GRID)
     found = Distribution.on_grid(density)
+    # A small chance of thick smoke must not carry the number far from all the likely values.
+    found = found._replace(pm25=np.minimum(found.pm25, found.quantiles[:, SEVENTIETH]))
     # Particles can hide behind the haze that was put down to water, and the detection limit is no
     # surer than the view's level.
     false_haze = np.maximum(photo.log_pm25 - np.maximum(to_log(found.pm25), prior.level), 0)

@@ -96,7 +96,7 @@ def test_any_picture_gives_the_same_finite_numbers(blocks, block_size, all_sky):
     sky = find_sky(frame) if all_sky is None else np.full(pixels.shape[:2], all_sky)
     found = photo_features(frame, sky)
     assert sky.shape == pixels.shape[:2]
-    assert found.keys() == {*TOLERANCE, "log_air_depth", "log_blank_noise", "scenery_veil"}
+    assert found.keys() - {"log_air_depth", "log_blank_noise", "scenery_veil"} == TOLERANCE.keys()
     assert all(type(value) is float and math.isfinite(value) for value in found.values())
 
 

@@ -56,9 +56,13 @@ def test_a_model_that_has_only_seen_milan_is_not_sure_about_delhi(milan, real_da
 
 def test_intervals_cover_held_out_sites_of_india_and_nepal(real_data):
     samples = real_samples([real_data / "india-nepal/manifest.csv"], no_progress, print)[::2]
-    plan = CrossValidation(HoldOut.SITES, settings=Settings(rounds=60))
-    sites = summary(cross_validate(samples, plan), samples, plan, "india")["sites"]
-    assert min(sites[name]["coverage"] for name in ("bengaluru", "biratnagar")) >= 0.8
+    plan = CrossValidation(HoldOut.SITES, settings=Settings(rounds=60), rivals=False)
+    found = cross_validate(samples, plan)
+    # A refused photo is scored with weather alone's interval, which is none of the model's.
+    ours = found[(found["method"] == FEDERATED) & ~found["refused"]]
+    inside = ours["pm25"].between(ours["low"], ours["high"]).groupby(ours["site"])
+    assert inside.size()[["bengaluru", "biratnagar"]].min() > 40
+    assert inside.mean()[["bengaluru", "biratnagar"]].min() >= 0.8
 
 
 def test_the_starter_sees_vancouvers_first_smoke_and_leaves_its_clean_air_alone(real_data):
@@ -67,7 +71,7 @@ def test_the_starter_sees_vancouvers_first_smoke_and_leaves_its_clean_air_alone(
     photos = [s for s in photos if 9 <= s.conditions.taken_at.hour <= 16 and s.pm25 is not None]
     june = [s for s in photos if s.conditions.taken_at.date() < date(2016, 7, 1)]
     later = photos[len(june) :]
-    smoke, clean = [s for s in later if s.pm25 > 25][::3], [s for s in later if s.pm25 <= 12][::25]
+    smoke, clean = [s for s in later if s.pm25 > 25][::3], [s for s in later if s.pm25 <= 12][::5]
     weather = pd.read_csv(real_data / "vancouver/manifest.csv", index_col="photo")[
         "airport_weather"
     ]
