@@ -67,7 +67,7 @@ class Prediction:
     def blind(self) -> Mask:
         """Neither hazardous air nor an episode might show, and the photo gets no estimate."""
         level = np.where(self.is_calibrated, self.calibration.prior.level, 0)
-        least_pm25 = np.maximum(assumed.BLIND_FROM_PM25, np.exp(level + _LOG_EPISODE))
+        least_pm25 = np.maximum(assumed.HAZARDOUS_PM25, np.exp(level + _LOG_EPISODE))
         return np.asarray((self.detection_limit_pm25 >= least_pm25) & ~self.saturated)
 
     @property
@@ -165,7 +165,7 @@ class Predictor:
         is_guessed = ~(is_calibrated | has_typical)
         guessed = np.maximum(novelty, too_sure_by) * is_guessed
         doubt = np.hypot(doubt, assumed.ANY_AIR_SPREAD * guessed)
-        unvouched_pm25 = np.maximum(limit_pm25, assumed.BLIND_FROM_PM25 * novelty * is_guessed)
+        unvouched_pm25 = np.maximum(limit_pm25, assumed.HAZARDOUS_PM25 * novelty * is_guessed)
         found = posterior(photo, view.prior, doubt, past, unvouched_pm25, saturated)
         return Prediction(
             distribution=found,

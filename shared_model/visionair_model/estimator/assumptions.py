@@ -50,8 +50,8 @@ HIDING_POWER = 0.5
 """The detection limit grows with this power of the haze put down to water. From the cameras."""
 DETECTION_NOISES = 3.0
 """A detection limit is so many times the noise of a blank, over the gain (IUPAC)."""
-BLIND_FROM_PM25 = band_start_pm25(SCALES["us"].categories.index("Hazardous"), "us")
-"""A view that could miss hazardous air is blind."""
+HAZARDOUS_PM25 = band_start_pm25(SCALES["us"].categories.index("Hazardous"), "us")
+"""A view that could miss such air is blind, and air beyond it is rare anywhere."""
 SATURATED_VEIL = 0.85
 """Beyond this share of the sky's light, the scenery's own light is no more than a lens's flare."""
 EPISODE_TIMES = 2.0

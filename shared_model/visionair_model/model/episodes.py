@@ -1,19 +1,21 @@
-"""Made-up episodes, so that training on calm air cannot unlearn smoke.
+"""Made-up episodes, so that training on ordinary days cannot unlearn smoke or fog.
 
-Where the air never changes, a flat answer fits best, and would miss the first fire. So a share of
-the training rows is shown again as it would look through thicker air.
+Where the air never changes, a flat answer fits best, and would miss the first fire. Where no
+blizzard was photographed, the first one would pass for smoke. So a share of the training rows is
+shown again as it would look through thicker air. In dry air that is smoke, and the label rises. In
+wet air it is fog or snow, and the label stays.
 """
 
 import numpy as np
 
-from visionair_model.arrays import Floats, Mask
+from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.estimator.prior import Prior
-from visionair_model.model.inputs import LIMIT, Inputs
+from visionair_model.model.inputs import LIMIT, Inputs, humidity_growth
 
-_SHARE = 0.15
-# The range of the rise in log PM2.5.
-_RISES = (1.0, 2.5)
-# None is needed where a view's labels spread more than this, or this share of all is of episodes.
+_SMOKE_SHARE, _FOG_SHARE = 0.15, 0.25
+# The rise in log PM2.5 that would look the same.
+_LEAST_RISE, _MOST_IN_SMOKE, _MOST_IN_FOG = 1.0, 2.5, 4.5
+# No smoke is needed where a view's labels spread more than this, or this share of all is of episodes.
 _CALM_SPREAD, _ENOUGH_EPISODES = 0.42, 0.02
 # For each unit of that rise: medians over the episodes of rendered cities, at far views.
 _CHANGES = {
@@ -33,6 +35,7 @@ _CHANGES = {
     "cloudiness": -0.23,
 }
 _VARIETY = 0.5
+_WET_FROM = humidity_growth(85)
 # Such a view has about this optical depth of air. A nearer one changes by the root of its share.
 _FAR_AIR_DEPTH = 0.2
 
@@ -42,18 +45,22 @@ def with_episodes(
     rows: Floats,
     log_pm25: Floats,
     prior: Prior,
-    is_dry: Mask,
+    looks_dry: Mask,
     rng: np.random.Generator,
-) -> tuple[Floats, Floats]:
-    """`rows` and their labels, with some of calm views changed. `prior` is each row's view's."""
+) -> tuple[Floats, Floats, Ints]:
+    """`rows` and their labels with some of known views changed, and which those are.
+
+    `prior` is each row's view's.
+    """
     is_known = prior.weeks > 0
-    if np.mean(is_known & (log_pm25 - prior.level > _RISES[0])) >= _ENOUGH_EPISODES:
-        return rows, log_pm25
-    is_calm = is_known & (prior.spread < _CALM_SPREAD) & is_dry
-    chosen = np.flatnonzero(is_calm & (rng.random(len(rows)) < _SHARE))
+    lacks_smoke = np.mean(is_known & (log_pm25 - prior.level > _LEAST_RISE)) < _ENOUGH_EPISODES
+    is_wet = inputs.unscaled(rows, "humidity_growth") >= _WET_FROM
+    is_calm = lacks_smoke & (prior.spread < _CALM_SPREAD) & looks_dry
+    share = is_known * np.where(is_wet, _FOG_SHARE, is_calm * _SMOKE_SHARE)
+    chosen = np.flatnonzero(rng.random(len(rows)) < share)
     if not len(chosen):
-        return rows, log_pm25
-    rise = rng.uniform(*_RISES, len(chosen))
+        return rows, log_pm25, chosen
+    rise = rng.uniform(_LEAST_RISE, np.where(is_wet[chosen], _MOST_IN_FOG, _MOST_IN_SMOKE))
     air_depth = np.exp(inputs.unscaled(rows[chosen], "view_log_air_depth"))
     response = rise * np.sqrt(np.fmin(air_depth / _FAR_AIR_DEPTH, 1))
     changes = np.array([_CHANGES.get(name, 0) for name in inputs.names]) / inputs.scales
@@ -61,5 +68,5 @@ def with_episodes(
     changes = changes * rng.normal(1, _VARIETY, (len(chosen), len(inputs)))
     rows, log_pm25 = rows.copy(), log_pm25.copy()
     rows[chosen] = np.clip(rows[chosen] + response[:, None] * changes, -LIMIT, LIMIT)
-    log_pm25[chosen] += rise
-    return rows, log_pm25
+    log_pm25[chosen] += rise * ~is_wet[chosen]
+    return rows, log_pm25, chosen

@@ -161,11 +161,15 @@ def _batch(
     level, spread, weeks = (one[cells] for one in averages.prior(examples.log_pm25))
     is_known = shows_view & (weeks > 0)
     inputs, labels = examples.inputs[rows], examples.log_pm25[rows]
-    if rng is not None:
-        prior, is_dry = Prior(level, spread, is_known * weeks), evidence.bound_only[rows] < 0.5
-        inputs, labels = with_episodes(spec.inputs, inputs, labels, prior, is_dry, rng)
-    level = np.where(is_known, level, to_log(assumed.ANY_AIR_PM25))
     scale = np.where(is_known, _PRIOR_WIDENING * spread, assumed.ANY_AIR_SPREAD)
+    if rng is not None:
+        prior, looks_dry = Prior(level, spread, is_known * weeks), evidence.bound_only[rows] < 0.5
+        inputs, labels, is_made_up = with_episodes(
+            spec.inputs, inputs, labels, prior, looks_dry, rng
+        )
+        # Under a calm prior, the least chance of fog would be enough to explain thick fog.
+        scale[is_made_up] = assumed.ANY_AIR_SPREAD
+    level = np.where(is_known, level, to_log(assumed.ANY_AIR_PM25))
     return Batch(
         design(spec.inputs, inputs, hidden),
         student(COARSE_GRID - level[:, None], scale[:, None]),
