@@ -55,7 +55,7 @@ class Task:
         self._phones = Phones(tables.after, start.spec.inputs, plan.network, plan.settings.seed)
         self._start = replace(
             start,
-            input_counts=self._phones.input_counts,
+            input_counts=start.input_counts + self._phones.input_counts,
             provenance=replace(start.provenance, method="simulated federation, a Flower app"),
         )
         self._rmse = held_out_scorer(tables.after, start.spec.inputs)
@@ -65,7 +65,7 @@ class Task:
         return len(self._phones)
 
     def initial_arrays(self) -> ArrayRecord:
-        """The untrained weights that the run itself started from."""
+        """The weights that the run itself started from."""
         return arrays_of(self._start.spec, self._start.weights)
 
     def train(self, device: int, arrays: ArrayRecord, config: ConfigRecord) -> RecordDict:

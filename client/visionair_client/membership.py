@@ -12,7 +12,7 @@ from typing import Any, Self
 from visionair_data.home import device_home
 from visionair_data.live.cache import clear_cache
 from visionair_model.protocol.accounting import DEVICE_EPSILON, epsilon_of
-from visionair_model.protocol.wire import LABEL_KM, PUSH
+from visionair_model.protocol.wire import CONTRIBUTE, LABEL_KM, PUSH
 from visionair_model.storage.database import open_database
 from visionair_model.storage.journal import keep_journal, wipe_journal
 from visionair_model.storage.private_files import is_held
@@ -83,6 +83,7 @@ class Standing:
     allows_unmasked: bool
     epsilon_spent: float
     epsilon_budget: float
+    is_open_camera: bool
 
     @property
     def activity_kind(self) -> Activity:
@@ -116,6 +117,7 @@ class Membership:
             allows_unmasked=bool(self.note("allows_unmasked")),
             epsilon_spent=epsilon_of(self.rho_spent),
             epsilon_budget=self.epsilon,
+            is_open_camera=bool(self.note("is_open_camera")),
         )
 
     @property
@@ -138,9 +140,9 @@ class Membership:
     def rho_spent(self) -> float:
         return float(self.note("rho_spent") or 0)
 
-    def spend(self, rho: float) -> None:
-        """Only `join` spends, and only one runs at a time."""
-        self.keep_note("rho_spent", self.rho_spent + rho)
+    @property
+    def sends_exact_updates(self) -> bool:
+        return bool(self.note("allows_unmasked") or self.note("is_open_camera"))
 
     def set_paused(self, paused: bool) -> None:
         self.keep_note("paused", paused)
@@ -216,16 +218,21 @@ class Membership:
         """The bytes sent in rounds, which photos went into. The entries and the spend stay."""
         if self._on_disk:
             with self._erasing():
-                statement = "UPDATE sent SET headers = NULL, body = NULL WHERE route = ?"
-                self._db.execute(statement, (PUSH,))
+                statement = "UPDATE sent SET headers = NULL, body = NULL WHERE route IN (?, ?)"
+                self._db.execute(statement, (PUSH, CONTRIBUTE))
+                self._db.execute("DELETE FROM notes WHERE name = 'unconfirmed_contribution'")
 
     def note(self, name: str) -> Any:
         row = self._db.execute("SELECT json FROM notes WHERE name = ?", (name,)).fetchone()
         return json.loads(row["json"]) if row else None
 
     def keep_note(self, name: str, value: Any) -> None:
+        self.keep_notes({name: value})
+
+    def keep_notes(self, values: Mapping[str, Any]) -> None:
+        rows = [(name, json.dumps(value)) for name, value in values.items()]
         with self._writable():
-            self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
+            self._db.executemany("REPLACE INTO notes VALUES (?, ?)", rows)
 
     def watched(self) -> set[str]:
         """Digests of the files that `--watch` has dealt with, so a forgotten photo stays so."""

@@ -5,13 +5,13 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
+from visionair_model.protocol.secure_aggregation import Stage
 
 from visionair_client.membership import Membership
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.recipe import Recipe
-from visionair_model.protocol.secure_aggregation import Stage
 from visionair_server.deployment import certificates
-from visionair_server.rounds.privacy import Budget
+from visionair_server.rounds.private.budget import Budget
 
 BACK_TO_BACK = "--every", "0", "--deadline", "10m"
 

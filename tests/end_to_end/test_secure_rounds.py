@@ -14,14 +14,14 @@ import h11
 import numpy as np
 import pandas as pd
 import pytest
+from visionair_model.protocol.secure_aggregation import MODULUS, RECORD_KEY_CONFIGS, Key
 
 from visionair_client.membership import Membership
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol import wire
-from visionair_model.protocol.secure_aggregation import MODULUS, RECORD_KEY_CONFIGS, Key
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.aggregation import State, apply_noisy_sum
-from visionair_server.rounds.privacy import noise_for
+from visionair_server.rounds.private.budget import noise_for
 
 # isort: split
 from flwr.common.serde import message_from_proto

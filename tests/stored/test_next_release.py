@@ -13,7 +13,7 @@ import pytest
 from safetensors.numpy import load, load_file
 
 from visionair_model.model.spec import CURRENT
-from visionair_server.rounds.privacy import Budget
+from visionair_server.rounds.private.budget import Budget
 from visionair_server.rounds.settings import Settings
 
 TESTS = Path(__file__).parent

@@ -1,61 +1,51 @@
 """The Flower ClientApp: the same on a simulated phone and a real device."""
 
-import math
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from visionair_client.federation.masking import DeclinedError, is_masked, masked_reply
+from visionair_client.federation.contributing import Contributor
+from visionair_client.federation.helping import Helper, UnsafeError
 from visionair_model.arrays import Floats
-from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.descent import Descent, with_numpy
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
 from visionair_model.model.trainer import train_locally
 from visionair_model.protocol.flower import ClientApp, Context, Error, Message, RecordDict
+from visionair_model.protocol.keys import KeyPair
+from visionair_model.protocol.masking import Terms, keys_in
 from visionair_model.protocol.messages import (
     DeclineReason,
+    HelperStage,
     Training,
     answer,
-    read_checkpoint,
+    read_query,
     read_task,
 )
-from visionair_model.protocol.private_update import (
-    Noise,
-    cost_rho,
-    discrete_gaussian,
-    whole_step,
-    worth_sending,
-)
+from visionair_model.protocol.query import Query
 from visionair_model.protocol.update import Update
+
+
+class DeclinedError(Exception):
+    def __init__(self, decline_reason: DeclineReason) -> None:
+        self.decline_reason = decline_reason
 
 
 class Participant(ABC):
     @abstractmethod
     def examples(self, inputs: Inputs) -> Examples: ...
 
+    @abstractmethod
+    def contributor(self) -> Contributor: ...
+
     def descend(self, descent: Descent) -> Floats:
         return with_numpy(descent)
 
-    def receive(self, checkpoint: Checkpoint) -> None:  # noqa: B027
-        """A simulated phone keeps none, as it is scored with the server's copy."""
-
-    def decline_reason(self, *, masked: bool) -> DeclineReason | None:
+    def decline_reason(self, *, private: bool) -> DeclineReason | None:
         """Why this device takes no part just now, if so."""
         return None
-
-    def rho_left(self) -> float:
-        """Of its own privacy budget. A simulated phone has none but the run's."""
-        return math.inf
-
-    def spend(self, rho: float) -> None:  # noqa: B027
-        """Called before anything that costs `rho` is sent."""
-
-    def random_bytes(self, task: Training) -> Callable[[int], bytes]:
-        """The source of its noise."""
-        return os.urandom
 
     def step(self, task: Training, own: Examples) -> Floats:
         start = task.checkpoint
@@ -66,10 +56,8 @@ class Participant(ABC):
         return Update.of(task.checkpoint.spec, self.step(task, own), photos, task.recipe.clip_norm)
 
     def vector(self, task: Training) -> Floats:
-        """Its answer, before any mask."""
+        """Its exact update."""
         own = self.examples(task.checkpoint.spec.inputs)
-        if task.noise:
-            return self._noisy(task, task.noise, own)
         if not len(own):
             raise DeclinedError(DeclineReason.NO_EXAMPLES)
         vector = self.update(task, own).vector
@@ -78,37 +66,56 @@ class Participant(ABC):
             raise DeclinedError(DeclineReason.DIVERGED)
         return vector
 
-    def _noisy(self, task: Training, noise: Noise, own: Examples) -> Floats:
-        """A device without labels sends noise alone, so nobody learns when its first one came."""
-        step = self.step(task, own) if len(own) else np.zeros(task.size)
-        step = worth_sending(step, task.checkpoint.spec, noise.cohort)
-        days = len(np.unique(own.day))
-        whole = whole_step(step, task.recipe.clip_norm, noise, days, self.rho_left())
-        self.spend(cost_rho(whole))
-        whole += discrete_gaussian(noise.device_sd, task.size, self.random_bytes(task))
-        return whole.astype(np.float32)
+    def contribution(self, query: Query, answer_after_s: float) -> bytes:
+        return self.contributor().contribution(query, self.examples(query.checkpoint.spec.inputs))
 
 
-def client_app(participant_of: Callable[[Context], Participant]) -> ClientApp:
+def client_app(participant_of: Callable[[Context, Message], Participant]) -> ClientApp:
     app = ClientApp()
 
     @app.train()
     def train(message: Message, context: Context) -> Message:
-        participant, masked = participant_of(context), is_masked(message)
         try:
-            if decline_reason := participant.decline_reason(masked=masked):
-                raise DeclinedError(decline_reason)
-            if masked:
-                content = masked_reply(message, context, participant.vector)
-            else:
-                content = answer(participant.vector(read_task(message.content)))
+            said = _answer_to(message.content, participant_of(context, message))
         except DeclinedError as declined:
             return Message(Error(0, declined.decline_reason.value), reply_to=message)
-        return Message(content, reply_to=message)
+        return Message(answer(said), reply_to=message)
 
     @app.evaluate()
     def receive(message: Message, context: Context) -> Message:
-        participant_of(context).receive(read_checkpoint(message.content))
+        """A real device downloads checkpoints, and a simulated one is scored with the server's."""
         return Message(RecordDict(), reply_to=message)
 
     return app
+
+
+def _answer_to(content: Any, participant: Participant) -> bytes:
+    stage = content["helper"]["stage"] if "helper" in content else None
+    # Others' contributions wait for a helper that has given its key, even if it has paused since.
+    if stage not in (HelperStage.NOISE, HelperStage.RELEASE):
+        is_private = stage is not None or "query" in content
+        if decline_reason := participant.decline_reason(private=is_private):
+            raise DeclinedError(decline_reason)
+    if stage is not None:
+        return _as_helper(content["helper"], participant.contributor())
+    if "query" in content:
+        return participant.contribution(*read_query(content))
+    vector = participant.vector(read_task(content))
+    if "masks" not in content:
+        return vector.astype("<f4").tobytes()
+    # Towards zero, so that a clipped update stays within its bound.
+    numbers = np.trunc(vector.astype(float) / content["masks"]["unit"]).astype(np.int64)
+    return Terms.from_bytes(content["masks"]["terms"]).masked(numbers, KeyPair())
+
+
+def _as_helper(asked: Any, device: Contributor) -> bytes:
+    helper = Helper(device.notes, device.rng)
+    try:
+        if (stage := HelperStage(asked["stage"])) is HelperStage.KEY:
+            return helper.key()
+        terms = Terms.from_bytes(asked["terms"])
+        if stage is HelperStage.NOISE:
+            return helper.noise(terms)
+        return helper.release(terms, keys_in(asked["senders"]))
+    except (UnsafeError, IndexError, ValueError):
+        raise DeclinedError(DeclineReason.UNSAFE) from None

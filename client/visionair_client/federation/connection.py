@@ -1,8 +1,4 @@
-"""The one way out of this device: pinned TLS, signed requests, bounded answers, and a log of each.
-
-It speaks Flower's Fleet API, but never asks for a run or its code. With `masking`, this is the
-package's only use of Flower's non-public API.
-"""
+"""The one way out of this device: pinned TLS, signed requests, bounded answers, and a log."""
 
 import re
 import ssl
@@ -13,20 +9,13 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 import httpx
-from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+from cryptography.hazmat.primitives.asymmetric.ec import ECDSA, EllipticCurvePrivateKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from visionair_client.membership import Membership
+from visionair_model.errors import InputError
 from visionair_model.protocol import wire
-from visionair_model.protocol.flower import Message
-
-# isort: split
-from flwr.common.constant import TIMESTAMP_HEADER
-from flwr.common.serde import message_from_proto, message_to_proto
-from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesResponse, PushMessagesRequest
-from flwr.proto.node_pb2 import Node
-from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER, FLEET_HTTP_SIGNATURE_HEADER
-from flwr.supercore.primitives.asymmetric import public_key_to_bytes, sign_message
-from google.protobuf.message import DecodeError
 
 _TIMEOUT_S = wire.MAX_HEARTBEAT_S + 15
 _LONGEST_ANSWER_S = 600
@@ -68,42 +57,30 @@ class Connection:
     def download(self, route: str, what: str, most_bytes: int) -> bytes:
         return self._request("GET", route, f"Asked for {what}", b"", most_bytes=most_bytes)
 
+    def download_by_digest(self, route: str, digest: str, what: str, most_bytes: int) -> bytes:
+        """Unsigned, and the same for every device. Raises InputError for other content."""
+        if re.fullmatch(r"[\w-]{43}", digest, re.A):
+            asked = f"{route}/{digest}", f"Asked for {what}"
+            content = self._request("GET", *asked, b"", most_bytes=most_bytes, is_signed=False)
+            if wire.digest(content) == digest:
+                return content
+        raise InputError(f"{what} does not match its digest")
+
     def enrol(self, token: str) -> str:
         """This device's name on the server."""
         what = "The invitation's token and this device's public key"
-        return printable(
-            self._request("POST", wire.ENROL, what, token.encode()).decode("utf-8", "replace")
-        )
+        return printable(self.post(wire.ENROL, what, token.encode()).decode("utf-8", "replace"))
 
-    def activate(self) -> None:
-        assert self._key
-        asked = ActivateNodeRequest(public_key=public_key_to_bytes(self._key.public_key()))
-        self._request("POST", wire.ACTIVATE, "Said that it is online", asked.SerializeToString())
-
-    def say_ready(self, ready: bool) -> None:
-        what = f"Said that it is {'ready' if ready else 'not ready'} to take part"
-        self._request("POST", wire.HEARTBEAT, what, b"", {wire.READY_HEADER: str(int(ready))})
-
-    def pull(self) -> Message | None:
-        """Waits until there is a message, a new edition, or a heartbeat is due."""
-        known = {wire.EDITION_HEADER: self.announced.edition}
-        answer = self._request("POST", wire.PULL, "Asked whether there is work", b"", known)
-        try:
-            found = PullMessagesResponse.FromString(answer).messages_list
-            message = message_from_proto(found[0]) if found else None
-        except (DecodeError, TypeError, ValueError):
-            raise UnreachableError("it sent a message that cannot be read") from None
-        if message:  # by this device's clock, or a reply could be out of date before it is made
-            message.metadata.created_at = time.time()
-        return message
-
-    def push(self, reply: Message, what: str) -> None:
-        sent = message_to_proto(reply)
-        sent.metadata.created_at = sent.metadata.ttl = 0  # the server needs no clock but its own
-        node, group = Node(node_id=reply.metadata.src_node_id), reply.metadata.group_id
-        body = PushMessagesRequest(node=node, messages_list=[sent]).SerializeToString()
-        number = int(group) if group.isdecimal() and len(group) < 10 else None
-        self._request("POST", wire.PUSH, what, body, round_number=number)
+    def post(
+        self,
+        route: str,
+        what: str,
+        body: bytes = b"",
+        headers: dict[str, str] | None = None,
+        round_number: int | None = None,
+    ) -> bytes:
+        """`what` says in the owner's log what is sent."""
+        return self._request("POST", route, what, body, headers, round_number=round_number)
 
     def _request(
         self,
@@ -115,10 +92,11 @@ class Connection:
         *,
         most_bytes: int = wire.MAX_MESSAGE_BYTES,
         round_number: int | None = None,
+        is_signed: bool = True,
     ) -> bytes:
         # Flower refuses a signature from a clock 5 s ahead. The refusal tells the server's time.
         for _ in range(2):
-            signed = (headers or {}) | {wire.VERSION_HEADER: wire.VERSION} | self._signature()
+            signed = (headers or {}) | (self._signature() if is_signed else {})
             request = self._client.build_request(method, route, content=body, headers=signed)
             self._log.record(self._address, route, what, request.headers, body, round_number)
             status, answer = self._send(request, most_bytes)
@@ -144,15 +122,20 @@ class Connection:
                 raise UnreachableError("its certificate is not the one that was pinned") from None
             cause = re.sub(r"^\[.*?\] |\.$", "", printable(str(error))).lower()
             raise UnreachableError(cause or "no answer") from None
+        if wire.SIGNATURE_HEADER not in request.headers:  # the answer may be a proxy's old copy
+            return response.status_code, bytes(answer)
         with suppress(KeyError, ValueError):
             server_time = parsedate_to_datetime(response.headers["date"])
             self._clock_offset_s = server_time.timestamp() - time.time()
         if response.is_success:
+            serial = response.headers.get(wire.SERIAL_HEADER, "")
             self.announced = wire.Announcement(
                 printable(response.headers.get(wire.EDITION_HEADER, ""), ascii_only=True),
                 printable(response.headers.get(wire.PRIVACY_HEADER, "")),
                 response.headers.get(wire.MASKED_HEADER) == "1",
                 wire.version_difference(response.headers),
+                response.headers.get(wire.QUERY_HEADER, ""),
+                int(serial) if re.fullmatch(r"\d{1,9}", serial, re.A) else 0,
             )
         return response.status_code, bytes(answer)
 
@@ -160,11 +143,16 @@ class Connection:
         if self._key is None:
             return {}
         now = datetime.fromtimestamp(int(time.time() + self._clock_offset_s), UTC).isoformat()
-        public_key = public_key_to_bytes(self._key.public_key())
+        public_key = self._key.public_key().public_bytes(
+            Encoding.PEM, PublicFormat.SubjectPublicKeyInfo
+        )
         return {
-            FLEET_HTTP_PUBLIC_KEY_HEADER: b64encode(public_key).decode(),
-            TIMESTAMP_HEADER: now,
-            FLEET_HTTP_SIGNATURE_HEADER: b64encode(sign_message(self._key, now.encode())).decode(),
+            wire.VERSION_HEADER: wire.VERSION,
+            wire.KEY_HEADER: b64encode(public_key).decode(),
+            wire.TIME_HEADER: now,
+            wire.SIGNATURE_HEADER: b64encode(
+                self._key.sign(now.encode(), ECDSA(SHA256()))
+            ).decode(),
         }
 
 

@@ -41,6 +41,12 @@ class Enrolment:
             )
         return cls(**stored)
 
+    def revoked(self) -> InputError:
+        return InputError(
+            f"{self.address}: this device's key has been revoked; ask the operator for a new "
+            "invitation"
+        )
+
     def connect(self, log: Membership) -> Connection:
         return Connection(self.address, log, self.authority, _key(log.home / self.key_file))
 
@@ -64,7 +70,7 @@ def enrol(invitation: Invitation, membership: Membership) -> None:
             f"{invitation.address}: {_REFUSALS.get(error.status, unreachable)}"
         ) from None
     # What its owner allowed one server, another is not allowed.
-    membership.keep_note("allows_unmasked", False)
+    membership.keep_notes({"allows_unmasked": False, "is_open_camera": False})
     membership.keep_note(
         "enrolment", asdict(Enrolment(invitation.address, name, authority, key_file))
     )

@@ -11,16 +11,15 @@ from contextlib import closing
 from http import HTTPStatus
 from pathlib import Path
 
-from visionair_client.federation.client_app import Participant, client_app
+from visionair_client.federation import fleet
+from visionair_client.federation.client_app import client_app
 from visionair_client.federation.connection import Connection, UnreachableError, printable
 from visionair_client.federation.enrolment import Enrolment
-from visionair_client.federation.masking import is_masked
-from visionair_client.federation.real_device import Allowance
+from visionair_client.federation.real_device import Allowance, RealDevice
+from visionair_client.federation.visit import catch_up, contributor_of, described
 from visionair_client.membership import Membership
-from visionair_model.errors import InputError
 from visionair_model.protocol.flower import Context, Error, Message, RecordDict
-from visionair_model.protocol.messages import DeclineReason
-from visionair_model.protocol.secure_aggregation import RECORD_KEY_CONFIGS, Key, Stage
+from visionair_model.protocol.messages import DeclineReason, HelperStage, read_query
 from visionair_model.protocol.wire import Announcement
 from visionair_model.storage.database import PASSING_ERRORS
 
@@ -28,10 +27,10 @@ _RETRY_S = (0.5, 30.0)
 _DISK_RETRY_S = 10.0
 # Charged to the allowance, so that not even empty answers can keep a device busy.
 _COST_OF_A_POLL_S = 0.01
-_SENT_IN_STAGE = {
-    Stage.SETUP: "Two public keys, made for this one sum",
-    Stage.SHARE_KEYS: "Shares of its masks' secrets, each sealed for one other device",
-    Stage.UNMASK: "Its shares of the secrets that unmask the sum",
+_SENT_AS_HELPER = {
+    HelperStage.KEY: "As a helper: a public key for one sum",
+    HelperStage.NOISE: "As a helper: its share of a sum's noise, masked",
+    HelperStage.RELEASE: "As a helper: the sum of its masks",
 }
 
 
@@ -40,14 +39,11 @@ class MessageLoop:
         self,
         home: Path,
         enrolment: Enrolment,
-        participant: Participant,
         allowance: Allowance,
         say: Callable[[str], None],
     ) -> None:
         self._home, self._enrolment, self._allowance, self._say = home, enrolment, allowance, say
-        self._app = client_app(lambda context: participant)
         self._inbox = queue.Queue[Message](maxsize=4)
-        self._secrets = RecordDict()
         self._stopped = threading.Event()
         self.news = threading.Event()
         """Set whenever one of the fields below changes."""
@@ -64,11 +60,11 @@ class MessageLoop:
     def stop(self) -> None:
         self._stopped.set()
 
-    def _connected(self, job: Callable[[Connection], None]) -> None:
+    def _connected(self, job: Callable[[Connection, Membership], None]) -> None:
         while not self._stopped.is_set():
             try:
                 with Membership(self._home) as log, closing(self._enrolment.connect(log)) as line:
-                    job(line)
+                    job(line, log)
             except PASSING_ERRORS as error:  # what cannot be logged is not sent
                 self._say(f"warning: {error}; this device will try again")
                 self._stopped.wait(_DISK_RETRY_S)
@@ -77,64 +73,63 @@ class MessageLoop:
                 self.news.set()
                 return
 
-    def _listen(self, connection: Connection) -> None:
+    def _listen(self, connection: Connection, membership: Membership) -> None:
         wait_s = _RETRY_S[0]
         while not self._stopped.is_set():
             try:
-                connection.activate()
+                fleet.activate(connection)
+                catch_up(contributor_of(membership), connection.announced, self._say)
                 self.session = object()
                 while not self._stopped.is_set():
                     if (connection.announced, "") != (self.announced, self.problem):
                         self.announced, self.problem = connection.announced, ""
                         self.news.set()
-                    if message := connection.pull():
+                    if message := fleet.pull(connection):
                         self._inbox.put(message)
                     wait_s = _RETRY_S[0]
                     if self._allowance.spend(_COST_OF_A_POLL_S) <= 0:
                         self._stopped.wait(5)
             except UnreachableError as error:
                 if error.status == HTTPStatus.FORBIDDEN:
-                    raise InputError(
-                        f"{self._enrolment.address}: this device's key has been revoked; ask the "
-                        "operator for a new invitation"
-                    ) from None
+                    raise self._enrolment.revoked() from None
                 self.session, self.problem = None, str(error)
                 self.news.set()
                 self._stopped.wait(wait_s * random.uniform(0.5, 1))
                 wait_s = min(1.5 * wait_s, _RETRY_S[1])
 
-    def _answer(self, connection: Connection) -> None:
+    def _answer(self, connection: Connection, membership: Membership) -> None:
         while True:
             message = self._inbox.get()
             with self._allowance.working():
-                reply, what = self._reply_to(message)
+                reply, what = self._reply_to(message, membership)
             number = printable(message.metadata.group_id)
             try:
-                connection.push(reply, what)
+                fleet.push(connection, reply, what)
             except UnreachableError as error:
                 self._say(f"Round {number}: the server did not take an answer: {error}.")
             else:
-                if what not in _SENT_IN_STAGE.values():
+                if what not in _SENT_AS_HELPER.values():
                     self._say(f"Round {number}: sent {what[0].lower()}{what[1:]}.")
 
-    def _reply_to(self, message: Message) -> tuple[Message, str]:
+    def _reply_to(self, message: Message, membership: Membership) -> tuple[Message, str]:
         """The reply, and what it holds in words."""
         about = message.metadata
         try:
-            what = _described(message)
-            reply = self._app(
-                message, Context(about.run_id, about.dst_node_id, {}, self._secrets, {})
-            )
+            what = _described(message, membership)
+            app = client_app(lambda *_: RealDevice(membership, self._allowance))
+            reply = app(message, Context(about.run_id, about.dst_node_id, {}, RecordDict(), {}))
         except Exception as error:  # its owner is told the cause, and the server is not
             self._say(f"warning: this device failed its part in a round: {printable(repr(error))}")
             reply = Message(Error(0, DeclineReason.FAILED.value), reply_to=message)
         return reply, f"Only the words '{reply.error.reason}'" if reply.has_error() else what
 
 
-def _described(message: Message) -> str:
+def _described(message: Message, membership: Membership) -> str:
+    content = message.content
     if message.metadata.message_type != "train":
         return "A receipt for a checkpoint"
-    if not is_masked(message):
-        return "An unmasked update"
-    stage = message.content.config_records[RECORD_KEY_CONFIGS][Key.STAGE]
-    return _SENT_IN_STAGE.get(str(stage), "A masked update")
+    if "helper" in content:
+        return _SENT_AS_HELPER[HelperStage(str(content["helper"]["stage"]))]
+    if "query" in content:
+        return described(read_query(content)[0], contributor_of(membership))
+    return "An unmasked update"

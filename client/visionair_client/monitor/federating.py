@@ -38,7 +38,7 @@ def federate(home: Path, folder: Path | None, max_km: float | None, log: Log) ->
     """
 
     def take_part() -> None:
-        from visionair_client.federation.node import Choices, join
+        from visionair_client.federation.joining import Choices, join
 
         with Membership(home) as membership:
             watch = membership.note("watch")

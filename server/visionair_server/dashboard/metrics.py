@@ -32,7 +32,7 @@ class RunMetrics(Collector):
                 continue
             name = run.name
             held_back = sum(record.held_back is not None for record in records)
-            rounds.add_metric([name, "published"], len(records) - held_back)
+            rounds.add_metric([name, "published"], sum(one.has_published for one in records))
             rounds.add_metric([name, "held_back"], held_back)
             outcomes = Counter({("answered", ""): sum(record.answered for record in records)})
             for record in records:

@@ -47,7 +47,7 @@ class ValidationScores:
     def rescored(self, record: RoundRecord) -> RoundRecord:
         """With the error of the checkpoint that this very round published, if that is known."""
         same_table = self._in_use and record.number >= self._in_use.first_round
-        recorded = record.test_rmse if same_table and not record.held_back else None
+        recorded = record.test_rmse if same_table and record.has_published else None
         return replace(record, test_rmse=self.rmse_by_round.get(record.number, recorded))
 
 

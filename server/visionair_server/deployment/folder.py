@@ -9,13 +9,15 @@ from typing import Self
 
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.protocol.update import MIN_SURVIVORS
+from visionair_model.protocol.update import MIN_DEVICES
 from visionair_model.protocol.wire import HOST, Invitation, digest
 from visionair_model.storage.private_files import is_held
 from visionair_server.deployment import roster
 from visionair_server.deployment.certificates import AUTHORITY_FILE, create_certificates
+from visionair_server.deployment.outlook import Outlook, outlook_of
 from visionair_server.deployment.roster import Member, Roster
-from visionair_server.rounds.privacy import check_cohort
+from visionair_server.rounds.private.budget import Budget, check_cohort
+from visionair_server.rounds.private.queries import draw_of
 from visionair_server.rounds.public_counts import FEDERATED, public_counts
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
@@ -44,6 +46,7 @@ class Status:
     delta: float | None
     published_round: int
     published_id: str
+    outlook: Outlook
 
 
 class ServerFolder:
@@ -84,8 +87,8 @@ class ServerFolder:
             )
         if path.exists() and any(path.iterdir()):
             raise InputError(f"{path}: already holds files; choose a new --dir")
-        if settings.per_round < MIN_SURVIVORS:
-            raise InputError(f"--per-round: a real network needs {MIN_SURVIVORS} or more")
+        if settings.per_round < MIN_DEVICES:
+            raise InputError(f"--per-round: a real network needs {MIN_DEVICES} or more")
         check_cohort(settings, settings.per_round)
         if start.provenance.method.startswith(FEDERATED):
             start = replace(start, input_counts=public_counts(start, start))
@@ -126,6 +129,7 @@ class ServerFolder:
             delta=self.settings.delta if private else None,
             published_round=published.provenance.round,
             published_id=published.id,
+            outlook=outlook_of(self.store, self.settings, self.roster.kinds()),
         )
 
     def members(self) -> list[Member]:
@@ -139,6 +143,10 @@ class ServerFolder:
         return self.store.checkpoint(number)
 
     def roll_back(self, round_number: int) -> None:
+        self.store.checkpoint(round_number)
+        query, budget = self.store.inbox.query(), Budget.of(self.settings)
+        if query and budget and len(self.store.inbox):  # it is withdrawn, but was answered
+            self.store.charge(draw_of(self.store, query), budget.spent)
         self.store.roll_back(round_number)
 
     def invite(self, name: str | None = None, hours: float = INVITATION_H) -> tuple[str, str]:

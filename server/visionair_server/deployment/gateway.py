@@ -1,10 +1,10 @@
-"""The public endpoint. It has the fleet, enrolment and download routes, and no other."""
+"""The public endpoint. It has the routes for enrolment, downloads, call-ins and the fleet."""
 
 import asyncio
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from fastapi import FastAPI, HTTPException, Request, Response
@@ -14,6 +14,7 @@ from visionair_model.protocol import wire
 from visionair_server.deployment.certificates import AUTHORITY_FILE
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.deployment.superlink import SuperLink, signer_of
+from visionair_server.rounds.private.inbox import Refusal
 
 MAX_FAILED_ENROLMENTS = 10
 """From one address in a minute."""
@@ -22,6 +23,8 @@ _MAX_TOKEN_BYTES = 100
 _MAX_REQUEST_BYTES = 1000
 _BODY_TIMEOUT_S = 60
 _NOTE_PRESENCE_EVERY_S = 15
+_FOR_A_PROXY = {"Cache-Control": "public, max-age=2592000, immutable"}
+_STATUS_OF = {Refusal.MALFORMED: 400, Refusal.REPLAYED: 409, Refusal.CLOSED: 410}
 _OTHER_VERSION = {
     "older": "it runs an older version of VisionAir; ask its owner to upgrade",
     "newer": "it runs a newer version of VisionAir; upgrade this server",
@@ -41,20 +44,26 @@ class Gateway:
         self._folder, self._link, self._latest_bulletin, self._say = folder, link, bulletin, say
         self._authority = (folder.path / AUTHORITY_FILE).read_bytes()
         self._published = -1
-        self._checkpoint = self._bulletin = b""
+        self._bulletin = b""
+        self._files: dict[str, tuple[str, bytes]] = {}
+        """By route: the digest, and the content."""
         self._edition = ""
         self._polls: dict[int, asyncio.Event] = {}
         self._failures, self._minute = Counter[str](), 0
-        self._noted: tuple[dict[bytes, bool], int] | None = None
+        self._noted: object = None
         self._revoked: set[bytes] = set()
         self._version_differences: dict[bytes, str | None] = {}
         self._closing = False
 
         self.app = FastAPI(openapi_url=None, redirect_slashes=False)
         self.app.get(wire.AUTHORITY)(self._download_authority)
-        self.app.get(wire.CHECKPOINT)(self._download_checkpoint)
-        self.app.get(wire.BULLETIN)(self._download_bulletin)
+        for route in (wire.CHECKPOINT, wire.BULLETIN):
+            self.app.get(route)(self._download_latest)
+        for route in (wire.CHECKPOINT, wire.BULLETIN, wire.QUERY):
+            self.app.get(route + "/{digest}")(self._download_by_digest)
         self.app.post(wire.ENROL)(self._enrol)
+        self.app.post(wire.CALL_IN)(self._call_in)
+        self.app.post(wire.CONTRIBUTE)(self._contribute)
         self.app.post(wire.ACTIVATE)(self._activate)
         self.app.post(wire.HEARTBEAT)(self._heartbeat)
         self.app.post(wire.PULL)(self._pull)
@@ -65,9 +74,12 @@ class Gateway:
         self._link.supervise()
         published, bulletin = self._folder.store.published_round(), self._latest_bulletin()
         if published != self._published or bulletin is not self._bulletin:
-            self._checkpoint = self._folder.checkpoint(published).to_bytes()
+            checkpoint = self._folder.checkpoint(published).to_bytes()
             self._published, self._bulletin = published, bulletin
-            self._edition = f"{wire.digest(self._checkpoint)},{_digest_or_none(bulletin)}"
+            digests = wire.digest(checkpoint), _digest_or_none(bulletin)
+            self._files[wire.CHECKPOINT] = digests[0], checkpoint
+            self._files[wire.BULLETIN] = digests[1], bulletin
+            self._edition = ",".join(digests)
             self._wake_all()
         for key in self._folder.roster.revoked_keys() - self._revoked:
             self._revoked.add(key)
@@ -90,13 +102,35 @@ class Gateway:
     async def _download_authority(self) -> Response:
         return Response(self._authority, media_type="application/x-pem-file")
 
-    async def _download_checkpoint(self, request: Request) -> Response:
+    async def _download_latest(self, request: Request) -> Response:
         self._member(request)
-        return self._reply(request, self._checkpoint)
+        return self._reply(request, self._files[request.url.path][1])
 
-    async def _download_bulletin(self, request: Request) -> Response:
-        self._member(request)
-        return self._reply(request, self._bulletin)
+    async def _download_by_digest(self, request: Request, digest: str) -> Response:
+        """Unsigned, so that a proxy can keep it. Only members are told the digest."""
+        current, content = self._files.get(request.url.path.rpartition("/")[0], (None, b""))
+        if digest != current:
+            raise HTTPException(404, "this file has been replaced", {"Cache-Control": "no-store"})
+        return Response(content, headers=_FOR_A_PROXY, media_type="application/octet-stream")
+
+    async def _call_in(self, request: Request) -> Response:
+        """Tells a device what is new. Nothing of it is held in memory afterwards."""
+        key, inbox = self._member(request), self._folder.store.inbox
+        await _body(request, _MAX_REQUEST_BYTES)
+        self._folder.roster.note_call_in(key)
+        headers, query = self._serial_header(key), inbox.query()
+        if query and not (inbox.is_sealed or inbox.has_answered(wire.digest(key))):
+            if self._files.get(wire.QUERY, ("", None))[1] is not query.content:
+                self._files[wire.QUERY] = wire.digest(query.content), query.content
+            headers[wire.QUERY_HEADER] = self._files[wire.QUERY][0]
+        return self._reply(request, b"", headers)
+
+    async def _contribute(self, request: Request) -> Response:
+        device = wire.digest(self._member(request))
+        content = await _body(request, wire.MAX_CONTRIBUTION_BYTES)
+        if refusal := self._folder.store.inbox.accept(device, content):
+            raise HTTPException(_STATUS_OF[refusal], refusal.value)
+        return self._reply(request, b"")
 
     async def _enrol(self, request: Request) -> Response:
         """The body is an invitation's token, and the key that signs the request is enrolled."""
@@ -123,13 +157,18 @@ class Gateway:
         activated = self._link.activate(key)
         if earlier := self._polls.pop(self._link.node_of(key) or 0, None):
             earlier.set()
-        return self._reply(request, activated)
+        return self._reply(request, activated, self._serial_header(key))
 
     async def _heartbeat(self, request: Request) -> Response:
         node = self._node(request)
         await _body(request, _MAX_REQUEST_BYTES)
         ready = request.headers.get(wire.READY_HEADER) == "1"
-        self._link.heartbeat(node, ready=ready and not wire.version_difference(request.headers))
+        self._link.heartbeat(node)
+        self._link.note_offer(
+            node,
+            is_ready=ready and not wire.version_difference(request.headers),
+            is_open=request.headers.get(wire.OPEN_HEADER) == "1",
+        )
         return self._reply(request, b"")
 
     async def _pull(self, request: Request) -> Response:
@@ -156,7 +195,7 @@ class Gateway:
 
     async def _push(self, request: Request) -> Response:
         node = self._node(request)
-        if not self._link.push(node, await _body(request, wire.MAX_MESSAGE_BYTES)):
+        if not self._link.push(node, await _body(request, wire.MAX_REPLY_BYTES)):
             raise HTTPException(410, "no round is waiting for this reply")
         return self._reply(request, b"")
 
@@ -181,8 +220,12 @@ class Gateway:
             raise HTTPException(409, "activate this node first")
         return node
 
-    def _reply(self, request: Request, content: bytes) -> Response:
-        headers = {wire.EDITION_HEADER: self._edition, wire.VERSION_HEADER: wire.VERSION}
+    def _serial_header(self, key: bytes) -> dict[str, str]:
+        return {wire.SERIAL_HEADER: str(self._folder.store.inbox.serial_of(wire.digest(key)))}
+
+    def _reply(self, request: Request, content: bytes, more: Mapping[str, str] = {}) -> Response:
+        headers = {wire.EDITION_HEADER: self._edition, wire.VERSION_HEADER: wire.VERSION, **more}
+        headers["Cache-Control"] = "no-store"
         if not wire.version_difference(request.headers):  # other devices are offered no rounds
             settings = self._folder.settings
             headers[wire.PRIVACY_HEADER] = settings.privacy

@@ -3,16 +3,19 @@
 import secrets
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
+from itertools import count
 from pathlib import Path
 from typing import Literal
 
 from visionair_model.errors import InputError
 from visionair_model.protocol.wire import digest
-from visionair_model.storage.database import open_database
+from visionair_model.storage.database import Migration, open_database
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "roster.sqlite"
 MAX_NAME_LENGTH = 64
 MAX_INVITATION_H = 90 * 24
@@ -22,12 +25,28 @@ CREATE TABLE IF NOT EXISTS members (
     name TEXT PRIMARY KEY COLLATE NOCASE, token_digest TEXT NOT NULL UNIQUE,
     invited_at REAL NOT NULL, expires_at REAL NOT NULL, public_key BLOB UNIQUE, enrolled_at REAL,
     revoked_at REAL, last_seen_at REAL,
-    online INTEGER NOT NULL DEFAULT 0, ready INTEGER NOT NULL DEFAULT 0
-)
+    online INTEGER NOT NULL DEFAULT 0, ready INTEGER NOT NULL DEFAULT 0, kind TEXT
+);
+CREATE INDEX IF NOT EXISTS revoked_members ON members (public_key) WHERE revoked_at IS NOT NULL;
+CREATE INDEX IF NOT EXISTS online_members ON members (online) WHERE online
 """
+_WITH_KINDS = Migration(
+    lambda database: database.execute("PRAGMA user_version").fetchone()[0] == 1,
+    lambda database: database.execute("ALTER TABLE members ADD COLUMN kind TEXT").close(),
+)
+# A phone that calls in again sooner costs no write.
+_SEEN_TO_WITHIN_S = 600
 
 Standing = Literal["invited", "expired", "enrolled", "revoked"]
 _ENDED = ("expired", "revoked")
+
+
+class Kind(StrEnum):
+    """How a device took part when it was last heard of."""
+
+    ALWAYS_ON = "always on"
+    CALLS_IN = "calls in"
+    OPEN = "open camera"
 
 
 @dataclass(frozen=True)
@@ -43,11 +62,12 @@ class Member:
     online: bool
     ready: bool
     """Online, and willing to take part."""
+    kind: Kind
 
 
 class Roster:
     def __init__(self, folder: Path) -> None:
-        self._db = open_database(folder / FILE_NAME, "roster", FORMAT_VERSION, _SCHEMA)
+        self._db = open_database(folder / FILE_NAME, "roster", FORMAT_VERSION, _SCHEMA, _WITH_KINDS)
 
     def close(self) -> None:
         self._db.close()
@@ -63,12 +83,12 @@ class Roster:
         token, now = secrets.token_urlsafe(16), time.time()
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
-            taken = {member.name.casefold(): member for member in self.members()}
-            spare = (f"device-{n}" for n in range(len(taken) + 1, 2 * len(taken) + 2))
-            name = (name or "").strip() or next(one for one in spare if one not in taken)
+            (last,) = self._db.execute("SELECT max(rowid) FROM members").fetchone()
+            spare = (f"device-{n}" for n in count((last or 0) + 1))
+            name = (name or "").strip() or next(one for one in spare if not self._named(one))
             if len(name) > MAX_NAME_LENGTH or not name.isprintable():
                 raise InputError(f"a device's name is one line of up to {MAX_NAME_LENGTH} letters")
-            if earlier := taken.get(name.casefold()):
+            if earlier := self._named(name):
                 if earlier.standing not in _ENDED:
                     raise InputError(
                         f"{name}: this name has been given out; choose another, or revoke it first"
@@ -120,6 +140,10 @@ class Roster:
                 )
             self._strike(ended[name])
 
+    def _named(self, name: str) -> Member | None:
+        row = self._db.execute("SELECT * FROM members WHERE name = ?", (name,)).fetchone()
+        return _member(row) if row else None
+
     def _strike(self, member: Member) -> None:
         """A device's row stays, without a name, so that its key is still known to be revoked."""
         self._db.execute("UPDATE members SET name = NULL WHERE name = ?", (member.name,))
@@ -131,23 +155,39 @@ class Roster:
         row = self._db.execute(query, (public_key,)).fetchone()
         return row["name"] if row else None
 
-    def place_of(self, public_key: bytes) -> int:
-        """In the order of the invitations, from 0. It never changes."""
-        query = "SELECT rowid FROM members WHERE public_key = ?"
-        return int(self._db.execute(query, (public_key,)).fetchone()[0]) - 1
+    def kinds(self) -> Counter[Kind]:
+        """Of the enrolled devices."""
+        query = """SELECT coalesce(kind, ?), count(*) FROM members
+            WHERE enrolled_at AND revoked_at IS NULL GROUP BY 1"""
+        return Counter({Kind(kind): n for kind, n in self._db.execute(query, (Kind.ALWAYS_ON,))})
 
     def revoked_keys(self) -> set[bytes]:
-        query = "SELECT public_key FROM members WHERE revoked_at AND public_key IS NOT NULL"
+        query = (
+            "SELECT public_key FROM members WHERE revoked_at IS NOT NULL AND public_key IS NOT NULL"
+        )
         return {key for (key,) in self._db.execute(query)}
 
-    def note_presence(self, ready_by_key: Mapping[bytes, bool]) -> None:
-        """These devices are online now, and no others."""
+    def note_presence(self, presence: Mapping[bytes, tuple[bool, Kind]]) -> None:
+        """These devices are online now, and no others. By its key: whether each is ready."""
         with self._db:
             self._db.execute("UPDATE members SET online = 0, ready = 0 WHERE online")
             self._db.executemany(
-                "UPDATE members SET online = 1, ready = ?, last_seen_at = ? "
+                "UPDATE members SET online = 1, ready = ?, kind = ?, last_seen_at = ? "
                 "WHERE public_key = ? AND revoked_at IS NULL",
-                [(ready, time.time(), key) for key, ready in ready_by_key.items()],
+                [(*about, time.time(), key) for key, about in presence.items()],
+            )
+
+    def note_call_in(self, public_key: bytes) -> None:
+        with self._db:
+            self._db.execute(
+                """UPDATE members SET kind = :kind, last_seen_at = :now WHERE public_key = :key
+                AND NOT (kind IS :kind AND last_seen_at BETWEEN :now - :within AND :now)""",
+                {
+                    "kind": Kind.CALLS_IN,
+                    "now": time.time(),
+                    "key": public_key,
+                    "within": _SEEN_TO_WITHIN_S,
+                },
             )
 
 
@@ -163,4 +203,5 @@ def _member(row: sqlite3.Row) -> Member:
         last_seen_at=row["last_seen_at"],
         online=bool(row["online"]),
         ready=bool(row["ready"]),
+        kind=Kind(row["kind"] or Kind.ALWAYS_ON),
     )

@@ -10,12 +10,15 @@ from itertools import takewhile
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol.flower import Grid
-from visionair_model.protocol.update import MIN_SURVIVORS
+from visionair_model.protocol.update import MIN_DEVICES
+from visionair_model.protocol.wire import digest
 from visionair_server.deployment.folder import ServerFolder
-from visionair_server.deployment.teams import whole_teams
+from visionair_server.deployment.roster import Kind
+from visionair_server.deployment.superlink import SuperLink
 from visionair_server.deployment.validation import Validation
-from visionair_server.rounds.exchange import RoundFailedError
-from visionair_server.rounds.loop import RoundPolicy
+from visionair_server.rounds.exchange import Exchange, RoundFailedError
+from visionair_server.rounds.policy import RoundPolicy
+from visionair_server.rounds.private.queries import Queries
 from visionair_server.rounds.public_counts import FEDERATED
 from visionair_server.rounds.run_store import RoundRecord, RunStore
 from visionair_server.rounds.settings import Settings
@@ -37,8 +40,8 @@ class Timetable:
     last_round: int | None = None
 
     def __post_init__(self) -> None:
-        if self.min_devices is not None and self.min_devices < MIN_SURVIVORS:
-            raise InputError(f"--min-devices: this server's privacy needs {MIN_SURVIVORS} or more")
+        if self.min_devices is not None and self.min_devices < MIN_DEVICES:
+            raise InputError(f"--min-devices: this server's privacy needs {MIN_DEVICES} or more")
 
 
 class Schedule(RoundPolicy):
@@ -49,17 +52,17 @@ class Schedule(RoundPolicy):
         timetable: Timetable,
         validation: Validation | None,
         say: Callable[[str], None],
-        team_of: Callable[[int], int],
+        link: SuperLink,
     ) -> None:
-        """`team_of` gives each node's team, which never changes."""
         super().__init__(settings)
-        self._team_of = team_of
+        self._link, self.last_round = link, timetable.last_round
         self._store, self._roster, self._host = folder.store, folder.roster, folder.host
         self._timetable, self._validation, self._say = timetable, validation, say
-        self._least = timetable.min_devices or MIN_SURVIVORS
+        self.least_devices = timetable.min_devices or MIN_DEVICES
         self._activity: tuple[str, float | None] | None = None
         self._seen, self._newcomer_at = set[int](), 0.0
         self._errors: dict[int, float] = {}
+        self._prepared_for: object = None
 
     def wait_for_round(self, grid: Grid, store: RunStore) -> list[int] | None:
         state, limit = store.latest(), self._timetable.last_round or math.inf
@@ -75,11 +78,12 @@ class Schedule(RoundPolicy):
             if not self._seen.issuperset(ready):
                 self._seen, self._newcomer_at = self._seen.union(ready), time.monotonic()
             gathering = time.monotonic() - self._newcomer_at < _GATHER_S
+            at_hand = self._at_hand(grid, ready)
             if time.time() < due:
                 self._note("waiting for the next round", due)
-            elif len(ready) < self._least:
-                self._note(f"waiting for devices: {len(ready)} of {self._least} are ready", due)
-            elif gathering and len(ready) < min(self.settings.per_round, self._enrolled()):
+            elif at_hand < self.least_devices:
+                self._note(f"waiting for devices: {at_hand} of {self.least_devices} are ready", due)
+            elif gathering and len(ready) < min(self.settings.per_round, self._always_on()):
                 self._note(f"waiting a moment for more than {len(ready)} devices", due)
             else:
                 self._note(f"running round {state.round + 1}", due, aloud=False)
@@ -90,8 +94,15 @@ class Schedule(RoundPolicy):
         """The system's own generator: nobody may foresee who will be asked."""
         return random.SystemRandom()
 
-    def cohort(self, online: Sequence[int], rng: random.Random) -> list[int]:
-        return whole_teams(online, self._team_of, self.settings.per_round, rng)
+    def is_open(self, node: int) -> bool:
+        return not self.settings.private or self._link.is_open(node)
+
+    def device_of(self, node: int) -> str:
+        return digest(self._link.key_of(node))
+
+    def private_devices(self, online: Sequence[int]) -> int:
+        kinds = self._roster.kinds()
+        return kinds.total() - kinds[Kind.OPEN]
 
     def vetted(self, candidate: Checkpoint) -> Checkpoint:
         validation = self._validation
@@ -108,8 +119,24 @@ class Schedule(RoundPolicy):
     def finished(self, record: RoundRecord) -> None:
         self._say(record.in_words())
 
-    def _enrolled(self) -> int:
-        return sum(member.standing == "enrolled" for member in self._roster.members())
+    def _at_hand(self, grid: Grid, ready: list[int]) -> float:
+        """The devices that a round would have, or infinity if it needs no number of them.
+
+        Meanwhile a query is kept open for those that call in.
+        """
+        if not self.settings.private:
+            return len(ready)
+        queries, number = Queries(self._store, self), self._store.rounds_run() + 1
+        if self._prepared_for != (situation := (number, ready, len(self._store.rollbacks()))):
+            queries.open_if_due(Exchange(grid, number, self.settings.deadline_s), ready)
+            self._prepared_for = situation
+        if any(map(self.is_open, ready)) or not queries.is_due:
+            return math.inf
+        return queries.could_answer(ready)
+
+    def _always_on(self) -> int:
+        kinds = self._roster.kinds()
+        return kinds.total() - kinds[Kind.CALLS_IN]
 
     def _worsening(self, candidate: Checkpoint, validation: Validation) -> float:
         """Against the best since the last rollback, so that small steps down cannot add up."""
@@ -127,7 +154,7 @@ class Schedule(RoundPolicy):
         every_s = self._timetable.every_s
         if last is None:
             return time.time()
-        if last.answered and not last.broke_off:
+        if not last.broke_off:
             return last.finished_at - last.seconds + every_s
         # Those that did answer may have paid for it from their budgets, so the waits grow fast.
         latest = self._store.records(first=last.number - _MOST_RETRIES)[::-1]

@@ -23,7 +23,6 @@ from visionair_server.deployment.folder import LOCK_FILE, ServerFolder
 from visionair_server.deployment.gateway import Gateway
 from visionair_server.deployment.schedule import Schedule, Timetable
 from visionair_server.deployment.superlink import SuperLink
-from visionair_server.deployment.teams import TEAM_SIZE
 from visionair_server.deployment.validation import Validation, keep_validation
 from visionair_server.rounds.loop import server_app
 from visionair_server.rounds.run_store import RunStore
@@ -67,11 +66,7 @@ def serve(path: Path, service: ServeOptions, say: Say) -> None:
         def rounds() -> None:
             with ServerFolder(path) as own:
                 settings = replace(own.settings, deadline_s=service.deadline_s)
-
-                def team_of(node: int) -> int:
-                    return own.roster.place_of(link.key_of(node)) // TEAM_SIZE
-
-                schedule = Schedule(own, settings, service.timetable, validation, say, team_of)
+                schedule = Schedule(own, settings, service.timetable, validation, say, link)
                 score = validation.rmse if validation else None
                 link.serve(server_app(own.store, schedule, score))
 

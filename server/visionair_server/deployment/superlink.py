@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable
 from fastapi import HTTPException, Request
 
 from visionair_model.protocol.flower import Context, Error, Message, RecordDict, ServerApp
+from visionair_server.deployment.roster import Kind
 from visionair_server.rounds.exchange import OFFLINE
 
 # isort: split
@@ -71,6 +72,7 @@ class SuperLink(InMemoryGrid):
         self._awaited: dict[str, Message] = {}
         self._keys: dict[int, bytes] = {}
         self._ready: set[int] = set()
+        self._open: set[int] = set()
         self._start_run()
 
     def serve(self, app: ServerApp) -> None:
@@ -87,10 +89,19 @@ class SuperLink(InMemoryGrid):
         with self._changed:
             return sorted(self._ready.intersection(super().get_node_ids()))
 
-    def presence(self) -> dict[bytes, bool]:
-        """Whether each device that is online is ready, by its key."""
+    def presence(self) -> dict[bytes, tuple[bool, Kind]]:
+        """Whether each device that is online is ready, and its kind, by its key."""
         with self._changed:
-            return {self._keys[node]: node in self._ready for node in super().get_node_ids()}
+            return {
+                self._keys[node]: (
+                    node in self._ready,
+                    Kind.OPEN if node in self._open else Kind.ALWAYS_ON,
+                )
+                for node in super().get_node_ids()
+            }
+
+    def is_open(self, node: int) -> bool:
+        return node in self._open
 
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
@@ -143,11 +154,14 @@ class SuperLink(InMemoryGrid):
             self.state.delete_messages(owed)
             self._changed.notify_all()
 
-    def heartbeat(self, node: int, ready: bool | None = None) -> None:
+    def heartbeat(self, node: int) -> None:
         with self._changed:
             self.state.acknowledge_node_heartbeat(node, self.heartbeat_s)
-            if ready is not None:
-                (self._ready.add if ready else self._ready.discard)(node)
+
+    def note_offer(self, node: int, *, is_ready: bool, is_open: bool) -> None:
+        with self._changed:
+            for nodes, is_in in ((self._ready, is_ready), (self._open, is_open)):
+                (nodes.add if is_in else nodes.discard)(node)
 
     def pull(self, node: int) -> bytes:
         """Empty if no message waits."""

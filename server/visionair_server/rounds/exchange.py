@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import numpy as np
+
 from visionair_model.arrays import Floats
 from visionair_model.protocol.flower import Grid, Message, RecordDict, recorddict_to_proto
 from visionair_model.protocol.messages import DeclineReason, Training, read_answer, request
@@ -74,12 +76,11 @@ class Exchange:
 
     def unmasked(self, task: Training, nodes: Sequence[int]) -> dict[int, Floats]:
         """Each node's vector, if an honest device could have sent it."""
-        vectors = self.ask(dict.fromkeys(nodes, request(task)), lambda _, said: read_answer(said))
+        asked = dict.fromkeys(nodes, request(task))
+        vectors = self.ask(asked, lambda _, said: np.frombuffer(read_answer(said), "<f4"))
         faults = {node: task.fault(vector) for node, vector in vectors.items()}
         self.rejected.update(filter(None, faults.values()))
-        usable = {node: vector for node, vector in vectors.items() if not faults[node]}
-        self.answered = len(usable)
-        return usable
+        return {node: vector for node, vector in vectors.items() if not faults[node]}
 
 
 def _size(content: RecordDict) -> int:

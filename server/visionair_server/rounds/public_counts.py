@@ -9,11 +9,17 @@ from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.conversion import converted_counts
 from visionair_model.model.experience import INPUT_EDGES
+from visionair_model.model.inputs import Inputs
 
 FEDERATED = "federation at"
 """How the method in the provenance of a real server's checkpoint begins."""
 # Inputs are scaled to a spread of about 1; this allows for other climates.
 _ANY_INPUT = np.exp(-(((INPUT_EDGES[1:] + INPUT_EDGES[:-1]) / 2 / 1.5) ** 2) / 2)
+
+
+def bell_counts(inputs: Inputs, photos: float) -> Floats:
+    """As if so many photos had each input, spread as it may be anywhere."""
+    return np.tile(_ANY_INPUT * (photos / _ANY_INPUT.sum()), (len(inputs), 1)).astype(np.float32)
 
 
 def public_counts(checkpoint: Checkpoint, start: Checkpoint) -> Floats:
@@ -30,5 +36,5 @@ def public_counts(checkpoint: Checkpoint, start: Checkpoint) -> Floats:
     unlearned = [*compress(checkpoint.spec.inputs, checkpoint.experience.hidden)]
     in_use = np.array([item not in unlearned for item in new.spec.inputs])
     public = replace(new, input_counts=counts).experience
-    bell = _ANY_INPUT * (public.photos / _ANY_INPUT.sum())
+    bell = bell_counts(new.spec.inputs, public.photos)
     return np.asarray(np.where(public.hidden[:, None], bell, counts) * in_use[:, None], np.float32)

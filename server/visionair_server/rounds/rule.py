@@ -61,6 +61,13 @@ class Rule:
             raise InputError(f"{name} is no strategy; derive it from {stock.__name__}.Strategy")
         if isinstance(strategy, stock.FedXgbBagging | stock.FedXgbCyclic):
             raise InputError(f"{name} combines trees, and this model is a network; choose another")
+        if any(getattr(one, "accountant", None) for one in with_wrapped(strategy)):
+            raise InputError(
+                f"{name}: a run works on copies of its strategy, which an accountant would not "
+                "follow; leave it out, and account for --rounds releases afterwards"
+            )
+        self._private_cohort = getattr(strategy, "num_sampled_clients", None)
+        """The replies that the noise of Flower's privacy wrappers is sized for."""
         self._unused, self._strategy, self._memory = deepcopy(strategy), deepcopy(strategy), b""
         self.mods = deepcopy(list(mods))
         is_ours = STRATEGIES.is_ours(name)
@@ -141,7 +148,19 @@ class Rule:
             for content in (reply.content for reply in replies.values() if reply.has_content()):
                 for decode in decoders:
                     content["arrays"] = decode(content["arrays"], start.copy())
+        if self._private_cohort:
+            self._fit_for_noise([reply for reply in replies.values() if reply.has_content()])
         return self._step(number, task, list(replies.values()))
+
+    def _fit_for_noise(self, replies: list[Message]) -> None:
+        """That noise covers a plain mean of so many replies. Flower only logs if it gets less."""
+        if len(replies) < (needed := self._private_cohort or 0):
+            raise RoundFailedError(
+                f"{len(replies)} devices answered, and the strategy's noise is sized for {needed}"
+            )
+        *_, innermost = with_wrapped(self._strategy)
+        for metrics in (one for reply in replies for one in reply.content.metric_records.values()):
+            metrics[getattr(innermost, "weighted_by_key", "num-examples")] = 1
 
     def _step(self, number: int, task: Training, replies: list[Message]) -> Floats:
         if not (usable := sum(reply.has_content() for reply in replies)):
@@ -179,8 +198,6 @@ class Rule:
                     setattr(one, name, nodes)
 
     def _check_sum_is_enough(self) -> None:
-        if self.mods:
-            raise InputError("mods change single updates, so leave out --secure and --epsilon")
         if self.draws_its_own_devices:
             raise InputError(self._not_with_a_sum("draws its own devices"))
         if not self.needs_only_mean:

@@ -9,6 +9,7 @@ import numpy as np
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.conversion import rearranged_weights
 from visionair_model.storage.database import Migration
+from visionair_server.rounds.private.inbox import Inbox
 from visionair_server.rounds.public_counts import public_counts
 from visionair_server.rounds.strategies.memory import memory_of_moments, moments_in
 
@@ -20,19 +21,21 @@ def run_migration(name: str) -> Migration:
 def _is_due(name: str, database: sqlite3.Connection) -> bool:
     start = database.execute("SELECT content FROM checkpoints WHERE round = 0").fetchone()
     outdated = start is not None and Checkpoint.as_stored(start["content"], name).outdated
-    return outdated or _is_format_1(database)
+    return outdated or _format_of(database) in (1, 2)
 
 
-def _is_format_1(database: sqlite3.Connection) -> bool:
-    return bool(database.execute("PRAGMA user_version").fetchone()[0] == 1)
+def _format_of(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _convert(name: str, database: sqlite3.Connection) -> None:
     is_server = database.execute("SELECT 1 FROM notes WHERE name = 'server'").fetchone()
-    if was_format_1 := _is_format_1(database):
+    if _format_of(database) == 2:
+        database.execute("ALTER TABLE state RENAME COLUMN noisy TO private_step")
+    if was_format_1 := _format_of(database) == 1:
         database.execute("ALTER TABLE state RENAME COLUMN moments TO memory")
         database.execute("ALTER TABLE checkpoints DROP COLUMN own_counts")
-        database.execute("ALTER TABLE state RENAME COLUMN summary TO noisy")
+        database.execute("ALTER TABLE state RENAME COLUMN summary TO private_step")
         if is_server:  # these came from real devices' histograms of their labels
             without = "json_remove(json, '$.device_rmse', '$.device_coverage')"
             database.execute(f"UPDATE rounds SET json = {without}")
@@ -40,27 +43,45 @@ def _convert(name: str, database: sqlite3.Connection) -> None:
                 """UPDATE rounds SET json = json_set(json, '$.held_back', 'worse on the devices')
                 WHERE json_extract(json, '$.held_back') LIKE '%held-out days'"""
             )
+    if is_server:
+        _erase_exact_steps(database)
     stored = {
         number: Checkpoint.as_stored(content, name)
         for number, content in database.execute("SELECT * FROM checkpoints").fetchall()
     }
     if not stored:
         return
+    weights = {}
     for number, old in stored.items():
         new = old.up_to_date()
+        weights[number] = new.weights
         if is_server:
             new = replace(new, input_counts=public_counts(old, stored[0]))
         query = "UPDATE checkpoints SET content = ? WHERE round = ?"
         database.execute(query, (new.to_bytes(), number))
     # All of a run's checkpoints have one spec, which is its state's too.
     specs = old.spec, new.spec
-    (memory,) = database.execute("SELECT memory FROM state").fetchone()
-    if was_format_1:
+    memory, published = database.execute("SELECT memory, published FROM state").fetchone()
+    if was_format_1 and memory:
         moments = np.frombuffer(memory, np.float32).reshape(2, *old.spec.shape)
     else:
         moments = moments_in(memory, old.spec)
     converted = np.stack([rearranged_weights(moment, *specs) for moment in moments])
-    # The noisy total starts again from the published weights, as it does after a rollback. So does
-    # whatever else a strategy remembers, since its meaning is not known.
+    # Whatever else a strategy remembers starts again, since its meaning is not known.
     memory = memory_of_moments(converted, new.spec)
-    database.execute("UPDATE state SET memory = ?, noisy = x''", (memory,))
+    # Open cameras must not undo what a network has learned so far.
+    learned = (weights[published] - weights[0]).astype(float).tobytes() if is_server else b""
+    database.execute("UPDATE state SET memory = ?, private_step = ?", (memory, learned))
+    Inbox(database).clear()
+
+
+def _erase_exact_steps(database: sqlite3.Connection) -> None:
+    """Release 0.1.0 summed steps without noise, and two of its checkpoints differ by such a sum.
+
+    Its rounds are known by a field that they lack. The published checkpoint stays.
+    """
+    exact = "SELECT number FROM rounds WHERE json_type(json, '$.broke_off') IS NULL"
+    database.execute(
+        f"DELETE FROM checkpoints WHERE round IN ({exact} EXCEPT SELECT published FROM state)"
+    )
+    database.execute(f"UPDATE state SET memory = x'' WHERE round IN ({exact})")

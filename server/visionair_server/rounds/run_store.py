@@ -5,24 +5,26 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.storage.database import open_database
 from visionair_server.rounds.aggregation import State
-from visionair_server.rounds.denoising import NoisyTotal
+from visionair_server.rounds.private import inbox
 from visionair_server.rounds.run_migration import run_migration
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "run.sqlite"
 # The latest checkpoints are all kept; of older ones, those of every so many rounds.
 _KEPT_LATEST = 20
 _KEPT_EVERY = 50
 
-_SCHEMA = """
+_SCHEMA = f"""{inbox.SCHEMA};
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS rounds (number INTEGER PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS checkpoints (round INTEGER PRIMARY KEY, content BLOB NOT NULL);
@@ -32,7 +34,7 @@ CREATE TABLE IF NOT EXISTS rollbacks (
 );
 CREATE TABLE IF NOT EXISTS state (
     only INTEGER PRIMARY KEY CHECK (only = 1), round INTEGER NOT NULL,
-    published INTEGER NOT NULL, memory BLOB NOT NULL, noisy BLOB NOT NULL
+    published INTEGER NOT NULL, memory BLOB NOT NULL, private_step BLOB NOT NULL
 )
 """
 
@@ -40,25 +42,34 @@ CREATE TABLE IF NOT EXISTS state (
 @dataclass
 class RoundRecord:
     number: int
-    asked: int
-    answered: int
-    dropped: dict[str, int]
+    asked: int = 0
+    answered: int = 0
+    dropped: dict[str, int] = field(default_factory=dict)
     """Devices that fell silent or declined at some stage, by reason."""
-    rejected: dict[str, int]
+    rejected: dict[str, int] = field(default_factory=dict)
     """Replies that were kept from the model, by reason."""
-    seconds: float
-    bytes_sent: int
-    bytes_received: int
-    step_norm: float
+    seconds: float = 0.0
+    bytes_sent: int = 0
+    bytes_received: int = 0
+    step_norm: float = 0.0
     test_rmse: float | None = None
     held_back: str | None = None
-    """Why the round published no checkpoint; None if it did."""
+    """Why the round published no checkpoint; None if it did, or was idle."""
     epsilon: float | None = None
     """Spent by this round and all before it."""
     finished_at: float = 0.0
     """In Unix seconds."""
     broke_off: bool = False
     """Too few devices answered for there to be a sum."""
+    is_idle: bool = False
+    """It had nothing to learn from: no open camera, and no private query that was due."""
+    closed_query: bool = False
+    lost_query: bool = False
+    """The query that it closed could not be summed."""
+
+    @property
+    def has_published(self) -> bool:
+        return not (self.held_back or self.is_idle)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -67,6 +78,8 @@ class RoundRecord:
         return cls(**{item.name: stored[item.name] for item in fields(cls) if item.name in stored})
 
     def in_words(self) -> str:
+        if self.is_idle:
+            return f"Round {self.number}: nothing was due."
         failures = Counter(self.dropped) + Counter(self.rejected)
         causes = "".join(f", {count} {cause}" for cause, count in failures.most_common())
         error = "" if self.test_rmse is None else f", RMSE {self.test_rmse:.1f}"
@@ -97,6 +110,7 @@ class RunStore:
             run_migration(self._name),
             only_to_read=only_to_read,
         )
+        self.inbox = inbox.Inbox(self._db)
 
     @classmethod
     def create(cls, folder: Path) -> Self:
@@ -129,7 +143,12 @@ class RunStore:
 
     def keep_note(self, name: str, value: Any) -> None:
         with self._db:
-            self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
+            self._put_note(name, value)
+
+    def last_query(self) -> tuple[int, bool]:
+        """The round that closed it, or 0, and whether it was lost."""
+        closed_in, was_lost = self.note("last_query") or (0, False)
+        return closed_in, was_lost
 
     def begin(self, checkpoint: Checkpoint) -> None:
         """Set the starting weights, unless the run has begun already."""
@@ -139,6 +158,20 @@ class RunStore:
             if not self._db.execute("SELECT 1 FROM state").fetchone():
                 self._keep(state := State.afresh(checkpoint, checkpoint))
                 self._put(state)
+
+    def forget_rounds(self) -> None:
+        """Back to the start, for a simulation that is to repeat them."""
+        start = self.checkpoint(0)
+        with self._db:
+            for rows in ("rounds", "checkpoints WHERE round", "notes WHERE name = 'last_query'"):
+                self._db.execute(f"DELETE FROM {rows}")
+            self._put(State.afresh(start, start))
+
+    def forget_contributions(self) -> None:
+        """For simulated devices, which remember none when their run is resumed."""
+        with self._db:
+            self.inbox.clear()
+            self._db.execute("DELETE FROM serials")
 
     def charge(self, draw: str, epsilon_of: Callable[[int], float]) -> None:
         """Commit a release, whatever becomes of its round. The same `draw` is charged once."""
@@ -166,8 +199,11 @@ class RunStore:
                 self._db.execute(
                     "INSERT INTO rounds VALUES (?, ?)", (record.number, json.dumps(asdict(record)))
                 )
-                if record.held_back is None:
+                if record.has_published:
                     self._keep(state)
+                if record.closed_query:
+                    self.inbox.clear()
+                    self._put_note("last_query", [record.number, record.lost_query])
                 self._put(state)
         except sqlite3.IntegrityError:
             raise InputError(
@@ -176,11 +212,15 @@ class RunStore:
         return record
 
     def roll_back(self, to_round: int) -> None:
-        """Publish an earlier checkpoint again. The rounds run and the privacy spent stay."""
+        """Publish an earlier checkpoint again. The rounds run and the privacy spent stay.
+
+        An open query was about the later checkpoint, and is withdrawn.
+        """
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             now = self.latest()
             self._put(State.afresh(self.checkpoint(to_round), now.start, now.round))
+            self.inbox.clear()
             values = (now.round, to_round, time.time())
             self._db.execute("INSERT INTO rollbacks VALUES (?, ?, ?)", values)
 
@@ -193,11 +233,12 @@ class RunStore:
             FROM state JOIN checkpoints ON checkpoints.round = published"""
         row = self._db.execute(query).fetchone()
         published = Checkpoint.from_bytes(row["content"], self._name)
+        size = published.spec.weight_count
         return State(
             published,
             self.checkpoint(0),
             row["memory"],
-            NoisyTotal.from_bytes(published.spec, row["noisy"]),
+            np.frombuffer(row["private_step"] or bytes(8 * size)).reshape(published.spec.shape),
             *(row["round"], row["rollbacks"]),
         )
 
@@ -230,6 +271,9 @@ class RunStore:
         row = self._db.execute("SELECT json FROM rounds ORDER BY number DESC LIMIT 1").fetchone()
         return RoundRecord.from_json(row["json"]) if row else None
 
+    def _put_note(self, name: str, value: Any) -> None:
+        self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
+
     def _keep(self, state: State) -> None:
         values = (state.round, state.checkpoint.to_bytes())
         self._db.execute("INSERT INTO checkpoints VALUES (?, ?)", values)
@@ -241,10 +285,6 @@ class RunStore:
         )
 
     def _put(self, state: State) -> None:
-        self._db.execute(
-            "REPLACE INTO state VALUES (1, ?, ?, ?, ?)",
-            (
-                *(state.round, state.checkpoint.provenance.round),
-                *(state.memory, state.noisy.to_bytes()),
-            ),
-        )
+        moved = state.private_step.astype(float).tobytes() if state.private_step.any() else b""
+        values = state.round, state.checkpoint.provenance.round, state.memory, moved
+        self._db.execute("REPLACE INTO state VALUES (1, ?, ?, ?, ?)", values)

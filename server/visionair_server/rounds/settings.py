@@ -11,11 +11,10 @@ from visionair_model.protocol.accounting import DELTA
 ROBUST = "median"
 """The one strategy for which a real server asks for unmasked updates."""
 _MAX_SEED = 2**32 - 1  # scikit-learn's, which trains the rivals
+REAL_PER_ROUND = 100
+"""The default of a real server, for the open cameras of one round."""
 PRIVATE_ROUNDS = 30
 """The default under differential privacy, where every round costs some of the budget."""
-# Noise grows with the clipping norm, so a private run may travel only this far in all its rounds.
-_PRIVATE_PATH = 4.0
-_ROUNDS_IN_A_DEVICES_BUDGET = 80
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,9 @@ class Settings:
     secure: bool = False
     """Devices mask their updates, and the server sees only the sum."""
     private: bool = False
-    """Devices add noise, each within its own budget, as in a real network."""
+    """As in a real network: devices answer private queries, each within its own budget."""
     epsilon: float | None = None
-    """Devices add noise, within this budget for the whole run."""
+    """Every round is a private query, within this budget for the whole run."""
     delta: float = DELTA
 
     def __post_init__(self) -> None:
@@ -58,8 +57,9 @@ class Settings:
         """In words."""
         if self.strategy == ROBUST:
             return "robust aggregation of unmasked updates"
-        seen = "secure aggregation" if self.secure else "unmasked updates"
-        return seen + " and differential privacy" * self.noisy
+        if self.noisy:
+            return "secure aggregation and differential privacy"
+        return "secure aggregation" if self.secure else "unmasked updates"
 
     def recipe_for(self, round_number: int) -> Recipe:
         """Steps shrink as rounds go by, so that one round's few devices do not jolt the model.
@@ -67,10 +67,4 @@ class Settings:
         They stop shrinking, so that a long-lived federation still follows the seasons.
         """
         slowing = max(1 / math.sqrt(1 + round_number / 20), 0.2)
-        rounds = _ROUNDS_IN_A_DEVICES_BUDGET if self.epsilon is None else self.rounds
-        longest = _PRIVATE_PATH / rounds if self.noisy else math.inf
-        return replace(
-            self.recipe,
-            learning_rate=max(self.recipe.learning_rate * slowing, 1e-6),
-            clip_norm=max(min(self.recipe.clip_norm, longest), 1e-6),
-        )
+        return replace(self.recipe, learning_rate=max(self.recipe.learning_rate * slowing, 1e-6))

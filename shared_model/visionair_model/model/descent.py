@@ -89,9 +89,16 @@ def with_numpy(descent: Descent) -> Floats:
     return weights
 
 
-def _gradient(spec: ModelSpec, weights: Floats, batch: Batch) -> Floats:
-    """By back-propagation. A row trains the members of the other folds, and the last two towers
-    by the evidence of its own fold's member."""
+Factors = dict[str, tuple[Floats, Floats]]
+"""By layer, what it was given and the loss's slope by its sum. Both are (towers x) rows x units.
+
+A row's gradient by the layer's weights is their outer product.
+"""
+
+
+def backpropagated(spec: ModelSpec, weights: Floats, batch: Batch, rates: Floats) -> Factors:
+    """A row trains the members of the other folds, and the last two towers by the evidence of its
+    own fold's member. Each tower's slopes are multiplied by its entry in `rates`."""
     columns, layers = batch.columns, spec.split(weights)
     first, second, gates, outputs = forward(spec, layers, columns, numpy_relu)
     evidence = evidence_from(outputs)
@@ -102,19 +109,29 @@ def _gradient(spec: ModelSpec, weights: Floats, batch: Batch) -> Floats:
     by_trust = (held_out * np.array([by_noise, by_bound])).sum(axis=1)
     by_trust *= np.abs(outputs[MEMBERS:]) <= MOST_TRUST_OUTPUT
     slopes = np.vstack([~held_out * by_level, by_trust])
-    by_output = (slopes * (-TOWER_RATES[:, None] / len(columns)))[..., None]
+    by_output = (slopes * -rates[:, None]).astype(np.float32)[..., None]
     by_second = by_output @ layers["output_kernel"].mT * (second > 0)
     by_first = by_second @ layers["second_kernel"].mT * (first > 0)
+    by_direct, ones = by_output * gates, np.ones((len(columns), 1), np.float32)
+    return {
+        "first_kernel": (columns, by_first),
+        "first_bias": (ones, by_first),
+        "second_kernel": (first, by_second),
+        "second_bias": (ones, by_second),
+        "output_kernel": (second, by_output),
+        "direct_kernel": (columns, by_direct),
+        "direct_bias": (ones, by_direct),
+    }
 
-    gradient = np.empty_like(weights)
-    parts = spec.split(gradient)
-    parts["output_kernel"][:] = second.mT @ by_output
-    for name, given, by_sum in (
-        ("first", columns, by_first),
-        ("second", first, by_second),
-        ("direct", columns, by_output * gates),
-    ):
-        parts[f"{name}_kernel"][:] = given.mT @ by_sum
-        parts[f"{name}_bias"][:] = by_sum.sum(axis=1, keepdims=True)
+
+def summed_gradient(factors: Factors) -> Floats:
+    """Over all rows, in the shape of the weights."""
+    layers = (given.mT @ slopes for given, slopes in factors.values())
+    return np.hstack([layer.reshape(len(layer), -1) for layer in layers])
+
+
+def _gradient(spec: ModelSpec, weights: Floats, batch: Batch) -> Floats:
+    rates = TOWER_RATES / len(batch.columns)
+    gradient = summed_gradient(backpropagated(spec, weights, batch, rates))
     norms = np.linalg.norm(gradient, axis=1, keepdims=True)
     return np.asarray(gradient * (MAX_GRADIENT_NORM / np.maximum(norms, MAX_GRADIENT_NORM)))

@@ -15,7 +15,7 @@ from visionair_model.model.inputs import LIMIT, Inputs, humidity_growth
 _SMOKE_SHARE, _FOG_SHARE = 0.15, 0.25
 # The rise in log PM2.5 that would look the same.
 _LEAST_RISE, _MOST_IN_SMOKE, _MOST_IN_FOG = 1.0, 2.5, 4.5
-# No smoke is needed where a view's labels spread more than this, or this share of all is of episodes.
+# No smoke is needed where a view's labels spread more, or this share of all rows is of episodes.
 _CALM_SPREAD, _ENOUGH_EPISODES = 0.42, 0.02
 # For each unit of that rise: medians over the episodes of rendered cities, at far views.
 _CHANGES = {

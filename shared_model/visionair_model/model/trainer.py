@@ -13,7 +13,7 @@ from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.prior import Prior, student
 from visionair_model.estimator.scale import COARSE_GRID, to_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.descent import Backend, Batch, Descent
+from visionair_model.model.descent import Backend, Batch, Descent, Factors, backpropagated
 from visionair_model.model.episodes import with_episodes
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import OF_A_KNOWN_VIEW, Inputs
@@ -22,8 +22,11 @@ from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import MEMBERS, ModelSpec
 from visionair_model.model.view_averages import ViewAverages
 
+_Shares = dict[tuple[str, ...], float]
 # How often training hides what a photo came with, so that the network learns to do without.
-_HIDDEN_SHARE = {OF_A_KNOWN_VIEW: 0.25, ("weather",): 0.2, ("time",): 0.1}
+_HIDDEN_SHARE: _Shares = {OF_A_KNOWN_VIEW: 0.25, ("weather",): 0.2, ("time",): 0.1}
+# Single photos have long and noisy gradients, which would crowd a known view's out of the clip.
+_HIDDEN_SHARE_IN_QUERIES = _HIDDEN_SHARE | {OF_A_KNOWN_VIEW: 0.1}
 _SINGLE_WEATHER_HIDDEN_SHARE = 0.2
 _FEWEST_PHOTOS = 30
 _WEEKS_TO_KNOW_A_LEVEL = 2
@@ -31,6 +34,8 @@ _WEEKS_TO_KNOW_A_LEVEL = 2
 # one, and carries over badly to other views.
 _PRIOR_WIDENING = 1.15
 _MAX_ROWS_AN_EPOCH = 2048
+# A row trains all members but one, and each of the last two towers once.
+_AS_ONE_NETWORK = np.array([*[1 / (MEMBERS - 1)] * MEMBERS, 1, 1], np.float32)
 
 _CHECK_EVERY_STEPS = 32
 _WARM_UP_CHECKS = 6
@@ -60,6 +65,16 @@ def train_locally(
 ) -> Floats:
     lesson = local_lesson(start, examples, recipe, seed)
     return lesson.learned(backend(lesson.descent))
+
+
+def row_gradients(
+    start: Checkpoint, examples: Examples, count: int, rng: np.random.Generator
+) -> tuple[Ints, Factors]:
+    """So many rows, drawn for a private query, and the gradient of each one's loss at `start`."""
+    spec, rows = start.spec, _drawn(examples, count, rng)
+    hidden = _to_hide(spec.inputs, count, rng, _HIDDEN_SHARE_IN_QUERIES)
+    batch = _batch(spec, start.weights, examples, rows, hidden, start.experience.hidden, rng)
+    return rows, backpropagated(spec, start.weights, batch, _AS_ONE_NETWORK)
 
 
 def local_lesson(start: Checkpoint, examples: Examples, recipe: Recipe, seed: int) -> Lesson:
@@ -126,11 +141,13 @@ def _drawn(examples: Examples, count: int, rng: np.random.Generator) -> Any:
     return rng.permutation(np.minimum(np.searchsorted(ends, marks), len(ends) - 1))
 
 
-def _to_hide(inputs: Inputs, rows: int, rng: np.random.Generator) -> Mask:
+def _to_hide(
+    inputs: Inputs, rows: int, rng: np.random.Generator, by_blocks: _Shares = _HIDDEN_SHARE
+) -> Mask:
     singly = rng.random((rows, len(inputs))) < _SINGLE_WEATHER_HIDDEN_SHARE
-    shares = list(_HIDDEN_SHARE.values())
+    shares = list(by_blocks.values())
     blocks = np.less(rng.random((len(shares), rows)).T, shares)
-    columns = np.array([inputs.in_blocks(*names) for names in _HIDDEN_SHARE])
+    columns = np.array([inputs.in_blocks(*names) for names in by_blocks])
     return np.asarray((singly & inputs.in_blocks("weather")) | (blocks @ columns))
 
 

@@ -1,7 +1,7 @@
 """What goes into Flower's messages.
 
-A train message sets a task, which a device answers with one vector. An evaluate message delivers a
-checkpoint.
+A train message asks for an exact update, a private contribution or a helper's part, and is answered
+with one string of bytes. An evaluate message delivers a checkpoint.
 """
 
 from dataclasses import asdict, dataclass, fields
@@ -15,7 +15,8 @@ from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.recipe import Recipe
 from visionair_model.protocol.flower import ConfigRecord, RecordDict
-from visionair_model.protocol.private_update import Noise
+from visionair_model.protocol.masking import PRIME, Terms
+from visionair_model.protocol.query import Query
 from visionair_model.protocol.update import MAX_PHOTOS, MAX_WEIGHT, ROUNDING, Update
 
 MAX_ANSWER_AFTER_S = 10.0
@@ -27,42 +28,37 @@ class DeclineReason(StrEnum):
     NO_EXAMPLES = "no examples"
     PAUSED = "paused"
     UNMASKED = "refused to send unmasked"
-    NO_NOISE = "refused to send without noise"
     UNSAFE = "refused unsafe masking"
     TOO_MUCH_WORK = "refused too much work"
     DIVERGED = "training diverged"
     FAILED = "failed"
 
 
+class HelperStage(StrEnum):
+    KEY = "key"
+    NOISE = "noise"
+    RELEASE = "release"
+
+
 @dataclass(frozen=True, eq=False)
 class Training:
-    """Train from `checkpoint`. With `noise` the answer is a noisy whole step; else an `Update`."""
+    """Train from `checkpoint`, and answer with an exact `Update`."""
 
     checkpoint: Checkpoint
     recipe: Recipe
     seed: int
-    noise: Noise | None = None
-    answer_after_s: float = 0.0
-    """A real device waits this out, or its speed would tell how many labels it has."""
 
-    @property
-    def size(self) -> int:
-        spec = self.checkpoint.spec
-        return spec.weight_count if self.noise else Update.size(spec)
-
-    def unit(self, half_range: int) -> float:
-        """What 1 stands for under a mask, where entries lie within `half_range` of zero."""
+    def unit(self, cohort: int) -> float:
+        """What 1 stands for under a mask, so that a sum of so many updates cannot wrap around."""
         largest = max(MAX_PHOTOS, MAX_WEIGHT * self.recipe.clip_norm) * ROUNDING
-        return 1 if self.noise else largest / half_range
+        return largest * cohort / (PRIME // 2)
 
     def fault(self, vector: Floats, devices: int = 1) -> str | None:
         """Why so many honest devices could not have sent this between them, or None."""
-        if vector.shape != (self.size,):
+        if vector.shape != (Update.size(self.checkpoint.spec),):
             return "wrong shape"
         if not np.isfinite(vector).all():
             return "not finite"
-        if self.noise:
-            return self.noise.fault(vector.astype(float), devices)
         return Update(self.checkpoint.spec, vector).fault(self.recipe.clip_norm, devices)
 
 
@@ -75,36 +71,54 @@ def read_checkpoint(content: RecordDict) -> Checkpoint:
     return _parsed(stored)
 
 
-# In a simulation, all of a round's devices are sent the same one.
+# In a simulation, all of a round's devices are sent the same.
 _parsed = lru_cache(1)(Checkpoint.from_bytes)
+_parsed_query = lru_cache(1)(Query.from_bytes)
 
 
 def request(task: Training) -> RecordDict:
     content = delivery(task.checkpoint)
-    how = {"seed": task.seed, "answer_after_s": task.answer_after_s}
-    content["recipe"] = ConfigRecord(asdict(task.recipe) | how)
-    if task.noise:
-        content["noise"] = ConfigRecord(asdict(task.noise))
+    content["recipe"] = ConfigRecord(asdict(task.recipe) | {"seed": task.seed})
+    return content
+
+
+def masked_request(task: Training, terms: Terms, cohort: int) -> RecordDict:
+    content = request(task)
+    content["masks"] = ConfigRecord({"terms": terms.to_bytes(), "unit": task.unit(cohort)})
     return content
 
 
 def read_task(content: RecordDict) -> Training:
     asked: Any = content["recipe"]
-    noise: Any = content.get("noise")
-    return Training(
-        read_checkpoint(content),
-        Recipe(**{field.name: asked[field.name] for field in fields(Recipe)}),
-        asked["seed"],
-        None if noise is None else Noise(**noise),
-        asked["answer_after_s"],
-    )
+    recipe = Recipe(**{field.name: asked[field.name] for field in fields(Recipe)})
+    return Training(read_checkpoint(content), recipe, asked["seed"])
 
 
-def answer(vector: Floats) -> RecordDict:
-    """As plain bytes, like a masked one: a server then parses no array header from a device."""
-    return RecordDict({"answer": ConfigRecord({"vector": vector.astype("<f4").tobytes()})})
+def query_request(query: Query, answer_after_s: float) -> RecordDict:
+    """A real device waits out `answer_after_s`, or its speed would tell how many labels it has."""
+    asked = {"safetensors": query.content, "answer_after_s": answer_after_s}
+    return RecordDict({"query": ConfigRecord(asked)})  # type: ignore[arg-type]
 
 
-def read_answer(content: RecordDict) -> Floats:
-    said: Any = content["answer"]["vector"]
-    return np.frombuffer(said, "<f4")
+def read_query(content: RecordDict) -> tuple[Query, float]:
+    asked: Any = content["query"]
+    return _parsed_query(asked["safetensors"]), asked["answer_after_s"]
+
+
+def helper_request(
+    stage: HelperStage, terms: Terms | None = None, senders: bytes = b""
+) -> RecordDict:
+    """`senders` is their public keys, end to end."""
+    asked = {"stage": stage.value, "terms": terms.to_bytes() if terms else b"", "senders": senders}
+    return RecordDict({"helper": ConfigRecord(asked)})  # type: ignore[arg-type]
+
+
+def answer(content: bytes) -> RecordDict:
+    """As plain bytes: a server then parses no array header from a device."""
+    return RecordDict({"answer": ConfigRecord({"vector": content})})
+
+
+def read_answer(content: RecordDict) -> bytes:
+    if not isinstance(said := content["answer"]["vector"], bytes):
+        raise TypeError("not bytes")
+    return said

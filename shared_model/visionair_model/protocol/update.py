@@ -1,4 +1,4 @@
-"""An exact update, for simulations and the robust mode: a clipped step times its weight.
+"""An exact update, as an open camera sends: a clipped step times its weight.
 
 Everything in it adds up, so the sum of several updates is an update too.
 """
@@ -14,8 +14,8 @@ from visionair_model.model.spec import ModelSpec
 MAX_WEIGHT = 20.0
 """Places differ more than one place's photos do, so no device outweighs this many photos."""
 MAX_PHOTOS = 200.0
-MIN_SURVIVORS = 3
-"""The fewest updates in a sum that devices help to unmask."""
+MIN_DEVICES = 3
+"""The fewest whose updates or contributions are summed."""
 MAX_COHORT = 10_000
 ROUNDING = 1.001
 

@@ -14,14 +14,25 @@ from visionair_model.storage.files import refuse_newer
 AUTHORITY = "/v1/download/authority"
 CHECKPOINT = "/v1/download/checkpoint"
 BULLETIN = "/v1/download/bulletin"
+QUERY = "/v1/download/query"
 ENROL = "/v1/enrol"
+CALL_IN = "/v1/call-in"
+CONTRIBUTE = "/v1/contribute"
 ACTIVATE = "/v1/fleet/activate-node"
 HEARTBEAT = "/v1/fleet/send-node-heartbeat"
 PULL = "/v1/fleet/pull-messages"
 PUSH = "/v1/fleet/push-messages"
 
+KEY_HEADER, TIME_HEADER, SIGNATURE_HEADER = "flwr-public-key", "flwr-timestamp", "flwr-signature"
+"""From a device, as Flower's node authentication has them."""
 READY_HEADER = "visionair-ready"
 """From a device: 1 if it would take part in a round now."""
+OPEN_HEADER = "visionair-open"
+"""From a device: 1 if its owner has made it an open camera."""
+QUERY_HEADER = "visionair-query"
+"""To a device that calls in: the digest of the open query, if it has not answered that yet."""
+SERIAL_HEADER = "visionair-serial"
+"""To a device that connects or calls in: the serial number of its last contribution."""
 EDITION_HEADER = "visionair-edition"
 """The digests of the published checkpoint and of the bulletin, with a comma between them."""
 NO_BULLETIN = "none"
@@ -35,7 +46,9 @@ _MESSAGES_VERSION = 3
 VERSION = f"{_MESSAGES_VERSION}.{CURRENT.feature_version}"
 """A device takes part in rounds only if its messages and its features are those of the server."""
 
-MAX_MESSAGE_BYTES = 1_000_000
+MAX_MESSAGE_BYTES = 4_000_000
+MAX_REPLY_BYTES = 1_000_000
+MAX_CONTRIBUTION_BYTES = 4000
 MAX_BULLETIN_BYTES = 20_000_000
 MAX_HEARTBEAT_S = 60.0
 MINUTES_AN_HOUR = 10.0
@@ -68,6 +81,8 @@ class Announcement:
     privacy: str = ""
     masked: bool = False
     version_difference: str | None = None
+    query: str = ""
+    serial: int = 0
 
 
 def digest(content: bytes) -> str:

@@ -1,7 +1,7 @@
 """Rounds among simulated devices, and the score that follows each."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,22 +11,27 @@ import pandas as pd
 
 from visionair_client.estimating.predictor import Predictor
 from visionair_client.federation.client_app import client_app
+from visionair_model.arrays import Floats
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.inputs import Inputs
 from visionair_model.progress import OnProgress, no_progress
-from visionair_model.protocol.flower import ClientApp, Message
+from visionair_model.protocol.flower import ClientApp, Context, Message, Mod
 from visionair_model.protocol.messages import read_task
-from visionair_server.rounds.loop import RoundPolicy, Scorer, server_app
+from visionair_server.rounds.loop import Scorer, server_app
+from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.run_store import RoundRecord, RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.table import examples_of
+from visionair_sim.engines.deployed import Deployed, telling_its_spend
 from visionair_sim.engines.grid import Delay, InProcessGrid, SimulatedGrid
 from visionair_sim.engines.layer_app import layer_app
-from visionair_sim.engines.phones import AppMaker, Phones, delay_s
+from visionair_sim.engines.modded_phone import ModdedPhone
+from visionair_sim.engines.phones import AppMaker, PhoneOf, Phones, delay_s
 from visionair_sim.engines.ray_engine import RayEngine
-from visionair_sim.runs.plan import EngineName, Failures
+from visionair_sim.runs.method import rule_of
+from visionair_sim.runs.plan import EngineName, Simulation
 
 _AT_A_TIME = 50
 Engine = Callable[[Phones, Delay, AppMaker], AbstractContextManager[SimulatedGrid]]
@@ -47,14 +52,18 @@ class _TrainingTogether(InProcessGrid):
         for first in range(0, len(messages), _AT_A_TIME):
             some = messages[first : first + _AT_A_TIME]
             devices = [self.device_of[one.metadata.dst_node_id] for one in some]
-            self._phones.train_together(task, devices)
+            self._phones.train_together(task, devices, int(messages[0].metadata.group_id))
             replies += super().answers(some)
         return replies
 
 
 @contextmanager
 def in_process(phones: Phones, delay: Delay, app_of: AppMaker) -> Iterator[SimulatedGrid]:
-    app = app_of(lambda context: phones[int(context.node_config["partition-id"])])
+    app = app_of(
+        lambda context, message: phones.asked(
+            int(context.node_config["partition-id"]), context, message
+        )
+    )
     yield _TrainingTogether(app, phones, delay)
 
 
@@ -71,14 +80,15 @@ class _Counting(RoundPolicy):
 
     def __init__(
         self,
-        phones: Phones,
-        settings: Settings,
+        counts: Floats,
+        plan: Simulation,
         progress: OnProgress,
         last_round: int | None,
-        rule: Rule | None,
+        rule: Rule,
     ) -> None:
-        super().__init__(settings, progress, pause_after=last_round, rule=rule)
-        self._phones, self._has_trained = phones, False
+        super().__init__(plan.settings, progress, pause_after=last_round, rule=rule)
+        self.scored_city = None if plan.data else plan.city
+        self._counts, self._has_trained = counts, False
 
     def finished(self, record: RoundRecord) -> None:
         if record.answered and not self._has_trained:
@@ -87,39 +97,53 @@ class _Counting(RoundPolicy):
         super().finished(record)
 
     def vetted(self, candidate: Checkpoint) -> Checkpoint:
-        return replace(candidate, input_counts=self._phones.input_counts)
+        return replace(candidate, input_counts=self._counts)
 
 
 def federate(
     table: pd.DataFrame,
     store: RunStore,
-    settings: Settings,
-    failures: Failures,
+    plan: Simulation,
     score: Scorer | None = None,
     progress: OnProgress = no_progress,
     *,
     extra_devices: int = 0,
     last_round: int | None = None,
     engine: Engine = in_process,
-    rule: Rule | None = None,
 ) -> Checkpoint:
     """Run the rounds left in `store`, or those to `last_round`, on the table's training rows."""
-    start = store.checkpoint(0)
-    phones = Phones(table, start.spec.inputs, failures, settings.seed, extra_devices)
-    policy = _Counting(phones, settings, progress, last_round, rule)
-    app_of: AppMaker = client_app
-    if policy.rule.by_layer:
-        usual = policy.vetted(start)
-        app_of = partial(layer_app, usual=usual, settings=settings, mods=policy.rule.mods)
+    start, settings, rule = store.checkpoint(0), plan.server_settings, rule_of(plan)
+    phones = Phones(table, start.spec.inputs, plan.network, settings.seed, extra_devices)
+    # Simulated devices remember nothing when their run is resumed. One seed gives the same rounds.
+    store.forget_contributions()
+    policy: RoundPolicy
+    if plan.deployed:
+        store.forget_rounds()
+        policy = Deployed(plan, phones, table.loc[~table["test"], "day"], progress, rule)
+    else:
+        counts = start.input_counts + phones.input_counts
+        policy = _Counting(counts, plan, progress, last_round, rule)
+    app_of: AppMaker = partial(_device_app, settings=settings, mods=rule.mods)
+    if rule.by_layer:
+        app_of = partial(layer_app, usual=policy.vetted(start), settings=settings, mods=rule.mods)
     # Some of Flower's strategies collect garbage at every reply, which takes a third of a second
     # with TensorFlow's objects in sight.
     gc.freeze()
     try:
-        with engine(phones, partial(delay_s, failures, settings), app_of) as grid:
+        with engine(phones, partial(delay_s, plan.network, settings), app_of) as grid:
             grid.serve(server_app(store, policy, score))
     finally:
         gc.unfreeze()
+    if isinstance(policy, Deployed):
+        store.keep_note("devices", policy.devices.to_json())
     return store.latest().checkpoint
+
+
+def _device_app(phone_of: PhoneOf, settings: Settings, mods: Sequence[Mod]) -> ClientApp:
+    def modded(context: Context, message: Message) -> ModdedPhone:
+        return ModdedPhone(phone_of(context, message), mods, settings, context, message)
+
+    return telling_its_spend(client_app(modded if mods else phone_of))
 
 
 def held_out_scorer(table: pd.DataFrame, inputs: Inputs) -> Scorer:

@@ -3,12 +3,10 @@
 This is the package's only use of Flower's non-public API.
 """
 
-import copy
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 
-from visionair_client.federation.masking import is_masked
 from visionair_model.protocol.flower import (
     ClientApp,
     Context,
@@ -106,8 +104,7 @@ class InProcessGrid(SimulatedGrid):
         node = message.metadata.dst_node_id
         state = self._states.pop(node, None) or RecordDict()
         context = Context(_RUN_ID, node, {"partition-id": self.device_of[node]}, state, {})
-        # Messages share records, and Flower's masking mod changes those that it is given.
-        reply = self._app(copy.deepcopy(message) if is_masked(message) else message, context)
+        reply = self._app(message, context)
         if context.state:
             self._states[node] = context.state
         return reply

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from visionair_client.federation.client_app import Participant
-from visionair_client.federation.masking import DeclinedError
+from visionair_client.federation.client_app import DeclinedError, Participant
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol.flower import (
@@ -26,7 +25,7 @@ from visionair_model.protocol.named_arrays import checkpoint_of, recipe_of, repl
 from visionair_model.protocol.update import Update
 from visionair_server.rounds.seeding import global_seed
 from visionair_server.rounds.settings import Settings
-from visionair_sim.engines.phones import Phone
+from visionair_sim.engines.phones import PhoneOf
 
 # isort: split
 from flwr.common.constant import ErrorCode
@@ -47,17 +46,42 @@ def trained(
 
 
 def layer_app(
-    phone_of: Callable[[Context], Phone],
+    phone_of: PhoneOf,
     usual: Checkpoint,
     settings: Settings,
     mods: Sequence[Mod],
 ) -> ClientApp:
-    app = ClientApp()
+    def train(message: Message, context: Context) -> Message:
+        content = message.content
+        arrays = next(iter(content.array_records.values()))
+        config: Any = next(iter(content.config_records.values()), {})
+        config = {"server-round": int(message.metadata.group_id), **config}
+        try:
+            reply = trained(phone_of(context, message), arrays, config, usual, settings)
+        except DeclinedError as declined:
+            return Message(Error(0, declined.decline_reason.value), reply_to=message)
+        return Message(reply, reply_to=message)
 
+    app = inside_mods(train, mods, settings, phone_of)
+
+    @app.evaluate()
+    def receive(message: Message, context: Context) -> Message:
+        return Message(RecordDict(), reply_to=message)
+
+    return app
+
+
+def inside_mods(
+    train: Callable[[Message, Context], Message],
+    mods: Sequence[Mod],
+    settings: Settings,
+    phone_of: PhoneOf,
+) -> ClientApp:
     def around_mods(message: Message, context: Context, call_next: Any) -> Message:
         """All devices are sent the same records, and a mod may change those that it is given."""
         message.content = RecordDict({name: one.copy() for name, one in message.content.items()})
-        with global_seed(settings.seed, int(message.metadata.group_id), phone_of(context).number):
+        number = phone_of(context, message).number
+        with global_seed(settings.seed, int(message.metadata.group_id), number):
             reply: Message = call_next(message, context)
         if not isinstance(reply, Message):
             raise InputError("a mod must return a Message, such as the one that call_next gave it")
@@ -65,20 +89,6 @@ def layer_app(
             raise InputError(str(reply.error.reason))
         return reply
 
-    @app.train(mods=[around_mods, *mods] if mods else None)
-    def train(message: Message, context: Context) -> Message:
-        content = message.content
-        arrays = next(iter(content.array_records.values()))
-        config: Any = next(iter(content.config_records.values()), {})
-        config = {"server-round": int(message.metadata.group_id), **config}
-        try:
-            reply = trained(phone_of(context), arrays, config, usual, settings)
-        except DeclinedError as declined:
-            return Message(Error(0, declined.decline_reason.value), reply_to=message)
-        return Message(reply, reply_to=message)
-
-    @app.evaluate()
-    def receive(message: Message, context: Context) -> Message:
-        return Message(RecordDict(), reply_to=message)
-
+    app = ClientApp()
+    app.train(mods=[around_mods, *mods] if mods else None)(train)
     return app

@@ -1,22 +1,26 @@
 """Simulated devices: what each holds, and when it fails."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from random import Random
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from visionair_client.federation.client_app import Participant
+from visionair_client.federation.contributing import Contributor
 from visionair_model.arrays import Floats
 from visionair_model.model.descent import Descent
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
 from visionair_model.model.tensorflow_descent import together, with_tensorflow
 from visionair_model.model.trainer import local_lesson
-from visionair_model.protocol.flower import ClientApp, Context, Message
+from visionair_model.protocol.flower import ClientApp, ConfigRecord, Context, Message, RecordDict
 from visionair_model.protocol.messages import Training
-from visionair_model.protocol.secure_aggregation import RECORD_KEY_CONFIGS, Key, Stage
+from visionair_model.protocol.query import Query
 from visionair_model.protocol.update import MAX_PHOTOS, Update
 from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.skew import trainers_of
@@ -27,15 +31,38 @@ _POISONED_FACTOR = 4
 _SHARE_OF_DAYS_REUSED = 0.75
 
 
+@dataclass(frozen=True)
+class StateNotes:
+    """A device's notes, in the state that Flower keeps for its node."""
+
+    state: RecordDict = field(default_factory=RecordDict)
+
+    def note(self, name: str) -> Any:
+        notes: Any = self.state.get("notes", {})
+        return json.loads(notes.get(name, "null"))
+
+    def keep_notes(self, values: Mapping[str, Any]) -> None:
+        notes = self.state.config_records.setdefault("notes", ConfigRecord())
+        notes.update({name: json.dumps(value) for name, value in values.items()})
+
+
 @dataclass
 class Phone(Participant):
     own: Examples
     number: int = 0
     step_taken: Floats | None = None
     """Its step for the task that is on its way, if that was worked out beside others'."""
+    epsilon: float | None = None
+    """Its budget for life, if it has one."""
+    notes: StateNotes = field(default_factory=StateNotes)
+    seed: str = ""
+    """Of its noise, so that a run can be repeated."""
 
     def examples(self, inputs: Inputs) -> Examples:
         return self.own
+
+    def contributor(self) -> Contributor:
+        return Contributor(self.notes, self.epsilon, Random(f"{self.seed} {self.number}"))
 
     def descend(self, descent: Descent) -> Floats:
         return with_tensorflow(descent)
@@ -43,13 +70,15 @@ class Phone(Participant):
     def step(self, task: Training, own: Examples) -> Floats:
         return super().step(task, own) if self.step_taken is None else self.step_taken
 
-    def random_bytes(self, task: Training) -> Callable[[int], bytes]:
-        """Seeded, so that a run can be repeated."""
-        return np.random.default_rng([task.seed, self.number]).bytes
+    def contribution(
+        self, query: Query, answer_after_s: float, tampered: Callable[[Floats], Floats] = np.asarray
+    ) -> bytes:
+        return self.contributor().contribution(query, self.own, tampered)
 
 
-AppMaker = Callable[[Callable[[Context], Phone]], ClientApp]
-"""Makes the ClientApp, given the way to find each node's phone."""
+PhoneOf = Callable[[Context, Message], Phone]
+"""Finds a node's phone, as it is in the message's round."""
+AppMaker = Callable[[PhoneOf], ClientApp]
 
 
 class PoisonedPhone(Phone):
@@ -61,6 +90,12 @@ class PoisonedPhone(Phone):
     def update(self, task: Training, own: Examples) -> Update:
         step = self.step(task, own)
         return Update.of(task.checkpoint.spec, step, MAX_PHOTOS, task.recipe.clip_norm)
+
+    def contribution(
+        self, query: Query, answer_after_s: float, tampered: Callable[[Floats], Floats] = np.asarray
+    ) -> bytes:
+        wrong = replace(self.own, pm25=_POISONED_FACTOR * self.own.pm25)
+        return replace(self.contributor(), epsilon=None).contribution(query, wrong, tampered)
 
 
 class Phones:
@@ -80,6 +115,10 @@ class Phones:
             for by in (trainers_of(training), training["device"])
         )
         self._seed = seed
+        self.epsilon: float | None = None
+        """Each one's budget for life, if they have one."""
+        self.first_day: int | None = None
+        """If this is set, it is the first round's, and a label is known only from its own day."""
         self._trained: dict[int, Phone] = {}
         shuffled = np.random.default_rng(seed).permutation(len(self._partitioned) + extra)
         self._poisoned = shuffled < round(failures.poisoned * len(shuffled))
@@ -88,18 +127,31 @@ class Phones:
         return len(self._poisoned)
 
     def __getitem__(self, device: int) -> Phone:
-        if device in self._trained:
-            return self._trained.pop(device)
+        """With all of its labels."""
         own = self._partitioned[device % len(self._partitioned)]
         if device >= len(self._partitioned):
             days = np.random.default_rng([self._seed, device]).permutation(np.unique(own.day))
             kept = days[: round(_SHARE_OF_DAYS_REUSED * len(days))]
             own = own.where((own.day[:, None] == kept).any(axis=1))
-        return (PoisonedPhone if self._poisoned[device] else Phone)(own, device)
+        return (PoisonedPhone if self._poisoned[device] else Phone)(
+            own, device, epsilon=self.epsilon
+        )
 
-    def train_together(self, task: Training, devices: Sequence[int]) -> None:
+    def in_round(self, device: int, number: int) -> Phone:
+        phone = self[device]
+        if self.first_day is not None:
+            phone.own = phone.own.where(phone.own.day < self.first_day + number)
+        return phone
+
+    def asked(self, device: int, context: Context, message: Message) -> Phone:
+        number = int(message.metadata.group_id or 0)
+        phone = self._trained.pop(device, None) or self.in_round(device, number)
+        phone.notes, phone.seed = StateNotes(context.state), f"{self._seed} {number}"
+        return phone
+
+    def train_together(self, task: Training, devices: Sequence[int], number: int) -> None:
         """The same steps, sooner. Each of `devices` must be asked for `task` next."""
-        phones = [self[device] for device in devices if not self._poisoned[device]]
+        phones = [self.in_round(one, number) for one in devices if not self._poisoned[one]]
         start = task.checkpoint
         lessons = [local_lesson(start, phone.own, task.recipe, task.seed) for phone in phones]
         descended = together([lesson.descent for lesson in lessons])
@@ -124,7 +176,4 @@ def delay_s(failures: Failures, settings: Settings, device: int, message: Messag
     rng = np.random.default_rng([settings.seed, int(message.metadata.group_id), device, 1])
     if rng.random() >= failing + habit * min(failing, 1 - failing):
         return 0
-    delay = None if rng.random() < failures.dropout / failing else 2 * settings.deadline_s
-    masking = message.content.config_records.get(RECORD_KEY_CONFIGS)
-    # At a stage up to the one with its update, so that masks change no result.
-    return 0 if masking and masking[Key.STAGE] != Stage.all()[rng.integers(3)] else delay
+    return None if rng.random() < failures.dropout / failing else 2 * settings.deadline_s

@@ -80,9 +80,9 @@ class _SharedPhones:
 
     reference: Any = None
 
-    def __call__(self, context: Context) -> Phone:
+    def __call__(self, context: Context, message: Message) -> Phone:
         phones, device_of = _fetched(self.reference)
-        return phones[device_of[context.node_id]]
+        return phones.asked(device_of[context.node_id], context, message)
 
 
 @lru_cache(1)

@@ -28,6 +28,7 @@ from visionair_sim.engines.central_training import train_centrally
 from visionair_sim.runs.network_choice import ORIGINAL_INPUTS
 
 FEDERATED = "federated"
+UNTUNED = "federated, without tuning"
 NO_ROUNDS = "no rounds"
 CENTRAL = "central training"
 ALONE = "each device alone"
@@ -62,9 +63,10 @@ def without_photos(table: pd.DataFrame, seed: int) -> dict[str, Floats]:
 def estimates(
     table: pd.DataFrame,
     federated: Checkpoint,
+    start: Checkpoint,
     recipe: Recipe,
-    seed: int,
     *,
+    untuned: bool = False,
     rivals: Rivals = Rivals.NONE,
     baselines: dict[str, Floats] | None = None,
 ) -> pd.DataFrame:
@@ -74,17 +76,17 @@ def estimates(
     `baselines` is the result of `without_photos`, if the caller has it already.
     """
     is_test = table["test"].to_numpy()
-    spec = federated.spec
+    spec, seed = federated.spec, start.provenance.seed
     examples = examples_of(table, spec.inputs)
     train, test = examples.where(~is_test), examples.where(is_test)
     rows = table[is_test]
     holders = table["device"].to_numpy()
     devices = holders[~is_test], holders[is_test]
-    start = Checkpoint.untrained(Provenance(seed=seed), spec)
+    untrained = Checkpoint.untrained(Provenance(seed=seed), spec)
 
     def alone(own: Examples) -> Checkpoint:
         # A newcomer has nothing to train on, and can only guess.
-        return train_centrally(own, recipe, start.provenance, spec) if len(own) else start
+        return train_centrally(own, recipe, untrained.provenance, spec) if len(own) else untrained
 
     baselines = baselines or without_photos(table, seed)
     weather = baselines[WEATHER]
@@ -94,8 +96,10 @@ def estimates(
         return _on_devices(train, test, *devices, lambda own: tuned(own) or shared)
 
     with_photo = {FEDERATED: on_devices(federated), NO_ROUNDS: on_devices(start)}
+    if untuned:
+        with_photo[UNTUNED] = _on_devices(train, test, *devices, lambda own: federated)
     if rivals >= Rivals.NETWORKS:
-        central = Predictor(train_centrally(train, recipe, start.provenance, spec), train)
+        central = Predictor(train_centrally(train, recipe, untrained.provenance, spec), train)
         with_photo[CENTRAL] = _with_bounds(central, test)
         # Central training has compiled the steps, which run outside the interpreter's lock.
         with_photo[ALONE] = _on_devices(train, test, *devices, alone, in_threads)

@@ -16,7 +16,7 @@ from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.examples import NO_VIEW
 from visionair_model.progress import OnProgress, no_progress
-from visionair_server.rounds.privacy import check_cohort
+from visionair_server.rounds.private.budget import check_cohort
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.landmarks import with_landmarks
@@ -95,13 +95,13 @@ def _one_fold(plan: CrossValidation, job: tuple[int, Split]) -> pd.DataFrame:
     table = dealt_anew(table, partition_of(how), seed)
     check_cohort(how.settings, min(how.settings.per_round, devices_in(table)))
     with closing(RunStore()) as store:
-        store.begin(Checkpoint.untrained(Provenance(seed=seed), how.model.spec()))
-        checkpoint = federate(table, store, how.settings, how.network, rule=rule_of(how))
+        store.begin(start := Checkpoint.untrained(Provenance(seed=seed), how.architecture.spec()))
+        checkpoint = federate(table, store, how)
         if not store.published_round():
             why = store.records()[-1].held_back
             raise InputError(f"no round changed the model ({why}); change the settings")
     rivals = Rivals.ALL if plan.rivals else Rivals.NONE
-    found = estimates(table, checkpoint, plan.settings.recipe, seed, rivals=rivals)
+    found = estimates(table, checkpoint, start, plan.settings.recipe, rivals=rivals)
     return found.assign(seed=seed, devices=devices_in(table))
 
 
@@ -113,6 +113,7 @@ def summary(
     scored = [sample for sample in samples if sample.scorable]
     return {
         "hold_out": plan.hold_out.value,
+        "protocol": plan.how.protocol,
         "seeds": plan.seeds,
         "devices": [int(ours["devices"].min()), int(ours["devices"].max())],
         "photos": len(ours) // plan.seeds,
@@ -156,7 +157,7 @@ def _against_weather(ours: pd.DataFrame, found: pd.DataFrame) -> dict[str, Any]:
 
 
 def write_report(folder: Path, found: pd.DataFrame, results: dict[str, Any], subject: str) -> None:
-    subject = f"{subject}, holding out {results['hold_out']}"
+    subject = f"{subject}, holding out {results['hold_out']}\n{results['protocol']}"
     first_seed = found[(found["method"] == FEDERATED) & (found["seed"] == found["seed"].min())]
     plots.estimate_against_truth(folder / "estimates.png", first_seed, subject)
     plots.method_errors(folder / "errors.png", results["methods"], subject)

@@ -15,7 +15,7 @@ _NOTE = "code"
 
 def rule_of(plan: Simulation) -> Rule:
     _check_given(plan, "strategy", "mods")
-    return Rule(plan.settings, plan.code.get("strategy"), plan.code.get("mods", ()))
+    return Rule(plan.server_settings, plan.code.get("strategy"), plan.code.get("mods", ()))
 
 
 def partition_of(plan: Simulation) -> Partition:
@@ -48,7 +48,7 @@ def check_same_code(plan: Simulation, store: RunStore, folder: Path) -> None:
 
 
 def why_not_resumable(plan: Simulation, store: RunStore) -> str | None:
-    if not 0 < store.rounds_run() < plan.settings.rounds:
+    if plan.deployed or not 0 < store.rounds_run() < plan.settings.rounds:
         return None
     if plan.mods != NO_MODS:
         return "what its mods remember was not stored"

@@ -9,13 +9,16 @@ from typing import Any, Self
 
 from visionair_model.errors import InputError
 from visionair_model.model.recipe import Recipe
-from visionair_server.rounds.settings import PRIVATE_ROUNDS, Settings
+from visionair_model.protocol.accounting import DEVICE_EPSILON
+from visionair_server.rounds.settings import PRIVATE_ROUNDS, REAL_PER_ROUND, Settings
 from visionair_sim.runs.network_choice import NetworkChoice, spelled
 
 DEFAULT_DEVICES = 100
 MAX_DEVICES = 1_000_000
 MAX_RENDERED = 10_000
-_SWITCHES = ("rivals", "secure", "slopes_by_look")
+_SWITCHES = ("rivals", "secure", "slopes_by_look", "deployed")
+STARTER = "starter"
+_DEPLOYED = {"rounds": 365, "per_round": REAL_PER_ROUND}
 
 
 class HoldOut(StrEnum):
@@ -70,7 +73,14 @@ class Simulation:
     """Also train centrally and on each device alone, which takes longer than the rounds."""
     mods: str = "none"
     partition: str = "site"
-    model: NetworkChoice = field(default_factory=NetworkChoice)
+    architecture: NetworkChoice = field(default_factory=NetworkChoice)
+    model: str | None = None
+    """The checkpoint to start from: a path, or `STARTER`. By default it is untrained."""
+    deployed: bool = False
+    """The real protocol, a round a day. `epsilon` is then each device's budget for life."""
+    phones: float = 0.0
+    """The share of the devices that only call in."""
+    open_cameras: float = 0.0
     code: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """By option, the strategy, mods and partition that their text alone cannot make. Not stored."""
 
@@ -81,6 +91,9 @@ class Simulation:
             raise InputError(f"choose a city of 0 or more, and 1 to {MAX_RENDERED} rendered phones")
         if self.data and (self.city, self.rendered) != (Simulation.city, Simulation.rendered):
             raise InputError("city and rendered are for rendered photos; leave them out with data")
+        self._check_protocol()
+        if self.model and self.architecture != NetworkChoice():
+            raise InputError("a model has its own widths and inputs; leave those options out")
         if self.scenario is Scenario.STEADY:
             if self.change_after:
                 raise InputError("a steady run has no change to come after a round; set a scenario")
@@ -89,6 +102,17 @@ class Simulation:
                 f"the {self.scenario} scenario needs rounds on both sides of its change, which "
                 f"comes after round {self.change_after} of {self.settings.rounds}"
             )
+
+    def _check_protocol(self) -> None:
+        shares = self.phones, self.open_cameras
+        if not (min(shares) >= 0 and sum(shares) <= 1):
+            raise InputError("the shares of phones and open cameras must add up to between 0 and 1")
+        if any(shares) and not self.deployed:
+            raise InputError("--phones and --open-cameras go with --deployed")
+        if self.deployed and self.scenario is not Scenario.STEADY:
+            raise InputError("a deployed run meets its seasons as they come; leave --scenario out")
+        if self.deployed and self.settings.delta != Settings.delta:
+            raise InputError(f"a real device's delta is {Settings.delta:g}; leave --delta out")
 
     @classmethod
     def of(cls, options: Mapping[str, Any], folder: Path = Path()) -> Self:
@@ -105,6 +129,7 @@ class Simulation:
             if isinstance(value, bool) and name not in _SWITCHES:
                 raise InputError(f"{name} is {str(value).lower()}, but is not a switch")
         given, code = as_stored(given, folder)
+        given = (_DEPLOYED if given.get("deployed") else {}) | given
         given.setdefault("rounds", PRIVATE_ROUNDS if "epsilon" in given else Settings.rounds)
         if not given.get("data"):
             given.setdefault("devices", DEFAULT_DEVICES)
@@ -114,7 +139,7 @@ class Simulation:
 
         settings = part(Settings) | {"recipe": part(Recipe)}
         nested = part(cls) | {"settings": settings, "network": part(Failures)}
-        nested["model"] = part(NetworkChoice)
+        nested["architecture"] = part(NetworkChoice)
         if given.get("scenario", Scenario.STEADY) != Scenario.STEADY:
             rounds = cls.from_dict({"settings": settings}).settings.rounds
             nested.setdefault("change_after", rounds // 2)
@@ -124,6 +149,8 @@ class Simulation:
     def from_dict(cls, nested: Mapping[str, Any]) -> Self:
         from pydantic import ValidationError
 
+        if isinstance(nested.get("model"), dict):  # as runs of format 2 store it
+            nested = {**nested, "architecture": nested["model"], "model": None}
         try:
             plan: Self = _adapter().validate_python(nested)
         except ValidationError as error:
@@ -142,7 +169,23 @@ class Simulation:
         """What `of` takes."""
         nested = self.to_dict()
         flat = nested | nested["settings"] | nested["settings"]["recipe"] | nested["network"]
-        return {name: (flat | nested["model"])[name] for name in OPTIONS}
+        return {name: (flat | nested["architecture"])[name] for name in OPTIONS}
+
+    @property
+    def server_settings(self) -> Settings:
+        if self.deployed:
+            return replace(self.settings, secure=True, private=True, epsilon=None)
+        return self.settings
+
+    @property
+    def protocol(self) -> str:
+        """In words."""
+        epsilon = self.settings.epsilon
+        if self.deployed:
+            return f"the deployed protocol, ε = {epsilon or DEVICE_EPSILON:g} for each device"
+        if epsilon is not None:
+            return f"private rounds, ε = {epsilon:g} for the run"
+        return f"exact rounds{', masked but' * self.settings.secure} without noise"
 
     @property
     def phones_rendered(self) -> int:
@@ -157,6 +200,8 @@ def as_stored(options: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any],
     for name, between in (("widths", "-"), ("inputs", ",")):
         if name in texts:
             texts[name] = spelled(texts[name], between)
+    if texts.get("model", STARTER) != STARTER:
+        texts["model"] = str((folder / str(texts["model"])).resolve())
     for name in CATALOGUES.keys() & texts.keys():
         texts[name], code[name] = text_and_object(name, texts[name], folder)
     return texts, {name: made for name, made in code.items() if made is not None}
@@ -169,7 +214,7 @@ def _adapter() -> Any:
     return TypeAdapter(Simulation)
 
 
-_NOT_OPTIONS = ("settings", "recipe", "network", "model", "code")
+_NOT_OPTIONS = ("settings", "recipe", "network", "architecture", "code")
 OPTIONS = tuple(
     item.name
     for kind in (Simulation, Settings, Recipe, Failures, NetworkChoice)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from visionair_model.errors import InputError
 from visionair_model.progress import OnProgress
-from visionair_server.rounds.privacy import check_cohort
+from visionair_server.rounds.private.budget import check_cohort
 from visionair_sim.datasets.builders import real_tables, rendered_tables
 from visionair_sim.datasets.partition import partition
 from visionair_sim.datasets.samples import Warn

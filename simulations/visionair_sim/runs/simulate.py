@@ -12,18 +12,19 @@ from typing import Any
 import pandas as pd
 
 from visionair_model.errors import InputError
-from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.progress import OnProgress, no_progress
 from visionair_model.storage.private_files import held
-from visionair_server.rounds.privacy import check_cohort
+from visionair_server.rounds.private.budget import check_cohort
 from visionair_server.rounds.run_locks import RUN_LOCK
 from visionair_server.rounds.run_store import RoundRecord, RunStore
-from visionair_sim.datasets.samples import Warn, describe, short_names
+from visionair_sim.datasets.samples import Warn, short_names
 from visionair_sim.datasets.scenarios import Tables
 from visionair_sim.engines.federation import Engine, federate, held_out_scorer, in_process
 from visionair_sim.evaluation import plots
 from visionair_sim.evaluation.baselines import (
     FEDERATED,
+    UNTUNED,
     Rivals,
     as_test_rows,
     estimates,
@@ -31,7 +32,9 @@ from visionair_sim.evaluation.baselines import (
 )
 from visionair_sim.evaluation.scores import Scores, by_method, confusion
 from visionair_sim.runs import method, preparation
+from visionair_sim.runs.first_model import first_model
 from visionair_sim.runs.history import history_of
+from visionair_sim.runs.per_device import DEVICES_FILE, ESTIMATES_FILE, write_per_device
 from visionair_sim.runs.plan import MAX_DEVICES, Simulation, as_stored
 
 
@@ -52,6 +55,8 @@ class Run:
     """The federated model's on the same photos, just before the scenario's change."""
     privacy: str
     epsilon_spent: float | None
+    """By the run or, under the deployed protocol, by the private device that spent the most."""
+    protocol: str
 
     @property
     def model(self) -> Path:
@@ -61,6 +66,16 @@ class Run:
     def score_table(self) -> pd.DataFrame:
         """`scores`, with a row for each method."""
         return pd.DataFrame.from_dict(self.scores, orient="index").rename_axis("method")
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        """A row for each held-out photo and method."""
+        return pd.read_csv(self.folder / ESTIMATES_FILE)
+
+    @property
+    def device_scores(self) -> pd.DataFrame:
+        """A row for each device and method."""
+        return pd.read_csv(self.folder / DEVICES_FILE)
 
     @property
     def history(self) -> pd.DataFrame:
@@ -94,14 +109,9 @@ def simulate(
 
 
 def begin(plan: Simulation, folder: Path) -> None:
-    provenance = Provenance(
-        method=f"simulated federation, {plan.settings.strategy}",
-        real_data=describe(plan.data),
-        rendered_data=[] if plan.data else [f"city {plan.city}"],
-        seed=plan.settings.seed,
-    )
+    start = first_model(plan)
     with closing(RunStore.create(folder)) as store:
-        store.begin(Checkpoint.untrained(provenance, plan.model.spec()))
+        store.begin(start)
         method.keep_digests(plan, store)
         store.keep_note("simulation", plan.to_dict())
 
@@ -132,7 +142,7 @@ def resume(
     plan = replace(
         stored, settings=replace(stored.settings, rounds=rounds or stored.settings.rounds)
     )
-    if plan.settings.epsilon is not None and plan != stored:
+    if plan.server_settings.epsilon is not None and plan != stored:
         raise InputError(
             f"{folder}: its privacy budget is spread over {stored.settings.rounds} rounds; "
             "leave --rounds out, or start a new run"
@@ -198,27 +208,19 @@ def _to_the_end(
         store.keep_note("results", None)
         baselines = without_photos(tables.after, plan.settings.seed)
         store.keep_note("baselines", by_method(as_test_rows(tables.after, baselines)))
-        scored = partial(estimates, recipe=plan.settings.recipe, seed=plan.settings.seed)
-
-        inputs, rule = store.checkpoint(0).spec.inputs, method.rule_of(plan)
+        start = store.checkpoint(0)
+        scored = partial(estimates, start=start, recipe=plan.settings.recipe)
+        inputs = start.spec.inputs
         # An earlier release's network has grown to all of today's inputs, chosen or not.
-        unchosen = list(set(inputs.names) - set(plan.model.spec().inputs.names))
+        unchosen = list(set(inputs.names) - set(plan.architecture.spec().inputs.names))
 
         def trained(table: pd.DataFrame, last_round: int | None = None) -> Checkpoint:
             table = table.drop(columns=unchosen, errors="ignore")
             return federate(
-                *(
-                    table,
-                    store,
-                    plan.settings,
-                    plan.network,
-                    held_out_scorer(table, inputs),
-                    progress,
-                ),
+                *(table, store, plan, held_out_scorer(table, inputs), progress),
                 extra_devices=preparation.extra_devices(plan, table),
                 last_round=last_round,
                 engine=engine,
-                rule=rule,
             )
 
         try:
@@ -231,13 +233,15 @@ def _to_the_end(
         _check_learned(folder, store.records(), warn)
         progress("Scoring", 0, 1)
         rivals = Rivals.NETWORKS if plan.rivals else Rivals.NONE
-        found = scored(tables.after, checkpoint, rivals=rivals, baselines=baselines)
+        found = scored(tables.after, checkpoint, rivals=rivals, baselines=baselines, untuned=True)
         return _finished(plan, folder, store, tables.after, found)
 
 
 def _finished(
     plan: Simulation, folder: Path, store: RunStore, table: pd.DataFrame, found: pd.DataFrame
 ) -> Run:
+    devices = write_per_device(folder, table, found, store.note("devices"))
+    found = found[found["method"] != UNTUNED]
     ours, records = found[found["method"] == FEDERATED], store.records()
     reusing = preparation.extra_devices(plan, table)
     run = Run(
@@ -251,15 +255,19 @@ def _finished(
         refused_photos=int(ours["refused"].sum()),
         scores=by_method(found),
         before_change=store.note("before_change"),
-        privacy=plan.settings.privacy,
-        epsilon_spent=records[-1].epsilon,
+        privacy=plan.server_settings.privacy,
+        epsilon_spent=float(devices["epsilon_spent"].fillna(0).max())
+        if plan.deployed
+        else records[-1].epsilon,
+        protocol=plan.protocol,
     )
     subject = f"{short_names(plan.data) or 'Rendered city (synthetic)'}, {run.devices} devices"
+    partitioned, subject = f"{subject}; partition: {plan.partition}", f"{subject}\n{plan.protocol}"
     plots.learning_curve(
         folder / "learning-curve.png", records, run.scores, subject, plan.change_after
     )
     plots.estimate_against_truth(folder / "estimates.png", ours, subject)
-    plots.holdings(folder / "partition.png", table, f"{subject}; partition: {plan.partition}")
+    plots.holdings(folder / "partition.png", table, partitioned)
     details = {
         "confusion": confusion(ours, "us"),
         "estimates": ours[["pm25", "estimate", "low", "high"]].round(1).to_dict("list"),
@@ -270,6 +278,7 @@ def _finished(
 
 
 def _check_learned(folder: Path, records: list[RoundRecord], warn: Warn) -> None:
+    records = [record for record in records if not record.is_idle]
     wasted = [record for record in records if record.held_back]
     if 2 * len(wasted) > len(records):
         failures = sum((Counter(r.dropped) + Counter(r.rejected) for r in wasted), Counter[str]())

@@ -1,4 +1,4 @@
-"""A sweep's learning curves, each with its spread over the seeds."""
+"""A sweep's figures: the error by round, and by each setting that is a number."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -17,6 +17,7 @@ Curve = tuple[Mapping[str, Any], pd.DataFrame]
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _LINES = ("-", "--", "-.", ":")
 _SIDE_BY_SIDE = ("scenario", "partition")
+_LOG_SCALE_FROM = 8
 _STYLE: Any = {
     "text.parse_math": False,  # labels are users' text
     "pdf.fonttype": 42,  # which journals ask for
@@ -26,10 +27,55 @@ _STYLE: Any = {
 
 def save_curves(folder: Path, curves: Sequence[Curve], *, synthetic: bool) -> None:
     with mpl.rc_context(_STYLE):
-        figure = _figure(curves, synthetic)
-        for suffix, undated in (("svg", {"Date": None}), ("pdf", {"CreationDate": None})):
-            figure.savefig(content := io.BytesIO(), format=suffix, metadata=undated)
-            write_atomically(folder / f"curves.{suffix}", content.getvalue())
+        _save(_figure(curves, synthetic), folder / "curves")
+
+
+def save_errors_by_setting(folder: Path, table: pd.DataFrame, settings: Sequence[str]) -> None:
+    for name in settings:
+        numbers = pd.to_numeric(table[name].astype(str), errors="coerce")
+        if numbers.nunique() > 1:
+            others = [one for one in settings if one != name]
+            with mpl.rc_context(_STYLE):
+                figure = _by_setting(table.assign(**{name: numbers}), name, others)
+                _save(figure, folder / f"error-by-{name.replace('_', '-')}")
+
+
+def _save(figure: Figure, stem: Path) -> None:
+    for suffix, undated in (("svg", {"Date": None}), ("pdf", {"CreationDate": None})):
+        figure.savefig(content := io.BytesIO(), format=suffix, metadata=undated)
+        write_atomically(stem.with_suffix(f".{suffix}"), content.getvalue())
+
+
+def _by_setting(table: pd.DataFrame, name: str, others: Sequence[str]) -> Figure:
+    """A row without the setting, such as exact rounds among values of ε, is a level line."""
+    labels = [_label(row, others) or "federated" for row in table.to_dict("records")]  # type: ignore[arg-type]
+    figure = Figure(figsize=(6.4, 4 + 0.2 * len(set(labels))), layout="constrained")
+    axes, values = figure.subplots(), sorted(set(table[name].dropna()))
+    for number, (label, rows) in enumerate(table.groupby(pd.Series(labels), sort=False)):
+        colour, along = _COLOURS[number % len(_COLOURS)], rows.dropna(subset=name).sort_values(name)
+        if len(along):
+            spread = along["rmse_sd"].astype(float).fillna(0)
+            axes.errorbar(along[name], along["rmse"], spread, fmt="o-", color=colour, label=label)
+        for rmse in rows.loc[rows[name].isna(), "rmse"]:
+            axes.axhline(rmse, color=colour, linestyle="--", label=f"{label}, without {name}")
+    unlearned = table.groupby(name)["no_rounds_rmse"].mean()
+    axes.plot(unlearned.index, unlearned, ":", color="grey", label="no rounds")
+    if values[0] > 0 and values[-1] >= _LOG_SCALE_FROM * values[0]:
+        axes.set_xscale("log")
+    axes.set_xticks(values, [f"{value:g}" for value in values])
+    axes.minorticks_off()
+    axes.set_xlabel(name.replace("_", " ").capitalize())
+    axes.set_ylabel("Held-out RMSE (µg/m³)" + ", synthetic" * bool(table["synthetic"].any()))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.2)
+    figure.legend(
+        loc="outside lower center",
+        title="The mean over the runs, and its standard deviation",
+        title_fontsize="small",
+        fontsize="small",
+        frameon=False,
+    )
+    return figure
 
 
 def _figure(curves: Sequence[Curve], synthetic: bool) -> Figure:

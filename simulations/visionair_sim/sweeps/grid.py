@@ -56,4 +56,6 @@ def _plans(grid: dict[str, list[Any]], folder: Path) -> Iterator[Simulation]:
         options = {"rivals": False} | dict(zip(grid, values, strict=True))
         if options.get("scenario") == Scenario.STEADY and len(grid["scenario"]) > 1:
             options.pop("change_after", None)  # it is for the other scenarios
+        if options.get("deployed") is False and len(grid["deployed"]) > 1:
+            options |= {"phones": None, "open_cameras": None}  # they are for the deployed runs
         yield Simulation.of(options, folder)

@@ -13,8 +13,10 @@ from visionair_model.storage.files import write_atomically
 from visionair_server.dashboard.comparison import compared, comparison_csv
 from visionair_server.dashboard.run_follower import FollowedRun
 from visionair_server.dashboard.schema import Comparison, RunSummary, Variant
+from visionair_sim.evaluation.baselines import NO_ROUNDS
 from visionair_sim.runs.history import history_of
-from visionair_sim.sweeps.curves import save_curves
+from visionair_sim.runs.simulate import stored_plan
+from visionair_sim.sweeps.curves import save_curves, save_errors_by_setting
 from visionair_sim.sweeps.latex import latex_table
 
 
@@ -35,22 +37,27 @@ class Sweep:
 
 
 def reported(folder: Path, runs: Sequence[Path]) -> Sweep:
-    """Writes `rounds.csv`, `table.csv`, `table.tex`, `curves.svg` and `curves.pdf`."""
+    """Writes `rounds.csv`, `table.csv`, `table.tex`, and the figures as SVG and PDF."""
     followed = [FollowedRun(run, run.name) for run in runs]
     write_atomically(folder / "rounds.csv", comparison_csv(followed).encode())
     comparison = compared([run.detail() for run in followed])
     histories = {run.name: history_of(run.records()) for run in followed}
+    before = {run.name: run.detail().baselines.get(NO_ROUNDS) for run in followed}
+    protocols = {run.name: stored_plan(run.folder).protocol for run in followed}
     names, rows, curves = comparison.differing, [], []
     for variant in comparison.variants:
         if averaged := _averaged(variant, comparison):
             rounds = pd.concat(histories[run.name] for run in averaged)
-            rows.append(variant.settings | _scores(variant, averaged, rounds))
+            unlearned = pd.Series([one.rmse for run in averaged if (one := before[run.name])])
+            about = {"no_rounds_rmse": unlearned.mean(), "protocol": protocols[averaged[0].name]}
+            rows.append(variant.settings | _scores(variant, averaged, rounds) | about)
             curves.append((variant.settings, rounds))
     table = pd.DataFrame(rows)
     if rows:
         write_csv(folder / "table.csv", table)
         write_atomically(folder / "table.tex", latex_table(table, names).encode())
         save_curves(folder, curves, synthetic=bool(table["synthetic"].any()))
+        save_errors_by_setting(folder, table, names)
     history = pd.concat(
         (
             histories[run.name].assign(

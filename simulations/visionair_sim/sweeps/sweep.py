@@ -11,7 +11,7 @@ from visionair_data.workers import in_parallel
 from visionair_model.errors import InputError
 from visionair_model.progress import OnProgress, no_progress
 from visionair_model.storage.private_files import held
-from visionair_server.rounds.privacy import check_cohort
+from visionair_server.rounds.private.budget import check_cohort
 from visionair_server.rounds.run_locks import SWEEP_LOCK
 from visionair_server.rounds.run_store import FILE_NAME, RunStore
 from visionair_sim.datasets.samples import Warn, describe
@@ -115,7 +115,7 @@ def _is_finished(folder: Path) -> bool:
 
 def _check_data(plan: Simulation, folder: Path) -> None:
     with closing(RunStore.open(folder, only_to_read=True)) as store:
-        if store.checkpoint(0).provenance.real_data != describe(plan.data):
+        if not set(store.checkpoint(0).provenance.real_data) >= set(describe(plan.data)):
             raise InputError(f"{folder}: its manifest has changed since it ran; choose a new --out")
 
 

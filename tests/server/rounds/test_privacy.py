@@ -9,13 +9,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import kstest, norm
-
-from visionair_model.errors import InputError
-from visionair_model.estimator.scale import from_log
-from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.spec import MEMBERS
-from visionair_model.protocol.accounting import epsilon_of, rho_of
-from visionair_model.protocol.messages import answer, read_answer
 from visionair_model.protocol.private_update import (
     NOISE_SD,
     Noise,
@@ -25,11 +18,18 @@ from visionair_model.protocol.private_update import (
     worth_sending,
 )
 from visionair_model.protocol.secure_aggregation import Terms
-from visionair_model.protocol.update import MAX_COHORT
 from visionair_server.deployment.teams import whole_teams
 from visionair_server.rounds.denoising import NoisyTotal
+
+from visionair_model.errors import InputError
+from visionair_model.estimator.scale import from_log
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.spec import MEMBERS
+from visionair_model.protocol.accounting import epsilon_of, rho_of
+from visionair_model.protocol.messages import answer, read_answer
+from visionair_model.protocol.update import MAX_COHORT
 from visionair_server.rounds.loop import RoundPolicy
-from visionair_server.rounds.privacy import Budget, check_cohort, noise_for
+from visionair_server.rounds.private.budget import Budget, check_cohort, noise_for
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.engines.phones import Phone

@@ -64,6 +64,27 @@ def join(
             show_default=False,
         ),
     ] = None,
+    open_camera: Annotated[
+        bool | None,
+        typer.Option(
+            "--open-camera/--private-camera",
+            help="Teach the model in full, without privacy: the server and other members can then "
+            "work out this camera's place and labels. Default: private.",
+            show_default=False,
+        ),
+    ] = None,
+    own_noise: Annotated[
+        bool | None,
+        typer.Option(
+            "--own-noise/--shared-noise",
+            help="Add the whole noise here, which needs no trust in the server, and teaches less. "
+            "Default: shared, where the network has helpers.",
+            show_default=False,
+        ),
+    ] = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="Call in: fetch the news, contribute, and end.")
+    ] = False,
     minutes_an_hour: Annotated[
         float | None,
         typer.Option(
@@ -82,18 +103,23 @@ def join(
         raise typer.BadParameter("--lat, --lon and --timezone go with --watch")
     if watch and no_watch:
         raise typer.BadParameter("give --watch or --no-watch, not both")
+    if once and (watch or open_camera):
+        raise typer.BadParameter("--watch and --open-camera are for a device that stays online")
     if epsilon is not None and not 0.01 <= epsilon <= 50:
         raise typer.BadParameter("choose --epsilon from 0.01 to 50")
     invited = None if invitation is None else Invitation.parse(invitation)
 
-    from visionair_client.federation import node
+    from visionair_client.federation import joining
     from visionair_client.federation.watch import Watch
 
     watched = Watch(str(watch.resolve()), lat, lon, timezone) if watch else None
-    choices = node.Choices(watched, no_watch, allow_unmasked, max_km, minutes_an_hour, epsilon)
+    choices = joining.Choices(
+        *(watched, no_watch, allow_unmasked, max_km, minutes_an_hour),
+        *(epsilon, open_camera, own_noise),
+    )
     open_device().close()  # A migration belongs here, and not in the first round.
     try:
-        node.join(invited, choices, log_line)
+        joining.join(invited, choices, log_line, once=once)
     except KeyboardInterrupt:
         console.say("Stopped. `visionair join` connects again.")
 
@@ -137,3 +163,5 @@ def sent(
     console.out.print(f"{where}: {standing.activity}. {requests} requests, {size:,} bytes in all.")
     spent, budget = standing.epsilon_spent, standing.epsilon_budget
     console.out.print(f"Privacy budget used in noisy rounds: ε = {spent:.2f} of {budget:g}.")
+    if standing.is_open_camera:
+        console.out.print("It is an open camera: its updates have no noise, and no budget.")

@@ -19,7 +19,7 @@ from visionair.cli.research.simulate import PRIVACY, Delta, Epsilon, PerRound
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol.wire import MAX_HEARTBEAT_S
-from visionair_server.rounds.settings import PRIVATE_ROUNDS, ROBUST, Settings
+from visionair_server.rounds.settings import PRIVATE_ROUNDS, REAL_PER_ROUND, ROBUST, Settings
 from visionair_web.access import is_loopback
 
 if TYPE_CHECKING:
@@ -29,8 +29,6 @@ app = typer.Typer(help="Run a federation of real devices.", no_args_is_help=True
 
 _FOLDER = pages.SERVER_FOLDER
 _LOOPBACK = "127.0.0.1"
-# The more devices in a sum, the less its noise matters.
-_PER_ROUND = 100
 
 Folder = Annotated[
     Path, typer.Option("--dir", envvar="VISIONAIR_SERVER", help="The server's folder.")
@@ -55,7 +53,7 @@ def init(
     model: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The first model. Default: the starter.")
     ] = None,
-    per_round: PerRound = _PER_ROUND,
+    per_round: PerRound = REAL_PER_ROUND,
     strategy: Annotated[
         str,
         typer.Option(
@@ -243,6 +241,7 @@ def status(
     """Show the devices, the latest rounds, the published checkpoint, the bulletin and privacy."""
     from visionair_data.bulletin.staleness import stale_in_words
     from visionair_server.deployment.folder import ServerFolder
+    from visionair_server.deployment.roster import Kind
 
     say = console.out.print
     with ServerFolder(folder) as server:
@@ -269,8 +268,10 @@ def status(
         say(f"Devices: {now.enrolled} enrolled, {now.online} online, {now.ready} ready.")
         for member in server.members():
             state = "ready" if member.ready else "online" if member.online else member.standing
+            kind = f", {member.kind}" * (member.kind is not Kind.ALWAYS_ON)
             seen = f", last seen {_clock(member.last_seen_at)}" * bool(member.last_seen_at)
-            say(f"  {member.name}: {state}{seen}")
+            say(f"  {member.name}: {state}{kind}{seen}")
+        say("\n".join(now.outlook.in_words))
         for record in records:
             say(f"{_clock(record.finished_at)}  {record.in_words()}")
 

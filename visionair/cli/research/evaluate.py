@@ -11,9 +11,10 @@ from visionair.cli import console, options
 from visionair.cli.research import simulate as shared
 from visionair.cli.research.tables import scores_table, table
 from visionair_model.errors import InputError
+from visionair_model.model.recipe import Recipe
 from visionair_server.rounds.settings import Settings
 from visionair_sim.runs.network_choice import NetworkChoice
-from visionair_sim.runs.plan import HoldOut, Simulation
+from visionair_sim.runs.plan import Failures, HoldOut, Simulation
 
 _EPISODE_SCORES = (
     *("episode_photos", "caught", "episode_coverage"),
@@ -41,6 +42,20 @@ def evaluate(
     widths: shared.Widths = NetworkChoice.widths,
     inputs: shared.InputsOption = NetworkChoice.inputs,
     slopes_by_look: shared.SlopesByLook = NetworkChoice.slopes_by_look,
+    epochs: shared.Epochs = Recipe.epochs,
+    batch_size: shared.BatchSize = Recipe.batch_size,
+    learning_rate: shared.LearningRate = Recipe.learning_rate,
+    l2: shared.L2 = Recipe.l2,
+    clip_norm: shared.ClipNorm = Recipe.clip_norm,
+    dropout: shared.Dropout = Failures.dropout,
+    late: shared.Late = Failures.late,
+    poisoned: shared.Poisoned = Failures.poisoned,
+    deployed: shared.Deployed = False,
+    phones: shared.PhonesShare = Simulation.phones,
+    open_cameras: shared.OpenShare = Simulation.open_cameras,
+    secure: shared.Secure = False,
+    epsilon: shared.Epsilon = None,
+    delta: shared.Delta = Settings.delta,
     scale: options.Scale = options.AqiScale.US,
     out: Annotated[
         Path | None,
@@ -81,6 +96,7 @@ def _report(results: dict[str, Any]) -> None:
     show(
         f"Holding out {results['hold_out']}: {results['photos']} daylight photos in "
         f"{results['groups']} groups; {devices} devices; seeds: {results['seeds']}.\n"
+        f"Protocol: {results['protocol']}.\n"
         f"{results['known_view_share']:.0%} showed a known view. "
         f"{results['refused_share']:.1%} were refused, and are scored by weather alone.\n"
         f"{results['after_dark']} more, taken after dark, are left out.\n"

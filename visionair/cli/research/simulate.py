@@ -83,6 +83,41 @@ Epsilon = Annotated[
         rich_help_panel=PRIVACY,
     ),
 ]
+Deployed = Annotated[
+    bool,
+    typer.Option(
+        "--deployed",
+        help="Run a real network's protocol: a round a day (365), labels that arrive over time, "
+        "and each device's own budget, which --epsilon then sets.",
+        rich_help_panel=PRIVACY,
+    ),
+]
+PhonesShare = Annotated[
+    float,
+    typer.Option(
+        min=0,
+        max=1,
+        metavar="SHARE",
+        help="With --deployed: the devices that only call in, briefly and irregularly.",
+        rich_help_panel=PRIVACY,
+    ),
+]
+OpenShare = Annotated[
+    float,
+    typer.Option(
+        min=0,
+        max=1,
+        metavar="SHARE",
+        help="With --deployed: the devices that send exact updates.",
+        rich_help_panel=PRIVACY,
+    ),
+]
+Secure = Annotated[
+    bool,
+    typer.Option(
+        "--secure", help="Mask exact updates, without noise. Slower.", rich_help_panel=PRIVACY
+    ),
+]
 Delta = Annotated[float, typer.Option(help="With --epsilon.", rich_help_panel=PRIVACY)]
 
 
@@ -96,6 +131,16 @@ def _world(text: str) -> Any:
 
 def _share(text: str) -> Any:
     return typer.Option(min=0, max=1, help=text, rich_help_panel=_PHONES)
+
+
+Epochs = Annotated[int, _training("Passes over a device's photos in a round.")]
+BatchSize = Annotated[int, _training("Photos in a step.")]
+LearningRate = Annotated[float, _training("For one epoch.")]
+L2 = Annotated[float, _training("The penalty on large weights.")]
+ClipNorm = Annotated[float, _training("The longest update.")]
+Dropout = Annotated[float, _share("Share that drop out of a round.")]
+Late = Annotated[float, _share("Share that answer too late.")]
+Poisoned = Annotated[float, _share("Share that try to spoil the model.")]
 
 
 def simulate(
@@ -118,6 +163,12 @@ def simulate(
     rivals: Annotated[
         bool, typer.Option(help="Also train centrally and on each device alone, to compare.")
     ] = Simulation.rivals,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Start from this model, or 'starter'. Default: untrained."
+        ),
+    ] = None,
     mods: Mods = None,
     partition: PartitionOption = Simulation.partition,
     widths: Widths = NetworkChoice.widths,
@@ -133,22 +184,18 @@ def simulate(
     rendered: Annotated[
         int, _world("The most phones to render. Further devices reuse their photos.")
     ] = Simulation.rendered,
-    epochs: Annotated[int, _training("Passes over a device's photos in a round.")] = Recipe.epochs,
-    batch_size: Annotated[int, _training("Photos in a step.")] = Recipe.batch_size,
-    learning_rate: Annotated[float, _training("For one epoch.")] = Recipe.learning_rate,
-    l2: Annotated[float, _training("The penalty on large weights.")] = Recipe.l2,
-    clip_norm: Annotated[float, _training("The longest update.")] = Recipe.clip_norm,
-    dropout: Annotated[float, _share("Share that drop out of a round.")] = Failures.dropout,
-    late: Annotated[float, _share("Share that answer too late.")] = Failures.late,
-    poisoned: Annotated[float, _share("Share that try to spoil the model.")] = Failures.poisoned,
-    secure: Annotated[
-        bool,
-        typer.Option(
-            "--secure",
-            help="Mask the updates, as a real network does. Slower.",
-            rich_help_panel=PRIVACY,
-        ),
-    ] = False,
+    epochs: Epochs = Recipe.epochs,
+    batch_size: BatchSize = Recipe.batch_size,
+    learning_rate: LearningRate = Recipe.learning_rate,
+    l2: L2 = Recipe.l2,
+    clip_norm: ClipNorm = Recipe.clip_norm,
+    dropout: Dropout = Failures.dropout,
+    late: Late = Failures.late,
+    poisoned: Poisoned = Failures.poisoned,
+    deployed: Deployed = False,
+    phones: PhonesShare = Simulation.phones,
+    open_cameras: OpenShare = Simulation.open_cameras,
+    secure: Secure = False,
     epsilon: Epsilon = None,
     delta: Delta = Settings.delta,
     engine: Annotated[
@@ -227,11 +274,11 @@ def _report(run: "Run") -> None:
     )
     before = {"federated, before the change": run.before_change} if run.before_change else {}
     console.out.print(scores_table(before | run.scores, ("rmse", "mae", "r2", "coverage")))
-    spent = "" if run.epsilon_spent is None else f", ε = {run.epsilon_spent:.2f}"
-    if run.privacy != Settings().privacy:
-        console.out.print(f"With {run.privacy}{spent}.")
+    spent = f" The most spent is ε = {run.epsilon_spent:.2f}." if run.epsilon_spent else ""
+    console.out.print(f"Protocol: {run.protocol}.{spent}")
     console.out.print(
         f"Plots: {run.folder / 'learning-curve.png'}, {run.folder / 'estimates.png'}, "
         f"{run.folder / 'partition.png'}\n"
+        f"Every estimate, and each device's score: estimates.csv and devices.csv, beside them\n"
         f"Next: visionair estimate PHOTO --model {quoted(run.model)}"
     )

@@ -39,7 +39,7 @@ def sweep(
     _report(result.comparison)
     console.out.print(
         f"Every round of every run: {folder / 'rounds.csv'}\n"
-        + "For a paper, beside it: table.csv, table.tex, curves.svg, curves.pdf\n"
+        + "For a paper, beside it: table.csv, table.tex, and the figures as SVG and PDF\n"
         * (not result.table.empty)
         + f"Next: visionair dashboard {quoted(folder)}"
     )

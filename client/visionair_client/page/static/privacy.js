@@ -61,24 +61,28 @@ function takingPart({ state, standing: { server, name, privacy, running, activit
   ];
 }
 
-function whatIsTold({ allows_unmasked, epsilon_spent, epsilon_budget }) {
+function whatIsTold({ is_open_camera, allows_unmasked, epsilon_spent, epsilon_budget }) {
   const claim = (title, ...text) => h("div", h("h3", title), h("p", text));
   return [
+    is_open_camera && notice("warn",
+      "This is an open camera, which gives up the protection below. It sends its exact step and its number of photos in every round. " +
+      "The server and other members can work out from them where it is and what its readings were. To take that back, start it with:",
+      command("visionair join --private-camera")),
     allows_unmasked && notice("warn",
       "You have allowed unmasked updates, which gives up the protection below. A server may then ask for this device’s exact step and its number of photos, " +
       "and can work out from them which station it is near. Those rounds are not counted in the budget. To take that back, start it with:",
       command("visionair join --masked-only")),
     claim("What stays here", "Your photos, and their places, times, weather and readings, are never sent to it."),
-    claim(allows_unmasked ? "What a private round sends" : "What a round sends",
-      "One step: this device’s change to the model, hidden under noise and masked, so that the server can read only the sum of three or more devices. " +
-      "Only the one-use keys of the masks go with it: no counts, no histograms and not the number of photos. The device is ready for such rounds with or without readings."),
+    claim("What a private contribution holds",
+      "Fewer than 100 numbers that say how this device would change the model, about every two months. They are masked, so that the server reads only a noisy sum, " +
+      "or else this device adds all the noise itself. It sends no counts, and contributes with or without readings."),
     claim("What the server still knows", "This device’s name, its IP address, which tells roughly where it is, its hours online, and the rounds that it took part in."),
     h("div.budget",
       h("h3", "Privacy budget"),
       h("p", `ε = ${number(epsilon_spent, 2)} of ${epsilon_budget} is spent.`),
       h("progress", { value: epsilon_spent, max: epsilon_budget, "aria-label": "Privacy budget spent" })),
-    note("The budget limits what all noisy rounds of all servers can ever tell of your photos. Deleting photos does not reset it. " +
-      "It holds if the server follows the protocol and at most one other device in a round conspires with it."),
+    note("The budget limits what all contributions to all servers can ever tell of your photos. Deleting photos does not reset it. " +
+      "Under masks, it holds if the server follows the protocol and at most one helper conspires with it."),
   ];
 }
 

@@ -77,6 +77,7 @@ function remarksOn({ status, command: started, validated, training: { latest, fo
     !status.running && notice("bad", trouble, started ? " as before:" : ", and add any options that it ran with before:",
       command(started ?? `visionair server run --dir ${quoted(folder)}`)),
     latest?.held_back && notice("warn", `Round ${number(latest.number)} was held back: ${latest.held_back}. Devices keep the model that they have.`),
+    notice("plain", status.outlook.in_words.map((sentence) => `${sentence} `)),
     !validated && notice("plain",
       "No errors are shown, because devices report none. To see them, make a table from labelled photos of your own, ",
       "and add ", h("code", "--validation validation.csv"), " to the server’s command:",

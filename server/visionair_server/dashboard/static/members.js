@@ -6,7 +6,8 @@ import { breakable } from "./labels.js";
 
 const ORDER = ["enrolled", "invited", "expired", "revoked"];
 
-function state({ standing, online, ready }) {
+function state({ standing, online, ready, kind }) {
+  if (standing === "enrolled" && kind === "calls in") return badge("plain", "Calls in");
   if (standing === "enrolled" && online === null) return badge("plain", "Unknown");
   if (standing === "enrolled") return ready ? badge("good", "Ready") : online ? badge("busy", "Online") : badge("warn", "Offline");
   return { invited: badge("plain", "Invited"), expired: badge("plain", "Expired"), revoked: badge("bad", "Revoked") }[standing];
@@ -56,7 +57,7 @@ export function membersCard(refresh) {
   }
 
   const columns = [
-    ["Name", ({ name }) => h("span.name", breakable(name))], ["State", (member) => [state(member), note(seen(member))]],
+    ["Name", ({ name }) => h("span.name", breakable(name))], ["State", (member) => [state(member), member.kind === "open camera" && [" ", badge("plain", "Open camera")], note(seen(member))]],
     [h("span.unseen", "Action"), (member) => ["enrolled", "invited"].includes(member.standing)
       ? h("button.small.danger", { onclick: action(() => revoke(member)), "aria-label": `Revoke ${member.name}` }, "Revoke")
       : h("button.small", { onclick: action(() => remove(member)), "aria-label": `Remove ${member.name}` }, "Remove")],

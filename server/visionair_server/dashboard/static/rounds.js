@@ -8,8 +8,8 @@ const reasons = (counts) => Object.entries(counts).map(([reason, amount]) => `${
 
 const COLUMNS = [
   ["Round", (round) => number(round.number)],
-  ["Outcome", ({ held_back }) => (held_back ? [badge("warn", "Held back"), h("p.note.why", capitalised(held_back))] : "Published")],
-  ["Answered", (round) => `${round.answered} of ${round.asked}`],
+  ["Outcome", ({ held_back, is_idle }) => (held_back ? [badge("warn", "Held back"), h("p.note.why", capitalised(held_back))] : is_idle ? "Nothing due" : "Published")],
+  ["Answered", (round) => (round.is_idle ? "–" : `${round.answered} of ${round.asked}`)],
   ["Dropped", (round) => reasons(round.dropped)],
   ["Rejected", (round) => reasons(round.rejected)],
   ["RMSE", (round) => number(round.held_back ? null : round.test_rmse, 1)],

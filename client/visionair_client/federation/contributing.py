@@ -1,0 +1,99 @@
+"""A device's private contribution: what its labels call for, within its budget, and hidden."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, fields
+from random import Random
+from typing import Any, Protocol
+
+import numpy as np
+
+from visionair_model.arrays import Floats
+from visionair_model.model.descent import summed_gradient
+from visionair_model.model.examples import Examples
+from visionair_model.model.trainer import row_gradients
+from visionair_model.protocol.accounting import Account
+from visionair_model.protocol.keys import KeyPair
+from visionair_model.protocol.masking import packed
+from visionair_model.protocol.noise import NOISE_SD, discrete_gaussian
+from visionair_model.protocol.query import SHARE_FOR_WEIGHT, Contribution, Query
+from visionair_model.protocol.update import clipped
+
+UNCONFIRMED = "unconfirmed_contribution"
+"""The note that holds its bytes, so that sending it again costs nothing."""
+_ROWS = 256
+# Older labels would keep the model from following a change.
+_REMEMBERED_DAYS = 365
+
+
+class Notes(Protocol):
+    """What a device remembers, as values that JSON can hold."""
+
+    def note(self, name: str) -> Any: ...
+
+    def keep_notes(self, values: Mapping[str, Any]) -> None:
+        """All or none, and for good by the time that it returns."""
+
+
+@dataclass(frozen=True)
+class Contributor:
+    notes: Notes
+    epsilon: float | None
+    """Its budget for life. A simulated device may have none but its run's."""
+    rng: Random
+    adds_own_noise: bool = False
+    """Even where helpers would mask it."""
+
+    def contribution(
+        self, query: Query, own: Examples, tampered: Callable[[Floats], Floats] = np.asarray
+    ) -> bytes:
+        """Its cost is on record before it is returned. Only a simulation's mods have `tampered`.
+
+        A device with nothing to teach contributes zeros, so nobody learns when its labels came.
+        """
+        if (earlier := self.unconfirmed()) and earlier.startswith(query.digest):
+            return earlier
+        account, length = self.account(), query.longest
+        if self.epsilon is not None:
+            length = min(length, (2 * account.affordable_rho(self.epsilon, own.day)) ** 0.5)
+        length *= bool(len(own))
+        step = wanted_step(query, own, self.rng.getrandbits(64)) if length else 0 * query.rows[:, 0]
+        unit = np.append(step * (1 - SHARE_FOR_WEIGHT**2) ** 0.5, SHARE_FOR_WEIGHT)
+        # Towards zero, so that rounding cannot lengthen it.
+        numbers = np.trunc(unit * length * NOISE_SD).astype(np.int64)
+        cost_rho = float(numbers @ numbers) / (2 * NOISE_SD**2)
+        account = account.after_spending(cost_rho, self.epsilon, own.day)
+        numbers[:-1] = tampered(numbers[:-1])
+        if query.terms and not self.adds_own_noise:
+            hidden = query.terms.masked(numbers, KeyPair())
+        else:
+            hidden = packed(numbers + discrete_gaussian(NOISE_SD**2, query.size, self.rng))
+        content = Contribution(query.digest, account.contributions, hidden).to_bytes()
+        self.notes.keep_notes(asdict(account) | {UNCONFIRMED: content.hex()})
+        return content
+
+    def unconfirmed(self) -> bytes:
+        return bytes.fromhex(self.notes.note(UNCONFIRMED) or "")
+
+    def account(self) -> Account:
+        noted = {item.name: self.notes.note(item.name) for item in fields(Account)}
+        return Account(**{name: value for name, value in noted.items() if value is not None})
+
+    def catch_up(self, serial: int) -> int:
+        """Charge for contributions that the server has and this copy forgot. Returns how many."""
+        account = self.account()
+        if self.epsilon is None or serial <= account.contributions:
+            return 0
+        self.notes.keep_notes(asdict(account.caught_up(serial, self.epsilon)))
+        return serial - account.contributions
+
+
+def wanted_step(query: Query, own: Examples, seed: int) -> Floats:
+    """Along the query's directions, and no longer than 1.
+
+    A failure gives zeros: to decline would say what the noise does not cover.
+    """
+    recent = own.where(own.day > own.day.max() - _REMEMBERED_DAYS)
+    with np.errstate(all="ignore"):
+        _, factors = row_gradients(query.checkpoint, recent, _ROWS, np.random.default_rng(seed))
+        step = -np.einsum("dw,w->d", query.rows, summed_gradient(factors).ravel()) / _ROWS
+    return clipped(step.astype(float), 1) if np.isfinite(step).all() else np.zeros(len(step))

@@ -1,0 +1,49 @@
+"""Flower's Fleet API, for a device that stays online. It never asks for a run or its code.
+
+This is the package's only use of Flower's non-public API.
+"""
+
+import time
+
+from visionair_client.federation.connection import Connection, UnreachableError
+from visionair_model.protocol import wire
+from visionair_model.protocol.flower import Message
+
+# isort: split
+from flwr.common.serde import message_from_proto, message_to_proto
+from flwr.proto.fleet_pb2 import PullMessagesResponse, PushMessagesRequest
+from flwr.proto.node_pb2 import Node
+from google.protobuf.message import DecodeError
+
+
+def activate(connection: Connection) -> None:
+    connection.post(wire.ACTIVATE, "Said that it is online")
+
+
+def offer(connection: Connection, *, is_ready: bool, is_open: bool) -> None:
+    what = f"Said that it is {'ready' if is_ready else 'not ready'} to take part"
+    headers = {wire.READY_HEADER: str(int(is_ready)), wire.OPEN_HEADER: str(int(is_open))}
+    connection.post(wire.HEARTBEAT, what + " as an open camera" * is_open, headers=headers)
+
+
+def pull(connection: Connection) -> Message | None:
+    """Waits until there is a message, a new edition, or a heartbeat is due."""
+    known = {wire.EDITION_HEADER: connection.announced.edition}
+    answer = connection.post(wire.PULL, "Asked whether there is work", headers=known)
+    try:
+        found = PullMessagesResponse.FromString(answer).messages_list
+        message = message_from_proto(found[0]) if found else None
+    except (DecodeError, TypeError, ValueError):
+        raise UnreachableError("it sent a message that cannot be read") from None
+    if message:  # by this device's clock, or a reply could be out of date before it is made
+        message.metadata.created_at = time.time()
+    return message
+
+
+def push(connection: Connection, reply: Message, what: str) -> None:
+    sent = message_to_proto(reply)
+    sent.metadata.created_at = sent.metadata.ttl = 0  # the server needs no clock but its own
+    node, group = Node(node_id=reply.metadata.src_node_id), reply.metadata.group_id
+    body = PushMessagesRequest(node=node, messages_list=[sent]).SerializeToString()
+    number = int(group) if group.isdecimal() and len(group) < 10 else None
+    connection.post(wire.PUSH, what, body, round_number=number)

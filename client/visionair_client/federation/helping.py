@@ -1,0 +1,77 @@
+"""An always-on device's part as a helper. It never sees anyone's numbers, masked or not."""
+
+import hashlib
+from dataclasses import dataclass
+from itertools import count
+from random import Random
+from typing import Any
+
+from visionair_client.federation.contributing import Notes
+from visionair_model.protocol.keys import KeyPair, checked_key
+from visionair_model.protocol.masking import MAX_SENDERS, Terms, packed
+from visionair_model.protocol.noise import discrete_gaussian
+from visionair_model.protocol.query import MAX_DIRECTIONS
+
+_NOTE = "helper"
+
+
+class UnsafeError(Exception):
+    """What the server asks for could open a sum that lacks its noise, or open one twice."""
+
+
+@dataclass(frozen=True)
+class Helper:
+    notes: Notes
+    rng: Random
+
+    def key(self) -> bytes:
+        """For one sum. It is the same until that has been released."""
+        if "secret" not in self._kept():
+            self.notes.keep_notes({_NOTE: {"secret": KeyPair().secret.hex()}})
+        return self._key_pair().public
+
+    def noise(self, terms: Terms) -> bytes:
+        """As a masked upload. Asked again it has the same noise, since it has the same masks."""
+        key_pair, kept = self._key_pair(terms), self._kept()
+        if terms.size > MAX_DIRECTIONS + 1:
+            raise UnsafeError
+        if "noise_seed" not in kept:
+            kept["noise_seed"] = self.rng.randbytes(32).hex()
+            self.notes.keep_notes({_NOTE: kept})
+        rng = _Stream(f"{kept['noise_seed']} {terms.size} {terms.threshold}")
+        return terms.masked(discrete_gaussian(terms.helper_variance, terms.size, rng), key_pair)
+
+    def release(self, terms: Terms, senders: tuple[bytes, ...]) -> bytes:
+        """The sum of its masks with `senders`. Its key is then erased; only this is repeated."""
+        name = hashlib.sha256(terms.to_bytes() + b"".join(senders)).hexdigest()
+        if self._kept().get("released") != name:
+            key_pair, distinct = self._key_pair(terms), set(map(checked_key, senders))
+            lacks_noise = terms.is_noisy and len(distinct & set(terms.helpers)) < terms.threshold
+            if lacks_noise or not len(distinct) == len(senders) <= MAX_SENDERS + terms.threshold:
+                raise UnsafeError
+            masks = packed(terms.released(key_pair, senders))
+            self.notes.keep_notes({_NOTE: {"released": name, "masks": masks.hex()}})
+        return bytes.fromhex(self._kept()["masks"])
+
+    def _kept(self) -> dict[str, Any]:
+        return dict(self.notes.note(_NOTE) or {})
+
+    def _key_pair(self, terms: Terms | None = None) -> KeyPair:
+        if not (secret := self._kept().get("secret")):
+            raise UnsafeError
+        key_pair = KeyPair(bytes.fromhex(secret))
+        if terms and key_pair.public not in terms.helpers:
+            raise UnsafeError
+        return key_pair
+
+
+class _Stream(Random):
+    """Random bits that follow from a secret by SHAKE-256. Python's own could be predicted."""
+
+    def __init__(self, secret: str) -> None:
+        super().__init__()
+        self._secret, self._draws = secret, count()
+
+    def getrandbits(self, bits: int, /) -> int:
+        stream = hashlib.shake_256(f"{self._secret} {next(self._draws)}".encode())
+        return int.from_bytes(stream.digest(bits // 8 + 1)) % (1 << bits)

@@ -1,0 +1,95 @@
+"""Calling in: one short visit that fetches the news, and answers the open query.
+
+It needs neither Flower nor threads.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from http import HTTPStatus
+from pathlib import Path
+from random import SystemRandom
+
+from visionair_client.device import Device
+from visionair_client.federation.connection import Connection, UnreachableError
+from visionair_client.federation.contributing import UNCONFIRMED, Contributor
+from visionair_client.federation.news import OTHER_VERSION, News, Say
+from visionair_client.membership import Membership
+from visionair_model.model.examples import Examples
+from visionair_model.model.inputs import Inputs
+from visionair_model.protocol import wire
+from visionair_model.protocol.query import Query
+
+ANSWER_AFTER_S = 4.0
+_SETTLED = (HTTPStatus.BAD_REQUEST, HTTPStatus.CONFLICT, HTTPStatus.GONE)
+
+
+def visit(membership: Membership, connection: Connection, say: Say) -> None:
+    """Raises UnreachableError. A contribution that was cut off is sent again at the next visit."""
+    connection.post(wire.CALL_IN, "Called in")
+    server, news = connection.announced, News(membership, connection, say)
+    membership.keep_note("privacy", server.privacy or None)
+    contributor = contributor_of(membership)
+    catch_up(contributor, server, say)
+    news.fetch(server)
+    if server.version_difference:
+        say(f"warning: {OTHER_VERSION[server.version_difference]}")
+    elif membership.paused or not server.query:
+        say("Paused, so it does not contribute." if membership.paused else "No query is waiting.")
+    else:
+        most_bytes = wire.MAX_MESSAGE_BYTES
+        content = connection.download_by_digest(wire.QUERY, server.query, "the query", most_bytes)
+        with unhurried(ANSWER_AFTER_S):
+            query = Query.from_bytes(content)
+            news.review_library()
+            own = labelled_so_far(membership.home, query.checkpoint.spec.inputs)
+            contribution = contributor.contribution(query, own)
+        what = described(query, contributor)
+        try:
+            connection.post(wire.CONTRIBUTE, what, contribution, round_number=query.round)
+            say(f"Sent {what[0].lower()}{what[1:]}.")
+        except UnreachableError as error:
+            if error.status not in _SETTLED:
+                raise
+            say(f"The server did not take the contribution: {error}.")
+        membership.keep_note(UNCONFIRMED, None)
+    news.review_library()
+    news.take_checkpoint()
+
+
+def contributor_of(membership: Membership) -> Contributor:
+    """With noise from the system's cryptographic generator."""
+    adds_own_noise = bool(membership.note("adds_own_noise"))
+    return Contributor(membership, membership.epsilon, SystemRandom(), adds_own_noise)
+
+
+def catch_up(contributor: Contributor, server: wire.Announcement, say: Say) -> None:
+    if forgotten := contributor.catch_up(server.serial):
+        say(
+            f"warning: the server has {forgotten} contributions that this copy of the device does "
+            "not remember, so the most that they could have cost is taken from its privacy budget"
+        )
+
+
+def labelled_so_far(home: Path, inputs: Inputs) -> Examples:
+    """A photo with a date in the future would make all later labels seem old."""
+    with Device(home) as device:
+        own = device.examples(inputs)
+    return own.where(own.day <= datetime.now(UTC).toordinal() + 1)
+
+
+def described(query: Query, contributor: Contributor) -> str:
+    how = "masked" if query.terms and not contributor.adds_own_noise else "under its own noise"
+    return f"A contribution of {query.size} numbers, {how}"
+
+
+@contextmanager
+def unhurried(seconds: float) -> Iterator[None]:
+    """Lasts a whole multiple of `seconds`, so that a device's speed says little of its library."""
+    started = time.monotonic()
+    try:
+        yield
+    finally:
+        if seconds:
+            time.sleep((started - time.monotonic()) % seconds)

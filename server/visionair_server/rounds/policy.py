@@ -1,0 +1,76 @@
+"""What differs between a simulation, which is this class, and a real network."""
+
+import random
+from collections.abc import Sequence
+
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.progress import OnProgress, no_progress
+from visionair_model.protocol.flower import Grid, Message
+from visionair_model.protocol.messages import delivery
+from visionair_model.protocol.update import MIN_DEVICES
+from visionair_server.rounds.rule import Rule
+from visionair_server.rounds.run_store import RoundRecord, RunStore
+from visionair_server.rounds.settings import Settings
+
+_DELIVERIES_AT_ONCE = 500
+
+
+class RoundPolicy:
+    least_devices = MIN_DEVICES
+    """In a private sum."""
+    scored_city: int | None = None
+    """A rendered city whose photos must not help to design a query."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        progress: OnProgress = no_progress,
+        *,
+        pause_after: int | None = None,
+        rule: Rule | None = None,
+    ) -> None:
+        self.settings = settings
+        self.rule = rule or Rule(settings)
+        self.last_round: int | None = settings.rounds
+        self._pause_after = pause_after
+        self._progress = progress
+
+    def wait_for_round(self, grid: Grid, store: RunStore) -> list[int] | None:
+        """The nodes that the next round may ask, once it is due; None when there is no next."""
+        if self._pause_after is not None and store.rounds_run() >= self._pause_after:
+            return None
+        nodes = list(grid.get_node_ids())
+        if store.rounds_run() < self.settings.rounds:
+            return nodes
+        content, most = delivery(store.latest().checkpoint), _DELIVERIES_AT_ONCE
+        for some in (nodes[first : first + most] for first in range(0, len(nodes), most)):
+            grid.send_and_receive([Message(content, node, "evaluate") for node in some])
+        return None
+
+    def rng(self, round_number: int) -> random.Random:
+        """Seeded by round, so that a resumed run draws what an unbroken one would."""
+        return random.Random(f"{self.settings.seed} {round_number}")
+
+    def cohort(self, online: Sequence[int], rng: random.Random) -> list[int]:
+        """The nodes to ask."""
+        places = rng.sample(range(len(online)), min(self.settings.per_round, len(online)))
+        return [online[place] for place in sorted(places)]
+
+    def is_open(self, node: int) -> bool:
+        """Whether it sends exact updates. The others answer private queries."""
+        return not self.settings.noisy
+
+    def device_of(self, node: int) -> str:
+        """A name that outlasts the node's connection."""
+        return str(node)
+
+    def private_devices(self, online: Sequence[int]) -> int:
+        """How many may answer a query, of those that are `online` and those that call in."""
+        return min(self.settings.per_round, len(online))
+
+    def vetted(self, candidate: Checkpoint) -> Checkpoint:
+        """What to publish. Raises RoundFailedError to hold the candidate back."""
+        return candidate
+
+    def finished(self, record: RoundRecord) -> None:
+        self._progress("Federated rounds", record.number, self.settings.rounds)

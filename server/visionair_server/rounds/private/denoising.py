@@ -1,0 +1,70 @@
+"""From a noisy sum to the step that it bears out, which is a posterior mean.
+
+A sum that is mostly noise, or that devices without labels made, moves the model next to nothing.
+None of this costs privacy.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from visionair_model.arrays import Floats
+from visionair_model.protocol.query import SHARE_FOR_WEIGHT
+
+HALF_TRUSTED_DEVICES = 12
+"""So few may be unlike their city in ways that no model foresees, so their step is halved."""
+# How a city may compare with the rendered ones, in the variance of what it has to teach.
+_SCALES = np.array([0.1, 0.3, 1, 3])[:, None]
+_WEIGHT_SHARES = np.linspace(0, 1, 65)[:, None, None] ** 2
+# Devices' weights differ, so they average as this share of their number would.
+_EFFECTIVE_SHARE = 0.5
+# A device with something to say sends at least this share of the longest contribution.
+_TELLING_LENGTH = 0.4
+
+
+class NoisySum(NamedTuple):
+    """In units of `NOISE_SD`."""
+
+    total: Floats
+    devices: float
+    noise_variance: float
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What the public photos lead one to expect along a query's directions."""
+
+    city_variances: list[float]
+    device_variances: list[float]
+    """Of one device's step about its city's."""
+    slope: float
+    """Of a clipped contribution of length 1, against its city's step."""
+    clip_norm: float
+
+    def gain(self, devices: int, weight: float, noise_variance: float) -> float:
+        """In the loss, from a sum of this `weight`: the lengths of its contributions, added up."""
+        signal = np.array(self.city_variances)
+        noise = self._scatter(devices) + noise_variance / (weight * self.slope) ** 2
+        return float(np.sum(signal**2 / (signal + noise)))
+
+    def step(self, found: NoisySum, usual_length: float, longest: float) -> Floats:
+        """Along the query's directions. Neither the sum's weight nor its scale is known."""
+        total, noisy_weight = found.total[:-1], found.total[-1]
+        weights = found.devices * longest * _WEIGHT_SHARES
+        usual_weight = found.devices * usual_length
+        times = weights * self.slope * (1 - SHARE_FOR_WEIGHT**2) ** 0.5
+        signal = _SCALES * self.city_variances
+        # A light sum is one to which few devices had anything to say.
+        telling = np.clip(weights / (_TELLING_LENGTH * longest), 1e-9, found.devices)
+        variances = times**2 * (signal + self._scatter(telling)) + found.noise_variance
+        misfit = (total**2 / variances + np.log(variances)).sum(axis=2, keepdims=True)
+        misfit += (noisy_weight - SHARE_FOR_WEIGHT * weights) ** 2 / found.noise_variance
+        prior = np.gradient(weights, axis=0) / (1 + (weights / (2 * usual_weight)) ** 4)
+        chances = prior * np.exp((misfit.min() - misfit) / 2)
+        shrinkage = telling / (telling + HALF_TRUSTED_DEVICES) * times * signal / variances
+        mean = (chances * shrinkage).sum(axis=(0, 1)) / chances.sum()
+        return np.asarray(mean * total * self.clip_norm)
+
+    def _scatter(self, devices: Floats | float) -> Floats:
+        return np.asarray(np.divide(self.device_variances, _EFFECTIVE_SHARE * devices))

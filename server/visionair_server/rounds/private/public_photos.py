@@ -1,0 +1,50 @@
+"""The measures of rendered photos, which are nobody's secret. Queries are designed on them."""
+
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from visionair_model.arrays import Ints
+from visionair_model.model.examples import Examples
+from visionair_model.model.inputs import LIMIT, Inputs
+from visionair_model.storage.files import write_atomically
+
+FILE = Path(__file__).with_name("public_photos.safetensors")
+# An input is stored in one byte.
+_STEP, _UNKNOWN = LIMIT / 127, -128
+
+
+@dataclass(frozen=True, eq=False)
+class PublicPhotos:
+    examples: Examples
+    city: Ints
+    camera: Ints
+
+    def save(self, inputs: Inputs, path: Path = FILE) -> None:
+        photos = self.examples
+        whole = {"day": photos.day, "fold": photos.fold, "view": photos.view}
+        whole |= {"city": self.city, "camera": self.camera}
+        tensors = {name: values.astype(np.int32) for name, values in whole.items()} | {
+            "inputs": np.nan_to_num(photos.inputs / _STEP, nan=_UNKNOWN).round().astype(np.int8),
+            "pm25": photos.pm25.astype(np.float16),
+            "names": np.frombuffer(json.dumps(inputs.names).encode(), np.uint8),
+        }
+        in_order = {name: np.ascontiguousarray(values) for name, values in tensors.items()}
+        write_atomically(path, safetensors.numpy.save(in_order))
+
+
+@lru_cache(1)
+def public_photos(inputs: Inputs, without_city: int | None = None) -> PublicPhotos:
+    """A simulation leaves out the city that it is scored on."""
+    stored = safetensors.numpy.load_file(FILE)
+    names = json.loads(stored.pop("names").tobytes())
+    rows = {name: values[stored["city"] != without_city] for name, values in stored.items()}
+    scaled = np.where(rows["inputs"] == _UNKNOWN, np.nan, rows["inputs"] * _STEP)
+    padded = np.pad(scaled, ((0, 0), (0, 1)), constant_values=np.nan).astype(np.float32)
+    columns = [names.index(name) if name in names else -1 for name in inputs.names]
+    about = rows["pm25"].astype(float), rows["day"], rows["fold"], rows["view"]
+    return PublicPhotos(Examples(padded[:, columns], *about), rows["city"], rows["camera"])

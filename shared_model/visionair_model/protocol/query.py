@@ -1,0 +1,164 @@
+"""A private query, and a device's contribution to it.
+
+The server names a few directions in which the weights could move. Each device says how much its
+own labels favour each, under masks or under its own noise.
+"""
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from visionair_model.arrays import Floats, Ints
+from visionair_model.errors import InputError
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.spec import MEMBERS, ModelSpec
+from visionair_model.protocol.keys import KEY_BYTES, checked_key
+from visionair_model.protocol.masking import Terms, keys_in, unpacked
+from visionair_model.protocol.noise import NOISE_SD
+from visionair_model.protocol.update import length
+
+MAX_DIRECTIONS = 96
+SHARE_FOR_WEIGHT = 0.3
+"""Of a contribution's length. Its last number is so long, which tells a sum's weight."""
+TOWER_GROUPS = np.array([*[0] * MEMBERS, 1, 2])
+"""The members' direct paths move together, and each of the last two towers' by itself."""
+_DIGEST_BYTES, _SERIAL_BYTES = 32, 4
+_MAX_LONGEST = 10.0
+
+
+def direct_size(spec: ModelSpec) -> int:
+    """The weights of a tower's direct path, which come last."""
+    return (len(spec.design_columns) + 1) * len(spec.gates)
+
+
+class Directions(NamedTuple):
+    """Steps of the weights, in a short form. The members' hidden layers move along a few bases."""
+
+    direct: Floats
+    """Directions x groups of towers x weights."""
+    mixtures: Floats
+    """Directions x bases."""
+    bases: Floats
+    """Bases x members x weights."""
+
+    def as_rows(self) -> Floats:
+        """Directions x all weights."""
+        hidden = np.zeros((len(self.direct), len(TOWER_GROUPS), self.bases.shape[2]), np.float32)
+        hidden[:, :MEMBERS] = np.tensordot(self.mixtures.astype(np.float32), self.bases, 1)
+        rows = np.concatenate([hidden, self.direct[:, TOWER_GROUPS]], axis=2)
+        return rows.reshape(len(rows), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    checkpoint: Checkpoint
+    directions: Directions
+    """Scaled so that a device's gradient along them is to be clipped to the length 1."""
+    longest: float
+    """Of a contribution, in units of `NOISE_SD`. A device's own budget may allow less."""
+    helpers: tuple[bytes, ...]
+    """Their public keys. With none, each device adds the whole noise itself."""
+    round: int
+    """That it was opened in."""
+
+    @property
+    def size(self) -> int:
+        return len(self.directions.direct) + 1
+
+    @cached_property
+    def rows(self) -> Floats:
+        return self.directions.as_rows()
+
+    @cached_property
+    def inverse_rows(self) -> Floats:
+        """From a step of the weights to the nearest one along the directions."""
+        return np.linalg.pinv(self.rows.astype(float))
+
+    @cached_property
+    def terms(self) -> Terms | None:
+        return Terms(self.helpers, self.size) if self.helpers else None
+
+    @cached_property
+    def content(self) -> bytes:
+        about = json.dumps({"longest": self.longest, "round": self.round}).encode()
+        texts = {
+            "checkpoint": self.checkpoint.to_bytes(),
+            "helpers": b"".join(self.helpers),
+            "about": about,
+        }
+        tensors = {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
+        parts = self.directions._asdict().items()
+        return safetensors.numpy.save(
+            tensors | {name: np.ascontiguousarray(part, np.float16) for name, part in parts}
+        )
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.content).digest()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        try:
+            tensors = safetensors.numpy.load(content)
+            about = json.loads(tensors["about"].tobytes())
+            query = cls(
+                Checkpoint.from_bytes(tensors["checkpoint"].tobytes()),
+                Directions(*(tensors[name] for name in Directions._fields)),
+                float(about["longest"]),
+                keys_in(tensors["helpers"].tobytes()),
+                int(about["round"]),
+            )
+            query._check()
+        except (SafetensorError, KeyError, TypeError, ValueError, OverflowError):
+            raise InputError("the private query is damaged; tell the server's operator") from None
+        vars(query)["content"] = content
+        return query
+
+    def is_plausible(self, total: Ints, devices: int, noise_variance: float) -> bool:
+        """Honest noise passes six standard deviations of its length once in a billion sums."""
+        noise = math.sqrt(noise_variance) * (math.sqrt(self.size) + 6 / math.sqrt(2))
+        return length(total / NOISE_SD) <= devices * self.longest + noise
+
+    def _check(self) -> None:
+        spec, count, bases = self.checkpoint.spec, self.size - 1, len(self.directions.bases)
+        direct, groups = direct_size(spec), TOWER_GROUPS[-1] + 1
+        shapes = (count, groups, direct), (count, bases), (bases, MEMBERS, spec.shape[1] - direct)
+        if tuple(part.shape for part in self.directions) != shapes:
+            raise ValueError("the directions do not fit the network")
+        if not (0 < count <= MAX_DIRECTIONS and 0 < self.longest <= _MAX_LONGEST):
+            raise ValueError("out of range")
+        _ = self.terms
+
+
+class Contribution(NamedTuple):
+    query_digest: bytes
+    serial: int
+    """How many the device has made, with this one. It shows up a restored copy of its budget."""
+    numbers: bytes
+    """A masked upload, or the numbers under the device's own noise."""
+
+    def to_bytes(self) -> bytes:
+        return self.query_digest + self.serial.to_bytes(_SERIAL_BYTES, "little") + self.numbers
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        at = _DIGEST_BYTES + _SERIAL_BYTES
+        serial = int.from_bytes(content[_DIGEST_BYTES:at], "little")
+        return cls(content[:_DIGEST_BYTES], serial, content[at:])
+
+    def sender(self, query: Query) -> bytes | None:
+        """The key of its masks, or None if it has its own noise. Raises ValueError if malformed."""
+        if query.terms and len(self.numbers) == query.terms.upload_bytes:
+            if (key := checked_key(self.numbers[:KEY_BYTES])) in query.helpers:
+                raise ValueError("a helper's key")
+            return key
+        if not query.is_plausible(unpacked(self.numbers, query.size), 1, 1):
+            raise ValueError("too long")
+        return None
