@@ -24,7 +24,7 @@ from visionair_sim.datasets.partition import partition, splits
 from visionair_sim.datasets.samples import Sample, real_samples
 from visionair_sim.datasets.table import examples_of, measured
 from visionair_sim.engines.federation import federate
-from visionair_sim.runs.plan import Failures, HoldOut
+from visionair_sim.runs.plan import HoldOut, Simulation
 
 # Epochs, batch size, devices a round.
 FINALISTS = ((2, 32, 5), (2, 8, 10), (3, 8, 10), (5, 8, 10))
@@ -38,7 +38,9 @@ def errors(job: tuple[int, list[Sample]]) -> dict[tuple[int, ...], float]:
         settings = Settings(per_round=per_round, seed=seed, recipe=Recipe(epochs, batch_size))
         with closing(RunStore()) as store:
             store.begin(Checkpoint.untrained(Provenance(seed=seed)))
-            held_out = Predictor(federate(table, store, settings, Failures()), own).held_out()
+            held_out = Predictor(
+                federate(table, store, Simulation(settings=settings)), own
+            ).held_out()
         found[epochs, batch_size, per_round] = np.sqrt(np.mean((held_out.pm25 - own.pm25) ** 2))
     return found
 

@@ -1,88 +1,73 @@
 """Can a curious server or device name a camera's station, or a day that it forgot?
 
-    mkdir first-release && git archive b268c3e | tar -x -C first-release
-    python benchmarks/place_and_days.py "$VISIONAIR_TEST_DATA" --first-release first-release
+    python benchmarks/place_and_days.py "$VISIONAIR_TEST_DATA"
 
-Cameras join, pause, add photos and forget over 60 daily rounds. Chance is one in twelve.
+Cameras join, pause, add photos and forget over daily rounds. Chance is one in twelve.
 """
 
 import argparse
-import json
-import os
-import subprocess
-import sys
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from curious import matching, playing
 from curious.beijing import STATIONS, Season
 
-# The seasons to play with each number of devices.
-SEASONS = {3: 10, 5: 6, 20: 2}
-ASKED_ABOUT_DAYS = 3
-SEASONS_OF_THE_BEST = 2
+DEVICES = (3, 5, 20)
+CAMERAS_ASKED_ABOUT = 3
+REDRAWS = 10
 
 
-def todays(season: Season) -> list[tuple[str, str, float]]:
-    """Observer, question, and how often the answer was right."""
-    played, cameras = playing.play(season), season.cameras
-    expected, found = playing.expectation(season, played), []
-    everyone, last = range(len(cameras)), len(cameras) - 1
-    for observer, seen, numbers in (
-        ("server", playing.seen_by_server(played), everyone),
-        ("device", playing.seen_by_device(played, last), range(last)),
-        ("server, without the noise", playing.seen_by_server(played, noisy=False), everyone),
-    ):
-        named = matching.stations(season, seen, expected)
-        found += [(observer, "station", named[n] == cameras[n].station) for n in numbers]
-        for number in numbers[:ASKED_ABOUT_DAYS]:
-            day = matching.forgotten_day(season, number, seen, expected)
-            found.append((observer, "day", day == cameras[number].forgets))
-    if season.seed < SEASONS_OF_THE_BEST:
-        for question, guesses in (
-            ("station", [replace(cameras[0], station=station) for station in range(STATIONS)]),
-            ("day", [replace(cameras[0], forgets=day) for day in season.forgettable]),
+def trials(season: Season) -> Iterator[tuple[str, str, float]]:
+    """Observer, question, and whether it was right. Each answer is the true one equally often."""
+    played, cameras, days = playing.play(season), season.cameras, season.forgettable
+    expected, rng = playing.expectation(season, played), np.random.default_rng(season.seed)
+
+    def replays(number: int, secret: str, values: range) -> list[playing.Replay]:
+        guesses = (replace(cameras[number], **{secret: value}) for value in values)
+        return [playing.replayed(season, played, guess, lens=number) for guess in guesses]
+
+    by_station = [replays(number, "station", range(STATIONS)) for number in range(len(cameras))]
+    for _ in range(REDRAWS):
+        for truth in np.transpose([rng.permutation(STATIONS) for _ in cameras]):
+            sent = [own[station] for own, station in zip(by_station, truth, strict=True)]
+            for observer in playing.OBSERVERS:
+                named = matching.stations(
+                    season, playing.seen(played, sent, observer, rng), expected
+                )
+                yield from ((observer, "station", named[n] == truth[n]) for n in named)
+    for number in range(CAMERAS_ASKED_ABOUT):
+        by_day = replays(number, "forgets", days)
+        yield "best possible", "station", playing.best_possible(by_station[number])
+        yield "best possible", "day", playing.best_possible(by_day)
+        sent = [own[camera.station] for own, camera in zip(by_station, cameras, strict=True)]
+        for (day, replay), observer in product(
+            [*zip(days, by_day, strict=True)] * REDRAWS, playing.OBSERVERS
         ):
-            found.append(
-                ("best possible", question, playing.best_possible(season, played, 0, guesses))
-            )
-    return found
-
-
-def first_releases(checkout: Path, data: Path, devices: int, seasons: int) -> list[tuple]:
-    folders = ("shared_model", "server", "client", "simulations", "dataset_tools")
-    paths = [Path(__file__).parent, *(checkout / folder for folder in folders)]
-    command = [sys.executable, "-m", "curious.first_release", data, str(devices), str(seasons)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
-    return [
-        ("server of 0.1.0", question, hit)
-        for season in json.loads(subprocess.check_output(command, env=environment))
-        for question, hits in season.items()
-        for hit in hits
-    ]
+            sent[number] = replay
+            seen = playing.seen(played, sent, observer, rng)
+            yield observer, "day", matching.forgotten_day(season, number, seen, expected) == day
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--first-release", type=Path, help="a checkout of it")
-    parser.add_argument("--share", type=float, default=1, help="of the seasons to play")
-    given, rows = parser.parse_args(), []
-    for devices, seasons in SEASONS.items():
-        seasons = max(round(given.share * seasons), 1)
-        found = [
-            r for seed in range(seasons) for r in todays(Season.drawn(given.data, seed, devices))
-        ]
-        if given.first_release:
-            found += first_releases(given.first_release, given.data, devices, -(-seasons // 4))
-        rows += [(devices, *row) for row in found]
-    table = pd.DataFrame(rows, columns=["devices", "observer", "question", "right"]).astype(
-        {"right": float}
-    )
-    table = pd.concat([table, table.assign(devices="all")])
+    parser.add_argument("--days", type=int, default=365)
+    parser.add_argument("--seasons", type=int, default=2)
+    given = parser.parse_args()
+    rows = [
+        (devices, *trial)
+        for devices in DEVICES
+        for seed in range(given.seasons)
+        for trial in trials(Season.drawn(given.data, seed, devices, given.days))
+    ]
+    table = pd.DataFrame(rows, columns=["devices", "observer", "question", "right"])
+    table = pd.concat([table, table.assign(devices="all")]).astype({"right": float})
     right = table.groupby(["question", "observer", "devices"], sort=False)["right"]
-    print(right.agg(lambda hits: f"{hits.mean():.0%} of {len(hits)}").unstack().to_string())
+    print(right.agg(lambda hits: f"{hits.mean():.1%} of {len(hits)}").unstack().to_string())
 
 
 if __name__ == "__main__":

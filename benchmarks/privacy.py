@@ -17,18 +17,16 @@ import pandas as pd
 from visionair_client.estimating.predictor import Predictor
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_server.rounds.run_store import RunStore
-from visionair_server.rounds.settings import PRIVATE_ROUNDS, Settings
-from visionair_sim.datasets.partition import partition
 from visionair_sim.datasets.table import examples_of
 from visionair_sim.datasets.table_file import load_table
 from visionair_sim.engines.federation import federate
-from visionair_sim.runs.plan import Failures
+from visionair_sim.runs.plan import Simulation
 
-# Devices, all of which are asked in each round, and rounds; and the epsilons to try with those.
-EPSILONS = {(100, PRIVATE_ROUNDS): (None, 16, 8, 5), (400, 10): (None, 2, 1)}
+EPSILONS = (16, 8, 4, 2, 1)
+POISONED_SHARES = (0, 0.05, 0.2)
 
 
-def scored(table: pd.DataFrame, network: Failures, seeds: int, **settings: Any) -> dict[str, float]:
+def scored(table: pd.DataFrame, seeds: int, **options: Any) -> dict[str, float]:
     examples = examples_of(table, holder="device")
     own = examples.where(~table["test"].to_numpy())
     test = examples.where((table["test"] & ~table["refused"]).to_numpy())
@@ -36,7 +34,7 @@ def scored(table: pd.DataFrame, network: Failures, seeds: int, **settings: Any) 
     for seed in range(seeds):
         with closing(RunStore()) as store:
             store.begin(Checkpoint.untrained(Provenance(seed=seed)))
-            checkpoint = federate(table, store, Settings(seed=seed, **settings), network)
+            checkpoint = federate(table, store, Simulation.of(options | {"seed": seed}))
         found = Predictor(checkpoint, own).predict(test.inputs, test.view)
         runs.append(
             {
@@ -49,21 +47,16 @@ def scored(table: pd.DataFrame, network: Failures, seeds: int, **settings: Any) 
 
 
 def against_epsilon(table: pd.DataFrame, seeds: int) -> None:
-    for (devices, rounds), epsilons in EPSILONS.items():
-        dealt = partition(table, devices, seed=0)
-        for epsilon in epsilons:
-            settings = {"rounds": rounds, "per_round": devices, "epsilon": epsilon}
-            found = scored(dealt, Failures(), seeds, **settings)
-            print(f"{devices} devices, {rounds} rounds, epsilon {epsilon}: {found}", flush=True)
+    for epsilon in EPSILONS:
+        found = scored(table, seeds, deployed=True, epsilon=epsilon)
+        print(f"deployed, epsilon {epsilon}: {found}", flush=True)
 
 
 def poisoned(table: pd.DataFrame, seeds: int) -> None:
-    for per_round, rounds in ((5, 150), (20, 50)):
-        for share in (0, 0.2):
-            for strategy in ("fedavg", "median"):
-                settings = {"rounds": rounds, "per_round": per_round, "strategy": strategy}
-                found = scored(table, Failures(poisoned=share), seeds, **settings)
-                print(f"{per_round} a round, {share:.0%} poisoned, {strategy}: {found}", flush=True)
+    for share in POISONED_SHARES:
+        for options in ({"deployed": True}, {"strategy": "fedavg"}, {"strategy": "median"}):
+            found = scored(table, seeds, poisoned=share, **options)
+            print(f"{share:.0%} poisoned, {options}: {found}", flush=True)
 
 
 def main() -> None:

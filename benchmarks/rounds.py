@@ -36,7 +36,7 @@ from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.table import examples_of
 from visionair_sim.datasets.table_file import FILE_NAME, load_table
 from visionair_sim.engines.federation import federate
-from visionair_sim.runs.plan import Failures
+from visionair_sim.runs.plan import Failures, Simulation
 
 PEERS = Path(__file__).with_name("peers")
 OUR_ROUNDS, PFL_ROUNDS, FLOWER_ROUNDS = 11, 6, 2
@@ -56,7 +56,7 @@ def ours(table: pd.DataFrame) -> np.ndarray:
 
     with tempfile.TemporaryDirectory() as folder, closing(RunStore.create(Path(folder))) as store:
         store.begin(Checkpoint.untrained(Provenance()))
-        federate(table, store, settings, Failures(0, 0), progress=note)
+        federate(table, store, Simulation(settings=settings, network=Failures(0, 0)), progress=note)
     return a_round(times)
 
 

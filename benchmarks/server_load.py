@@ -1,4 +1,4 @@
-"""What a real server spends on a secure round, and on each device that only waits. Linux only.
+"""What a real server spends on a private query, and on each device that only waits. Linux only.
 
     visionair simulate --out RUN
     python benchmarks/server_load.py RUN
@@ -17,9 +17,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from cryptography.hazmat.primitives.asymmetric import ec
+from real_round import free_port, listens, processes, until
 from scale import resident_mb
-from secure_round import free_port, listens, processes, until
 
+from visionair_client.federation import fleet
 from visionair_client.federation.client_app import client_app
 from visionair_client.federation.connection import Connection, UnreachableError
 from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint
@@ -33,31 +34,28 @@ from visionair_sim.datasets.table_file import FILE_NAME, load_table
 from visionair_sim.engines.phones import Phone, Phones
 from visionair_sim.runs.plan import Failures
 
-# Devices online, and in a round.
-SIZES = ((100, 20), (100, 100), (800, 20))
+SIZES = (100, 800)
 IDLE_S = 60
 NO_LOG = SimpleNamespace(record=lambda *_: None)
 ONE_AT_A_TIME = threading.Lock()
 
 
 def device(address: str, authority: str, invitation: str, phone: Phone) -> None:
-    key, app, state = (
-        ec.generate_private_key(ec.SECP256R1()),
-        client_app(lambda _: phone),
-        RecordDict(),
-    )
+    key, app = ec.generate_private_key(ec.SECP256R1()), client_app(lambda *_: phone)
     with suppress(UnreachableError), closing(Connection(address, NO_LOG, authority, key)) as line:
         with ONE_AT_A_TIME:
             line.enrol(wire.Invitation.parse(invitation).token)
-            line.activate()
-            line.say_ready(True)
+            fleet.activate(line)
+            fleet.offer(line, is_ready=True, is_open=False)
         edition = line.announced.edition
         while True:
-            if message := line.pull():
+            if message := fleet.pull(line):
                 about = message.metadata
                 with ONE_AT_A_TIME:
-                    reply = app(message, Context(about.run_id, about.dst_node_id, {}, state, {}))
-                line.push(reply, "")
+                    reply = app(
+                        message, Context(about.run_id, about.dst_node_id, {}, RecordDict(), {})
+                    )
+                fleet.push(line, reply, "")
             if line.announced.edition != edition:
                 line.download(wire.CHECKPOINT, "", MAX_BYTES)
                 edition = line.announced.edition
@@ -68,12 +66,12 @@ def cpu_s(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def measure(folder: Path, phones: Phones, online: int, cohort: int) -> None:
+def measure(folder: Path, phones: Phones, online: int) -> None:
     path, port, log = folder / "server", free_port(), folder / "log"
-    settings = Settings(per_round=cohort, secure=True)
+    settings = Settings(secure=True)
     server = ServerFolder.create(path, "127.0.0.1", port, settings, Checkpoint.load())
     with server, processes(log) as start:
-        every_s = 90 + 1.5 * cohort
+        every_s = 90 + 0.2 * online
         options = f"--every {every_s}s --rounds 2 --min-devices {online} --deadline 15m"
         pid = start(
             "visionair", "server", "run", "--dir", path, "--dashboard-port", 0, *options.split()
@@ -95,15 +93,15 @@ def measure(folder: Path, phones: Phones, online: int, cohort: int) -> None:
         time.sleep(10)
         ended, second_s = time.time(), cpu_s(pid)
         record = server.store.last_record()
-        if record.answered != cohort or not all(one.is_alive() for one in devices):
+        if record.answered != online or not all(one.is_alive() for one in devices):
             raise SystemExit(f"a device failed: {record}")
         if record.finished_at - record.seconds < began:
             raise SystemExit("the second round began while waiting was being measured")
         print(
-            f"{online} online, {cohort} a round: a round takes "
+            f"{online} online: a query takes "
             f"{second_s - first_s - idle_cores * (ended - began):.1f} s of CPU; a device gets "
-            f"{record.bytes_sent / cohort / 1000:.0f} kB and sends "
-            f"{record.bytes_received / cohort / 1000:.0f} kB; waiting takes {idle_cores:.3f} "
+            f"{record.bytes_sent / online / 1000:.0f} kB and sends "
+            f"{record.bytes_received / online / 1000:.0f} kB; waiting takes {idle_cores:.3f} "
             f"cores; {empty_mb:.0f} MB empty, {resident_mb(pid):.0f} MB now",
             flush=True,
         )
@@ -113,11 +111,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     table = load_table(parser.parse_args().run / FILE_NAME)
-    for online, cohort in SIZES:
+    for online in SIZES:
         with tempfile.TemporaryDirectory() as folder:
-            measure(
-                Path(folder), Phones(table, CURRENT.inputs, Failures(), 0, online), online, cohort
-            )
+            measure(Path(folder), Phones(table, CURRENT.inputs, Failures(), 0, online), online)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from visionair_sim.datasets.table import measured
 from visionair_sim.engines.federation import federate
 from visionair_sim.evaluation.baselines import FEDERATED, estimates
 from visionair_sim.evaluation.scores import scores
-from visionair_sim.runs.plan import Failures, HoldOut
+from visionair_sim.runs.plan import HoldOut, Simulation
 
 FEW_DAYS = 3
 ROUNDS_WITH_FEW = 100
@@ -39,8 +39,9 @@ def federated(tables: list[pd.DataFrame], rounds: int = Settings.rounds) -> pd.D
     )
     settings = Settings(rounds)
     with closing(RunStore()) as store:
-        store.begin(Checkpoint.untrained(Provenance()))
-        found = estimates(table, federate(table, store, settings, Failures()), settings.recipe, 0)
+        store.begin(start := Checkpoint.untrained(Provenance()))
+        model = federate(table, store, Simulation(settings=settings))
+        found = estimates(table, model, start, settings.recipe)
     return found[found["method"] == FEDERATED]
 
 

@@ -1,7 +1,4 @@
-"""Cameras beside UCI Beijing's 12 stations. Labels and weather are real, and the haze is made up.
-
-This imports nothing of VisionAir, so that an earlier release can use it too.
-"""
+"""Cameras beside UCI Beijing's 12 stations. Labels and weather are real; the haze is made up."""
 
 from dataclasses import dataclass
 from functools import cache

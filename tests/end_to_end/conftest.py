@@ -131,7 +131,7 @@ class Network:
         return self.operator.store.records()
 
     def published(self):
-        return [record for record in self.records() if not record.held_back]
+        return [record for record in self.records() if record.has_published]
 
     def until(self, condition):
         deadline = time.monotonic() + PATIENCE_S

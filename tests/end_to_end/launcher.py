@@ -5,11 +5,11 @@ input, and its answer is the new process's id. Each process is watched, and can 
 misbehave, through files in a folder of its own:
 
     wire-PORT     written: every byte that it handed to TLS
-    update-N.npy  written: its vector from round N's checkpoint, before masking
+    numbers-N.npy written: its numbers for the query of round N's checkpoint, before they are hidden
     status        written: its exit status
-    die           read: the stage of a sum at which it kills itself
-    cheat         read: a number to send in place of each weight's step, past its own checks
-    stall         read: it waits before its update, and writes `stalled`, until this file is gone
+    die           read: the kind of message at which it kills itself: query, or a helper's stage
+    cheat         read: a number to send in place of each of its own, past its own checks
+    stall         read: it waits before it contributes, and writes `stalled`, until this is gone
     disk-fails    read: its log of requests and its watched folder give errors
 """
 
@@ -28,15 +28,14 @@ import numpy as np
 import visionair_server.deployment.serving  # noqa: F401
 from visionair.cli import main
 from visionair_client import membership
-from visionair_client.federation import client_app, message_loop, node, watch
+from visionair_client.federation import client_app, contributing, message_loop, node, visit, watch
 from visionair_model.protocol import wire
-from visionair_model.protocol.secure_aggregation import RECORD_KEY_CONFIGS, Key, Stage
-from visionair_server.rounds import loop
+from visionair_server.rounds.private import queries
 
 
 def instrument(folder):
-    send, masked_reply = ssl.SSLSocket.send, client_app.masked_reply
-    vector_of = client_app.Participant.vector
+    send, answer_to = ssl.SSLSocket.send, client_app._answer_to
+    contribution_of = contributing.Contributor.contribution
 
     def tapped(socket, data, *flags):
         count = send(socket, data, *flags)
@@ -44,23 +43,23 @@ def instrument(folder):
             file.write(data[:count])
         return count
 
-    def kept(participant, task):
-        vector = vector_of(participant, task)
-        np.save(folder / f"update-{task.checkpoint.provenance.round}.npy", vector)
-        if (folder / "cheat").exists():
-            vector[:] = float((folder / "cheat").read_text())
-        return vector
+    def kept(contributor, query, own):
+        def tampered(numbers):
+            np.save(folder / f"numbers-{query.checkpoint.provenance.round}.npy", numbers)
+            return int(cheat.read_text()) if (cheat := folder / "cheat").exists() else numbers
 
-    def mortal(message, context, work):
-        stage = message.content[RECORD_KEY_CONFIGS][Key.STAGE]
-        if (die := folder / "die").exists() and die.read_text() == stage:
+        return contribution_of(contributor, query, own, tampered)
+
+    def mortal(content, participant):
+        kind = content["helper"]["stage"] if "helper" in content else next(iter(content))
+        if (die := folder / "die").exists() and die.read_text() == kind:
             die.unlink()
             time.sleep(0.3)
             os.kill(os.getpid(), signal.SIGKILL)
-        while (stall := folder / "stall").exists() and stage == Stage.COLLECT_MASKED_VECTORS:
+        while (stall := folder / "stall").exists() and kind == "query":
             stall.with_name("stalled").touch()
             time.sleep(0.05)
-        return masked_reply(message, context, work)
+        return answer_to(content, participant)
 
     def failing(function, error):
         def call(*arguments):
@@ -74,8 +73,8 @@ def instrument(folder):
     log.record = failing(log.record, sqlite3.OperationalError("disk I/O error"))
     watch.find_photos = failing(watch.find_photos, OSError("Input/output error"))
     message_loop._DISK_RETRY_S = node._TRY_AGAIN_S = 0.5
-    ssl.SSLSocket.send, client_app.masked_reply = tapped, mortal
-    client_app.Participant.vector = kept
+    ssl.SSLSocket.send, client_app._answer_to = tapped, mortal
+    contributing.Contributor.contribution = kept
 
 
 def run(request):
@@ -88,7 +87,8 @@ def run(request):
     os.environ["VISIONAIR_HOME"] = str(folder / "home")
     sys.argv = ["visionair", *request["arguments"]]
     instrument(folder)
-    loop.MAX_ANSWER_AFTER_S = 0.2  # the tests have no secret to keep, and no time to spare
+    # The tests have no secret to keep, and no time to spare.
+    queries.MAX_ANSWER_AFTER_S = visit.ANSWER_AFTER_S = 0.2
     wire.VERSION = request.get("version", wire.VERSION)
     if ahead_s := request.get("clock_ahead_s"):
         now = time.time

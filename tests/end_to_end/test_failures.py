@@ -3,13 +3,10 @@
 import signal
 from datetime import timedelta
 
-import numpy as np
 import pytest
-from visionair_model.protocol.secure_aggregation import Stage
 
 from visionair_client.membership import Membership
 from visionair_model.model.checkpoint import Checkpoint, Provenance
-from visionair_model.model.recipe import Recipe
 from visionair_server.deployment import certificates
 from visionair_server.rounds.private.budget import Budget
 
@@ -25,39 +22,31 @@ def one_round(network, devices=5):
 
 def test_training_outlives_killed_devices_and_a_killed_server(network, homes):
     network.create()
-    network.serve(*BACK_TO_BACK, "--min-devices", 5)
+    network.serve(*BACK_TO_BACK, "--rounds", 1, "--min-devices", 5)
     devices = [network.machine(f"device-{n}", home) for n, home in enumerate(homes)]
     photos = [device.entries() for device in devices]
 
-    # Rounds need all five to begin, so each death leaves exactly one more record.
-    stages = Stage.all()
-    (devices[0].folder / "die").write_text(stages[0])
+    # One helper dies before it adds its noise, and one before it releases its masks.
+    for device, stage in zip(devices, ["noise", "release"], strict=False):
+        (device.folder / "die").write_text(stage)
     for device in devices:
         device.start("join", network.operator.invite()[1])
-    for number, stage in enumerate(stages):
-        record = network.until(lambda number=number: network.records()[number:])[0]
-        assert record.dropped == {"offline": 1}, stage
-        assert record.answered == (5 if stage == Stage.UNMASK else 4)
-        assert record.held_back is None
-        assert record.seconds < 120  # it did not wait for the deadline
-        network.until(lambda number=number: not devices[number].alive)
-        doomed = devices if stage == Stage.UNMASK else [devices[number + 1]]
-        for device in doomed:
-            following = [*stages, Stage.COLLECT_MASKED_VECTORS][number + 1]
-            (device.folder / "die").write_text(following)
-        devices[number].start("join")
+    (record,) = network.until(network.records)
+    assert (record.answered, record.dropped["offline"]) == (4, 2)
+    assert record.held_back == "4 devices contribute, and a sum needs 5"
+    assert record.seconds < 120  # it did not wait for the deadline
+    network.until(lambda: not devices[0].alive)
+    devices[0].start("join")
 
-    # All five die in the next round.
-    record = network.until(lambda: network.records()[len(stages) :])[0]
-    assert (record.answered, record.dropped) == (0, {"offline": 5})
-    network.until(lambda: not any(device.alive for device in devices))
-    assert network.operator.checkpoint().provenance.round == network.published()[-1].number
-    for device in devices:
-        device.start("join")
+    # The others' contributions were kept, and three of the five helpers open the sum.
+    record = one_round(network)
+    assert (record.answered, record.held_back, record.dropped) == (5, None, {"offline": 1})
+    network.until(lambda: not devices[1].alive)
+    devices[1].start("join")
 
     # The server dies while a device keeps a round waiting.
-    network.until(lambda: any(r.answered == 5 for r in network.records()[len(stages) + 1 :]))
     (stall := devices[0].folder / "stall").touch()
+    network.serve(*BACK_TO_BACK, "--rounds", 3, "--min-devices", 5)
     network.until(stall.with_name("stalled").exists)
     finished, published = network.records(), network.operator.checkpoint().id
     network.server.kill()
@@ -67,6 +56,9 @@ def test_training_outlives_killed_devices_and_a_killed_server(network, homes):
     assert not network.operator.status().running
     assert one_round(network).answered == 5
     assert network.records()[:-1] == finished
+    for device in devices:  # and nobody paid twice
+        with Membership(device.home) as membership:
+            assert membership.note("contributions") == 2
     network.until_all_hold_the_checkpoint(devices)
     assert [device.entries() for device in devices] == photos
 
@@ -123,13 +115,16 @@ def test_cheating_rolling_back_pausing_and_revoking(network, homes):
     operator, cheat = network.operator, devices[0].folder / "cheat"
     network.until(network.published)
 
-    for value in ("nan", "1e30", "1000"):
-        cheat.write_text(value)
-        before = operator.checkpoint()
-        record = one_round(network, 3)
-        assert np.linalg.norm(operator.checkpoint().weights - before.weights) <= Recipe.clip_norm
-        # The last is small enough to pass for an honest sum.
-        assert ("impossible" in (record.held_back or "")) == (value != "1000")
+    # It spoils a masked sum. The next query has no masks, and so shows whose numbers are too long.
+    cheat.write_text("10000000")
+    before = operator.checkpoint().id
+    assert one_round(network, 3).held_back == "the masked sum is impossible"
+    assert one_round(network, 3).rejected == {"malformed": 1}
+    assert operator.checkpoint().id == before
+    cheat.unlink()
+    with Membership(devices[0].home) as membership:
+        membership.erase_answers()
+    assert one_round(network, 3).has_published
 
     network.until_all_hold_the_checkpoint(devices)
     operator.roll_back(0)
@@ -165,4 +160,5 @@ def test_the_robust_mode_needs_each_owners_consent_and_obeys_the_validation_tabl
     assert (record.answered, record.dropped) == (3, {})
     assert "worse on the validation table" in record.held_back
     assert network.operator.checkpoint().id == start.id
-    assert not list(unwilling.folder.glob("update-*"))
+    with Membership(unwilling.home) as membership:
+        assert not [entry for entry in membership.sent(1000) if entry.round]

@@ -11,6 +11,7 @@ import httpx
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from visionair_client.federation import fleet
 from visionair_client.federation.connection import Connection, UnreachableError
 from visionair_client.federation.enrolment import Enrolment, enrol
 from visionair_client.membership import Membership
@@ -53,7 +54,7 @@ def membership(tmp_path):
 def member(server, membership):
     enrol(Invitation.parse(server.invite()[1]), membership)
     with closing(Enrolment.stored(membership).connect(membership)) as connection:
-        connection.activate()
+        fleet.activate(connection)
         yield connection
 
 
@@ -66,7 +67,7 @@ def status_of(call, *arguments):
 def test_an_unknown_key(server, authority, membership):
     key = ec.generate_private_key(ec.SECP256R1())
     with closing(Connection(server.address, membership, authority, key)) as stranger:
-        assert status_of(stranger.activate) == status_of(stranger.pull) == 403
+        assert status_of(fleet.activate, stranger) == status_of(fleet.pull, stranger) == 403
         assert status_of(stranger.download, wire.CHECKPOINT, "it", 10**6) == 403
 
 
@@ -84,7 +85,7 @@ def test_a_revoked_key(server, member, membership):
     assert member.download(wire.CHECKPOINT, "it", 10**6) == server.checkpoint().to_bytes()
     server.revoke(membership.standing().name)
     assert status_of(member.download, wire.CHECKPOINT, "it", 10**6) == 403
-    assert status_of(member.activate) == 403
+    assert status_of(fleet.activate, member) == 403
 
 
 @pytest.mark.parametrize("fate", ["used", "expired", "withdrawn"])
@@ -100,7 +101,7 @@ def test_a_spent_invitation(server, member, membership, tmp_path, fate):
     with pytest.raises(InputError, match="used, has expired or was withdrawn"):
         enrol(Invitation.parse(text), membership)
     with closing(Enrolment.stored(membership).connect(membership)) as as_before:
-        as_before.activate()
+        fleet.activate(as_before)
 
 
 def test_a_wrong_certificate(server, member, membership, tmp_path):
@@ -116,7 +117,7 @@ def test_a_wrong_certificate(server, member, membership, tmp_path):
         closing(pinned_elsewhere.connect(membership)) as connection,
         pytest.raises(UnreachableError, match="certificate is not the one that was pinned"),
     ):
-        connection.activate()
+        fleet.activate(connection)
 
 
 def test_an_oversized_body(server, member, membership):
@@ -167,7 +168,7 @@ def test_the_control_api_and_every_other_route(server, member, membership, route
 
 def test_a_message_that_answers_nothing(member):
     InProcessGrid(None, 0)  # gives messages the server's identity
-    assert status_of(member.push, Message(RecordDict(), 12345, "train"), "An order") == 410
+    assert status_of(fleet.push, member, Message(RecordDict(), 12345, "train"), "An order") == 410
 
 
 @pytest.mark.parametrize(
@@ -198,4 +199,4 @@ def test_a_device_bounds_what_a_server_sends(tmp_path, membership, status, heade
             closing(Connection(address, membership, pinned)) as connection,
             pytest.raises(UnreachableError, match=cause),
         ):
-            connection.pull()
+            fleet.pull(connection)

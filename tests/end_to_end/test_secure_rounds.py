@@ -1,4 +1,4 @@
-"""One federation, from the three commands to three secure rounds, looked at from every side."""
+"""One federation, from the three commands to two private sums, looked at from every side."""
 
 import json
 import os
@@ -14,20 +14,17 @@ import h11
 import numpy as np
 import pandas as pd
 import pytest
-from visionair_model.protocol.secure_aggregation import MODULUS, RECORD_KEY_CONFIGS, Key
+from scipy.stats import kstest
 
 from visionair_client.membership import Membership
-from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol import wire
+from visionair_model.protocol.masking import PRIME
+from visionair_model.protocol.noise import NOISE_SD
 from visionair_server.deployment.folder import ServerFolder
-from visionair_server.rounds.aggregation import State, apply_noisy_sum
-from visionair_server.rounds.private.budget import noise_for
 
 # isort: split
 from flwr.common.serde import message_from_proto
-from flwr.proto.fleet_pb2 import ActivateNodeRequest, PushMessagesRequest
-
-SIZE = Checkpoint.load().spec.weight_count
+from flwr.proto.fleet_pb2 import PushMessagesRequest
 
 
 @pytest.fixture(scope="module")
@@ -58,30 +55,25 @@ def run(shared_network, homes, milan, real_data, visionair):
     return SimpleNamespace(network=network, devices=devices, bystander=bystander, watched=watched)
 
 
-def updates(device):
-    return [np.load(device.folder / f"update-{number}.npy") for number in range(3)]
+def numbers(device):
+    return [np.load(device.folder / f"numbers-{number}.npy") for number in (0, 1)]
 
 
-def test_three_secure_rounds_use_the_plain_sum_of_the_noisy_steps(run):
+def test_the_first_and_the_last_round_sum_a_query_of_every_device(run):
     records, operator = run.network.records(), run.network.operator
-    assert [(r.answered, r.held_back, r.dropped) for r in records] == [(6, None, {})] * 3
-    state, settings = (
-        State.afresh(operator.checkpoint(0), operator.checkpoint(0)),
-        operator.settings,
-    )
-    for sent in zip(*map(updates, [*run.devices, run.bystander]), strict=True):
-        state = apply_noisy_sum(state, np.sum(sent, 0, float), noise_for(settings, 6), settings, 6)
-    assert state.checkpoint.id == operator.checkpoint().id != operator.checkpoint(0).id
+    assert [(r.answered, r.is_idle, r.held_back, r.dropped) for r in records] == [
+        *((6, False, None, {}), (0, True, None, {}), (6, False, None, {}))
+    ]
+    assert operator.store.kept_rounds() == [0, 1, 3]
+    assert operator.checkpoint().id != operator.checkpoint(0).id
 
 
-def test_a_device_without_labels_sends_what_the_others_do_and_pays_nothing(run):
-    noise = noise_for(run.network.operator.settings, 6)
+def test_a_device_pays_for_what_it_sends_and_one_without_labels_pays_nothing(run):
     for device in (run.bystander, run.devices[0]):
-        assert np.std(updates(device)) == pytest.approx(noise.device_sd, rel=0.03)
-        assert abs(np.corrcoef(updates(device))[0, 1]) < 0.06
         with Membership(device.home) as membership:
-            spent = membership.standing().epsilon_spent
-        assert spent == 0 if device is run.bystander else 0 < spent < 2
+            spent = membership.rho_spent
+        sent = sum(one @ one for one in numbers(device)) / (2 * NOISE_SD**2)
+        assert sent == spent == 0 if device is run.bystander else 0 < sent < spent < 0.6
 
 
 def test_the_bulletin_labels_watched_photos_as_the_data_set_does(run):
@@ -131,19 +123,13 @@ def test_the_devices_log_holds_everything_that_it_sent(run):
         with Membership(device.home) as log:
             for entry in log.sent(10**6):
                 logged[entry.route, log.content_sent(entry.id)[1]] += entry.times
-            assert sum(entry.what == "A masked update" for entry in log.sent(10**6)) == 3
+            assert sum(entry.what.endswith("numbers, masked") for entry in log.sent(10**6)) == 2
         assert tapped.total() > 3 * 8
         assert not tapped - logged
 
 
 def test_what_is_sent_has_no_room_for_anything_but_keys_and_masks(run):
     allowed_headers = rb"host|content-length|flwr-.*(public-key|signature|timestamp).*|visionair-.*"
-    allowed_fields = [
-        {Key.PUBLIC_KEY_1, Key.PUBLIC_KEY_2},
-        {Key.DESTINATION_LIST, Key.CIPHERTEXT_LIST},
-        {Key.MASKED_PARAMETERS},
-        {Key.NODE_ID_LIST, Key.SHARE_LIST},
-    ]
     for device in run.devices:
         uploads = []
         for route, headers, body in requests_on_the_wire(device):
@@ -151,18 +137,15 @@ def test_what_is_sent_has_no_room_for_anything_but_keys_and_masks(run):
             if route == wire.PUSH:
                 (sent,) = PushMessagesRequest.FromString(body).messages_list
                 content = message_from_proto(sent).content
-                assert list(content) == [RECORD_KEY_CONFIGS]
-                assert set(content[RECORD_KEY_CONFIGS]) in allowed_fields
-                uploads.append(content[RECORD_KEY_CONFIGS].get(Key.MASKED_PARAMETERS, b""))
-            elif route == wire.ACTIVATE:
-                assert ActivateNodeRequest.FromString(body).ListFields()[0][0].name == "public_key"
+                assert {name: list(one) for name, one in content.items()} == {"answer": ["vector"]}
+                uploads.append(content["answer"]["vector"])
             else:
                 assert len(body) == (22 if route == wire.ENROL else 0)
-        masked = [np.frombuffer(u, "<u4")[1:] / MODULUS for u in uploads if len(u) > 4 * SIZE]
-        assert len(masked) == 3
-        for upload in masked:
-            assert np.histogram(upload, 4, (0, 1))[0].min() > 0.21 * SIZE
-            assert all(abs(np.corrcoef(upload, u)[0, 1]) < 0.08 for u in updates(device))
+        # Of a contribution: a digest, a serial number and a key, and then a share for each helper.
+        sizes = {69 + 4 * 6 * (len(one) + 1) for one in numbers(device)}
+        masked = [np.frombuffer(one[69:], "<i4") / PRIME for one in uploads if len(one) in sizes]
+        assert len(masked) == 2
+        assert kstest(np.concatenate(masked), "uniform").pvalue > 1e-6
 
 
 def test_nothing_of_a_photo_is_sent(run):
@@ -176,9 +159,7 @@ def test_nothing_of_a_photo_is_sent(run):
             for number in (*numbers, *entry.features.values()):
                 if len(repr(number)) > 4:  # shorter ones turn up by chance
                     secrets += [struct.pack("<d", number), repr(number).encode()]
-        for update in updates(device):
-            longest = np.abs(update[:5000]).argmax()
-            secrets.append(update[longest : longest + 2].tobytes())
+        secrets += [one[:2].astype("<i4").tobytes() for one in numbers(device) if one.any()]
         assert len(secrets) > 100
         assert not [secret for secret in secrets if secret in sent]
 
@@ -194,10 +175,11 @@ def test_status_and_sent_tell_what_happened(run, visionair):
     said = visionair("server", "status", "--dir", run.network.path).stdout
     assert "6 enrolled, 6 online, 6 ready" in said
     assert "Round 3: 6 of 6 devices" in said
+    assert "6 private devices can expect about 35%" in said
     found = json.loads(visionair("server", "status", "--dir", run.network.path, "--json").stdout)
     assert (found["ready"], len(found["devices"]), found["latest_rounds"][2]["number"]) == (6, 6, 3)
     environment = os.environ | {"VISIONAIR_HOME": str(run.devices[0].home)}
-    assert "A masked update, round 3" in visionair("sent", env=environment).stdout
+    assert "numbers, masked, round 3" in visionair("sent", env=environment).stdout
 
 
 def test_both_sides_warn_of_readings_that_have_stopped(run, visionair):

@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from visionair_client.device import Device
+from visionair_client.federation import fleet
 from visionair_client.federation.enrolment import Enrolment, enrol
 from visionair_client.membership import Membership
 from visionair_data.manifests.manifest import manifest_sources
@@ -45,10 +46,10 @@ def test_the_server_does_not_take_such_a_devices_word(network, monkeypatch):
     with Membership() as membership:
         enrol(wire.Invitation.parse(network.operator.invite("old")[1]), membership)
         with closing(Enrolment.stored(membership).connect(membership)) as connection:
-            connection.activate()
-            connection.say_ready(True)
+            fleet.activate(connection)
+            fleet.offer(connection, is_ready=True, is_open=False)
             network.until(lambda: network.operator.status().ready == 1)
             monkeypatch.setattr(wire, "VERSION_HEADER", "visionair-unheard-of")
-            connection.say_ready(True)
+            fleet.offer(connection, is_ready=True, is_open=False)
             network.until(lambda: network.operator.status().ready == 0)
             assert network.operator.status().online == 1

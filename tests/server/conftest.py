@@ -5,7 +5,8 @@ import pytest
 from visionair_client.federation.client_app import client_app
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.protocol.flower import Message
-from visionair_server.rounds.loop import RoundPolicy, server_app
+from visionair_server.rounds.loop import server_app
+from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.run_store import RunStore
 from visionair_sim.engines.grid import InProcessGrid
 from visionair_sim.engines.phones import Phone
@@ -15,9 +16,6 @@ class RememberingPhone(Phone):
     def update(self, task, own):
         self.last_update = super().update(task, own)
         return self.last_update
-
-    def receive(self, checkpoint):
-        self.checkpoint_id = checkpoint.id
 
 
 @pytest.fixture
@@ -36,7 +34,12 @@ def federation():
     stores = []
 
     def run(phones, policy, *, tamper=None, delay_s=None, store=None):
-        honest = client_app(lambda context: phones[context.node_config["partition-id"]])
+        def phone_of(context, message):
+            phone = phones[context.node_config["partition-id"]]
+            phone.seed = message.metadata.group_id
+            return phone
+
+        honest = client_app(phone_of)
 
         def app(message, context):
             asked = {name: dict(record) for name, record in message.content.items()}

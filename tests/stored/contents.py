@@ -89,7 +89,9 @@ def server(folder):
             for member in opened.members()
         ]
         return _rounds(opened.store) | {
-            "status": asdict(opened.status()),
+            "status": asdict(opened.status())
+            | {"outlook": None},  # which is worked out, not stored
+            "contributions": [digest(numbers) for _, numbers in opened.store.inbox.uploads()],
             "settings": asdict(opened.settings),
             "members": members,
             "releases": sorted(opened.store.releases()),
@@ -213,7 +215,7 @@ def without_derived(expected):
         return list(map(without_derived, expected))
     if not isinstance(expected, dict):
         return expected
-    gone = {"features", "state", "published_id"}
+    gone = {"features", "state", "published_id", "contributions"}
     gone |= {"id", "counts"} if "provenance" in expected else set()
     # The first release had these from devices' histograms, which could tell their places.
     gone |= {"device_rmse", "device_coverage", "untried"}
@@ -231,7 +233,7 @@ def _rounds(store):
         "rounds": list(map(asdict, store.records())),
         "checkpoints": {number: _model(store.checkpoint(number)) for number in store.kept_rounds()},
         "published": store.published_round(),
-        "state": [float(np.abs(part).sum()) for part in (state.moments, state.noisy.total)],
+        "state": [float(np.abs(part).sum()) for part in (state.moments, state.private_step)],
     }
 
 

@@ -25,7 +25,7 @@ import numpy as np
 import pandas as pd
 
 from visionair_client.device import Device
-from visionair_client.federation import node
+from visionair_client.federation import joining
 from visionair_client.federation.enrolment import enrol
 from visionair_client.federation.watch import Watch
 from visionair_client.membership import Membership
@@ -38,7 +38,7 @@ from visionair_model.protocol.wire import Invitation
 from visionair_server.deployment.folder import ServerFolder
 from visionair_sim.datasets.table_file import load_table
 from visionair_sim.engines.federation import federate
-from visionair_sim.runs.plan import Failures
+from visionair_sim.runs.plan import Failures, Simulation
 from visionair_sim.world.city import City
 
 COMMAND = (sys.executable, "-m", "visionair")
@@ -134,8 +134,8 @@ def make_server():
     table, reliable = load_table(Path("run/table.safetensors")), Failures(dropout=0, late=0)
     with ServerFolder(Path("server")) as server:
         for last in (1, 3):
-            arguments = table, server.store, server.settings, reliable
-            federate(*arguments, extra_devices=cohort, last_round=last)
+            plan = Simulation(settings=server.settings, network=reliable)
+            federate(table, server.store, plan, extra_devices=cohort, last_round=last)
             if last == 1:
                 server.roll_back(0)
     Path("invitation.txt").write_bytes(visionair("server invite waiting --dir server"))
@@ -172,9 +172,10 @@ def make_device(kept, watched):
             enrol(Invitation.parse(server.invite("gone")[1]), other)
         server.revoke("gone")
         watch = Watch("camera", known.lat, known.lon, "UTC")
-        choices = node.Choices(watch, allows_unmasked=True, max_km=2, minutes_an_hour=5)
+        choices = joining.Choices(watch, allows_unmasked=True, max_km=2, minutes_an_hour=5)
         with suppress(KeyboardInterrupt):
-            node.join(Invitation.parse(server.invite("roof")[1]), choices, until_labelled, home)
+            joining.join(Invitation.parse(server.invite("roof")[1]), choices, until_labelled, home)
+        joining.join(None, joining.Choices(), print, home, once=True)
     with Membership(home) as membership:
         membership.set_paused(True)
 

@@ -100,21 +100,26 @@ def test_a_run_trains_on_with_its_new_units(stored, visionair):
 
 
 ONE_MORE_ROUND = """
-import json
+import json, shutil
+from dataclasses import replace
 from pathlib import Path
 from visionair_client.device import Device
 from visionair_client.federation.client_app import client_app
 from visionair_client.federation.real_device import Allowance, RealDevice
 from visionair_client.membership import Membership
 from visionair_server.deployment.folder import ServerFolder
-from visionair_server.rounds.loop import RoundPolicy, server_app
+from visionair_server.rounds.loop import server_app
+from visionair_server.rounds.policy import RoundPolicy
 from visionair_sim.engines.grid import InProcessGrid
 
 with Membership() as membership:
     membership.set_paused(False)
 with ServerFolder(Path("server")) as server:
-    app = client_app(lambda context: RealDevice(Path("device"), Allowance(600)))
-    policy = RoundPolicy(server.settings, pause_after=server.store.rounds_run() + 1)
+    homes = [shutil.copytree("device", f"device-{number}") for number in range(5)]
+    devices = [RealDevice(Membership(Path(home)), Allowance(600)) for home in homes]
+    app = client_app(lambda context, _: devices[context.node_config["partition-id"]])
+    settings = replace(server.settings, deadline_s=0.1)
+    policy = RoundPolicy(settings, pause_after=server.store.rounds_run() + 1)
     InProcessGrid(app, 5, lambda *_: 0).serve(server_app(server.store, policy))
     server.checkpoint().save(Path("published.safetensors"))
     print(json.dumps(vars(server.store.last_record())))

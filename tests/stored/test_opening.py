@@ -180,7 +180,7 @@ def test_the_dashboard_shows_a_run_and_a_server(release, unpack, contents):
     assert city.json()["readings"] == len(expected["server"]["readings"]["pm25"])
 
 
-def test_an_upgraded_server_holds_nothing_of_its_devices_histograms(unpack):
+def test_an_upgraded_server_holds_neither_its_devices_histograms_nor_their_steps(unpack):
     unpack(Path(__file__).with_name("v1"))
     path = HERE / "server" / "run.sqlite"
     # The fixture's server had --epsilon. Its simulation kept exact counts, as other servers did.
@@ -196,11 +196,15 @@ def test_an_upgraded_server_holds_nothing_of_its_devices_histograms(unpack):
     pieces = {piece for piece in pieces if len(set(piece)) > 6}
     assert sum(piece in path.read_bytes() for piece in pieces) > 50
 
-    with ServerFolder(HERE / "server") as server:
-        _, *later = map(server.checkpoint, server.store.kept_rounds())
+    steps = [load(content)["direct_kernel"].tobytes() for content, _ in stored[:-1]]
+    pieces |= {weights[at : at + 32] for weights in steps for at in (0, 64, 128)}
 
-    assert all((one.input_counts == later[-1].input_counts).all() for one in later[1:])
-    assert not later[-1].experience.hidden[CURRENT.inputs.column["far_fading"]]
+    with ServerFolder(HERE / "server") as server:
+        # Two checkpoints of its exact rounds would differ by one round's sum.
+        assert server.store.kept_rounds() == [0, len(stored)] != [0, 1]
+        published = server.checkpoint()
+
+    assert not published.experience.hidden[CURRENT.inputs.column["far_fading"]]
     left = b"".join(file.read_bytes() for file in path.parent.iterdir())
     assert not [piece for piece in (*pieces, b"device_rmse") if piece in left]
 

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from visionair_model.arrays import Floats
-from visionair_model.model.descent import summed_gradient
+from visionair_model.arrays import Floats, Mask
+from visionair_model.model.descent import Factors, slopes_along, summed_gradient
 from visionair_model.model.examples import Examples
 from visionair_model.model.trainer import row_gradients
 from visionair_model.protocol.accounting import Account
@@ -16,13 +16,15 @@ from visionair_model.protocol.keys import KeyPair
 from visionair_model.protocol.masking import packed
 from visionair_model.protocol.noise import NOISE_SD, discrete_gaussian
 from visionair_model.protocol.query import SHARE_FOR_WEIGHT, Contribution, Query
-from visionair_model.protocol.update import clipped
+from visionair_model.protocol.update import clipped, length
 
 UNCONFIRMED = "unconfirmed_contribution"
 """The note that holds its bytes, so that sending it again costs nothing."""
 _ROWS = 256
 # Older labels would keep the model from following a change.
 _REMEMBERED_DAYS = 365
+# On the photos that a query was designed on, the curvature along any of its directions is 1.
+_MOST_CURVATURE = 2.0
 
 
 class Notes(Protocol):
@@ -52,14 +54,18 @@ class Contributor:
         """
         if (earlier := self.unconfirmed()) and earlier.startswith(query.digest):
             return earlier
-        account, length = self.account(), query.longest
+        account, longest = self.account(), query.longest
         if self.epsilon is not None:
-            length = min(length, (2 * account.affordable_rho(self.epsilon, own.day)) ** 0.5)
-        length *= bool(len(own))
-        step = wanted_step(query, own, self.rng.getrandbits(64)) if length else 0 * query.rows[:, 0]
+            longest = min(longest, (2 * account.affordable_rho(self.epsilon, own.day)) ** 0.5)
+        longest *= bool(len(own))
+        step = (
+            wanted_step(query, own, self.rng.getrandbits(64))
+            if longest
+            else np.zeros(query.size - 1)
+        )
         unit = np.append(step * (1 - SHARE_FOR_WEIGHT**2) ** 0.5, SHARE_FOR_WEIGHT)
         # Towards zero, so that rounding cannot lengthen it.
-        numbers = np.trunc(unit * length * NOISE_SD).astype(np.int64)
+        numbers = np.trunc(unit * longest * NOISE_SD).astype(np.int64)
         cost_rho = float(numbers @ numbers) / (2 * NOISE_SD**2)
         account = account.after_spending(cost_rho, self.epsilon, own.day)
         numbers[:-1] = tampered(numbers[:-1])
@@ -94,6 +100,20 @@ def wanted_step(query: Query, own: Examples, seed: int) -> Floats:
     """
     recent = own.where(own.day > own.day.max() - _REMEMBERED_DAYS)
     with np.errstate(all="ignore"):
-        _, factors = row_gradients(query.checkpoint, recent, _ROWS, np.random.default_rng(seed))
-        step = -np.einsum("dw,w->d", query.rows, summed_gradient(factors).ravel()) / _ROWS
-    return clipped(step.astype(float), 1) if np.isfinite(step).all() else np.zeros(len(step))
+        rows, factors = row_gradients(query.checkpoint, recent, _ROWS, np.random.default_rng(seed))
+        is_odd = recent.fold[rows] % 2 == 1
+        halves = [_step_of(query, factors, half) for half in (is_odd, ~is_odd)]
+        # Photos unlike the public ones may answer a step far more strongly, and it would overshoot.
+        slopes = [
+            slopes_along(factors, query.checkpoint.spec.split(query.weights_step(unit)))
+            for unit in (half / max(length(half), 1e-9) for half in halves)
+        ]
+        curvature = np.mean(np.where(is_odd, slopes[1], slopes[0]) ** 2)
+        step = (halves[0] + halves[1]) / max(curvature / _MOST_CURVATURE, 1)
+    step = step.astype(float) / query.clip_norm
+    return clipped(step, 1) if np.isfinite(step).all() else np.zeros(len(step))
+
+
+def _step_of(query: Query, factors: Factors, rows: Mask) -> Floats:
+    chosen = {name: (given, slopes * rows[:, None]) for name, (given, slopes) in factors.items()}
+    return np.asarray(-np.einsum("dw,w->d", query.rows, summed_gradient(chosen).ravel()) / _ROWS)

@@ -24,6 +24,8 @@ class State:
     round: int = 0
     """Rounds run, whether or not they published anything."""
     rollbacks: int = 0
+    private_contributions: float = 0.0
+    """Those behind `private_step` that had something to teach, as far as their sums show."""
 
     @classmethod
     def afresh(cls, checkpoint: Checkpoint, start: Checkpoint, rounds_run: int = 0) -> Self:

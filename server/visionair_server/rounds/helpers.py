@@ -67,6 +67,7 @@ def masked_sum(
     # Their failures are counted once, when they are asked for their updates.
     quietly = Exchange(exchange.grid, exchange.round, exchange.deadline_s)
     if not (helpers := keys_of(quietly, nodes, rng)):
+        exchange.dropped += quietly.dropped
         raise TooFewHelpersError(quietly.answered, MIN_HELPERS)
     terms = Terms(tuple(helpers.values()), Update.size(task.checkpoint.spec), is_noisy=False)
 

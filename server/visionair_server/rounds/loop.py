@@ -139,7 +139,7 @@ class Round:
         record.bytes_sent = called_in * len(query.content) if query else 0
         record.bytes_received = sum(len(numbers) for _, numbers in inbox.uploads())
         try:
-            step = queries.summed_step(self._exchange, helping, private)
+            step, devices = queries.summed_step(self._exchange, helping, private)
         except QueryLostError:
             record.closed_query = record.lost_query = True
             raise
@@ -150,8 +150,14 @@ class Round:
         node, task = self._online[0] if self._online else 0, self._task(state)
         task = self._rule.adjusted(state.round, task, [node])
         mean = Update(task.checkpoint.spec, np.append(step, [1, 1]))
-        step = self._rule.step_from_updates(state.round, task, {node: mean})
-        return replace(apply_step(state, step), private_step=state.private_step + step)
+        chosen = self._rule.step_from_updates(state.round, task, {node: mean})
+        # A strategy that rescales its steps would undo the shrinking that the noise calls for.
+        step = clipped(chosen, length(step) + 1e-12)
+        return replace(
+            apply_step(state, step),
+            private_step=state.private_step + step,
+            private_contributions=state.private_contributions + devices,
+        )
 
     def _step_by_layer(self, task: Training) -> Floats:
         nodes = self._online if self._rule.draws_its_own_devices else self._asked

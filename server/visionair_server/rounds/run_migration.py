@@ -30,6 +30,9 @@ def _format_of(database: sqlite3.Connection) -> int:
 
 def _convert(name: str, database: sqlite3.Connection) -> None:
     is_server = database.execute("SELECT 1 FROM notes WHERE name = 'server'").fetchone()
+    if _format_of(database) in (1, 2):
+        added = "private_contributions REAL NOT NULL DEFAULT 0"
+        database.execute(f"ALTER TABLE state ADD COLUMN {added}")
     if _format_of(database) == 2:
         database.execute("ALTER TABLE state RENAME COLUMN noisy TO private_step")
     if was_format_1 := _format_of(database) == 1:
@@ -80,7 +83,8 @@ def _erase_exact_steps(database: sqlite3.Connection) -> None:
 
     Its rounds are known by a field that they lack. The published checkpoint stays.
     """
-    exact = "SELECT number FROM rounds WHERE json_type(json, '$.broke_off') IS NULL"
+    exact = """SELECT number FROM rounds
+        WHERE json_type(json, '$.broke_off') IS NULL AND json_extract(json, '$.epsilon') IS NULL"""
     database.execute(
         f"DELETE FROM checkpoints WHERE round IN ({exact} EXCEPT SELECT published FROM state)"
     )

@@ -34,7 +34,8 @@ CREATE TABLE IF NOT EXISTS rollbacks (
 );
 CREATE TABLE IF NOT EXISTS state (
     only INTEGER PRIMARY KEY CHECK (only = 1), round INTEGER NOT NULL,
-    published INTEGER NOT NULL, memory BLOB NOT NULL, private_step BLOB NOT NULL
+    published INTEGER NOT NULL, memory BLOB NOT NULL, private_step BLOB NOT NULL,
+    private_contributions REAL NOT NULL DEFAULT 0
 )
 """
 
@@ -239,7 +240,7 @@ class RunStore:
             self.checkpoint(0),
             row["memory"],
             np.frombuffer(row["private_step"] or bytes(8 * size)).reshape(published.spec.shape),
-            *(row["round"], row["rollbacks"]),
+            *(row["round"], row["rollbacks"], row["private_contributions"]),
         )
 
     def rounds_run(self) -> int:
@@ -287,4 +288,5 @@ class RunStore:
     def _put(self, state: State) -> None:
         moved = state.private_step.astype(float).tobytes() if state.private_step.any() else b""
         values = state.round, state.checkpoint.provenance.round, state.memory, moved
-        self._db.execute("REPLACE INTO state VALUES (1, ?, ?, ?, ?)", values)
+        statement = "REPLACE INTO state VALUES (1, ?, ?, ?, ?, ?)"
+        self._db.execute(statement, (*values, state.private_contributions))

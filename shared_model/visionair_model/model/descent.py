@@ -130,6 +130,15 @@ def summed_gradient(factors: Factors) -> Floats:
     return np.hstack([layer.reshape(len(layer), -1) for layer in layers])
 
 
+def slopes_along(factors: Factors, layers: dict[str, Floats]) -> Floats:
+    """Of each row's loss, along a step of the weights that is given by layer."""
+    parts = (
+        ((given @ layers[name]) * slopes).sum(axis=(0, 2))
+        for name, (given, slopes) in factors.items()
+    )
+    return np.asarray(sum(parts))
+
+
 def _gradient(spec: ModelSpec, weights: Floats, batch: Batch) -> Floats:
     rates = TOWER_RATES / len(batch.columns)
     gradient = summed_gradient(backpropagated(spec, weights, batch, rates))

@@ -60,7 +60,8 @@ class Directions(NamedTuple):
 class Query:
     checkpoint: Checkpoint
     directions: Directions
-    """Scaled so that a device's gradient along them is to be clipped to the length 1."""
+    clip_norm: float
+    """Of a device's gradient along them."""
     longest: float
     """Of a contribution, in units of `NOISE_SD`. A device's own budget may allow less."""
     helpers: tuple[bytes, ...]
@@ -87,7 +88,9 @@ class Query:
 
     @cached_property
     def content(self) -> bytes:
-        about = json.dumps({"longest": self.longest, "round": self.round}).encode()
+        about = json.dumps(
+            {name: getattr(self, name) for name in ("clip_norm", "longest", "round")}
+        ).encode()
         texts = {
             "checkpoint": self.checkpoint.to_bytes(),
             "helpers": b"".join(self.helpers),
@@ -111,6 +114,7 @@ class Query:
             query = cls(
                 Checkpoint.from_bytes(tensors["checkpoint"].tobytes()),
                 Directions(*(tensors[name] for name in Directions._fields)),
+                float(about["clip_norm"]),
                 float(about["longest"]),
                 keys_in(tensors["helpers"].tobytes()),
                 int(about["round"]),
@@ -120,6 +124,10 @@ class Query:
             raise InputError("the private query is damaged; tell the server's operator") from None
         vars(query)["content"] = content
         return query
+
+    def weights_step(self, along: Floats) -> Floats:
+        """From a step along the directions."""
+        return np.einsum("d,dw->w", along, self.rows).reshape(self.checkpoint.spec.shape)
 
     def is_plausible(self, total: Ints, devices: int, noise_variance: float) -> bool:
         """Honest noise passes six standard deviations of its length once in a billion sums."""
@@ -133,6 +141,8 @@ class Query:
         if tuple(part.shape for part in self.directions) != shapes:
             raise ValueError("the directions do not fit the network")
         if not (0 < count <= MAX_DIRECTIONS and 0 < self.longest <= _MAX_LONGEST):
+            raise ValueError("out of range")
+        if not 0 < self.clip_norm < math.inf:
             raise ValueError("out of range")
         _ = self.terms
 

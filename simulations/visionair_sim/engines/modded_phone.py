@@ -50,7 +50,7 @@ class ModdedPhone(Participant):
         task = Training(query.checkpoint, self.settings.recipe, self.settings.seed)
 
         def tampered(numbers: Floats) -> Floats:
-            step = np.append(numbers / NOISE_SD @ query.rows, [1, 1])
+            step = np.append(query.weights_step(numbers / NOISE_SD), [1, 1])
             changed = self._changed(task, Update(task.checkpoint.spec, step)).ravel()
             along = NOISE_SD * np.nan_to_num(changed) @ query.inverse_rows
             return np.asarray(np.clip(along, -PRIME // 4, PRIME // 4).round())

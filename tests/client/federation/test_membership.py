@@ -13,6 +13,7 @@ from visionair_client import membership as membership_module
 from visionair_client.device import BULLETIN_FILE, Device
 from visionair_client.federation import watch
 from visionair_client.federation.client_app import client_app
+from visionair_client.federation.news import receive
 from visionair_client.federation.real_device import Allowance, RealDevice
 from visionair_client.library.bulletin_lookup import completed, informed, out_of_reach
 from visionair_client.library.entry import Entry
@@ -134,10 +135,10 @@ def test_a_damaged_or_newer_bulletin_is_refused(bulletin, damage):
 
 
 def test_a_real_device_declines_what_its_owner_has_not_allowed(planted, tmp_path):
-    allowance = Allowance(600)
-    device = RealDevice(tmp_path, allowance)
+    allowance, membership = Allowance(600), Membership(tmp_path)
+    device = RealDevice(membership, allowance)
     device.examples = lambda inputs: planted(20)
-    grid = InProcessGrid(client_app(lambda context: device), 1)
+    grid = InProcessGrid(client_app(lambda context, message: device), 1)
 
     def decline_reason(**recipe):
         message = Message(request(Training(START, Recipe(**recipe), 0)), FIRST_NODE, "train")
@@ -145,7 +146,7 @@ def test_a_real_device_declines_what_its_owner_has_not_allowed(planted, tmp_path
         return reply.error.reason if reply.has_error() else None
 
     assert decline_reason() == "refused to send unmasked"
-    with Membership(tmp_path) as membership:
+    with membership:
         membership.keep_note("allows_unmasked", True)
         assert decline_reason() is None
         assert decline_reason(epochs=100) == decline_reason(batch_size=1) == "refused too much work"
@@ -157,7 +158,7 @@ def test_a_real_device_declines_what_its_owner_has_not_allowed(planted, tmp_path
 
 def test_an_absurd_checkpoint_is_not_kept(tmp_path):
     with pytest.raises(InputError, match="absurd"):
-        RealDevice(tmp_path, Allowance(600)).receive(replace(START, weights=START.weights + 1e20))
+        receive(replace(START, weights=START.weights + 1e20), tmp_path)
     assert not list(tmp_path.iterdir())
 
 

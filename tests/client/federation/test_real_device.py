@@ -1,26 +1,43 @@
 """What a real device holds a server to."""
 
+import subprocess
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from visionair_client.device import Device
-from visionair_client.federation.masking import DeclinedError
+from visionair_client.federation.news import receive
 from visionair_client.federation.real_device import Allowance, RealDevice
 from visionair_client.membership import Membership
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.recipe import Recipe
-from visionair_model.protocol.messages import DeclineReason, Training
-from visionair_model.protocol.private_update import Noise
+from visionair_model.protocol.keys import KeyPair
+from visionair_model.protocol.messages import DeclineReason
+from visionair_model.protocol.query import Contribution, Query
+from visionair_server.rounds.private.directions import candidates
+from visionair_server.rounds.private.public_photos import public_photos
 
 STARTER = Checkpoint.load()
 
 
+@pytest.fixture(scope="module")
+def query():
+    directions, _ = candidates(STARTER, public_photos(STARTER.spec.inputs), 0).chosen(9, 4, 1)
+    return Query(STARTER, directions, 1, 10, (KeyPair().public, KeyPair().public), 1)
+
+
 @pytest.fixture
-def device(private_home):
-    return RealDevice(private_home, Allowance(600))
+def membership(private_home):
+    with Membership(private_home) as membership:
+        yield membership
+
+
+@pytest.fixture
+def device(membership):
+    return RealDevice(membership, Allowance(600))
 
 
 @pytest.fixture
@@ -30,36 +47,37 @@ def labelled(device, album, private_home):
     return device
 
 
-def test_it_sends_nothing_without_noise_even_under_a_mask(device):
-    with pytest.raises(DeclinedError) as declined:
-        device.vector(Training(STARTER, Recipe(), 0))
-    assert declined.value.decline_reason == DeclineReason.NO_NOISE
+def test_only_its_owner_can_make_it_send_exact_updates(device, membership):
+    assert device.decline_reason(private=False) == DeclineReason.UNMASKED
+    membership.keep_note("is_open_camera", True)
+    assert device.decline_reason(private=False) is None
 
 
-def test_repeating_a_round_draws_on_a_budget_that_outlives_the_process(labelled, private_home):
-    greedy, spent = Training(STARTER, Recipe(clip_norm=1e-6), 0, Noise(0.1, 3)), []
-    for _ in range(20):
-        RealDevice(private_home, Allowance(600)).vector(greedy)
-        with Membership(private_home) as membership:
-            spent.append(membership.rho_spent)
-            epsilon = membership.standing().epsilon_spent
-    assert spent[0] > spent[-1] - spent[-2] > 0
-    assert 4 < epsilon < 8
+def test_a_greedy_server_gets_its_news_once_and_a_repeated_query_nothing(
+    labelled, query, membership
+):
+    first = labelled.contribution(query, 0)
+    spent = membership.rho_spent
+    assert (labelled.contribution(query, 0), membership.rho_spent) == (first, spent)
+    for number in range(2, 20):
+        labelled.contribution(replace(query, round=number), 0)
+    with Membership(membership.home) as reopened:
+        assert 0 < spent < reopened.rho_spent
+        assert reopened.standing().epsilon_spent < 6
 
 
-def test_a_task_that_cannot_be_trained_does_not_show_that_it_has_labels(labelled, private_home):
-    assert labelled.vector(Training(STARTER, Recipe(), -1, Noise(4, 3))).std() > 1000
-    with Membership(private_home) as membership:
-        assert membership.rho_spent == 0
+def test_its_owner_may_have_it_add_its_own_noise_where_there_are_helpers(device, query, membership):
+    assert Contribution.from_bytes(device.contribution(query, 0)).sender(query)
+    membership.keep_note("adds_own_noise", True)
+    query = replace(query, round=2)
+    assert Contribution.from_bytes(device.contribution(query, 0)).sender(query) is None
 
 
-def test_it_answers_when_it_was_told_to_however_little_it_had_to_do(device, monkeypatch):
+def test_it_answers_when_it_was_told_to_however_little_it_had_to_do(device, query, monkeypatch):
     clock, slept = iter([100, 100.25]), []
-    monkeypatch.setattr(
-        "visionair_client.federation.real_device.time",
-        type("Clock", (), {"monotonic": lambda: next(clock), "sleep": slept.append}),
-    )
-    device.vector(Training(STARTER, Recipe(), 0, Noise(4, 3), answer_after_s=10))
+    fake = SimpleNamespace(monotonic=lambda: next(clock), sleep=slept.append)
+    monkeypatch.setattr("visionair_client.federation.visit.time", fake)
+    device.contribution(query, answer_after_s=10)
     assert slept == [9.75]
 
 
@@ -67,7 +85,14 @@ def test_it_keeps_its_model_if_a_new_one_is_clearly_worse_on_its_days(labelled, 
     weights = STARTER.weights.copy()
     STARTER.spec.split(weights)["direct_kernel"][:, STARTER.spec.inputs.column["far_haze"]] -= 1
     with pytest.raises(InputError, match="clearly worse"):
-        labelled.receive(replace(STARTER, weights=weights))
-    labelled.receive(near := replace(STARTER, weights=STARTER.weights * 1.001))
+        receive(replace(STARTER, weights=weights), private_home)
+    receive(near := replace(STARTER, weights=STARTER.weights * 1.001), private_home)
     with Device(private_home) as opened:
         assert opened.shared_model().id == near.id
+
+
+def test_calling_in_needs_neither_flower_nor_grpc():
+    code = "import sys, visionair_client.federation.joining; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "visionair_client.federation.visit" in loaded
+    assert not {"flwr", "grpc"} & set(loaded)

@@ -122,11 +122,13 @@ def test_a_round_that_broke_off_is_tried_again_soon(federation, phones, tmp_path
             return None if store.last_record() else grid.get_node_ids()
 
     def delay_s(device, message):
-        return 0 if device < answer else None
+        return None if device >= answer and "query" in message.content else 0
+
+    link = SimpleNamespace(is_open=lambda node: False, key_of=lambda node: bytes([node]))
 
     settings = Settings(secure=True)
     with ServerFolder.create(tmp_path / "s", "localhost", 1, settings, Checkpoint.load()) as server:
-        schedule = Once(server, server.settings, Timetable(86_400), None, print, abs)
+        schedule = Once(server, server.settings, Timetable(86_400), None, print, link)
         record = federation(phones(3), schedule, delay_s=delay_s, store=server.store).record
         assert f"{answer} of 3 devices" in record.in_words()
         assert schedule._due(record) - record.finished_at == pytest.approx(wait_s, abs=100)
@@ -251,7 +253,7 @@ class TestSuperLink:
         node = link.node_of(b"key")
         assert link.send_and_receive([Message(RecordDict(), node, "train")], timeout=0.1) == []
         link.heartbeat_s = 0.1
-        link.heartbeat(node, ready=True)
+        link.note_offer(node, is_ready=True, is_open=False)
         (reply,) = link.send_and_receive([Message(RecordDict(), node, "train")])
         assert (reply.error.reason, link.get_node_ids()) == ("offline", [])
 

@@ -9,8 +9,9 @@ from visionair_model.model.descent import with_numpy
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import CURRENT
 from visionair_model.model.trainer import train_locally
+from visionair_model.protocol import messages
 from visionair_model.protocol.flower import ConfigRecord, Error, Message, RecordDict
-from visionair_model.protocol.messages import Training, answer, read_answer
+from visionair_model.protocol.messages import Training
 from visionair_model.protocol.update import MAX_WEIGHT, Update
 from visionair_server.rounds.aggregation import summed
 from visionair_server.rounds.rule import Rule
@@ -90,6 +91,14 @@ def test_fedadam_follows_flowers_without_its_bias_correction(federation, phones)
         rule.adjusted(1, task, [FIRST_NODE])
         step = rule.step_from_updates(1, task, {FIRST_NODE: summed(updates)})
         np.testing.assert_allclose(step, expected, atol=1e-6)
+
+
+def answer(vector):
+    return messages.answer(vector.tobytes())
+
+
+def read_answer(reply):
+    return np.frombuffer(messages.read_answer(reply), "<f4")
 
 
 def changed(position, value):
@@ -173,9 +182,16 @@ def test_a_fault_in_a_simulated_device_ends_the_run(federation, phones):
         federation(devices, Settings(rounds=1))
 
 
-def test_every_device_ends_with_the_last_checkpoint(federation, phones):
-    run = federation(devices := phones(9), Settings(rounds=2, per_round=2))
-    assert {phone.checkpoint_id for phone in devices} == {run.checkpoint.id}
+def test_every_device_is_sent_the_last_checkpoint(federation, phones):
+    delivered = {}
+
+    def delay_s(device, message):
+        if message.metadata.message_type == "evaluate":
+            delivered[device] = messages.read_checkpoint(message.content).id
+        return 0
+
+    run = federation(phones(9), Settings(rounds=2, per_round=2), delay_s=delay_s)
+    assert delivered == dict.fromkeys(range(9), run.checkpoint.id)
 
 
 def test_a_device_with_many_photos_counts_for_no_more_than_the_limit(federation, phones, planted):

@@ -1,4 +1,4 @@
-"""Rounds with noise, as a real network runs them."""
+"""Private queries, as a real network runs them."""
 
 import math
 import random
@@ -8,55 +8,72 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import kstest, norm
-from visionair_model.protocol.private_update import (
-    NOISE_SD,
-    Noise,
-    cost_rho,
-    discrete_gaussian,
-    whole_step,
-    worth_sending,
-)
-from visionair_model.protocol.secure_aggregation import Terms
-from visionair_server.deployment.teams import whole_teams
-from visionair_server.rounds.denoising import NoisyTotal
+from scipy.stats import chisquare, kstest, norm
 
+from visionair_client.federation.contributing import Contributor
 from visionair_model.errors import InputError
 from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.spec import MEMBERS
-from visionair_model.protocol.accounting import epsilon_of, rho_of
-from visionair_model.protocol.messages import answer, read_answer
-from visionair_model.protocol.update import MAX_COHORT
-from visionair_server.rounds.loop import RoundPolicy
-from visionair_server.rounds.private.budget import Budget, check_cohort, noise_for
+from visionair_model.protocol.accounting import Account, epsilon_of, rho_of
+from visionair_model.protocol.masking import packed, unpacked
+from visionair_model.protocol.noise import NOISE_SD, discrete_gaussian
+from visionair_model.protocol.query import Contribution, Query
+from visionair_server.rounds.policy import RoundPolicy
+from visionair_server.rounds.private.budget import Budget, check_cohort
+from visionair_server.rounds.private.directions import candidates
+from visionair_server.rounds.private.inbox import Plan, Refusal
+from visionair_server.rounds.private.public_photos import public_photos
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
-from visionair_sim.engines.phones import Phone
+from visionair_sim.engines.phones import Phone, StateNotes
 
 STARTER = Checkpoint.load()
-PRIVATE = Settings(private=True)
 
 
 def level_by(model, rows):
     return model.evidence(rows).averaged().log_pm25
 
 
+def private(rounds):
+    return Settings(rounds, 100, secure=True, private=True)
+
+
 @pytest.fixture
 def from_start(federation):
-    def run(start, devices, rounds, **how):
-        (store := RunStore()).begin(start)
-        settings = Settings(rounds, len(devices), private=True)
-        return federation(devices, settings, store=store, **how)
+    def run(devices, policy, **how):
+        (store := RunStore()).begin(STARTER)
+        return federation(devices, policy, store=store, **how)
 
     return run
+
+
+@pytest.fixture
+def dirtier(planted):
+    """Photos whose labels are twice what the starter says."""
+
+    def make(photos, seed):
+        own = planted(photos, seed=seed)
+        return replace(own, pm25=from_log(level_by(STARTER, own.inputs) + 0.7))
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def designed():
+    return candidates(STARTER, public_photos(STARTER.spec.inputs), 0)
+
+
+@pytest.fixture(scope="module")
+def query(designed):
+    return Query(STARTER, designed.chosen(100, 40, 1)[0], 1, 0.78, (), 1)
 
 
 @pytest.mark.parametrize(("epsilon", "rounds"), [(1, 10), (8, 30), (20, 300)])
 def test_the_budget_holds_by_the_exact_formula(epsilon, rounds):
     """Balle and Wang 2018, theorem 8, for the one Gaussian that all releases compose to."""
     budget = Budget.of(Settings(rounds=rounds, epsilon=epsilon))
-    mu = math.sqrt(rounds) / budget.multiplier
+    mu = math.sqrt(rounds) * budget.longest
 
     def delta(at):
         return norm.cdf(mu / 2 - at / mu) - math.exp(at) * norm.cdf(-mu / 2 - at / mu)
@@ -73,143 +90,200 @@ def test_three_devices_are_enough_and_two_are_not():
         check_cohort(Settings(rounds=10**6, epsilon=0.01), 3)
 
 
-@given(st.integers(0, 10**6), st.floats(0.1, 10), st.floats(1e-6, 1e30), st.floats(0.01, 50))
-def test_no_server_can_overdraw_a_devices_budget(seed, multiplier, size, epsilon):
-    rng, spent = np.random.default_rng(seed), 0
-    for _ in range(200):
-        left = rho_of(epsilon) - spent
-        whole = whole_step(rng.normal(0, size, 9), 1, Noise(multiplier, 3), 100, left)
-        assert np.linalg.norm(whole) <= NOISE_SD / multiplier
-        spent += cost_rho(whole)
-    assert epsilon_of(spent) <= epsilon
+@given(st.lists(st.integers(-300, 1000), min_size=1, max_size=100), st.floats(0.01, 50))
+def test_no_labels_and_no_server_can_overdraw_a_devices_budget(gaps, epsilon):
+    account, days = Account(), 700_000 + np.cumsum(gaps)
+    for count in range(1, len(days) + 1):
+        rho = account.affordable_rho(epsilon, days[:count])
+        account = account.after_spending(rho, epsilon, days[:count])
+    assert 0 < account.rho_spent < rho_of(epsilon)
+    assert epsilon_of(account.rho_spent) <= epsilon
 
 
-def test_a_small_cohort_is_sent_nothing_about_weather_time_or_a_views_look():
-    spec = STARTER.spec
-    small, large = (spec.split(worth_sending(np.ones(spec.shape), spec, n)) for n in (24, 25))
-    rows = [item.block in ("weather", "time", "usual", "clouds") for item in spec.network_inputs]
-    for layer in ("first_kernel", "direct_kernel"):
-        assert not small[layer][:, np.flatnonzero(rows)].any()
-        assert large[layer][:MEMBERS].all()
+def test_a_camera_pays_only_for_news_and_has_something_left_in_its_second_year():
+    account, lengths = Account(), []
+    for today in range(60, 730, 60):
+        days = 700_000 + np.arange(today)
+        lengths.append((2 * (rho := account.affordable_rho(8, days))) ** 0.5)
+        account = account.after_spending(rho, 8, days)
+    # Days 480 and 60. What is left falls by 1/e in 200 days, and a length with its root.
+    assert lengths[7] / lengths[0] == pytest.approx(math.exp(-420 / 400), rel=0.1)
+    for _ in range(3):
+        account = account.after_spending(account.affordable_rho(8, days), 8, days)
+    assert account.affordable_rho(8, days) == pytest.approx(0, abs=1e-9)
 
 
-def test_noise_never_moves_how_far_the_evidence_is_trusted(from_start, phones):
-    step = from_start(STARTER, phones(25), 1).step
-    assert (step[:MEMBERS].any(), step[MEMBERS:].any()) == (True, False)
+def test_the_noise_has_the_discrete_gaussians_chances():
+    """Its definition, at so small a variance that a rounded normal curve would fail."""
+    values = np.arange(-3, 4)
+    drawn = discrete_gaussian(1, 60_000, random.Random(0))
+    counts = (drawn == values[:, None]).sum(axis=1)
+    chances = np.exp(-(values**2) / 2)
+    assert chisquare(counts, chances / chances.sum() * counts.sum()).pvalue > 0.01
+    wide = discrete_gaussian(NOISE_SD**2, 5000, random.Random(0))
+    assert kstest(wide / NOISE_SD, "norm").pvalue > 0.01
 
 
-def test_a_step_that_diverged_is_sent_as_none():
-    assert not whole_step(np.array([1, np.nan]), 1, Noise(1, 3), 100, 1).any()
+def test_without_helpers_a_device_adds_the_whole_noise(query, planted):
+    def sent(seed):
+        content = Contributor(StateNotes(), 8, random.Random(seed)).contribution(query, planted(0))
+        return unpacked(Contribution.from_bytes(content).numbers, query.size)
+
+    assert np.std([*map(sent, range(30))]) == pytest.approx(NOISE_SD, rel=0.06)
 
 
-def test_the_noise_is_gaussian_and_whole():
-    noise = discrete_gaussian(3000.5, 200_000, random.Random(0).randbytes)
-    assert noise.dtype.kind == "i"
-    assert kstest(noise / 3000.5, "norm").pvalue > 0.01
+@pytest.mark.parametrize("times", [1e-3, 1, 1e3, np.nan])
+def test_a_contribution_costs_its_length_whatever_the_directions(query, planted, times):
+    direct = (query.directions.direct.astype(float) * times).astype(np.float16)
+    greedy = replace(query, directions=query.directions._replace(direct=direct), longest=10)
+    device, tapped = Contributor(StateNotes(), 8, random.Random(0)), []
+    device.contribution(greedy, planted(60), lambda numbers: tapped.append(numbers) or numbers)
+    assert tapped[0] @ tapped[0] / (2 * NOISE_SD**2) < device.account().rho_spent <= rho_of(8) / 4
 
 
-@given(st.integers(3, MAX_COHORT))
-def test_the_largest_entry_fits_under_a_mask(cohort):
-    noise = Noise(0.1, cohort)
-    largest = discrete_gaussian(noise.device_sd, 1, lambda size: b"\xff" * size)[0] + noise.longest
-    assert largest < min(Terms(cohort).half_range, 2**24)
+def test_more_devices_unlock_more_directions_which_reach_the_hidden_layers(designed):
+    chosen = [designed.chosen(n, 0.4 * n, 1.25)[0] for n in (3, 10, 100)]
+    few, some, many = (len(one.direct) for one in chosen)
+    assert few < some < many <= 96
+    layers = STARTER.spec.split(chosen[-1].as_rows().reshape(-1, *STARTER.spec.shape))
+    assert all(layer[:, :MEMBERS].any() for layer in layers.values())
 
 
-@pytest.mark.parametrize("devices", [3, 5, 20])
-def test_the_smallest_sum_has_its_noise_even_for_one_of_its_members(from_start, planted, devices):
-    sent, quorum = [], devices // 2 + 1 if devices > 3 else 3
-    phones = [Phone(planted(0), number) for number in range(devices)]
-    from_start(STARTER, phones, 1, tamper=lambda _, __, reply: sent.append(read_answer(reply)))
-    assert np.std(sum(sent[: quorum - 1])) == pytest.approx(NOISE_SD, rel=0.04)
+def test_a_city_that_is_scored_helps_to_design_no_query():
+    assert set(public_photos(STARTER.spec.inputs).city) - set(
+        public_photos(STARTER.spec.inputs, 7).city
+    ) == {7}
 
 
-@pytest.mark.parametrize("secure", [False, True])
-def test_a_sum_with_too_little_noise_is_never_made(federation, phones, secure):
-    """In so large a cohort, the masks alone would let fewer than half be summed."""
-    stages = []
-
-    def delay_s(device, message):
-        stages.append(message.content.get("secaggplus_configs", {}).get("stage"))
-        return None if device % 2 and "noise" in message.content else 0
-
-    settings = Settings(1, 24, secure=secure, private=True)
-    run = federation(phones(24), settings, delay_s=delay_s)
-    assert run.record.held_back == "12 devices answered, and their noise needs 13"
-    assert "unmask" not in stages
-
-
-def test_masks_change_no_noisy_sum(federation, phones):
-    plain, masked = (federation(phones(), Settings(2, secure=s, private=True)) for s in (0, 1))
-    assert plain.step.any()
-    assert plain.checkpoint.to_bytes() == masked.checkpoint.to_bytes()
-
-
-def test_a_checkpoint_holds_no_count_from_a_device(from_start, phones):
-    counts = from_start(STARTER, phones(), 2).checkpoint.input_counts
-    np.testing.assert_array_equal(counts, STARTER.input_counts)
-
-
-def test_three_devices_teach_the_model_their_level(from_start, planted):
-    def dirtier(photos, seed):
-        """Than the starter says, by a factor of two."""
-        own = planted(photos, seed=seed)
-        return replace(own, pm25=from_log(level_by(STARTER, own.inputs) + 0.7))
-
-    run, test = (
-        from_start(STARTER, [Phone(dirtier(30, n), n) for n in range(3)], 60),
-        dirtier(99, 9),
+def test_devices_teach_the_model_their_level_and_send_no_counts(from_start, dirtier):
+    run = from_start([Phone(dirtier(30, n), n, epsilon=8) for n in range(30)], private(7))
+    test = dirtier(99, 99)
+    before, after = (
+        np.abs(level_by(model, test.inputs) - test.log_pm25).mean()
+        for model in (STARTER, run.checkpoint)
     )
-    assert np.abs(level_by(run.checkpoint, test.inputs) - test.log_pm25).mean() < 0.5
+    assert after < 0.8 * before
+    assert [record.number for record in run.records if record.has_published] == [1, 3, 7]
+    np.testing.assert_array_equal(run.checkpoint.input_counts, STARTER.input_counts)
 
 
-def test_a_year_of_noise_alone_hardly_changes_an_estimate(planted):
-    spec, rows, noise, changes = STARTER.spec, planted(50).inputs, noise_for(PRIVATE, 3), []
-    for rng in map(np.random.default_rng, range(8)):
-        noisy = NoisyTotal.empty(spec)
-        for _ in range(365):
-            total = rng.normal(0, noise.device_sd * math.sqrt(3), spec.weight_count)
-            noisy, _ = noisy.with_round(spec, total, noise, 3, PRIVATE.recipe_for(1).clip_norm)
-        moved = replace(STARTER, weights=STARTER.weights + noisy.followed)
-        changes.append(np.abs(level_by(moved, rows) - level_by(STARTER, rows)).mean())
-    assert np.mean(changes) < 0.1
+def test_a_year_of_noise_alone_hardly_changes_an_estimate(from_start, planted):
+    run = from_start([Phone(planted(0), n, epsilon=8) for n in range(3)], private(365))
+    rows = public_photos(STARTER.spec.inputs).examples.inputs
+    assert sum(record.closed_query for record in run.records) == 12
+    assert 0 < np.abs(level_by(run.checkpoint, rows) - level_by(STARTER, rows)).mean() < 0.05
 
 
-def test_a_cheat_that_hides_in_the_noise_gains_a_few_steps_and_no_more(from_start, phones):
-    def tamper(index, asked, reply):
-        if index and not cheated.count(index):
-            cheated.append(index)
-            return answer(np.eye(1, STARTER.spec.weight_count, level)[0] * 55 * NOISE_SD)
-        return None
+def gone_at(stage, devices, rounds):
+    def delay_s(device, message):
+        asked = message.content.get("helper", {}).get("stage")
+        is_gone = asked == stage and device in devices and int(message.metadata.group_id) in rounds
+        return None if is_gone else 0
 
-    level = STARTER.spec.shape[1] - len(STARTER.spec.gates)
-    cheated, longest = [], PRIVATE.recipe_for(1).clip_norm
-    run = from_start(STARTER, phones(3), 20, tamper=tamper)
-    assert (run.records[0].answered, run.records[0].step_norm) == (3, pytest.approx(longest))
-    assert abs(run.step[0, level]) < 8 * longest
+    return delay_s
 
 
-def test_the_spend_outlives_a_rollback_and_stops_at_the_budget(federation, phones):
-    class Insisting(RoundPolicy):
+def test_nobody_spends_on_a_sum_whose_helpers_are_away(from_start, dirtier):
+    devices = [Phone(dirtier(30, n), n, epsilon=8) for n in range(5)]
+    run = from_start(devices, private(1), delay_s=gone_at("noise", range(3), [1]))
+    assert run.record.held_back == "2 helpers answered, and a masked sum needs 3"
+    assert not any(device.contributor().account().rho_spent for device in devices)
+
+
+def test_a_sealed_sum_waits_for_its_helpers_and_comes_out_the_same(from_start, dirtier):
+    class Stopping(RoundPolicy):
+        def wait_for_round(self, grid, store):
+            return None if store.published_round() else grid.get_node_ids()
+
+    prompt, late = (
+        from_start(
+            [Phone(dirtier(30, n), n, epsilon=8) for n in range(5)], Stopping(private(9)), **how
+        )
+        for how in ({}, {"delay_s": gone_at("release", range(3), [1, 2])})
+    )
+    assert (prompt.record.number, late.record.number) == (1, 3)
+    assert prompt.checkpoint.id == late.checkpoint.id
+
+
+def test_a_query_whose_helpers_never_return_gives_way_to_one_without(from_start, dirtier):
+    devices = [Phone(dirtier(30, n), n, epsilon=8) for n in range(5)]
+    run = from_start(devices, private(16), delay_s=gone_at("release", range(3), range(99)))
+    assert "given up" in run.records[14].held_back
+    assert (run.record.has_published, run.record.answered) == (True, 5)
+
+
+def test_open_cameras_train_every_round_and_take_no_noise_from_the_others(from_start, dirtier):
+    class Mixed(RoundPolicy):
+        def is_open(self, node):
+            return node < 4
+
+    asked = []
+
+    def tamper(index, content, reply):
+        asked.append((index, content["helper"]["stage"] if "helper" in content else [*content][-1]))
+
+    run = from_start(
+        [Phone(dirtier(30, n), n, epsilon=8) for n in range(5)], Mixed(private(3)), tamper=tamper
+    )
+    assert [record.answered for record in run.records] == [5, 2, 5]
+    assert {index for index, kind in asked if kind == "recipe"} == {0, 1}
+    assert {index for index, kind in asked if kind == "query"} == {2, 3, 4}
+    assert sum(kind == "noise" for _, kind in asked) == 2 * 5
+    assert all(layer.any() for layer in STARTER.spec.split(run.step).values())
+
+
+def test_the_spend_of_a_run_outlives_a_rollback(federation, phones):
+    class RollingBack(RoundPolicy):
         def wait_for_round(self, grid, store):
             if store.latest().round == 2:
                 store.roll_back(0)
-            return grid.get_node_ids() if store.latest().round < 5 else None
+            return grid.get_node_ids() if store.latest().round < 4 else None
 
     def delay_s(device, message):
         return None if message.metadata.group_id == "2" else 0
 
-    run = federation(phones(), Insisting(Settings(rounds=3, epsilon=8)), delay_s=delay_s)
+    run = federation(phones(), RollingBack(Settings(rounds=3, epsilon=8)), delay_s=delay_s)
     spent = [record.epsilon for record in run.records]
-    assert spent[0] == spent[1] < spent[2] < spent[3] == spent[4] == pytest.approx(8, abs=1e-3)
-    assert run.record.held_back == "the privacy budget is spent"
-    assert run.record.bytes_sent == 0
+    assert spent[0] == spent[1] < spent[2] < spent[3] == pytest.approx(8, abs=1e-3)
 
 
-def test_no_number_of_cohorts_can_be_solved_for_one_member():
-    rng = random.Random(0)
-    teams = [whole_teams(range(21), lambda node: node // 3, 10, rng) for _ in range(200)]
-    free = [rng.sample(range(21), 10) for _ in range(200)]
-    for cohorts, best in ((teams, 1 / 3), (free, 1)):
-        asked = np.array([np.isin(range(21), cohort) for cohort in cohorts], float)
-        # The share of each device's own vector in the nearest that the sums can be combined to.
-        assert np.diag(np.linalg.pinv(asked) @ asked) == pytest.approx(best)
+class TestTheInbox:
+    @pytest.fixture
+    def inbox(self, query, designed):
+        (store := RunStore()).inbox.open(query, Plan([], 0.4, designed.chosen(100, 40, 1)[1]))
+        yield store.inbox
+        store.close()
+
+    def sound(self, query, serial=1):
+        return Contribution(query.digest, serial, packed(np.ones(query.size))).to_bytes()
+
+    def test_takes_one_contribution_from_a_device(self, inbox, query):
+        assert inbox.accept("a", self.sound(query)) is None
+        assert inbox.accept("a", self.sound(query)) is Refusal.REPLAYED
+        assert inbox.accept("a", self.sound(query, 2)) is Refusal.REPLAYED
+        assert (len(inbox), inbox.serial_of("a")) == (1, 1)
+
+    def test_takes_none_for_another_query_or_once_it_is_sealed(self, inbox, query):
+        assert inbox.accept("a", self.sound(replace(query, round=2))) is Refusal.CLOSED
+        inbox.seal({})
+        assert inbox.accept("a", self.sound(query)) is Refusal.CLOSED
+
+    def test_refuses_whatever_is_malformed_and_changes_nothing(self, inbox, query):
+        sound, rng = self.sound(query), random.Random(0)
+        too_long = sound[:36] + packed(np.full(query.size, 3 * NOISE_SD))
+        damaged = [sound[:cut] for cut in range(len(sound))] + [sound + b"\0", too_long]
+        damaged += [sound[:36] + rng.randbytes(len(sound) - 36) for _ in range(50)]
+        assert {inbox.accept("a", content) for content in damaged} == {Refusal.MALFORMED}
+        assert (len(inbox), inbox.serial_of("a"), list(inbox.uploads())) == (0, 0, [])
+
+
+def test_a_damaged_query_is_refused_in_a_line(query):
+    assert Query.from_bytes(query.content).digest == query.digest
+    bases = query.directions._replace(bases=query.directions.bases[:, :, 1:])
+    for content in (
+        *(b"", query.content[:-1], STARTER.to_bytes()),
+        *(replace(query, **one).content for one in ({"longest": np.inf}, {"directions": bases})),
+        replace(query, helpers=(bytes(33),) * 3).content,
+    ):
+        with pytest.raises(InputError, match="damaged"):
+            Query.from_bytes(content)

@@ -8,7 +8,7 @@ import pytest
 from visionair_model.errors import InputError
 from visionair_model.protocol.flower import Array, ArrayRecord, stock
 from visionair_server.rounds.exchange import RoundFailedError
-from visionair_server.rounds.loop import RoundPolicy
+from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.settings import Settings
 from visionair_server.rounds.strategies.catalogue import STRATEGIES
@@ -89,10 +89,12 @@ def test_a_restarted_server_takes_the_steps_of_an_unbroken_one(federation, phone
         return Settings(rounds=rounds, strategy=YOGI, private=True)
 
     unbroken = federation(phones(), settings(3))
-    store = federation(phones(), settings(1)).store
+    store = federation(devices := phones(), settings(1)).store
     assert store.latest().moments.any()
-    assert federation(phones(), settings(3), store=store).checkpoint.id == unbroken.checkpoint.id
-    assert max(record.step_norm for record in unbroken.records) <= 0.0501
+    assert federation(devices, settings(3), store=store).checkpoint.id == unbroken.checkpoint.id
+    # It may turn a private step, but not lengthen it.
+    plain = federation(phones(), Settings(rounds=1, private=True))
+    assert unbroken.records[0].step_norm <= plain.record.step_norm * 1.0001
 
 
 def test_a_strategy_forgets_a_candidate_that_was_held_back(federation, phones):

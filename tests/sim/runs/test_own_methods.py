@@ -22,7 +22,6 @@ from visionair_server.rounds.run_store import RunStore
 from visionair_sim.datasets.table_file import FILE_NAME, load_table
 from visionair_sim.engines.federation import federate
 from visionair_sim.engines.grid import InProcessGrid
-from visionair_sim.runs.method import rule_of
 from visionair_sim.runs.own_code import digest_of
 from visionair_sim.runs.plan import OPTIONS, Simulation
 from visionair_sim.sweeps.grid import plans_of
@@ -85,7 +84,7 @@ def rounds(plain):
         plan = Simulation.of(QUICK | options)
         with closing(RunStore()) as store:
             store.begin(Checkpoint.untrained(Provenance()))
-            end = federate(table, store, plan.settings, plan.network, rule=rule_of(plan))
+            end = federate(table, store, plan)
             return end, store.records()
 
     return run

@@ -39,7 +39,12 @@ def table(planted):
 def run(table, network=RELIABLE, progress=lambda *_: None, **settings):
     with closing(RunStore()) as store:
         store.begin(Checkpoint.untrained(Provenance()))
-        checkpoint = federate(table, store, Settings(**settings), network, progress=progress)
+        checkpoint = federate(
+            table,
+            store,
+            Simulation(settings=Settings(**settings), network=network),
+            progress=progress,
+        )
         return checkpoint, store.records()
 
 
@@ -183,7 +188,7 @@ def test_resume_after_ctrl_c_and_a_kill_equals_an_unbroken_run(album, tmp_path):
 def test_phones_that_train_together_take_the_steps_that_they_would_alone(table):
     @contextmanager
     def one_by_one(phones, delay, app_of):
-        app = app_of(lambda context: phones[context.node_config["partition-id"]])
+        app = app_of(lambda context, _: phones[context.node_config["partition-id"]])
         yield InProcessGrid(app, len(phones), delay)
 
     # The first device has more steps than one call takes.
@@ -193,5 +198,12 @@ def test_phones_that_train_together_take_the_steps_that_they_would_alone(table):
         with closing(RunStore()) as store:
             store.begin(Checkpoint.untrained(Provenance()))
             settings = Settings(rounds=2, per_round=41, strategy="fedprox")
-            models.append(federate(uneven, store, settings, Failures(poisoned=0.1), engine=engine))
+            models.append(
+                federate(
+                    uneven,
+                    store,
+                    Simulation(settings=settings, network=Failures(poisoned=0.1)),
+                    engine=engine,
+                )
+            )
     assert models[0].to_bytes() == models[1].to_bytes()

@@ -254,7 +254,7 @@ def test_the_privacy_tab_gives_the_budget_and_owns_up_to_unmasked_updates(device
 
     with Membership() as membership:
         membership.keep_note("epsilon", 4)
-        membership.spend(0.05)
+        membership.keep_note("rho_spent", 0.05)
         membership.keep_note("allows_unmasked", True)
         spent = membership.standing().epsilon_spent
     expect(told).to_contain_text(f"ε = {spent:.2f} of 4")

@@ -56,7 +56,7 @@ def test_deleting_everything_leaves_no_trace_and_the_budget_spent(
     device, noon_photo, private_home, weather_requests
 ):
     with Membership() as membership:
-        membership.spend(0.5)
+        membership.keep_note("rho_spent", 0.5)
         membership.record("air.test", wire.PUSH, "An unmasked update", {}, b"an exact step", 1)
     device.put("/api/place", json={"lat": 45.4781, "lon": 9.2273})
     query = {"fetch_weather": True, "fetch_typical_pm25": True}

@@ -48,8 +48,11 @@ class Expectation:
         noise = self._scatter(devices) + noise_variance / (weight * self.slope) ** 2
         return float(np.sum(signal**2 / (signal + noise)))
 
-    def step(self, found: NoisySum, usual_length: float, longest: float) -> Floats:
-        """Along the query's directions. Neither the sum's weight nor its scale is known."""
+    def step(self, found: NoisySum, usual_length: float, longest: float) -> tuple[Floats, float]:
+        """Along the query's directions, and the devices that stand behind it.
+
+        Neither the sum's weight nor its scale is known, so it is averaged over both.
+        """
         total, noisy_weight = found.total[:-1], found.total[-1]
         weights = found.devices * longest * _WEIGHT_SHARES
         usual_weight = found.devices * usual_length
@@ -63,8 +66,8 @@ class Expectation:
         prior = np.gradient(weights, axis=0) / (1 + (weights / (2 * usual_weight)) ** 4)
         chances = prior * np.exp((misfit.min() - misfit) / 2)
         shrinkage = telling / (telling + HALF_TRUSTED_DEVICES) * times * signal / variances
-        mean = (chances * shrinkage).sum(axis=(0, 1)) / chances.sum()
-        return np.asarray(mean * total * self.clip_norm)
+        chances /= chances.sum()
+        return (chances * shrinkage).sum(axis=(0, 1)) * total, float(np.sum(chances * telling))
 
     def _scatter(self, devices: Floats | float) -> Floats:
         return np.asarray(np.divide(self.device_variances, _EFFECTIVE_SHARE * devices))

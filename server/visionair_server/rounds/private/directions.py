@@ -45,7 +45,7 @@ class Candidates:
         expectations = [self._expectation(count) for count in range(1, MAX_DIRECTIONS + 1)]
         best = max(expectations, key=lambda one: one.gain(devices, weight, noise_variance))
         direct, mixtures, bases = self.directions
-        first = (part[: len(best.city_variances)] / best.clip_norm for part in (direct, mixtures))
+        first = (part[: len(best.city_variances)] for part in (direct, mixtures))
         return Directions(*(part.astype(np.float16) for part in (*first, bases))), best
 
     def _expectation(self, count: int) -> Expectation:

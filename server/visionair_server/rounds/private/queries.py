@@ -75,26 +75,34 @@ class Queries:
             devices, devices * usual_length, noise_variance
         )
         self._inbox.open(
-            Query(checkpoint, directions, longest, tuple(keys.values()), self._round),
+            Query(
+                checkpoint,
+                directions,
+                expectation.clip_norm,
+                longest,
+                tuple(keys.values()),
+                self._round,
+            ),
             Plan([*map(self._policy.device_of, keys)], usual_length, expectation),
         )
 
     def summed_step(
         self, exchange: Exchange, online: Sequence[int], asked: Sequence[int]
-    ) -> Floats:
-        """Ask those of `asked` that have not answered, and close the query."""
+    ) -> tuple[Floats, float]:
+        """Ask those of `asked` that have not answered, and close the query.
+
+        With the step comes the number of devices that seem to have had something to teach.
+        """
         if not (query := self._inbox.query()):
             raise RoundFailedError("the private query was withdrawn")
         plan, helper_nodes = self._inbox.plan(), self._helper_nodes(online)
         try:
             if not self._inbox.is_sealed:
-                # First, so that nobody spends on a sum that cannot be opened.
+                # These come first, so that nobody spends on a sum that cannot be made.
+                self._check_enough(self.could_answer(asked))
                 noise = helpers.noise_of(exchange, query.terms, helper_nodes) if query.terms else {}
                 self.collect(exchange, asked)
-                if len(self._inbox) < (least := self._policy.least_devices):
-                    raise RoundFailedError(
-                        f"{len(self._inbox)} devices contributed, and a sum needs {least}"
-                    )
+                self._check_enough(len(self._inbox))
                 self._inbox.seal(noise)
             if self._budget:  # first, since the round may never be stored
                 self._store.charge(draw_of(self._store, query), self._budget.spent)
@@ -103,8 +111,12 @@ class Queries:
             if self._round < max(self.due_round, query.round) + _WAIT_FOR_HELPERS:
                 raise
             raise QueryLostError(f"{error}, so the private query was given up") from None
-        along = plan.expectation.step(found, plan.usual_length, query.longest)
-        return np.asarray((along @ query.rows).reshape(query.checkpoint.spec.shape))
+        along, devices = plan.expectation.step(found, plan.usual_length, query.longest)
+        return query.weights_step(along), devices
+
+    def _check_enough(self, devices: int) -> None:
+        if devices < (least := self._policy.least_devices):
+            raise RoundFailedError(f"{devices} devices contribute, and a sum needs {least}")
 
     def _lengths(self) -> tuple[float, float]:
         """The longest contribution, and a usual one: a guess at what devices can afford by now."""

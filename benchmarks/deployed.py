@@ -1,0 +1,169 @@
+"""What the deployed protocol keeps of the gain of exact rounds. Rendered cities are synthetic.
+
+    python benchmarks/deployed.py sizes
+    python benchmarks/deployed.py second-year
+    python benchmarks/deployed.py milan --data "$VISIONAIR_TEST_DATA"
+
+Every run is from scratch, and scored as `simulate` scores it. The gain is the fall in the error
+from no rounds to exact rounds. The defaults were chosen on the cities 0 and 201 to 203.
+"""
+
+import argparse
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from visionair_data.workers import in_parallel
+from visionair_model.estimator.scale import from_log, to_log
+from visionair_model.model.spec import CURRENT
+from visionair_model.progress import no_progress
+from visionair_server.rounds.run_store import RunStore
+from visionair_sim.datasets.builders import rendered_tables
+from visionair_sim.datasets.partition import partition, splits
+from visionair_sim.datasets.samples import real_samples
+from visionair_sim.datasets.table import measured
+from visionair_sim.engines.federation import federate, held_out_scorer
+from visionair_sim.evaluation.baselines import FEDERATED, NO_ROUNDS, estimates
+from visionair_sim.runs.first_model import first_model
+from visionair_sim.runs.plan import HoldOut, Scenario, Simulation
+
+NETWORKS = {
+    "100 always on": {"devices": 100},
+    "30 always on": {"devices": 30},
+    "95 phones, 5 cameras": {"devices": 100, "phones": 0.95},
+    "100 phones": {"devices": 100, "phones": 1},
+    "10 always on": {"devices": 10},
+    "3 always on": {"devices": 3},
+}
+CHANGE_DAY, DAYS = 426, 730
+# From then on the particles no longer swell, as when dust takes the place of sulphate.
+MORE_BY_HUMIDITY_GROWTH = 0.4
+
+
+def city_table(city: int, devices: int) -> pd.DataFrame:
+    tables = rendered_tables(city, devices, [Scenario.STEADY], no_progress)
+    return partition(tables[Scenario.STEADY].after, devices, seed=0)
+
+
+def estimated(job: tuple[dict[str, Any], pd.DataFrame, dict[str, Any]]) -> pd.DataFrame:
+    """The held-out estimates with and without the rounds, labelled by the first of `job`."""
+    about, table, options = job
+    plan = Simulation.of(options)
+    with closing(RunStore()) as store:
+        store.begin(start := first_model(plan))
+        found = estimates(table, federate(table, store, plan), start, plan.settings.recipe)
+    return found[found["method"].isin([FEDERATED, NO_ROUNDS])].assign(**about)
+
+
+def errors(jobs: list[Any], by: list[str]) -> pd.DataFrame:
+    found = pd.concat(in_parallel(estimated, jobs, "Runs", no_progress))
+    squares = found.assign(
+        rmse=(found["estimate"] - found["pm25"]) ** 2,
+        log_rmse=(to_log(found["estimate"]) - to_log(found["pm25"])) ** 2,
+    )
+    return np.sqrt(squares.groupby([*by, "method"], sort=False)[["rmse", "log_rmse"]].mean())
+
+
+def shares(found: pd.DataFrame, exact_of: dict[str, str]) -> None:
+    """Over the cities or seeds together: their gains are added up."""
+    for network, exact in exact_of.items():
+        rows = {
+            "no rounds": found.loc[network].xs(NO_ROUNDS, level="method"),
+            "deployed": found.loc[network].xs(FEDERATED, level="method"),
+            "exact": found.loc[exact].xs(FEDERATED, level="method"),
+        }
+        none, deployed, best = (part.sum() for part in rows.values())
+        kept = (none - deployed) / (none - best)
+        each = (
+            f"{name} {' '.join(f'{one:.2f}' for one in part['rmse'])}"
+            for name, part in rows.items()
+        )
+        print(f"{network}: keeps {kept['rmse']:.0%} ({kept['log_rmse']:.0%} in logs);", *each)
+
+
+def sizes(cities: list[int], model: str | None) -> None:
+    runs = {name: options | {"deployed": True} for name, options in NETWORKS.items()}
+    runs |= {f"exact {n}": {"devices": n} for n in {one["devices"] for one in NETWORKS.values()}}
+    jobs = [
+        (
+            {"network": name, "city": city},
+            city_table(city, options["devices"]),
+            options | {"city": city, "model": model},
+        )
+        for name, options in runs.items()
+        for city in cities
+    ]
+    exact_of = {name: f"exact {options['devices']}" for name, options in NETWORKS.items()}
+    shares(errors(jobs, ["network", "city"]), exact_of)
+
+
+def milan(data: Path) -> None:
+    samples = real_samples(
+        [data / "milan/manifest.csv", data / "milan/unlabelled.csv"], no_progress, print
+    )
+    runs = {"exact": {}, "open cameras": {"deployed": True, "open_cameras": 1}}
+    runs["private"] = {"deployed": True}
+    jobs = [
+        ({"network": name, "seed": seed}, table, options | {"seed": seed})
+        for seed in range(3)
+        for split in splits(samples, HoldOut.DAYS, 5, seed)
+        for table in [partition(measured(split.train, split.test), None, seed)]
+        for name, options in runs.items()
+    ]
+    shares(errors(jobs, ["network", "seed"]), {"open cameras": "exact", "private": "exact"})
+
+
+def changed(table: pd.DataFrame) -> pd.DataFrame:
+    inputs = CURRENT.inputs
+    growth = inputs.unscaled(table[list(inputs.names)].to_numpy(np.float32), "humidity_growth")
+    more = MORE_BY_HUMIDITY_GROWTH * np.nan_to_num(growth - np.nanmean(growth))
+    return table.assign(pm25=from_log(to_log(table["pm25"].to_numpy()) + more))
+
+
+def two_years(city: int) -> dict[str, float]:
+    """The photos come again in the second year. The errors are on held-out weeks, as changed."""
+    first = city_table(city, 100)
+    again = first[~first["test"]].assign(day=lambda rows: rows["day"] + 365)
+    is_late = again["day"] >= first["day"].min() + CHANGE_DAY
+    held_out, training = changed(first[first["test"]]), first[~first["test"]]
+    table = pd.concat([training, again[~is_late], changed(again[is_late]), held_out])
+    score = held_out_scorer(pd.concat([changed(training), held_out]), CURRENT.inputs)
+
+    def error(rows: pd.DataFrame, **options: Any) -> float:
+        plan = Simulation.of({"city": city, **options})
+        with closing(RunStore()) as store:
+            store.begin(first_model(plan))
+            return score(federate(rows.reset_index(drop=True), store, plan))
+
+    unchanged = pd.concat([training, again, held_out])
+    return {
+        "never saw the change": error(unchanged, deployed=True, rounds=DAYS),
+        "two years": error(table, deployed=True, rounds=DAYS),
+        "exact, never saw it": error(pd.concat([training, held_out])),
+        "exact, on changed labels alone": error(pd.concat([changed(training), held_out])),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["sizes", "second-year", "milan"])
+    parser.add_argument("--cities", type=int, nargs="+", default=[301, 302, 303])
+    parser.add_argument("--model", help="to start from, such as starter")
+    parser.add_argument("--data", type=Path)
+    given = parser.parse_args()
+    if given.part == "milan":
+        milan(given.data)
+    elif given.part == "sizes":
+        sizes(given.cities, given.model)
+    else:
+        for city in given.cities:
+            city_table(city, 100)
+        found = in_parallel(two_years, given.cities, "Cities", no_progress)
+        print(pd.DataFrame(found, given.cities).round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()
