@@ -96,8 +96,11 @@ def measure(folder: Path, devices: int) -> None:
             until(lambda: listens(port) and inbox.query(), log)
             query, before_s, memory_mb = inbox.query(), cpu_s(pid), []
             sound = contribution(query, rng)
-            refused = [visit(numbers[0], bad) for bad in (sound[:-1], bytes(wire.MAX_CONTRIBUTION_BYTES + 1))]
-            refused += [visit(0, sound)] * bool(numbers[0])
+            refused = [
+                visit(numbers[0], bad)
+                for bad in (sound[:-1], bytes(wire.MAX_CONTRIBUTION_BYTES + 1))
+            ]
+            refused += [visit(0, sound)] if numbers[0] else []
             print(f"malformed, oversized, replayed: {refused}; it holds {len(inbox)}", flush=True)
             for number in numbers:
                 fetches = number % FETCHING_ONE_IN == 0

@@ -111,7 +111,11 @@ class _Impatient(H11Protocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self.loop.call_later(_HEADERS_TIMEOUT_S, self._close_if_idle, None)
+        self._check = self.loop.call_later(_HEADERS_TIMEOUT_S, self._close_if_idle, None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._check.cancel()  # or it would hold the connection's buffers until it is due
+        super().connection_lost(exc)
 
     def shutdown(self) -> None:
         """A polite TLS goodbye would wait for an idle device to notice it."""
@@ -125,7 +129,7 @@ class _Impatient(H11Protocol):
             self.transport.abort()
         elif not self.transport.is_closing():
             answered = self.cycle if self.cycle.response_complete else None
-            self.loop.call_later(_HEADERS_TIMEOUT_S, self._close_if_idle, answered)
+            self._check = self.loop.call_later(_HEADERS_TIMEOUT_S, self._close_if_idle, answered)
 
 
 async def _answer(

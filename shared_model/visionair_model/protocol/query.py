@@ -127,7 +127,7 @@ class Query:
 
     def weights_step(self, along: Floats) -> Floats:
         """From a step along the directions."""
-        return np.einsum("d,dw->w", along, self.rows).reshape(self.checkpoint.spec.shape)
+        return np.reshape(np.einsum("d,dw->w", along, self.rows), self.checkpoint.spec.shape)
 
     def is_plausible(self, total: Ints, devices: int, noise_variance: float) -> bool:
         """Honest noise passes six standard deviations of its length once in a billion sums."""

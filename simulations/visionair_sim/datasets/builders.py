@@ -49,9 +49,16 @@ def real_tables(
     progress: OnProgress,
     warn: Warn,
 ) -> dict[Scenario, Tables]:
-    """A fifth of the groups is held out."""
-    split = splits(real_samples(manifests, progress, warn), HoldOut.DAYS, _ONE_TESTED_IN, seed)[0]
-    return staged(split, {name: change_in(name, split.train) for name in scenarios}, progress)
+    """A fifth of the groups is held out: the first that has a photo for the scenario to test."""
+    folds = splits(real_samples(manifests, progress, warn), HoldOut.DAYS, _ONE_TESTED_IN, seed)
+    tables: dict[Scenario, Tables] = {}
+    for name in scenarios:
+        for split in folds:
+            is_new = change_in(name, split.train)
+            if not is_new or any(is_new(sample) and sample.scorable for sample in split.test):
+                break
+        tables |= staged(split, {name: is_new}, progress)
+    return tables
 
 
 def _rendered(

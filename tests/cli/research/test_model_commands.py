@@ -40,6 +40,11 @@ def test_features_has_a_row_for_every_row(visionair, album, tmp_path):
     assert table["view"].notna().mean() > 0.6
 
 
+def test_evaluate_takes_the_privacy_options_of_simulate(visionair, album, tmp_path):
+    options = ("--folds", 2, "--rounds", 3, "--no-rivals", "--epsilon", 8, "--out", tmp_path / "a")
+    assert "ε = 8 for the run" in visionair("evaluate", album, *options).stdout
+
+
 def test_evaluate_scores_every_rival(visionair, album, tmp_path):
     arguments = ("--folds", 2, "--rounds", 20, "--out", tmp_path / "report")
     results = json.loads(visionair("evaluate", album, "--json", *arguments).stdout)

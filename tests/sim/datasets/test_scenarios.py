@@ -4,6 +4,7 @@ from datetime import date, timedelta
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from visionair_model.errors import InputError
 from visionair_model.model.examples import NO_VIEW
 from visionair_model.model.spec import CURRENT
 from visionair_server.rounds.run_store import RunStore
+from visionair_sim.datasets.builders import real_tables
 from visionair_sim.datasets.partition import Split
 from visionair_sim.datasets.samples import real_samples
 from visionair_sim.datasets.scenarios import change_in, dirty_season, staged
@@ -116,6 +118,15 @@ def test_one_site_has_no_newcomers(album, tmp_path):
     with pytest.raises(InputError, match="two or more sites"):
         simulate(Simulation.of({"data": [one_site], "scenario": "newcomers"}), tmp_path / "run")
     assert not list((tmp_path / "run").iterdir())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_newcomer_with_few_days_is_still_tested(album, seed):
+    rows = pd.read_csv(album)
+    rows["group"] = rows.index.where(rows["site"] == "phone-0", 100 + rows.index % 2)
+    rows.to_csv(few_days := album.with_name(f"few-days-{seed}.csv"), index=False)
+    [tables] = real_tables([few_days], seed, [Scenario.NEWCOMERS], quiet, quiet).values()
+    assert set(tables.after.loc[tables.after["test"], "site"]) == {"phone-1"}
 
 
 def test_two_cameras_may_use_the_same_names(album):
