@@ -173,7 +173,7 @@ def test_a_message_that_answers_nothing(member):
 
 @pytest.mark.parametrize(
     ("status", "headers", "size", "cause"),
-    [(200, {}, 2_000_000, "too large"), (307, {"Location": "/elsewhere"}, 0, "status 307")],
+    [(200, {}, 5_000_000, "too large"), (307, {"Location": "/elsewhere"}, 0, "status 307")],
 )
 def test_a_device_bounds_what_a_server_sends(tmp_path, membership, status, headers, size, cause):
     class Handler(BaseHTTPRequestHandler):

@@ -155,8 +155,8 @@ def test_nothing_of_a_photo_is_sent(run):
         for entry in device.entries():
             known = entry.conditions
             secrets.append(Path(entry.name).stem.encode())
-            numbers = entry.pm25, known.lat, known.lon, known.taken_at.timestamp()
-            for number in (*numbers, *entry.features.values()):
+            facts = entry.pm25, known.lat, known.lon, known.taken_at.timestamp()
+            for number in (*facts, *entry.features.values()):
                 if len(repr(number)) > 4:  # shorter ones turn up by chance
                     secrets += [struct.pack("<d", number), repr(number).encode()]
         secrets += [one[:2].astype("<i4").tobytes() for one in numbers(device) if one.any()]

@@ -46,6 +46,8 @@ def tuned(checkpoint: Checkpoint, own: Examples, backend: Backend = with_numpy) 
     # No server is told of this device's weather, so it is here that its own stops being novel.
     met = checkpoint.input_counts + own.input_counts * ~checkpoint.experience.hidden[:, None]
     weights = train_locally(checkpoint, own, tuning, 0, backend)
+    # One camera's ordinary days say nothing of how far to trust a photo of thick smoke.
+    weights[MEMBERS:] = checkpoint.weights[MEMBERS:]
     return replace(checkpoint, weights=weights, input_counts=met)
 
 

@@ -9,7 +9,7 @@ from visionair_model.estimator import assumptions as assumed
 from visionair_model.estimator.distribution import LEVEL, SEVENTIETH, SHARES, Distribution
 from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.prior import Prior, normal
-from visionair_model.estimator.scale import GRID, MAX_PM25, to_log
+from visionair_model.estimator.scale import GRID, MAX_PM25, from_log, to_log
 
 
 class PastReading(NamedTuple):
@@ -47,6 +47,8 @@ def posterior(
         # Against a higher reading, the photo may be the one in a hundred that misses the smoke.
         density += SHARES[0] * still_holds * after * (photo.log_pm25[:, None] < GRID)
     found = Distribution.on_grid(density)
+    known_to = np.maximum(to_log(assumed.HAZARDOUS_PM25), prior.level + assumed.ANY_AIR_SPREAD)
+    found = Distribution(_damped(found.pm25, known_to), _damped(found.quantiles, known_to[:, None]))
     # A small chance of thick smoke must not carry the number far from all the likely values.
     found = found._replace(pm25=np.minimum(found.pm25, found.quantiles[:, SEVENTIETH]))
     # Particles can hide behind the haze that was put down to water, and the detection limit is no
@@ -61,6 +63,12 @@ def unaided(photo: Evidence, is_known_view: Mask) -> Distribution:
     """For whoever has neither labels of the photos' views nor their places, as a server has not."""
     likelihood = photo.of_a_stranger(~is_known_view).likelihood(GRID)
     return Distribution.on_grid(Prior.of_any_air(1).density(GRID) * likelihood)
+
+
+def _damped(pm25: Floats, known_to: Floats) -> Floats:
+    """Beyond hazardous air, and the place's own, the evidence is an extrapolation."""
+    beyond = np.maximum(to_log(pm25) - known_to, 0)
+    return np.where(beyond > 0, from_log(known_to + np.log1p(beyond)), pm25)
 
 
 def _blurred(density: Floats, spread: Floats) -> Floats:

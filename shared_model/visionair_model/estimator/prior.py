@@ -34,14 +34,10 @@ class Prior(NamedTuple):
 
         The next week is unlike all that were seen with the chance 1 / (weeks + 1), by Laplace's
         rule of succession. The air may then be anything, so a photo of smoke is believed.
-        At a known place it thins out beyond hazardous air, where evidence is an extrapolation.
         """
         level, spread, weeks = (np.asarray(one, np.float32)[..., None] for one in self)
         as_before = np.minimum(weeks, assumed.MOST_WEEKS) * normal(grid - level, spread)
-        beyond = grid - np.maximum(to_log(assumed.HAZARDOUS_PM25), level + assumed.ANY_AIR_SPREAD)
-        anything = student(grid - level, assumed.ANY_AIR_SPREAD)
-        rarer = 1 + (weeks > 0) * np.exp(assumed.TAIL_DEGREES * beyond)
-        return np.asarray(as_before + anything / rarer)
+        return np.asarray(as_before + student(grid - level, assumed.ANY_AIR_SPREAD))
 
 
 def normal(offset: Floats, spread: Floats | float) -> Floats:

@@ -50,13 +50,13 @@ def with_episodes(
 ) -> tuple[Floats, Floats, Ints]:
     """`rows` and their labels with some of known views changed, and which those are.
 
-    `prior` is each row's view's.
+    `prior` is each row's view's. `looks_dry` is where the model suspects no water yet.
     """
     is_known = prior.weeks > 0
     lacks_smoke = np.mean(is_known & (log_pm25 - prior.level > _LEAST_RISE)) < _ENOUGH_EPISODES
     is_wet = inputs.unscaled(rows, "humidity_growth") >= _WET_FROM
-    is_calm = lacks_smoke & (prior.spread < _CALM_SPREAD) & looks_dry
-    share = is_known * np.where(is_wet, _FOG_SHARE, is_calm * _SMOKE_SHARE)
+    is_calm = lacks_smoke & (prior.spread < _CALM_SPREAD)
+    share = (is_known & looks_dry) * np.where(is_wet, _FOG_SHARE, is_calm * _SMOKE_SHARE)
     chosen = np.flatnonzero(rng.random(len(rows)) < share)
     if not len(chosen):
         return rows, log_pm25, chosen

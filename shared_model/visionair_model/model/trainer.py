@@ -104,6 +104,8 @@ def train_to_best(
     seed: int,
     backend: Backend,
     untaught: Mask | bool = False,
+    *,
+    makes_up_episodes: bool = True,
 ) -> Floats:
     """Train until the loss on held-out days stops falling, and return the best weights.
 
@@ -120,7 +122,11 @@ def train_to_best(
         step_size = warm_up * recipe.learning_rate / math.sqrt(1 + check / 2)
         shape = (_CHECK_EVERY_STEPS, _CENTRAL_BATCH)
         lesson = _lesson(
-            spec, weights, examples, rng, shape=shape, step_size=step_size, recipe=recipe
+            *(spec, weights, examples, rng),
+            shape=shape,
+            step_size=step_size,
+            recipe=recipe,
+            makes_up_episodes=makes_up_episodes,
         )
         weights = lesson.learned(backend(lesson.descent)) * taught
         # A running mean of the last quarter is steadier than any one (Polyak and Juditsky 1992).
@@ -226,12 +232,14 @@ def _lesson(
     recipe: Recipe,
     photos_in_all: float = 0,
     never_shown: Mask | bool = False,
+    makes_up_episodes: bool = True,
 ) -> Lesson:
     """Of shape[0] steps on batches of shape[1] rows."""
     steps, batch_size = shape
     order = _drawn(examples, steps * batch_size, rng)
     hidden = _to_hide(spec.inputs, len(order), rng)
-    batch = _batch(spec, start, examples, order, hidden, never_shown, rng)
+    episodes_rng = rng if makes_up_episodes else None
+    batch = _batch(spec, start, examples, order, hidden, never_shown, episodes_rng)
     batches = batch.packed().reshape(*shape, -1)
     penalty = recipe.l2 / max(photos_in_all, examples.weight.sum(), _FEWEST_PHOTOS)
     descent = Descent(spec, start, batches, step_size, penalty, recipe.proximal_mu)

@@ -23,6 +23,8 @@ def train_centrally(
     provenance: Provenance,
     spec: ModelSpec = CURRENT,
     untaught: Mask | bool = False,
+    *,
+    makes_up_episodes: bool = True,
 ) -> Checkpoint:
     """The weights under `untaught` stay zero."""
     start = Checkpoint.untrained(provenance, spec)
@@ -32,5 +34,8 @@ def train_centrally(
         examples = replace(
             examples, inputs=without(examples.inputs, spec.inputs.named("pressure_hpa"))
         )
-    weights = train_to_best(start, examples, recipe, provenance.seed, with_tensorflow, untaught)
+    weights = train_to_best(
+        *(start, examples, recipe, provenance.seed, with_tensorflow, untaught),
+        makes_up_episodes=makes_up_episodes,
+    )
     return replace(start, weights=weights, input_counts=examples.input_counts)

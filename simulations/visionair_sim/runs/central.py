@@ -56,4 +56,7 @@ def train_with_rendered(examples: Examples, provenance: Provenance) -> Checkpoin
     for name in ("first_kernel", "direct_kernel"):
         CURRENT.split(untaught)[name][:, made_up] = 1
         CURRENT.split(untaught)[name][:BOUND_ONLY, only_for_water] = 1
-    return train_centrally(examples, _WITH_RENDERED, provenance, untaught=untaught > 0)
+    # Rendered cities have their own smoke and fog. With more fog, orange smoke passes for it.
+    return train_centrally(
+        examples, _WITH_RENDERED, provenance, untaught=untaught > 0, makes_up_episodes=False
+    )

@@ -253,6 +253,7 @@ class TestSuperLink:
         node = link.node_of(b"key")
         assert link.send_and_receive([Message(RecordDict(), node, "train")], timeout=0.1) == []
         link.heartbeat_s = 0.1
+        link.heartbeat(node)
         link.note_offer(node, is_ready=True, is_open=False)
         (reply,) = link.send_and_receive([Message(RecordDict(), node, "train")])
         assert (reply.error.reason, link.get_node_ids()) == ("offline", [])

@@ -162,7 +162,6 @@ def test_a_fraction_is_of_all_the_devices(rounds):
         ({"mods": lambda *given: Halves()(*given)}, "a `decode` method"),
         ({"mods": lambda *_: None}, "must return a Message"),
         ({"mods": fixedclipping_mod}, "requires the key 'clipping_norm'"),
-        ({"mods": unchanged, "secure": True}, "leave out --secure"),
         ({"mods": 3}, "is no mod"),
         ({"strategy": stock.FedAvg}, r"give an object, as FedAvg\(\)"),
         ({"widths": (15, 25, 5)}, "two layers"),

@@ -248,7 +248,7 @@ def test_taking_part_is_green_only_while_a_real_server_answers(device, visit, tm
 def test_the_privacy_tab_gives_the_budget_and_owns_up_to_unmasked_updates(device, visit):
     page = visit(f"{device.base_url}#/privacy", width=390)
     told = page.locator(".card", has_text="What a federation learns")
-    for claim in ("ε = 0.00 of 8", "IP address", "hours online", "no histograms"):
+    for claim in ("ε = 0.00 of 8", "IP address", "hours online", "no counts"):
         expect(told).to_contain_text(claim)
     expect(told).not_to_contain_text("unmasked")
 
