@@ -53,7 +53,10 @@ class Gateway:
         self._noted: object = None
         self._revoked: set[bytes] = set()
         self._version_differences: dict[bytes, str | None] = {}
+        self._called_in: set[bytes] = set()
+        """Since the last tick. One write for them all is far quicker than one each."""
         self._closing = False
+        folder.store.inbox.expect_many()
 
         self.app = FastAPI(openapi_url=None, redirect_slashes=False)
         self.app.get(wire.AUTHORITY)(self._download_authority)
@@ -86,6 +89,9 @@ class Gateway:
             if node := self._link.node_of(key):
                 self._link.deactivate(node)
                 self.wake(node)
+        if self._called_in:
+            self._folder.roster.note_call_ins(self._called_in)
+            self._called_in.clear()
         presence = self._link.presence(), int(time.monotonic() / _NOTE_PRESENCE_EVERY_S)
         if presence != self._noted:
             self._folder.roster.note_presence(presence[0])
@@ -117,7 +123,7 @@ class Gateway:
         """Tells a device what is new. Nothing of it is held in memory afterwards."""
         key, inbox = self._member(request), self._folder.store.inbox
         await _body(request, _MAX_REQUEST_BYTES)
-        self._folder.roster.note_call_in(key)
+        self._called_in.add(key)
         headers, query = self._serial_header(key), inbox.query()
         if query and not (inbox.is_sealed or inbox.has_answered(wire.digest(key))):
             if self._files.get(wire.QUERY, ("", None))[1] is not query.content:

@@ -4,7 +4,7 @@ import secrets
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import count
@@ -34,8 +34,6 @@ _WITH_KINDS = Migration(
     lambda database: database.execute("PRAGMA user_version").fetchone()[0] == 1,
     lambda database: database.execute("ALTER TABLE members ADD COLUMN kind TEXT").close(),
 )
-# A phone that calls in again sooner costs no write.
-_SEEN_TO_WITHIN_S = 600
 
 Standing = Literal["invited", "expired", "enrolled", "revoked"]
 _ENDED = ("expired", "revoked")
@@ -177,17 +175,11 @@ class Roster:
                 [(*about, time.time(), key) for key, about in presence.items()],
             )
 
-    def note_call_in(self, public_key: bytes) -> None:
+    def note_call_ins(self, public_keys: Iterable[bytes]) -> None:
         with self._db:
-            self._db.execute(
-                """UPDATE members SET kind = :kind, last_seen_at = :now WHERE public_key = :key
-                AND NOT (kind IS :kind AND last_seen_at BETWEEN :now - :within AND :now)""",
-                {
-                    "kind": Kind.CALLS_IN,
-                    "now": time.time(),
-                    "key": public_key,
-                    "within": _SEEN_TO_WITHIN_S,
-                },
+            self._db.executemany(
+                "UPDATE members SET kind = ?, last_seen_at = ? WHERE public_key = ?",
+                [(Kind.CALLS_IN, time.time(), key) for key in public_keys],
             )
 
 

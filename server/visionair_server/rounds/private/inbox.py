@@ -43,6 +43,10 @@ class Inbox:
         self._db = database
         self._query: Query | None = None
 
+    def expect_many(self) -> None:
+        """Making and removing SQLite's journal for each contribution would take longest."""
+        self._db.execute("PRAGMA journal_mode = TRUNCATE")
+
     def query(self) -> Query | None:
         """Open or sealed."""
         if not (row := self._db.execute("SELECT digest FROM query").fetchone()):
