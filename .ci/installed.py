@@ -15,7 +15,7 @@ from visionair_sim.world.city import City
 
 COMMAND = str(Path(sys.executable).with_name("visionair"))
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "own_strategy.py"
-_ASSET = re.compile(r"""["'](/static/[\w./-]+\.\w+|\./[\w-]+\.js)["']""")
+_ASSET = re.compile(r"""["'](/?static/[\w./-]+\.\w+|\.\.?/[\w/-]+\.js)["']""")
 
 
 def run(line: str) -> None:

@@ -16,7 +16,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
-from cryptography.hazmat.primitives.asymmetric import ec
 from real_round import free_port, listens, processes, until
 from scale import resident_mb
 
@@ -27,6 +26,7 @@ from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint
 from visionair_model.model.spec import CURRENT
 from visionair_model.protocol import wire
 from visionair_model.protocol.flower import Context, RecordDict
+from visionair_model.protocol.keys import KeyPair
 from visionair_server.deployment.certificates import AUTHORITY_FILE
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.settings import Settings
@@ -41,7 +41,7 @@ ONE_AT_A_TIME = threading.Lock()
 
 
 def device(address: str, authority: str, invitation: str, phone: Phone) -> None:
-    key, app = ec.generate_private_key(ec.SECP256R1()), client_app(lambda *_: phone)
+    key, app = KeyPair(), client_app(lambda *_: phone)
     with suppress(UnreachableError), closing(Connection(address, NO_LOG, authority, key)) as line:
         with ONE_AT_A_TIME:
             line.enrol(wire.Invitation.parse(invitation).token)

@@ -26,7 +26,8 @@ from visionair_client.library.library import Library
 from visionair_client.views.view import _median
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.photos.colour_profile import as_srgb
-from visionair_data.photos.photo import area_averaged, read_photo
+from visionair_data.photos.photo import read_photo
+from visionair_data.photos.resizing import area_averaged
 from visionair_data.tables.writing import csv_text
 from visionair_model.arrays import Mask, Pixels
 

@@ -2,21 +2,27 @@
 
 import re
 import secrets
+from html import escape
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from visionair_web.access import Access
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d+)?")
 _COOKIE_SECONDS = 90 * 86_400
+# With its own style, since a visitor who is refused gets no other file.
+_NOTICE = """<!doctype html><html lang="en"><title>VisionAir</title>
+<meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
+<body style="max-width: 30rem; margin: 20vh auto; padding: 1rem; font: 1.1rem/1.5 system-ui">
+<h1>VisionAir</h1><p>{}</p>"""
 _HEADERS = {
     # Plotly and Swagger UI write their own style elements. Scripts come from this server alone.
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
-        "img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+        "img-src 'self' data: blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
         "frame-ancestors 'none'"
     ),
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -107,5 +113,5 @@ def _opens_the_page(request: Request) -> bool:
 
 def _refused(request: Request, status: int, reason: str) -> Response:
     if request.scope["path"] == "/":
-        return PlainTextResponse(reason, status)
+        return HTMLResponse(_NOTICE.format(escape(reason)), status)
     return JSONResponse({"detail": reason}, status)

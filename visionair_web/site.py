@@ -9,15 +9,14 @@ from pathlib import Path
 from string import Template
 from typing import Literal
 
-from fastapi import APIRouter, FastAPI, Request
-from fastapi.exceptions import RequestValidationError
+from fastapi import APIRouter, FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
-from starlette.types import HTTPExceptionHandler
 
 from visionair_web.access import Access
+from visionair_web.api import new_api
 from visionair_web.guard import Guard
 
 _HERE = Path(__file__).parent
@@ -56,30 +55,22 @@ def new_site(
     max_body_bytes: int = 100_000,
 ) -> FastAPI:
     """`statuses` names the exceptions whose message is meant for the user."""
-    app = FastAPI(title=f"VisionAir {name}", docs_url=None, redoc_url=None)
+    app = new_api(name, {tab.title: tab.router for tab in tabs}, statuses)
     if access.lock:  # worth its time only across a network
         app.add_middleware(GZipMiddleware, compresslevel=3)
     app.add_middleware(Guard, access=access, max_body_bytes=max_body_bytes)
-    app.add_exception_handler(RequestValidationError, _invalid)
-    for kind, status in statuses.items():
-        app.add_exception_handler(kind, _telling(status))
 
-    folders = dict.fromkeys(tab.script.parent for tab in tabs)
-    urls = {folder: f"/static/tabs{number}" for number, folder in enumerate(folders)}
     libraries = {
-        _HERE / "static": "/static/web",
-        plotly_folder(): "/static/plotly",
-        Path(str(files("fastapi_swagger") / "resources")): "/static/swagger",
+        plotly_folder(): "static/plotly",
+        Path(str(files("fastapi_swagger") / "resources")): "static/swagger",
     }
-    for folder, url in (urls | libraries).items():
-        app.mount(url, StaticFiles(directory=folder))
-    for tab in tabs:
-        app.include_router(tab.router, prefix="/api", tags=[tab.title])
-    front_page = _front_page(name, tabs, urls)
+    for folder, url in (static_folders(tabs) | libraries).items():
+        app.mount(f"/{url}", StaticFiles(directory=folder))
+    page = front_page(name, tabs)
 
     @app.get("/", include_in_schema=False)
     async def front() -> HTMLResponse:
-        return HTMLResponse(front_page)
+        return HTMLResponse(page)
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> HTMLResponse:
@@ -99,7 +90,21 @@ def plotly_folder() -> Path:
     return carried if carried.is_dir() else Path(str(files("plotly") / "package_data"))
 
 
-def _front_page(name: str, tabs: Sequence[Tab], urls: dict[Path, str]) -> str:
+def static_folders(tabs: Sequence[Tab]) -> dict[Path, str]:
+    """Each one's address. Pages use relative ones, so that they work in any folder of a host."""
+    folders = dict.fromkeys(tab.script.parent for tab in tabs)
+    numbered = {folder: f"static/tabs{number}" for number, folder in enumerate(folders)}
+    return {_HERE / "static": "static/web"} | numbered
+
+
+def front_page(
+    name: str,
+    tabs: Sequence[Tab],
+    head: str = '<script type="module" src="static/web/shell.js"></script>',
+    corner: str = '<a class="api" href="docs">API</a>',
+) -> str:
+    """`head` and `corner` are HTML."""
+    urls = static_folders(tabs)
     links = (
         f'<a href="#/{tab.slug}" data-script="{urls[tab.script.parent]}/{tab.script.name}">'
         f'<svg viewBox="0 0 24 24" aria-hidden="true"><path d="{tab.icon}"/></svg>'
@@ -112,18 +117,6 @@ def _front_page(name: str, tabs: Sequence[Tab], urls: dict[Path, str]) -> str:
         for sheet in sorted(folder.glob("*.css"))
     )
     shell = Template((_HERE / "shell.html").read_text("utf-8"))
-    return shell.substitute(name=escape(name), links="".join(links), sheets="".join(sheets))
-
-
-def _telling(status: int) -> HTTPExceptionHandler:
-    async def handle(request: Request, error: Exception) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, status)
-
-    return handle
-
-
-async def _invalid(request: Request, error: Exception) -> JSONResponse:
-    """One line, like every other refusal, and without echoing the input."""
-    assert isinstance(error, RequestValidationError)
-    first = error.errors()[0]
-    return JSONResponse({"detail": f"{first['loc'][-1]}: {first['msg']}"}, 422)
+    return shell.substitute(
+        name=escape(name), links="".join(links), sheets="".join(sheets), head=head, corner=corner
+    )

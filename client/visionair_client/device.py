@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from visionair_client.estimating.estimate import Estimate, estimate_of, refused_estimate
 from visionair_client.estimating.history import kept_estimates
+from visionair_client.estimating.view_calibration import DAYS_TO_CALIBRATE
 from visionair_client.estimating.view_estimator import ViewEstimator
 from visionair_client.features.observation import Observation
 from visionair_client.features.refusals import NO_DISTANCE, night_by_the_clock
@@ -23,6 +24,7 @@ from visionair_client.health.framing import (
 )
 from visionair_client.health.state import HEALTHY, CameraState, Health
 from visionair_client.library.adding import Added, add_photos
+from visionair_client.library.bulletin_lookup import informed
 from visionair_client.library.details import Details, Origin, is_fetched, with_derived
 from visionair_client.library.entry import Entry
 from visionair_client.library.examples import kept_examples
@@ -32,6 +34,7 @@ from visionair_client.library.summary import DoubtedLabels, Summary, recent_doub
 from visionair_client.membership import erase_traces
 from visionair_client.training.personal import personalised
 from visionair_client.views.search import Search
+from visionair_client.views.view import View
 from visionair_data.home import device_home
 from visionair_data.photos.source import Source
 from visionair_data.research_cache import clear_research_cache
@@ -255,6 +258,18 @@ class Device:
         """None stands for the photos of no known view."""
         return self._library.photos.ids("known_view IS ?", view_id)
 
+    def view_ids(self) -> list[int]:
+        """The one that was photographed last comes first."""
+        return [one.view for one in self._library.views() if one.view is not None]
+
+    def view(self, view_id: int) -> View:
+        return self._library.view(view_id)
+
+    def is_calibrated(self, view_id: int | None) -> bool:
+        sample = [] if view_id is None else self._library.photos.sample(view_id)
+        days = {entry.day for entry in sample if entry.believed_pm25 is not None}
+        return len(days) >= DAYS_TO_CALIBRATE
+
     def entry(self, photo_id: str) -> Entry | None:
         """A photo's id follows from its content: see `Source.id`."""
         return self._library.photos.get(photo_id)
@@ -397,8 +412,6 @@ class Device:
     def _informed(self, sources: Sequence[Source]) -> Sequence[Source]:
         if not (bulletin := self._file.with_name(BULLETIN_FILE)).exists():
             return sources
-        from visionair_client.library.bulletin_lookup import informed
-
         return informed(sources, bulletin)
 
 

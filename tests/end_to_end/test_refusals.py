@@ -9,7 +9,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from visionair_client.federation import fleet
 from visionair_client.federation.connection import Connection, UnreachableError
@@ -18,6 +17,7 @@ from visionair_client.membership import Membership
 from visionair_model.errors import InputError
 from visionair_model.protocol import wire
 from visionair_model.protocol.flower import Message, RecordDict
+from visionair_model.protocol.keys import KeyPair
 from visionair_model.protocol.wire import Invitation
 from visionair_server.deployment.certificates import create_certificates
 from visionair_server.deployment.gateway import MAX_FAILED_ENROLMENTS
@@ -65,8 +65,7 @@ def status_of(call, *arguments):
 
 
 def test_an_unknown_key(server, authority, membership):
-    key = ec.generate_private_key(ec.SECP256R1())
-    with closing(Connection(server.address, membership, authority, key)) as stranger:
+    with closing(Connection(server.address, membership, authority, KeyPair())) as stranger:
         assert status_of(fleet.activate, stranger) == status_of(fleet.pull, stranger) == 403
         assert status_of(stranger.download, wire.CHECKPOINT, "it", 10**6) == 403
 

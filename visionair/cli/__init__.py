@@ -25,6 +25,7 @@ _PANELS = {
         "trust": "device.library.trust",
         "library": "device.library.library",
         "app": "pages.app",
+        "phone": "phone.phone",
     },
     "For a camera and its data": {
         "monitor": "monitor.command.monitor",
@@ -58,6 +59,7 @@ _LIGHT = {
     "library",
     "monitor",
     "pause",
+    "phone",
     "sent",
     "trust",
 }

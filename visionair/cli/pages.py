@@ -62,7 +62,7 @@ def app(
     if (host := host or (lan_address() if lan else "127.0.0.1")) is None:
         raise InputError("this computer is on no home network; join one, or give --host")
     access = _access(host, port, certificate, key, locked=lan)
-    _serve(device_page(device_home(), access), access, open_browser, qr_code=lan)
+    serve(device_page(device_home(), access), access, open_browser, qr_code=lan)
 
 
 def dashboard(
@@ -97,7 +97,7 @@ def dashboard(
     runs = folder if folder and folder != server else _RUNS
     access = _access(host, port, certificate, key, locked=False)
     site = dashboard_app(runs, server, access, dashboard_city(readings, server))
-    _serve(site, access, open_browser, qr_code=False)
+    serve(site, access, open_browser, qr_code=False)
 
 
 @contextmanager
@@ -116,7 +116,7 @@ def dashboard_beside(server_folder: Path, port: int) -> Iterator[str]:
         yield link
 
 
-def _serve(site: "ASGIApp", access: Access, open_browser: bool, *, qr_code: bool) -> None:
+def serve(site: "ASGIApp", access: Access, open_browser: bool, *, qr_code: bool) -> None:
     import segno
 
     from visionair_web.serving import serving

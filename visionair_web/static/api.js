@@ -4,20 +4,48 @@ const UNREACHABLE = "VisionAir is not answering. Check that it is still running.
 
 class Unreachable extends Error {}
 
-async function request(path, { method = "GET", json, body, query, signal } = {}) {
+let send = (...request) => fetch(...request);
+
+/** For a page whose API is answered by something else than a server. It works as fetch does. */
+export function answerWith(standIn) {
+  send = standIn;
+}
+
+async function request(path, { method = "GET", json, body, query, signal, as = "text" } = {}) {
   const given = Object.entries(query ?? {}).filter(([, value]) => (value ?? "") !== "");
-  const url = `/api/${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
+  const url = `api/${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
   const headers = json ? { "Content-Type": "application/json" } : {};
-  let response, text;
+  let response, content;
   try {
-    response = await fetch(url, { method, headers, signal, body: body ?? JSON.stringify(json) });
-    text = await response.text();
+    response = await send(url, { method, headers, signal, body: body ?? JSON.stringify(json) });
+    content = await response[response.ok ? as : "text"]();
   } catch (error) {
     throw signal?.aborted ? error : new Unreachable(UNREACHABLE);
   }
-  if (response.ok) return text;
+  if (response.ok) return content;
   const explained = response.headers.get("Content-Type") === "application/json";
-  throw new Error(explained ? JSON.parse(text).detail : "VisionAir hit a fault; see its terminal.");
+  throw new Error(explained ? JSON.parse(content).detail : "VisionAir hit a fault; see its terminal.");
+}
+
+/** Shows the picture at /api/PATH in an image, once that is in sight. */
+export function loaded(image, path) {
+  const watching = new IntersectionObserver(async (changes) => {
+    if (!changes.at(-1).isIntersecting) return;
+    watching.disconnect();
+    const picture = await request(path, { as: "blob" }).catch(() => null);
+    if (!picture) return;
+    image.onload = () => URL.revokeObjectURL(image.src);
+    image.src = URL.createObjectURL(picture);
+  });
+  watching.observe(image);
+  return image;
+}
+
+/** Saves the answer of /api/PATH as a file. */
+export async function download(path, name) {
+  const href = URL.createObjectURL(await request(path, { as: "blob" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 /** The answer of /api/PATH. Throws an Error whose message is meant for the user. */

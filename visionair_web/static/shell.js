@@ -20,7 +20,7 @@ async function route(event) {
     scrollTo(0, 0);
   }
   try {
-    const tab = await import(current.dataset.script);
+    const tab = await import(new URL(current.dataset.script, location));
     if (!signal.aborted) await tab.show(main, { parts, signal });
   } catch (error) {
     if (!signal.aborted) main.replaceChildren(failure(error, route));

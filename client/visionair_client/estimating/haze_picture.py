@@ -73,7 +73,6 @@ def _coloured(share: Floats) -> Pixels:
 def _caption(width: int, text: str, right: str = "") -> Pixels:
     strip = np.zeros((_CAPTION_PX, width, 3), np.uint8)
     font = (cv2.FONT_HERSHEY_SIMPLEX, 0.5)
-    right_start = width - 8 - cv2.getTextSize(right, *font, 1)[0][0]
-    for words, start in ((text, 8), (right, right_start)):
+    for words, start in ((text, 8), (right, width - 8 * (len(right) + 1))):
         cv2.putText(strip, words, (start, 20), *font, (255, 255, 255), 1, cv2.LINE_AA)
     return strip

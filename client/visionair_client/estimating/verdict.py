@@ -46,6 +46,10 @@ class Verdict:
     band: int
     low_band: int
     high_band: int
+    pm25_text: str
+    low_text: str
+    high_text: str
+    """These three are rounded as in the sentences."""
 
 
 def verdict_of(
@@ -89,7 +93,8 @@ def verdict_of(
         lead, said = "range", [between, categories, odds, *comparison]
     details = [f"{sentence}." for sentence in said[1:]]
     index = aqi(pm25, aqi_scale).index
-    return Verdict(lead, said[0], details, chance, index, band, low_band, high_band)
+    bands = band, low_band, high_band
+    return Verdict(lead, said[0], details, chance, index, *bands, value, least, most)
 
 
 def _rounded(pm25: float, aqi_scale: str) -> str:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from visionair_data.photos.photo import area_averaged
+from visionair_data.photos.resizing import area_averaged
 from visionair_data.photos.srgb import LUMINANCE, to_linear
 from visionair_model.arrays import Floats, Ints, Mask, Pixels
 

@@ -45,7 +45,7 @@ def observe(photo: Photo, given: Conditions) -> Observation:
     certain = doubt and refusal(frame, sky, conditions, ev100, known_view=True)
     clock = conditions.taken_at or photo.metadata.clock
     day = clock.date() if clock else None
-    return Observation(_encoded(photo.pixels), conditions, day, features, doubt, certain)
+    return Observation(encoded(photo.pixels), conditions, day, features, doubt, certain)
 
 
 def features_of(pixels: Pixels, conditions: Conditions) -> dict[str, float]:
@@ -66,7 +66,7 @@ def with_sun(measured: dict[str, float], conditions: Conditions) -> dict[str, fl
     return features
 
 
-def _encoded(pixels: Pixels) -> bytes:
+def encoded(pixels: Pixels) -> bytes:
     full_colour = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
     options = (cv2.IMWRITE_JPEG_QUALITY, 95, *full_colour)
     return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), options)[1].tobytes()

@@ -1,4 +1,4 @@
-"""The one way out of this device: pinned TLS, signed requests, bounded answers, and a log."""
+"""The one way out of this device: TLS, signed requests, bounded answers, and a log."""
 
 import re
 import ssl
@@ -9,13 +9,12 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 import httpx
-from cryptography.hazmat.primitives.asymmetric.ec import ECDSA, EllipticCurvePrivateKey
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from visionair_client.membership import Membership
+from visionair_data.live.http_client import Client
 from visionair_model.errors import InputError
 from visionair_model.protocol import wire
+from visionair_model.protocol.keys import KeyPair
 
 _TIMEOUT_S = wire.MAX_HEARTBEAT_S + 15
 _LONGEST_ANSWER_S = 600
@@ -31,19 +30,22 @@ class UnreachableError(Exception):
 
 
 class Connection:
-    """For one thread. Without an `authority` and a `key`, it can only fetch the authority."""
+    """For one thread. Without a `key` it trusts any server, and can only fetch the authority.
+
+    Without an `authority` to pin, the server needs a certificate that browsers trust.
+    """
 
     def __init__(
         self,
         address: str,
         log: Membership,
         authority: str | None = None,
-        key: EllipticCurvePrivateKey | None = None,
+        key: KeyPair | None = None,
     ) -> None:
         self._address, self._log, self._key = address, log, key
-        self._client = httpx.Client(
+        self._client = Client(
             base_url=f"https://{address}",
-            verify=_trusting(authority) if authority else False,
+            verify=_trusting(authority) if authority else key is not None,
             timeout=httpx.Timeout(_TIMEOUT_S, connect=20),
             trust_env=False,
         )
@@ -143,16 +145,11 @@ class Connection:
         if self._key is None:
             return {}
         now = datetime.fromtimestamp(int(time.time() + self._clock_offset_s), UTC).isoformat()
-        public_key = self._key.public_key().public_bytes(
-            Encoding.PEM, PublicFormat.SubjectPublicKeyInfo
-        )
         return {
             wire.VERSION_HEADER: wire.VERSION,
-            wire.KEY_HEADER: b64encode(public_key).decode(),
+            wire.KEY_HEADER: b64encode(self._key.public_pem).decode(),
             wire.TIME_HEADER: now,
-            wire.SIGNATURE_HEADER: b64encode(
-                self._key.sign(now.encode(), ECDSA(SHA256()))
-            ).decode(),
+            wire.SIGNATURE_HEADER: b64encode(self._key.signature(now.encode())).decode(),
         }
 
 

@@ -5,15 +5,13 @@ from contextlib import closing
 from dataclasses import asdict, dataclass
 from http import HTTPStatus
 from pathlib import Path
-from typing import Self, cast
-
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from typing import Self
 
 from visionair_client.federation.connection import Connection, UnreachableError
 from visionair_client.membership import Membership
 from visionair_model.errors import InputError
 from visionair_model.protocol import wire
+from visionair_model.protocol.keys import KeyPair
 from visionair_model.protocol.wire import Invitation
 from visionair_model.storage.private_files import write_privately
 
@@ -30,6 +28,7 @@ class Enrolment:
     address: str
     name: str
     authority: str
+    """Empty on a phone, whose browser checks the certificate."""
     key_file: str
 
     @classmethod
@@ -47,6 +46,11 @@ class Enrolment:
             "invitation"
         )
 
+    def why_unreachable(self, error: UnreachableError) -> InputError:
+        if error.status == HTTPStatus.FORBIDDEN:
+            return self.revoked()
+        return InputError(f"{self.address}: cannot be reached ({error}); call in again later")
+
     def connect(self, log: Membership) -> Connection:
         return Connection(self.address, log, self.authority, _key(log.home / self.key_file))
 
@@ -58,9 +62,9 @@ def enrol(invitation: Invitation, membership: Membership) -> None:
     if (membership.note("enrolment") or {}).get("key_file") == key_file:
         return
     try:
-        authority = _pinned_authority(invitation, membership)
+        authority = invitation.authority_digest and _pinned_authority(invitation, membership)
         if not (membership.home / key_file).exists():
-            _create_key(membership.home / key_file)
+            write_privately(membership.home / key_file, KeyPair().to_pem())
         key = _key(membership.home / key_file)
         with closing(Connection(invitation.address, membership, authority, key)) as connection:
             name = connection.enrol(invitation.token)
@@ -91,15 +95,8 @@ def _pinned_authority(invitation: Invitation, log: Membership) -> str:
     return pem.decode()
 
 
-def _create_key(path: Path) -> None:
-    key = ec.generate_private_key(ec.SECP256R1())
-    encoding = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    write_privately(path, key.private_bytes(*encoding, serialization.NoEncryption()))
-
-
-def _key(path: Path) -> ec.EllipticCurvePrivateKey:
+def _key(path: Path) -> KeyPair:
     try:
-        key = serialization.load_pem_private_key(path.read_bytes(), None)
+        return KeyPair.from_pem(path.read_bytes())
     except (OSError, ValueError):
         raise InputError(f"{path}: this device's key is lost; join with a new invitation") from None
-    return cast(ec.EllipticCurvePrivateKey, key)

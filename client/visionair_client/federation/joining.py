@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from dataclasses import asdict, dataclass
-from http import HTTPStatus
 from pathlib import Path
 
 from visionair_client.federation.connection import UnreachableError
@@ -11,7 +10,6 @@ from visionair_client.federation.news import Say
 from visionair_client.federation.visit import visit
 from visionair_client.federation.watch import Watch
 from visionair_client.membership import LOCK_FILE, Membership
-from visionair_model.errors import InputError
 from visionair_model.protocol.wire import Invitation
 from visionair_model.storage.private_files import held
 
@@ -62,8 +60,4 @@ def join(
                 try:
                     return visit(membership, connection, say)
                 except UnreachableError as error:
-                    if error.status == HTTPStatus.FORBIDDEN:
-                        raise enrolment.revoked() from None
-                    raise InputError(
-                        f"{enrolment.address}: cannot be reached ({error}); call in again later"
-                    ) from None
+                    raise enrolment.why_unreachable(error) from None

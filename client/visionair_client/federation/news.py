@@ -1,6 +1,7 @@
 """Fetching the server's checkpoint and bulletin, and putting them to use."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +94,7 @@ class News:
 
     def _label(self, device: Device, news: Bulletin) -> None:
         labelled, max_km = _labels_in(device), self._membership.max_km
-        since = news.readings["time"].min().to_pydatetime()
+        since = datetime.fromtimestamp(news.columns["time"].min(), UTC)
         device.complete(completed(device.entries(since=since), news, max_km))
         if (gained := _labels_in(device) - labelled) > 0:
             self._say(f"The bulletin labelled {gained} photos.")

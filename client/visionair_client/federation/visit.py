@@ -22,11 +22,22 @@ from visionair_model.protocol import wire
 from visionair_model.protocol.query import Query
 
 ANSWER_AFTER_S = 4.0
-_SETTLED = (HTTPStatus.BAD_REQUEST, HTTPStatus.CONFLICT, HTTPStatus.GONE)
+_ABOUT_UNCONFIRMED = "about_unconfirmed_contribution"
+_SETTLED: dict[int | None, str] = {
+    HTTPStatus.BAD_REQUEST: "The server could not read the contribution.",
+    HTTPStatus.CONFLICT: "The server already has the contribution.",
+    HTTPStatus.GONE: "The contribution came too late for its query.",
+}
 
 
 def visit(membership: Membership, connection: Connection, say: Say) -> None:
     """Raises UnreachableError. A contribution that was cut off is sent again at the next visit."""
+    for _ in steps_of_a_visit(membership, connection, say):
+        pass
+
+
+def steps_of_a_visit(membership: Membership, connection: Connection, say: Say) -> Iterator[None]:
+    """Pauses once a contribution's cost is noted: a browser stores its files only when asked."""
     connection.post(wire.CALL_IN, "Called in")
     server, news = connection.announced, News(membership, connection, say)
     membership.keep_note("privacy", server.privacy or None)
@@ -44,18 +55,26 @@ def visit(membership: Membership, connection: Connection, say: Say) -> None:
             query = Query.from_bytes(content)
             news.review_library()
             own = labelled_so_far(membership.home, query.checkpoint.spec.inputs)
-            contribution = contributor.contribution(query, own)
-        what = described(query, contributor)
-        try:
-            connection.post(wire.CONTRIBUTE, what, contribution, round_number=query.round)
-            say(f"Sent {what[0].lower()}{what[1:]}.")
-        except UnreachableError as error:
-            if error.status not in _SETTLED:
-                raise
-            say(f"The server did not take the contribution: {error}.")
-        membership.keep_note(UNCONFIRMED, None)
+            contributor.contribution(query, own)
+            membership.keep_note(_ABOUT_UNCONFIRMED, [described(query, contributor), query.round])
+            yield
+    # Even one that the server has: the log may have been cut off before it was stored.
+    if contributor.unconfirmed() and membership.note(_ABOUT_UNCONFIRMED) and not membership.paused:
+        _hand_in(contributor.unconfirmed(), membership, connection, say)
     news.review_library()
     news.take_checkpoint()
+
+
+def _hand_in(contribution: bytes, membership: Membership, connection: Connection, say: Say) -> None:
+    what, round_number = membership.note(_ABOUT_UNCONFIRMED)
+    try:
+        connection.post(wire.CONTRIBUTE, what, contribution, round_number=round_number)
+        say(f"Sent {what[0].lower()}{what[1:]}.")
+    except UnreachableError as error:
+        if error.status not in _SETTLED:
+            raise
+        say(_SETTLED[error.status])
+    membership.keep_notes({UNCONFIRMED: None, _ABOUT_UNCONFIRMED: None})
 
 
 def contributor_of(membership: Membership) -> Contributor:

@@ -5,36 +5,34 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
+import numpy as np
 
 from visionair_client.library.entry import Entry, lacking
 from visionair_client.membership import Membership
 from visionair_data.bulletin.bulletin import Bulletin
-from visionair_data.manifests import labels
 from visionair_data.photos.source import Source, with_recorded_conditions
-from visionair_data.readings.reader import no_readings
-from visionair_data.readings.series import distance_km
+from visionair_data.readings import matching
+from visionair_data.readings.series import Columns, distance_km, rows_of
 from visionair_model.conditions import PAST, WEATHER, Conditions
 from visionair_model.protocol.wire import LABEL_KM
 
 # Beyond this, a station is too poor a label to suggest.
 _WORTH_SUGGESTING_KM = 5
 # How long before a photo the readings that describe it may begin.
-_LOOKS_BACK_S = 3600 * labels.MAX_PAST_AGE_H + 60 * labels.MAX_PERIOD_MINUTES
+_LOOKS_BACK_S = 3600 * matching.MAX_PAST_AGE_H + 60 * matching.MAX_PERIOD_MINUTES
 
 
 def informed(sources: Sequence[Source], bulletin_file: Path) -> list[Source]:
     """With the weather and past PM2.5 that they lack, for an estimate."""
     bulletin = Bulletin.from_bytes(bulletin_file.read_bytes(), bulletin_file)
-    readings = bulletin.readings
     known = [with_recorded_conditions(source).conditions for source in sources]
-    if (photos := _table(known)).empty:
+    if not len((photos := _table(known))["row"]):
         return list(sources)
     with Membership(bulletin_file.parent) as membership:
         max_km = max(membership.max_km, LABEL_KM)
-    label = labels.labels(photos, readings, no_readings(), None, max_km)
-    found = labels.weather(photos, readings).join(_past(photos, bulletin, label, max_km))
-    rows = _rows(found)
+    label = matching.nearest_station(photos, bulletin.columns, max_km)
+    weather = matching.weather(photos, bulletin.columns)
+    rows = _rows(photos, {**weather, **_past(photos, bulletin, label, max_km)})
     return [
         replace(source, conditions=_filled(known[row], rows.get(row, {})))
         for row, source in enumerate(sources)
@@ -43,42 +41,42 @@ def informed(sources: Sequence[Source], bulletin_file: Path) -> list[Source]:
 
 def completed(entries: Sequence[Entry], bulletin: Bulletin, max_km: float) -> list[Entry]:
     """Those of a library's entries of which the bulletin says more, less or otherwise."""
-    readings = bulletin.readings
-    photos = _table([entry.conditions for entry in entries])
-    photos = photos[photos["time_s"] >= readings["time"].min().timestamp()]
-    if photos.empty:
+    readings, photos = bulletin.columns, _table([entry.conditions for entry in entries])
+    photos = rows_of(photos, photos["time_s"] >= readings["time"].min())
+    if not len(photos["row"]):
         return []
-    label = labels.labels(photos, readings, no_readings(), None, max_km)
+    label = matching.nearest_station(photos, readings, max_km)
     # An owner's label may be the nearest station's, however far, whose last hour would then be
     # that label in disguise.
-    nearest = labels.labels(photos, readings, no_readings(), None, labels.MAX_PAST_KM)
-    past = _rows(_past(photos, bulletin, nearest, max_km)[nearest["value"].notna()])
-    weather = _rows(labels.weather(photos, readings))
-    begins = {name: bulletin.begins(name) for name in ("pm25", *WEATHER)}
-    begins |= dict.fromkeys(PAST, begins["pm25"])
+    nearest = matching.nearest_station(photos, readings, matching.MAX_PAST_KM)
+    past = _past(photos, bulletin, nearest, max_km)
+    past = {name: np.where(np.isnan(nearest["value"]), np.nan, past[name]) for name in PAST}
+    said = _rows(photos, {**matching.weather(photos, readings), **past, "pm25": label["value"]})
+    begins_s = {name: bulletin.begins_s(name) for name in ("pm25", *WEATHER)}
+    begins_s |= dict.fromkeys(PAST, begins_s["pm25"])
     changed = []
-    for row, labelled in _rows(label).items():
+    for (row, found), time_s in zip(said.items(), photos["time_s"], strict=True):
         entry = entries[row]
         # A reading that has only aged out, or whose whole source is down, was not withdrawn.
-        needed_from = pd.Timestamp(photos["time_s"][row] - _LOOKS_BACK_S, unit="s", tz="UTC")
-        found = {k: v for k, v in entry.from_bulletin.items() if not begins[k] <= needed_from}
-        found |= weather[row] | past.get(row, {})
-        found |= {"pm25": labelled["value"]} if "value" in labelled else {}
-        if (new := entry.with_bulletin(found)) != entry:
+        kept = {
+            k: v for k, v in entry.from_bulletin.items() if begins_s[k] > time_s - _LOOKS_BACK_S
+        }
+        if (new := entry.with_bulletin(kept | found)) != entry:
             changed.append(new)
     return changed
 
 
 def out_of_reach(entries: Sequence[Entry], bulletin: Bulletin, max_km: float) -> str | None:
     """Why the bulletin will never label this library's photos, if all its stations are too far."""
-    stations = bulletin.readings.dropna(subset=["pm25", "lat", "lon"])
-    places = _table([entry.conditions for entry in entries]).drop_duplicates(["lat", "lon"])
-    if stations.empty or places.empty or all(entry.pm25 is not None for entry in entries):
+    every, photos = bulletin.columns, _table([entry.conditions for entry in entries])
+    placed = rows_of(every, np.isfinite(every["pm25"] + every["lat"] + every["lon"]))
+    stations = set(zip(placed["station"], placed["lat"], placed["lon"], strict=True))
+    if not (stations and len(photos["row"])) or all(entry.pm25 is not None for entry in entries):
         return None
-    lat, lon = places["lat"].to_numpy(), places["lon"].to_numpy()
+    places = np.unique([photos["lat"], photos["lon"]], axis=1)
     km, name = min(
-        (float(distance_km(lat, lon, row["lat"], row["lon"]).min()), str(row["station"]))
-        for row in stations.drop_duplicates(["station", "lat", "lon"]).to_dict("records")
+        (float(distance_km(places[0], places[1], lat, lon).min()), str(station))
+        for station, lat, lon in stations
     )
     if km <= max_km:
         return None
@@ -87,25 +85,26 @@ def out_of_reach(entries: Sequence[Entry], bulletin: Bulletin, max_km: float) ->
     return f"no station can label photos here: the nearest, {name}, is {km:.1f} km away{remedy}"
 
 
-def _past(
-    photos: pd.DataFrame, bulletin: Bulletin, label: pd.DataFrame, max_km: float
-) -> pd.DataFrame:
-    past = labels.past(photos, bulletin.readings, label, max_km)
-    return bulletin.map.refined(past, photos, label, max_km) if bulletin.map else past
+def _past(photos: Columns, bulletin: Bulletin, label: Columns, max_km: float) -> Columns:
+    past = matching.past(photos, bulletin.columns, label, max_km)
+    past = bulletin.map.refined(past, photos, label, max_km) if bulletin.map else past
+    return {name: past[name] for name in PAST}
 
 
-def _table(conditions: Sequence[Conditions]) -> pd.DataFrame:
-    """Those with a time and a place, under their positions."""
+def _table(conditions: Sequence[Conditions]) -> Columns:
+    """Those with a time and a place. `row` is each one's position."""
     rows = [(c.taken_at and c.taken_at.timestamp(), c.lat, c.lon) for c in conditions]
-    return pd.DataFrame(rows, columns=["time_s", "lat", "lon"], dtype=float).dropna()
+    time_s, lat, lon = np.array(rows, float).reshape(-1, 3).T
+    every = {"row": np.arange(len(rows)), "time_s": time_s, "lat": lat, "lon": lon}
+    return rows_of(every, np.isfinite(time_s + lat + lon))
 
 
-def _rows(table: pd.DataFrame) -> dict[int, dict[str, float]]:
-    """The numbers that are known in each row."""
-    records = table.select_dtypes("number").round(3).to_dict("records")
+def _rows(photos: Columns, found: Columns) -> dict[int, dict[str, float]]:
+    """The numbers that are known of each photo, by its position."""
+    values = np.column_stack([*found.values()]).round(3).tolist()
     return {
-        row: {str(name): value for name, value in record.items() if pd.notna(value)}
-        for row, record in zip(table.index, records, strict=True)
+        row: {name: value for name, value in zip(found, own, strict=True) if not math.isnan(value)}
+        for row, own in zip(photos["row"].tolist(), values, strict=True)
     }
 
 

@@ -92,6 +92,8 @@ class Details:
 
     def corrected(self, changes: Mapping[str, Any], without: Collection[Origin] = ()) -> Self:
         typed = replace(self.typed, **changes)
+        if changes.get("lat") is not None or changes.get("lon") is not None:  # one may be right
+            typed = typed.filled_from(Conditions(None, self.conditions.lat, self.conditions.lon))
         if (typed.lat is None) != (typed.lon is None):
             raise InputError("give both latitude and longitude, or neither")
         derived = {origin: known for origin, known in self.derived.items() if origin not in without}

@@ -292,6 +292,9 @@ class Library:
     def entries(self) -> list[Entry]:
         return self.photos.between(None, None)
 
+    def view(self, view_id: int) -> View:
+        return self._views.get(view_id)[1]
+
     def views(self) -> list[ViewSummary]:
         return view_summaries(self._db)
 

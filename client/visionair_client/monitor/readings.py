@@ -14,9 +14,9 @@ from visionair_client.monitor.history import LONGEST_READING_S, Reading
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.live import openaq
 from visionair_data.live.local_sensor import LocalSensor
-from visionair_data.manifests import labels
+from visionair_data.readings import matching
 from visionair_data.readings.reader import no_readings, read_readings
-from visionair_data.readings.series import Series, distance_km, measured
+from visionair_data.readings.series import Series, columns_of, distance_km, measured
 from visionair_model.conditions import WEATHER, Conditions
 from visionair_model.errors import InputError
 from visionair_model.protocol.wire import LABEL_KM
@@ -51,7 +51,7 @@ class _Stations(ReadingSource):
         short = measured(table[60 * table["minutes"] <= LONGEST_READING_S])
         stations = [
             (float(distance_km(self._lat, self._lon, one.lat[-1], one.lon[-1])), one)
-            for one in Series.each(short, "pm25")
+            for one in Series.each(columns_of(short), "pm25")
         ]
         placed = sorted((s for s in stations if not math.isnan(s[0])), key=lambda s: -s[0])
         if stations and not placed:
@@ -116,7 +116,11 @@ class ReadingFiles(_Files):
         if near.empty:
             return Conditions()
         frame = pd.DataFrame({"time_s": [when.timestamp()], "lat": self._lat, "lon": self._lon})
-        found = labels.weather(frame, near).iloc[0].dropna()
+        found = (
+            pd.DataFrame(dict(matching.weather(columns_of(frame), columns_of(near))))
+            .iloc[0]
+            .dropna()
+        )
         return Conditions(None, **{str(name): float(value) for name, value in found.items()})
 
 

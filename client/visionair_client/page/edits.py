@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 from visionair_client.library.details import Details, Origin
 from visionair_client.page.place import is_same_place
 from visionair_model.conditions import WEATHER, check_per_cent
+from visionair_model.errors import InputError
 
 TYPED = ("taken_at", "lat", "lon", *WEATHER, "typical_pm25")
 
@@ -43,7 +44,10 @@ class Edits(BaseModel):
 
     def changes(self) -> dict[str, Any]:
         """None takes a typed value back."""
-        check_per_cent(self.humidity_pct)
+        try:
+            check_per_cent(self.humidity_pct)
+        except InputError as error:
+            raise InputError(str(error).replace("humidity_pct", "The humidity")) from None
         taken_back = dict.fromkeys(filter(None, self.clear.split(",")))
         return taken_back | self.model_dump(include=set(TYPED), exclude_none=True)
 

@@ -1,29 +1,30 @@
 """Routes of the Estimate tab. They store a saved place and what is fetched, but never a photo."""
 
 import base64
-import io
 import threading
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Query
-from PIL import Image
+from fastapi import APIRouter, Body, HTTPException, Query, Response
 
 from visionair_client.device import BULLETIN_FILE, Device
 from visionair_client.estimating.estimate import Estimate
 from visionair_client.estimating.predictor import Anchor
 from visionair_client.estimating.verdict import Verdict
 from visionair_client.estimating.view_calibration import DAYS_TO_CALIBRATE
+from visionair_client.features.observation import encoded
 from visionair_client.features.refusals import NO_DISTANCE
+from visionair_client.library.bulletin_lookup import informed
 from visionair_client.library.sight import Sight
 from visionair_client.membership import erase_traces
 from visionair_client.page.description import Description, description_of
 from visionair_client.page.guidance import ShownScale, shown_scale
 from visionair_client.page.place import Place, forget_place, save_place, saved_place
 from visionair_client.page.upload import MAX_UPLOAD_BYTES, Given, Refused, settled
+from visionair_client.views.outline import outline_png
 from visionair_client.views.store import PHOTOS_FOR_A_VIEW
-from visionair_data.photos.photo import Photo, read_photo
+from visionair_data.photos.photo import read_photo
 from visionair_data.photos.source import Source
 from visionair_model.aqi import SCALES
 from visionair_model.conditions import Conditions
@@ -47,6 +48,8 @@ class Setup:
     place: Place | None
     over_network: bool
     """Whether the page is served to other devices, as with `--lan`."""
+    on_phone: bool
+    """Whether all of VisionAir runs in this browser."""
     max_upload_bytes: int = MAX_UPLOAD_BYTES
     photos_for_a_view: int = PHOTOS_FOR_A_VIEW
     days_to_calibrate: int = DAYS_TO_CALIBRATE
@@ -83,16 +86,35 @@ class Answer(Description):
     """How well the photo's view shows the air, if the view is known."""
 
 
-def routes(home: Path, *, over_network: bool) -> APIRouter:
+def routes(home: Path, *, over_network: bool, on_phone: bool) -> APIRouter:
     router = APIRouter()
 
     @router.get("/setup")
     def setup() -> Setup:
-        return Setup({name: shown_scale(name) for name in SCALES}, saved_place(home), over_network)
+        scales = {name: shown_scale(name) for name in SCALES}
+        return Setup(scales, saved_place(home), over_network, on_phone)
 
     @router.put("/place", status_code=204)
     def put_place(place: Place) -> None:
+        """A usual level that is left out stays, unless the place has moved."""
+        before = saved_place(home)
+        if before and "typical_pm25" not in place.model_fields_set and before.is_near(place):
+            place.typical_pm25 = before.typical_pm25
         save_place(home, place)
+
+    @router.get("/outlines")
+    def outlines() -> list[int]:
+        """The known views, with the one that was photographed last first."""
+        with Device(home) as device:
+            return device.view_ids()
+
+    @router.get("/outlines/{view_id}", response_class=Response)
+    def outline(view_id: int) -> Response:
+        """A see-through picture of a view's skyline and main edges, to lay over the camera's."""
+        with Device(home) as device:
+            if view_id not in device.view_ids():
+                raise HTTPException(404, "No such view is known.")
+            return Response(outline_png(device.view(view_id)), media_type="image/png")
 
     @router.delete("/place", status_code=204)
     def delete_place() -> None:
@@ -105,7 +127,7 @@ def routes(home: Path, *, over_network: bool) -> APIRouter:
         """PM2.5 from the photo in the body, which is not stored. Fetching is logged and cached."""
         try:
             with one_photo_at_a_time:
-                preview = _preview(read_photo(content))
+                preview = _data_url("image/jpeg", encoded(read_photo(content).pixels))
         except InputError as error:
             reason, _, remedy = str(error).removeprefix("the photo: ").rpartition("; ")
             return Answer(None, Refused(reason, remedy))
@@ -140,8 +162,6 @@ def _informed(source: Source, home: Path) -> Conditions:
     """Only for showing: `join` stores what the bulletin says of a photo, by stricter rules."""
     if not (home / BULLETIN_FILE).exists():
         return source.conditions
-    from visionair_client.library.bulletin_lookup import informed
-
     return informed([source], home / BULLETIN_FILE)[0].conditions
 
 
@@ -162,12 +182,6 @@ def _measurement(found: Estimate, has_doubted_labels: bool) -> Measurement:
         contributions=why.contributions,
         explanation=_data_url("image/png", why.picture_png),
     )
-
-
-def _preview(photo: Photo) -> str:
-    jpeg = io.BytesIO()
-    Image.fromarray(photo.pixels).save(jpeg, "JPEG", quality=88)
-    return _data_url("image/jpeg", jpeg.getvalue())
 
 
 def _data_url(kind: str, content: bytes) -> str:

@@ -58,6 +58,8 @@ class ViewHistory:
     count: int
     labels: int
     labelled_days: int
+    is_calibrated: bool
+    """Whether enough of its labels are believed."""
     doubted: list[Doubted]
     unsound_photos: int
     """Those that neither calibrate nor train, because of the camera's health."""
@@ -113,6 +115,7 @@ def routes(home: Path) -> APIRouter:
                     count=one.photos,
                     labels=one.labels,
                     labelled_days=one.labelled_days,
+                    is_calibrated=device.is_calibrated(one.view),
                     doubted=[
                         Doubted(labels.doubt, labels.count, str(labels))
                         for labels in summary.doubted

@@ -17,7 +17,7 @@ def looked_up(
     known = before = details.conditions
     problems: list[str] = []
     if weather:
-        from visionair_data.live.weather import fetch_weather  # loads pandas
+        from visionair_data.live.weather import fetch_weather  # loads httpx
 
         (known,), failures = fetch_weather([known], partial(_log, home, "weather"))
         problems += failures

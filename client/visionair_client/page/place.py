@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from visionair_data.readings.series import distance_km
 from visionair_model.conditions import RANGES, Conditions
 from visionair_model.errors import InputError
 from visionair_model.storage.files import refuse_newer
@@ -21,6 +22,9 @@ class Place(BaseModel):
     lat: float = Field(ge=-90, le=90)
     lon: float = Field(ge=-180, le=180)
     typical_pm25: float | None = Field(None, ge=_LEAST_PM25, le=_MOST_PM25)
+
+    def is_near(self, other: "Place") -> bool:
+        return is_same_place(*(Conditions(lat=one.lat, lon=one.lon) for one in (self, other)))
 
 
 def saved_place(home: Path) -> Place | None:
@@ -48,8 +52,4 @@ def is_same_place(one: Conditions, other: Conditions) -> bool:
     """An unknown place is the same as no other."""
     if one.lat is None or one.lon is None or other.lat is None or other.lon is None:
         return False
-    if (one.lat, one.lon) == (other.lat, other.lon):
-        return True
-    from visionair_data.readings.series import distance_km  # loads pandas
-
     return bool(distance_km(one.lat, one.lon, other.lat, other.lon) <= _SAME_PLACE_KM)

@@ -1,24 +1,29 @@
 """The bulletin: recent station readings and weather, the same for every device.
 
 It is one JSON object: `format`, and `readings` as a list of values for each column, with `time` in
-Unix seconds; `map` if there is one (see `bulletin_map`); and if any PM2.5 is withheld, `withheld`,
+Unix seconds; `map` if there is one (see `city_map`); and if any PM2.5 is withheld, `withheld`,
 the positions of its rows. A reader passes over any other member, so a later release can add one.
 """
 
 import json
+import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
-import pandas as pd
+import numpy as np
 
 from visionair_data.bulletin.city_map import BulletinMap
-from visionair_data.readings.series import measured
+from visionair_data.readings.series import Columns, columns_of, measured
 from visionair_model.arrays import Mask
 from visionair_model.conditions import RANGES, WEATHER
 from visionair_model.errors import InputError
 from visionair_model.protocol.wire import MAX_BULLETIN_BYTES
 from visionair_model.storage.files import refuse_newer
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT_VERSION = 1
 MAX_STATIONS = 2000
@@ -29,15 +34,15 @@ _LIMITS |= {"time": (0, 2**33), "minutes": (0, 366 * 1440)}
 
 @dataclass(frozen=True, eq=False)
 class Bulletin:
-    readings: pd.DataFrame
-    """In the readings format, with every quantity's column."""
+    columns: Columns
+    """Of the readings format, with every quantity's."""
     map: BulletinMap | None = None
     withheld: tuple[int, ...] = ()
     """The rows whose PM2.5 was taken out. Devices take back what they had from those."""
 
     @classmethod
     def of(
-        cls, readings: pd.DataFrame, days: float, now: datetime, unsure: Mask | None = None
+        cls, readings: "pd.DataFrame", days: float, now: datetime, unsure: Mask | None = None
     ) -> Self:
         """The `days` up to the newest reading, even if that is among the `unsure` rows.
 
@@ -52,18 +57,24 @@ class Bulletin:
         table = table[table["time"] > newest - timedelta(days=days)].reset_index(drop=True)
         withheld = table.pop("unsure")
         table["pm25"] = table["pm25"].mask(withheld)
-        return cls(table, withheld=tuple(table.index[withheld].tolist()))
+        return cls(columns_of(table), withheld=tuple(table.index[withheld].tolist()))
 
-    def begins(self, quantity: str) -> pd.Timestamp:
-        """From when on it speaks of a quantity, if only to withhold it. NaT if it never does."""
-        rows = self.readings[quantity].notna()
+    @cached_property
+    def readings(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        table = pd.DataFrame(dict(self.columns))
+        return table.assign(time=pd.to_datetime(table["time"], unit="s", utc=True))
+
+    def begins_s(self, quantity: str) -> float:
+        """From when on it speaks of a quantity, if only to withhold it. Infinite if never."""
+        rows = ~np.isnan(self.columns[quantity])
         if quantity == "pm25":
-            rows |= self.readings.index.isin(self.withheld)
-        first: pd.Timestamp = self.readings["time"][rows].min()
-        return first
+            rows |= np.isin(np.arange(len(rows)), self.withheld)
+        return float(np.min(self.columns["time"][rows].astype(float), initial=math.inf))
 
     def to_bytes(self) -> bytes:
-        table = self.readings.assign(time=self.readings["time"].dt.as_unit("s").astype("int64"))
+        table = self.readings.assign(time=self.columns["time"].astype("int64"))
         columns = table.round(5).astype(object).where(table.notna(), None).to_dict("list")
         document = {"format": FORMAT_VERSION, "readings": columns}
         document |= {"map": self.map.to_document()} if self.map else {}
@@ -88,11 +99,13 @@ class Bulletin:
             raise InputError(f"{name}: a damaged bulletin; `join` fetches another") from None
 
 
-def _checked(columns: Any) -> pd.DataFrame:
-    table = pd.DataFrame({name: columns[name] for name in ("station", *_LIMITS)})
-    table = table.astype({"station": str} | dict.fromkeys(_LIMITS, float))
-    in_range = all(table[name].dropna().between(*_LIMITS[name]).all() for name in _LIMITS)
-    complete = table[["station", "time", "minutes"]].notna().all(axis=None)
-    if table.empty or not in_range or not complete or table["station"].nunique() > MAX_STATIONS:
+def _checked(stored: Any) -> Columns:
+    stations, numbers = list(stored["station"]), {n: np.array(stored[n], float) for n in _LIMITS}
+    for name, (least, most) in _LIMITS.items():
+        values = numbers[name]
+        if values.shape != (len(stations),) or (values < least).any() or (values > most).any():
+            raise ValueError("not readings")
+    is_complete = None not in stations and np.isfinite(numbers["time"] + numbers["minutes"]).all()
+    if not is_complete or not 0 < len(set(stations)) <= MAX_STATIONS:
         raise ValueError("not readings")
-    return table.assign(time=pd.to_datetime(table["time"], unit="s", utc=True))
+    return {"station": np.array([*map(str, stations)], object)} | numbers

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from visionair_data.readings.series import Doubles, Rows, distance_km
+from visionair_data.readings.series import Columns, Doubles, Rows, distance_km
 
 _CODES_PER_LOG = 29
 _NO_ANSWER = 255
@@ -57,19 +56,17 @@ class BulletinMap:
             raise ValueError("not a map")
         return cls(box, end_s, stations, cells, without, without_km)
 
-    def refined(
-        self, past: pd.DataFrame, photos: pd.DataFrame, label: pd.DataFrame, max_km: float
-    ) -> pd.DataFrame:
+    def refined(self, past: Columns, photos: Columns, label: Columns, max_km: float) -> Columns:
         """`past`, one station's reading for each photo, with the map's value wherever it has one.
 
-        `label` is as in `building.labels`. No photo gets a value made from its label's station.
+        `label` is from `nearest_station`. No photo gets a value made from its label's station.
         """
-        time_s, lat, lon = (photos[name].to_numpy() for name in ("time_s", "lat", "lon"))
+        time_s, lat, lon = (photos[name] for name in ("time_s", "lat", "lon"))
         hour = np.searchsorted(self.end_s, time_s) - 1
         age_h = (time_s - self.end_s[hour]) / 3600
 
-        labelled = label["value"].notna().to_numpy()
-        own = np.where(labelled, label[["lat", "lon"]].to_numpy(float).T, [lat, lon])
+        labelled = ~np.isnan(label["value"])
+        own = np.where(labelled, [label["lat"], label["lon"]], [lat, lon])
         apart_km = distance_km(own[0][:, None], own[1][:, None], *self.stations.T)
         station = apart_km.argmin(axis=1)
         beside = distance_km(lat, lon, *self.stations[station].T) <= max_km
@@ -79,9 +76,9 @@ class BulletinMap:
         km = np.where(beside, self.without_km[hour, station], past["past_km"])
 
         # One station's reading is still better than a map that has fallen behind.
-        usable = (hour >= 0) & np.isfinite(pm25) & (age_h <= past["past_age_h"].to_numpy() + 1)
-        found = {"past_pm25": pm25, "past_age_h": age_h, "past_km": km, "past_source": "city map"}
-        return past.assign(**{name: past[name].mask(usable, new) for name, new in found.items()})
+        usable = (hour >= 0) & np.isfinite(pm25) & (age_h <= past["past_age_h"] + 1)
+        found = {"past_pm25": pm25, "past_age_h": age_h, "past_km": km}
+        return {name: np.where(usable, new, past[name]) for name, new in found.items()}
 
     def _in_cell(self, hour: Rows, lat: Doubles, lon: Doubles) -> Doubles:
         south, west, north, east = self.box

@@ -2,6 +2,8 @@
 
 import time
 
+import numpy as np
+
 from visionair_data.bulletin.bulletin import Bulletin
 
 # Agencies publish a day or two late.
@@ -10,8 +12,8 @@ _STALE_DAYS = 3
 
 def newest_pm25_at(bulletin: Bulletin) -> float | None:
     """In Unix seconds."""
-    times = bulletin.readings.dropna(subset="pm25")["time"]
-    return float(times.max().timestamp()) if len(times) else None
+    times = bulletin.columns["time"][~np.isnan(bulletin.columns["pm25"])]
+    return float(times.max()) if len(times) else None
 
 
 def stale_in_words(newest_at: float | None) -> str | None:

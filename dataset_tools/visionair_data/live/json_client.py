@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import httpx
 
 from visionair_data.live.cache import Cache
+from visionair_data.live.http_client import Client
 from visionair_model.errors import InputError
 
 Parsed = TypeVar("Parsed")
@@ -166,7 +167,7 @@ def connect(
         cache.sweep()
     headers = {"User-Agent": "VisionAir"} | ({"X-API-Key": api_key} if api_key else {})
     # A redirect would carry the key to whichever host it names.
-    with httpx.Client(headers=headers, timeout=TIMEOUT_S, follow_redirects=False) as client:
+    with Client(headers=headers, timeout=TIMEOUT_S, follow_redirects=False) as client:
         yield JsonClient(name, rate_limit, client, api_key, on_request)
 
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from statistics import median
 
 from visionair_data.live.cache import Cache
 from visionair_data.live.json_client import (
@@ -15,7 +16,7 @@ from visionair_data.live.json_client import (
     rounded,
     unlogged,
 )
-from visionair_data.readings.providers.saved_json import open_meteo_table
+from visionair_data.live.open_meteo import VARIABLES, hourly_values
 from visionair_model.conditions import RANGES, Conditions
 from visionair_model.errors import InputError
 
@@ -47,12 +48,12 @@ def fetch_typical_pm25(
     with connect("Open-Meteo", _RATE_LIMIT, on_request=on_request) as service:
         for (lat, lon), indices in places.items():
             try:
-                median = _median_pm25(service, lat, lon)
+                usual = _median_pm25(service, lat, lon)
             except InputError as error:
                 problems[str(error)] += len(indices)
                 continue
             for index in indices:
-                filled[index] = replace(filled[index], typical_pm25=median)
+                filled[index] = replace(filled[index], typical_pm25=usual)
     return filled, [
         f"no usual PM2.5 fetched for {count} photo{'s' * (count > 1)}: {cause}"
         for cause, count in problems.items()
@@ -72,12 +73,12 @@ def _median_pm25(service: JsonClient, lat: float, lon: float) -> float:
         "longitude": lon,
         "start_date": first,
         "end_date": last,
-        "hourly": "pm2_5",
+        "hourly": VARIABLES["pm25"],
         "timezone": "GMT",
     }
     url = os.environ.get("VISIONAIR_OPEN_METEO_AIR_QUALITY_URL") or _URL
-    hours = service.get(url, query, Cache.SETTLED, open_meteo_table)
-    if "pm25" not in hours or hours["pm25"].count() < _FEWEST_HOURS:
+    hours = service.get(url, query, Cache.SETTLED, hourly_values)["pm25"]
+    if len(hours) < _FEWEST_HOURS:
         raise InputError("Open-Meteo has less than half a year for that place; give it yourself")
     least, most = RANGES["typical_pm25"]
-    return min(max(round(float(hours["pm25"].median()), 1), least), most)
+    return min(max(round(median(hours.values()), 1), least), most)

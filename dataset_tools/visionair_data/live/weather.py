@@ -1,11 +1,10 @@
 """Weather for photos, from Open-Meteo."""
 
+import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
-
-import pandas as pd
 
 from visionair_data.live.cache import Cache
 from visionair_data.live.json_client import (
@@ -16,17 +15,13 @@ from visionair_data.live.json_client import (
     rounded,
     unlogged,
 )
-from visionair_data.readings.providers.saved_json import open_meteo_table
+from visionair_data.live.open_meteo import VARIABLES, Hourly, hourly_values
 from visionair_model.conditions import WEATHER, Conditions
 from visionair_model.errors import InputError
 
 _FORECAST_URL = "https://api.open-meteo.com/v1/forecast"
 _ARCHIVE_URL = "https://archive-api.open-meteo.com/v1/archive"
 _RATE_LIMIT = RateLimit({60: 600, 3600: 5000, 86_400: 10_000})
-_VARIABLES = (
-    "temperature_2m,relative_humidity_2m,wind_speed_10m,wind_direction_10m,"
-    "surface_pressure,precipitation"
-)
 # With the day after, which the last hour needs, a block is the two weeks that count as one call.
 # Fixed blocks are also found in the cache again, and do not tell the service the photo's day.
 _BLOCK_DAYS = 13
@@ -73,7 +68,7 @@ def fetch_weather(
     ]
 
 
-def _hours(service: JsonClient, lat: float, lon: float, first: date, today: date) -> pd.DataFrame:
+def _hours(service: JsonClient, lat: float, lon: float, first: date, today: date) -> Hourly:
     last = min(first + timedelta(days=_BLOCK_DAYS), today + timedelta(days=2))
     if last < today - _ARCHIVE_LAG:
         url = os.environ.get("VISIONAIR_OPEN_METEO_ARCHIVE_URL") or _ARCHIVE_URL
@@ -86,20 +81,18 @@ def _hours(service: JsonClient, lat: float, lon: float, first: date, today: date
         "longitude": lon,
         "start_date": first,
         "end_date": last,
-        "hourly": _VARIABLES,
+        "hourly": ",".join(VARIABLES[name] for name in WEATHER),
         "wind_speed_unit": "ms",
         "timezone": "GMT",
     }
-    return service.get(
-        url, query, cache, lambda answer: open_meteo_table(answer).set_index("time").sort_index()
-    )
+    return service.get(url, query, cache, hourly_values)
 
 
-def _weather_at(hours: pd.DataFrame, when: datetime) -> dict[str, float]:
+def _weather_at(hours: Hourly, when: datetime) -> dict[str, float]:
     """The values at the nearest full hour, and the rain of the hour that holds `when`."""
-    moment = pd.Timestamp(when)
-    rows = hours.reindex(
-        [moment.round("h"), moment.ceil("h") - pd.Timedelta(hours=1)], columns=WEATHER
+    nearest, next_full = (
+        datetime.fromtimestamp(3600 * whole(when.timestamp() / 3600), UTC)
+        for whole in (round, math.ceil)
     )
-    values = {name: rows[name].iloc[int(name == "precip_mm")] for name in WEATHER}
-    return {name: float(value) for name, value in values.items() if pd.notna(value)}
+    times = dict.fromkeys(WEATHER, nearest) | {"precip_mm": next_full}
+    return {name: hours[name][time] for name, time in times.items() if time in hours[name]}

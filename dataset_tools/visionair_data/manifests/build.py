@@ -18,9 +18,10 @@ from visionair_data.manifests.groups import Groups, find_groups
 from visionair_data.manifests.survey import NO_ZONE, SurveyedPhoto, survey
 from visionair_data.photos.file_names import NamePattern
 from visionair_data.photos.photo import find_photos
+from visionair_data.readings import matching
 from visionair_data.readings.calibration import MIN_USABLE_R2, Calibration
 from visionair_data.readings.reader import no_readings
-from visionair_data.readings.series import distance_km
+from visionair_data.readings.series import columns_of, distance_km
 from visionair_data.tables.times import parse_zone
 from visionair_data.tables.writing import write_csv
 from visionair_model.conditions import WEATHER, Conditions
@@ -160,7 +161,7 @@ def _join(
     if inputs.openaq_key:
         fetched = _fetch_readings(photos, inputs.max_km, inputs.openaq_key, problems)
         readings = pd.concat([readings, *fetched], ignore_index=True)
-    weather = labels.weather(photos, readings)
+    weather = pd.DataFrame(dict(matching.weather(columns_of(photos), columns_of(readings))))
     if inputs.fetch_weather:
         known = [
             replace(c, **{str(name): value for name, value in row.items() if pd.notna(value)})
@@ -179,10 +180,8 @@ def _join(
     label.loc[is_doubted, "why_not"] = "its reading looks stuck or absurd (see --trust-readings)"
     source = (label["kind"] + ":" + label["station"]).where(label["kind"] != "")
     labelled = {"pm25": label["value"], "label_source": source, "label_km": label["km"]}
-    joined = pd.concat(
-        [pd.DataFrame(labelled), weather, labels.past(photos, readings, label, inputs.max_km)],
-        axis=1,
-    )
+    past = matching.past(columns_of(photos), columns_of(readings), columns_of(label), inputs.max_km)
+    joined = pd.concat([pd.DataFrame(labelled), weather, pd.DataFrame(dict(past))], axis=1)
     why_not = [
         why if shot.conditions.taken_at else shot.time_source
         for shot, why in zip(shots, label["why_not"], strict=True)

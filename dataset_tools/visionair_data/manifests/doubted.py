@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from visionair_data.manifests.labels import MAX_PERIOD_MINUTES
 from visionair_data.readings.doubts import Doubt, doubts
+from visionair_data.readings.matching import MAX_PERIOD_MINUTES
 
 
 def split_doubted(readings: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

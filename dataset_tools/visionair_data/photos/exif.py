@@ -5,13 +5,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from PIL.ExifTags import GPS, IFD, Base
-from PIL.Image import Exif
 
 from visionair_model.conditions import Conditions
+
+if TYPE_CHECKING:
+    from PIL.Image import Exif
 
 Tags = Mapping[int, Any]
 
@@ -39,7 +41,7 @@ class Metadata:
     """The file gave no offset, so `taken_at` is only as right as the place."""
 
 
-def metadata_from_exif(exif: Exif) -> Metadata:
+def metadata_from_exif(exif: "Exif") -> Metadata:
     """Interpret the tags. One that is blank or malformed counts as absent."""
     capture, gps = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo)
     place = _place(gps)

@@ -9,7 +9,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from visionair_data.readings.series import Doubles, Series, distance_km, measured
+from visionair_data.readings.series import Doubles, Series, columns_of, distance_km, measured
 from visionair_data.tables.files import read_text
 from visionair_model.conditions import RANGES
 from visionair_model.errors import InputError
@@ -168,7 +168,7 @@ def calibrate(
 
 
 def _only(readings: pd.DataFrame, station: str | None, files: str, remedy: str) -> Series:
-    found = list(Series.each(readings, "pm25"))
+    found = list(Series.each(columns_of(readings), "pm25"))
     if not found:
         raise InputError(f"{files} hold no measured PM2.5; check them with `dataset read`")
     chosen = [s for s in found if station is None or s.station.casefold() == station.casefold()]
@@ -190,7 +190,7 @@ def _pairs(
     pairs["day"] = (pairs["start_s"] - pairs["start_s"].min()) // _DAY_S
     places: dict[HumidityFrom, pd.DataFrame] = {"sensor": sensor, "weather": reference}
     for provider, readings in places.items():
-        candidates = Series.each(readings, "humidity_pct")
+        candidates = Series.each(columns_of(readings), "humidity_pct")
         for series in sorted(candidates, key=lambda series: series.station != truth.station):
             damp = pairs.assign(humidity=pd.Series(series.mean_over(*spans))).dropna()
             if len(damp) > len(pairs) / 2:

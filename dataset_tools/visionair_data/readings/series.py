@@ -1,13 +1,17 @@
 """One station's values of one quantity, and the questions asked of them about times and places."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+Columns = Mapping[str, NDArray[Any]]
+"""A table without pandas, which a phone lacks. Its `time` is in Unix seconds."""
 Doubles = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
@@ -34,18 +38,21 @@ class Series:
     lon: Doubles
 
     @classmethod
-    def each(cls, readings: pd.DataFrame, quantity: str) -> Iterator[Self]:
+    def each(cls, readings: Columns, quantity: str) -> Iterator[Self]:
         """The series of every station that has the quantity."""
         if quantity not in readings:
             return
-        rows = readings.loc[
-            readings[quantity].notna(), ["station", "lat", "lon", "time", "minutes", quantity]
-        ]
-        start_s = rows["time"].dt.as_unit("s").astype("int64")
-        rows = rows.assign(start_s=start_s, end_s=start_s + (rows["minutes"] * 60).round())
-        for station, own in rows.sort_values(["end_s", "minutes"]).groupby("station"):
-            names = ("start_s", "end_s", quantity, "lat", "lon")
-            yield cls(str(station), *(own[name].to_numpy(float) for name in names))
+        start_s, minutes, values, lat, lon = (
+            readings[name].astype(float) for name in ("time", "minutes", quantity, "lat", "lon")
+        )
+        end_s, known = start_s + (minutes * 60).round(), np.flatnonzero(~np.isnan(values))
+        by_station: dict[str, list[int]] = {}
+        in_order = known[np.lexsort((minutes[known], end_s[known]))]
+        for row, station in zip(in_order.tolist(), readings["station"][in_order], strict=True):
+            by_station.setdefault(str(station), []).append(row)
+        for station, rows in sorted(by_station.items()):
+            own = np.array(rows)
+            yield cls(station, *(column[own] for column in (start_s, end_s, values, lat, lon)))
 
     def covering(self, time_s: Doubles) -> tuple[Rows, NDArray[np.bool_]]:
         """For each time, a period that holds it, and whether there is one."""
@@ -78,6 +85,16 @@ class Series:
         return integral(self.values) / np.where(enough, measured_s, np.nan)
 
 
-def measured(readings: pd.DataFrame) -> pd.DataFrame:
+def columns_of(table: "pd.DataFrame") -> Columns:
+    if "time" in table:
+        table = table.assign(time=table["time"].dt.as_unit("s").astype("int64"))
+    return {str(name): column.to_numpy() for name, column in table.items()}
+
+
+def rows_of(table: Columns, chosen: NDArray[Any]) -> Columns:
+    return {name: column[chosen] for name, column in table.items()}
+
+
+def measured(readings: "pd.DataFrame") -> "pd.DataFrame":
     """Without the rows that were interpolated or modelled."""
     return readings[~readings["filled"].eq(True)] if "filled" in readings else readings

@@ -155,5 +155,15 @@ class ServerFolder:
         pin = digest((self.path / AUTHORITY_FILE).read_bytes())
         return name, str(Invitation(self.address, pin, token))
 
+    def invite_phones(self, name: str | None, hours: float, phones: int) -> tuple[str, str]:
+        """The invitation's name, and the link that so many phones may use."""
+        if not (served := self.store.note("phones")):
+            raise InputError(
+                "this server does not serve phones; start `server run` with --app-url and "
+                "--public-url first"
+            )
+        name, token = self.roster.invite(name, hours, phones)
+        return name, Invitation(served["address"], "", token).link(served["app_url"])
+
     def revoke(self, name: str) -> None:
         self.roster.revoke(name)

@@ -58,15 +58,18 @@ class Gateway:
         self._closing = False
         folder.store.inbox.expect_many()
 
-        self.app = FastAPI(openapi_url=None, redirect_slashes=False)
+        self.app, self.app_for_phones = (
+            FastAPI(openapi_url=None, redirect_slashes=False) for _ in range(2)
+        )
+        for app in (self.app, self.app_for_phones):
+            for route in (wire.CHECKPOINT, wire.BULLETIN, wire.QUERY):
+                app.get(route + "/{digest}")(self._download_by_digest)
+            app.post(wire.ENROL)(self._enrol)
+            app.post(wire.CALL_IN)(self._call_in)
+            app.post(wire.CONTRIBUTE)(self._contribute)
         self.app.get(wire.AUTHORITY)(self._download_authority)
         for route in (wire.CHECKPOINT, wire.BULLETIN):
             self.app.get(route)(self._download_latest)
-        for route in (wire.CHECKPOINT, wire.BULLETIN, wire.QUERY):
-            self.app.get(route + "/{digest}")(self._download_by_digest)
-        self.app.post(wire.ENROL)(self._enrol)
-        self.app.post(wire.CALL_IN)(self._call_in)
-        self.app.post(wire.CONTRIBUTE)(self._contribute)
         self.app.post(wire.ACTIVATE)(self._activate)
         self.app.post(wire.HEARTBEAT)(self._heartbeat)
         self.app.post(wire.PULL)(self._pull)

@@ -19,21 +19,19 @@ FORMAT_VERSION = 2
 FILE_NAME = "roster.sqlite"
 MAX_NAME_LENGTH = 64
 MAX_INVITATION_H = 90 * 24
+MAX_PHONES = 100_000
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS members (
     name TEXT PRIMARY KEY COLLATE NOCASE, token_digest TEXT NOT NULL UNIQUE,
     invited_at REAL NOT NULL, expires_at REAL NOT NULL, public_key BLOB UNIQUE, enrolled_at REAL,
     revoked_at REAL, last_seen_at REAL,
-    online INTEGER NOT NULL DEFAULT 0, ready INTEGER NOT NULL DEFAULT 0, kind TEXT
+    online INTEGER NOT NULL DEFAULT 0, ready INTEGER NOT NULL DEFAULT 0, kind TEXT,
+    phones INTEGER, phones_joined INTEGER
 );
 CREATE INDEX IF NOT EXISTS revoked_members ON members (public_key) WHERE revoked_at IS NOT NULL;
 CREATE INDEX IF NOT EXISTS online_members ON members (online) WHERE online
 """
-_WITH_KINDS = Migration(
-    lambda database: database.execute("PRAGMA user_version").fetchone()[0] == 1,
-    lambda database: database.execute("ALTER TABLE members ADD COLUMN kind TEXT").close(),
-)
 
 Standing = Literal["invited", "expired", "enrolled", "revoked"]
 _ENDED = ("expired", "revoked")
@@ -61,11 +59,15 @@ class Member:
     ready: bool
     """Online, and willing to take part."""
     kind: Kind
+    phones: int | None
+    """For an invitation that many phones share, how many may use it."""
+    phones_joined: int | None
 
 
 class Roster:
     def __init__(self, folder: Path) -> None:
-        self._db = open_database(folder / FILE_NAME, "roster", FORMAT_VERSION, _SCHEMA, _WITH_KINDS)
+        migration = Migration(_is_format_1, _add_columns)
+        self._db = open_database(folder / FILE_NAME, "roster", FORMAT_VERSION, _SCHEMA, migration)
 
     def close(self) -> None:
         self._db.close()
@@ -74,15 +76,20 @@ class Roster:
         query = "SELECT * FROM members WHERE name IS NOT NULL ORDER BY rowid"
         return [_member(row) for row in self._db.execute(query)]
 
-    def invite(self, name: str | None, hours: float) -> tuple[str, str]:
-        """The name, and the token. A revoked or expired member's name may be given again."""
+    def invite(self, name: str | None, hours: float, phones: int | None = None) -> tuple[str, str]:
+        """The name, and the token. A revoked or expired member's name may be given again.
+
+        So many `phones` may share the token. Each is then a member, named after the invitation.
+        """
+        if phones is not None and not 1 <= phones <= MAX_PHONES:
+            raise InputError(f"an invitation is for 1 to {MAX_PHONES:,} phones")
         if not 0 < hours <= MAX_INVITATION_H:
             raise InputError(f"an invitation lasts above 0 and up to {MAX_INVITATION_H} hours")
         token, now = secrets.token_urlsafe(16), time.time()
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             (last,) = self._db.execute("SELECT max(rowid) FROM members").fetchone()
-            spare = (f"device-{n}" for n in count((last or 0) + 1))
+            spare = (f"{'phones' if phones else 'device'}-{n}" for n in count((last or 0) + 1))
             name = (name or "").strip() or next(one for one in spare if not self._named(one))
             if len(name) > MAX_NAME_LENGTH or not name.isprintable():
                 raise InputError(f"a device's name is one line of up to {MAX_NAME_LENGTH} letters")
@@ -93,21 +100,22 @@ class Roster:
                     )
                 self._strike(earlier)
             self._db.execute(
-                "INSERT INTO members (name, token_digest, invited_at, expires_at) "
-                "VALUES (?, ?, ?, ?)",
-                (name, digest(token.encode()), now, now + 3600 * hours),
+                "INSERT INTO members (name, token_digest, invited_at, expires_at, phones, "
+                "phones_joined) VALUES (?, ?, ?, ?, ?, ?)",
+                (name, digest(token.encode()), now, now + 3600 * hours, phones, phones and 0),
             )
         return name, token
 
     def enrol(self, token: str, public_key: bytes) -> str | None:
         """The device's name, or None. A device may repeat its enrolment: its reply can be lost."""
-        values = {"token": digest(token.encode()), "key": public_key, "now": time.time()}
+        values = {"key": public_key, "now": time.time()}
         try:
             with self._db:
+                values["token"] = self._own_invitation(digest(token.encode()), public_key)
                 row = self._db.execute(
                     """UPDATE members
                     SET public_key = :key, enrolled_at = coalesce(enrolled_at, :now)
-                    WHERE token_digest = :token AND revoked_at IS NULL
+                    WHERE token_digest = :token AND revoked_at IS NULL AND phones IS NULL
                     AND (public_key = :key OR public_key IS NULL AND expires_at > :now)
                     RETURNING name""",
                     values,
@@ -115,6 +123,27 @@ class Roster:
         except sqlite3.IntegrityError:  # the key is, or was, another member's
             return None
         return row["name"] if row else None
+
+    def _own_invitation(self, token_digest: str, public_key: bytes) -> str:
+        """The digest of a device's own invitation, which is made now if it has a shared one."""
+        query = "SELECT * FROM members WHERE token_digest = ?"
+        shared = self._db.execute(query, (token_digest,)).fetchone()
+        if not shared or not shared["phones"]:
+            return token_digest
+        own = digest(token_digest.encode() + public_key)
+        if _member(shared).standing == "invited" and not self._db.execute(query, (own,)).fetchone():
+            names = (f"{shared['name']}-{n}" for n in count(shared["phones_joined"] + 1))
+            self._db.execute(
+                "INSERT INTO members (name, token_digest, invited_at, expires_at, kind) "
+                "VALUES (?, ?, ?, ?, ?)",
+                (
+                    *(next(name for name in names if not self._named(name)), own),
+                    *(shared["invited_at"], shared["expires_at"], Kind.CALLS_IN),
+                ),
+            )
+            counting = "UPDATE members SET phones_joined = phones_joined + 1 WHERE token_digest = ?"
+            self._db.execute(counting, (token_digest,))
+        return own
 
     def revoke(self, name: str) -> None:
         """Shut a device out, or withdraw an invitation."""
@@ -183,8 +212,19 @@ class Roster:
             )
 
 
+def _is_format_1(database: sqlite3.Connection) -> bool:
+    return bool(database.execute("PRAGMA user_version").fetchone()[0] == 1)
+
+
+def _add_columns(database: sqlite3.Connection) -> None:
+    for column in ("kind TEXT", "phones INTEGER", "phones_joined INTEGER"):
+        database.execute(f"ALTER TABLE members ADD COLUMN {column}")
+
+
 def _member(row: sqlite3.Row) -> Member:
-    standing: Standing = "invited" if row["expires_at"] > time.time() else "expired"
+    is_used_up = row["phones"] and row["phones_joined"] >= row["phones"]
+    is_open = row["expires_at"] > time.time() and not is_used_up
+    standing: Standing = "invited" if is_open else "expired"
     standing = "revoked" if row["revoked_at"] else "enrolled" if row["enrolled_at"] else standing
     return Member(
         name=row["name"],
@@ -196,4 +236,6 @@ def _member(row: sqlite3.Row) -> Member:
         online=bool(row["online"]),
         ready=bool(row["ready"]),
         kind=Kind(row["kind"] or Kind.ALWAYS_ON),
+        phones=row["phones"],
+        phones_joined=row["phones_joined"],
     )

@@ -6,11 +6,13 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from visionair_data.bulletin.bulletin import Bulletin
@@ -21,6 +23,7 @@ from visionair_server.bulletin.bulletin_publisher import BulletinInputs, Bulleti
 from visionair_server.deployment.certificates import CERTIFICATE_FILE, KEY_FILE
 from visionair_server.deployment.folder import LOCK_FILE, ServerFolder
 from visionair_server.deployment.gateway import Gateway
+from visionair_server.deployment.phone_door import PhoneDoor
 from visionair_server.deployment.schedule import Schedule, Timetable
 from visionair_server.deployment.superlink import SuperLink
 from visionair_server.deployment.validation import Validation, keep_validation
@@ -46,6 +49,7 @@ class ServeOptions:
     sources: BulletinInputs = field(default_factory=BulletinInputs)
     command: str | None = None
     """As the operator typed it, for the dashboard to repeat once the server has stopped."""
+    phones: PhoneDoor | None = None
 
 
 def serve(path: Path, service: ServeOptions, say: Say) -> None:
@@ -80,14 +84,23 @@ def serve(path: Path, service: ServeOptions, say: Say) -> None:
                         _note_bulletin(own.store, publisher)
                     time.sleep(_BULLETIN_EVERY_S)
 
-        with listening(service.bind, folder.port) as listener:
+        with ExitStack() as ports:
+            listener = ports.enter_context(listening(service.bind, folder.port))
+            servers = {listener: _server(gateway.app, path / CERTIFICATE_FILE, path / KEY_FILE)}
+            if door := service.phones:
+                bind = service.bind if door.certificate else "127.0.0.1"
+                site = door.before(gateway.app_for_phones)
+                listener = ports.enter_context(listening(bind, door.port))
+                servers[listener] = _server(site, door.certificate, door.key)
+                say(f"Phones of {door.app_url} reach {bind}:{door.port} as {door.public_url}.")
+            folder.store.keep_note("phones", door and door.for_invitations)
             say(
                 f"Serving {folder.address} on {service.bind}, with {folder.settings.privacy}. "
                 "Ctrl-C stops it."
             )
             for name, job in (("the rounds", rounds), ("the bulletin", bulletins)):
                 threading.Thread(target=_keep_going, args=(name, job, say), daemon=True).start()
-            asyncio.run(_answer(listener, path, gateway, link, say))
+            asyncio.run(_answer(servers, path, gateway, link, say))
 
 
 def _note_bulletin(store: RunStore, publisher: BulletinPublisher) -> None:
@@ -132,17 +145,16 @@ class _Impatient(H11Protocol):
             self._check = self.loop.call_later(_HEADERS_TIMEOUT_S, self._close_if_idle, answered)
 
 
-async def _answer(
-    listener: socket.socket, path: Path, gateway: Gateway, link: SuperLink, say: Say
-) -> None:
+def _server(app: ASGIApp, certificate: Path | None, key: Path | None) -> uvicorn.Server:
     config = uvicorn.Config(
-        gateway.app,
-        ssl_certfile=path / CERTIFICATE_FILE,
-        ssl_keyfile=path / KEY_FILE,
+        app,
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
         http=_Impatient,
         ws="none",
         lifespan="off",
-        proxy_headers=False,
+        # Behind a proxy, one phone's failed enrolments would otherwise lock all others out.
+        proxy_headers=not certificate,
         server_header=False,
         log_config=None,
         log_level="error",
@@ -150,11 +162,24 @@ async def _answer(
         timeout_keep_alive=_HEADERS_TIMEOUT_S,
         timeout_graceful_shutdown=2,
     )
-    server, loop = uvicorn.Server(config), asyncio.get_running_loop()
+    config.load()
+    if config.ssl:
+        config.ssl.num_tickets = 0  # No device resumes a session, and making them takes time.
+    return uvicorn.Server(config)
+
+
+async def _answer(
+    servers: dict[socket.socket, uvicorn.Server],
+    path: Path,
+    gateway: Gateway,
+    link: SuperLink,
+    say: Say,
+) -> None:
+    loop = asyncio.get_running_loop()
     link.on_message = lambda node: loop.call_soon_threadsafe(gateway.wake, node)
 
     async def tick() -> None:
-        while not server.should_exit:
+        while not any(server.should_exit for server in servers.values()):
             try:
                 gateway.tick()
             except (sqlite3.Error, InputError) as error:
@@ -163,4 +188,4 @@ async def _answer(
             await asyncio.sleep(_TICK_S)
         gateway.close()
 
-    await asyncio.gather(server.serve([listener]), tick())
+    await asyncio.gather(*(server.serve([port]) for port, server in servers.items()), tick())

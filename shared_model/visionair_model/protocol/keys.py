@@ -1,7 +1,13 @@
-"""P-256 keys, as bytes: a secret number, and a public point in compressed form (SEC 1)."""
+"""P-256 keys. The phone app has its own of this module.
 
+As bytes, they are a secret number, and a public point in compressed form (SEC 1).
+"""
+
+from typing import Self, cast
+
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
 KEY_BYTES = 33
 _CURVE = ec.SECP256R1()
@@ -22,6 +28,24 @@ class KeyPair:
     @property
     def secret(self) -> bytes:
         return self._key.private_numbers().private_value.to_bytes(32)
+
+    @classmethod
+    def from_pem(cls, pem: bytes) -> Self:
+        """Raises ValueError if it is damaged."""
+        key = cast(ec.EllipticCurvePrivateKey, serialization.load_pem_private_key(pem, None))
+        return cls(key.private_numbers().private_value.to_bytes(32))
+
+    def to_pem(self) -> bytes:
+        unencrypted = serialization.NoEncryption()
+        return self._key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, unencrypted)
+
+    @property
+    def public_pem(self) -> bytes:
+        return self._key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+
+    def signature(self, text: bytes) -> bytes:
+        """By ECDSA with SHA-256, as DER."""
+        return self._key.sign(text, ec.ECDSA(hashes.SHA256()))
 
     def agreed_with(self, public: bytes) -> bytes:
         """By elliptic-curve Diffie-Hellman."""

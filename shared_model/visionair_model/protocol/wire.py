@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Self
+from urllib.parse import quote, unquote
 
 from visionair_model.errors import InputError
 from visionair_model.model.spec import CURRENT
@@ -62,6 +63,9 @@ FORMAT_VERSION = 1
 _INVITATION = re.compile(
     rf"visionair://((?:{HOST}):(\d{{1,5}}))/v\d{{1,9}}/([\w-]{{43}})/([\w-]{{22}})", re.A
 )
+PUBLIC_ADDRESS = rf"(?:{HOST})(?::\d{{1,5}})?(?:/[\w.~-]+)*"
+"""Of a server behind a proxy, which may put it in a folder."""
+_LINK = re.compile(r"#/phone/([\w-]{22})/([\w%.~-]+)$", re.A)
 
 
 def version_difference(headers: Mapping[str, str]) -> Literal["older", "newer"] | None:
@@ -93,13 +97,26 @@ def digest(content: bytes) -> str:
 @dataclass(frozen=True)
 class Invitation:
     address: str
-    """Host and port."""
+    """Host and port, or a `PUBLIC_ADDRESS`."""
     authority_digest: str
-    """Pins the certificate authority, which signs the server's certificate and no other."""
+    """Pins the server's own certificate authority. Empty for a phone, which cannot check that."""
     token: str
 
     def __str__(self) -> str:
         return f"visionair://{self.address}/v{FORMAT_VERSION}/{self.authority_digest}/{self.token}"
+
+    def link(self, app_url: str) -> str:
+        """For a phone. A browser does not send what follows the # to the app's host."""
+        return f"{app_url}#/phone/{self.token}/{quote(self.address, safe='')}"
+
+    @classmethod
+    def from_link(cls, text: str) -> Self:
+        found = _LINK.search("".join(text.split()).strip("'\"<>."))
+        if not found or not re.fullmatch(PUBLIC_ADDRESS, address := unquote(found[2]), re.A):
+            raise InputError(
+                "this is no invitation for a phone, or is cut short; copy the whole link"
+            )
+        return cls(address, "", found[1])
 
     @classmethod
     def parse(cls, text: str) -> Self:

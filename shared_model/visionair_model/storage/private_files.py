@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from visionair_model.errors import InputError
 from visionair_model.storage.files import write_atomically
 
@@ -25,7 +23,7 @@ def held(lock: Path, refusal: str) -> Iterator[None]:
     """The system's own file lock, which ends with its process however that ends. The file stays."""
     try:
         acquired = _acquire(lock, _WAIT_FOR_CHECKS_S)
-    except Timeout:
+    except TimeoutError:
         raise InputError(refusal) from None
     with acquired:
         yield
@@ -37,9 +35,11 @@ def is_held(lock: Path) -> bool:
     try:
         with _acquire(lock, _CHECK_S):
             return False
-    except Timeout:
+    except TimeoutError:
         return True
 
 
 def _acquire(lock: Path, wait_s: float) -> AbstractContextManager[object]:
+    from filelock import FileLock  # which a phone lacks
+
     return FileLock(lock, preserve_lock_file=True).acquire(wait_s, poll_interval=0.002)

@@ -13,8 +13,9 @@ from visionair_client.library.intake import observe_all, observed
 from visionair_client.library.library import Library
 from visionair_client.library.measured_photo import MeasuredPhoto
 from visionair_client.views.search import Search
+from visionair_data.photos.decoding import content_of
 from visionair_data.photos.exif import located
-from visionair_data.photos.photo import read_content, read_metadata, read_photo
+from visionair_data.photos.photo import read_metadata, read_photo
 from visionair_data.photos.source import Source, dated
 from visionair_model.errors import InputError
 from visionair_model.progress import OnProgress
@@ -40,7 +41,7 @@ def _observed(source: Source) -> Observation | InputError:
         return observed(source)
     try:
         # Read once, so that what is hashed is what is measured.
-        content = read_content(source.photo)
+        content = content_of(source.photo)
         recorded = dated(read_metadata(content), source.name, source.photo)
     except InputError:
         return observed(source)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
-from visionair_data.photos import photo as photo_module
+from visionair_data.photos import decoding
 from visionair_data.photos.photo import find_photos, read_metadata, read_photo
 from visionair_data.photos.srgb import to_linear, to_srgb
 from visionair_model.errors import InputError
@@ -191,7 +191,7 @@ def test_too_many_pixels_are_refused_from_the_header(side):
 
 def test_too_many_bytes_are_refused_unread(tmp_path):
     with (path := tmp_path / "huge.jpg").open("wb") as file:
-        file.truncate(photo_module.MAX_FILE_BYTES + 1)
+        file.truncate(decoding.MAX_FILE_BYTES + 1)
     with pytest.raises(InputError, match=r"huge\.jpg: larger than 250 MB"):
         read_photo(path)
 

@@ -39,6 +39,10 @@ def _bulletin(text: str, *names: str, **limits: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Bulletin", **limits)
 
 
+def _phones(text: str, **settings: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="Phones", **settings)
+
+
 def _dir_option(folder: Path) -> str:
     return "" if folder == _FOLDER else f" --dir {shlex.quote(folder.as_posix())}"
 
@@ -150,6 +154,20 @@ def run(
     station_lat: shared.StationLat = None,
     station_lon: shared.StationLon = None,
     stations: shared.Stations = None,
+    app_url: Annotated[str | None, _phones("Where the phone app is hosted.", metavar="URL")] = None,
+    public_url: Annotated[
+        str | None, _phones("Where phones reach this server, by HTTPS.", metavar="URL")
+    ] = None,
+    phone_port: Annotated[
+        int, _phones("Plain HTTP on loopback, for your reverse proxy.", min=1, max=65535)
+    ] = 8444,
+    certificate: Annotated[
+        Path | None, _phones("Serve that port on --bind with TLS, and no proxy.", metavar="PEM")
+    ] = None,
+    key_file: Annotated[
+        Path | None,
+        typer.Option("--key", metavar="PEM", help="Its private key.", rich_help_panel="Phones"),
+    ] = None,
 ) -> None:
     """Serve the devices and run the rounds, until stopped."""
     every_s, deadline_s, heartbeat_s = (one.total_seconds() for one in (every, deadline, heartbeat))
@@ -158,10 +176,13 @@ def run(
     centre = place(lat, lon)
     if (fetch_readings or fetch_weather) != bool(centre):
         raise typer.BadParameter("--fetch-readings and --fetch-weather go with --lat and --lon")
+    if any((app_url, public_url, certificate, key_file)) and not (app_url and public_url):
+        raise typer.BadParameter("phones need both --app-url and --public-url")
     key = shared.openaq_key() if fetch_readings else None
 
     from visionair_server.bulletin.bulletin_publisher import BulletinInputs
     from visionair_server.deployment.folder import ServerFolder
+    from visionair_server.deployment.phone_door import PhoneDoor
     from visionair_server.deployment.schedule import Timetable
     from visionair_server.deployment.serving import ServeOptions, serve
 
@@ -174,6 +195,9 @@ def run(
     timetable = Timetable(every_s, min_devices, rounds)
     command = shlex.join(["visionair", *sys.argv[1:]])
     service = ServeOptions(bind, timetable, deadline_s, heartbeat_s, validation, sources, command)
+    if app_url and public_url:
+        door = PhoneDoor(app_url, public_url, phone_port, certificate, key_file)
+        service = replace(service, phones=door)
     try:
         with pages.dashboard_beside(folder, dashboard_port) as link:
             log_line(f"Dashboard: {link}")
@@ -191,15 +215,33 @@ def invite(
     expires: Annotated[timedelta, duration("How long it can wait to be used.")] = default_duration(
         "3d"
     ),
+    phones: Annotated[
+        int | None, typer.Option(help="Make a link and a QR code that so many phones can use.")
+    ] = None,
+    qr: Annotated[
+        Path | None, typer.Option(metavar="PNG", help="With --phones: also save the QR code.")
+    ] = None,
 ) -> None:
-    """Print an invitation that one device can use, once."""
+    """Print an invitation that one device can use once, or one link for many phones."""
+    import segno
+
     from visionair_server.deployment.folder import ServerFolder
 
+    if qr and (phones is None or qr.exists() or not qr.parent.is_dir()):
+        raise typer.BadParameter("--qr goes with --phones, and names a new file in some folder")
+    hours, until = expires / timedelta(hours=1), _clock(time.time() + expires.total_seconds())
     with ServerFolder(folder) as server:
-        name, invitation = server.invite(name, expires / timedelta(hours=1))
-    until = _clock(time.time() + expires.total_seconds())
-    console.say(f"For {name}, once, until {until}. On the device: visionair join INVITATION")
+        if phones is None:
+            name, invitation = server.invite(name, hours)
+            told = f"For {name}, once, until {until}. On the device: visionair join INVITATION"
+        else:
+            name, invitation = server.invite_phones(name, hours, phones)
+            told = f"For {phones} phones, until {until}. `server revoke {name}` withdraws it."
+            segno.make_qr(invitation).terminal(sys.stderr, compact=True, border=2)
+    console.say(told)
     console.out.print(invitation)
+    if qr:
+        segno.make_qr(invitation).save(str(qr), kind="png", scale=10)
 
 
 @app.command()
@@ -270,7 +312,8 @@ def status(
             state = "ready" if member.ready else "online" if member.online else member.standing
             kind = f", {member.kind}" * (member.kind is not Kind.ALWAYS_ON)
             seen = f", last seen {_clock(member.last_seen_at)}" * bool(member.last_seen_at)
-            say(f"  {member.name}: {state}{kind}{seen}")
+            joined = f", used by {member.phones_joined} of {member.phones} phones"
+            say(f"  {member.name}: {state}{kind}{seen}{joined * bool(member.phones)}")
         say("\n".join(now.outlook.in_words))
         for record in records:
             say(f"{_clock(record.finished_at)}  {record.in_words()}")

@@ -1,9 +1,9 @@
 // The cards that show an answer: what the photo tells, what to do about it, and why.
 
-import { capitalised, number, relative } from "/static/web/format.js";
-import { sightBadge, sightText } from "/static/web/sight.js";
-import { card, fill, h, note, notice } from "/static/web/ui.js";
-import { chosenScale, inkOn, pm25Text, scaleBar, scalePicker } from "./scale.js";
+import { capitalised, number, relative } from "../web/format.js";
+import { sightBadge, sightText } from "../web/sight.js";
+import { card, fill, h, note, notice } from "../web/ui.js";
+import { chosenScale, inkOn, scaleBar, scalePicker } from "./scale.js";
 
 const STALE_MS = 3 * 3600 * 1000;
 // The model's inputs, in groups that mean something to a person. The first match counts.
@@ -34,7 +34,7 @@ export const refusalCard = ({ refused: { reason, remedy, why }, sight }) =>
     h("p", sentence(remedy)));
 
 export function verdictCard({ measurement, warnings, sight, conditions, clock }, setup, assumption, form) {
-  const { pm25, low, high, anchor } = measurement;
+  const { low, high, anchor } = measurement;
   const headline = h("div.headline");
   const body = h("div.stack");
   const period = note();
@@ -62,8 +62,8 @@ export function verdictCard({ measurement, warnings, sight, conditions, clock },
       Object.assign(headline.style, { background: band.colour, color: inkOn(band.colour) });
       fill(headline, h("h2", band.category), h("p", `${title}: index ${verdict.index}`));
       fill(body,
-        h("p.reading", h("strong", pm25Text(bands, pm25)), h("span", "µg/m³", h("br"), "PM2.5")),
-        h("p", h("b", `Likely between ${pm25Text(bands, low)} and ${pm25Text(bands, high)}`), " (90% interval)",
+        h("p.reading", h("strong", verdict.pm25_text), h("span", "µg/m³", h("br"), "PM2.5")),
+        h("p", h("b", `Likely between ${verdict.low_text} and ${verdict.high_text}`), " (90% interval)",
           lowest !== highest && `, so anywhere from ${lowest.category} to ${highest.category}`, "."),
         scaleBar(bands, measurement), details, cautions, guidance(band),
         highest !== band && supposing("If it is really", highest));

@@ -1,9 +1,9 @@
 // Deleting photos, from any tab.
 
-import { api } from "/static/web/api.js";
-import { count } from "/static/web/format.js";
-import { confirmed, toast } from "/static/web/ui.js";
-import { dropAnswer, latest } from "./visit.js";
+import { api } from "../web/api.js";
+import { count } from "../web/format.js";
+import { confirmed, toast } from "../web/ui.js";
+import { dropAnswer, latest, outdateAnswer } from "./visit.js";
 
 /** Asks first. Resolves to whether the photos were deleted. */
 export async function forget(which, what) {
@@ -14,6 +14,7 @@ export async function forget(which, what) {
   if (!(await confirmed(`Delete ${what}?`, consequence, "Delete"))) return false;
   const { photos } = await api("forget", { method: "POST", json: which });
   if (which.everything || latest.shown?.answer.kept) dropAnswer();
+  outdateAnswer();
   toast(`Deleted ${count(photos, "photo")}.`);
   return true;
 }

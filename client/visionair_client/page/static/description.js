@@ -1,7 +1,7 @@
 // A photo's time, place, weather and label in words, each with where it came from.
 
-import { moment, number } from "/static/web/format.js";
-import { facts, h } from "/static/web/ui.js";
+import { moment, number } from "../web/format.js";
+import { facts, h } from "../web/ui.js";
 
 const ORIGINS = {
   typed: "typed in",
@@ -37,10 +37,12 @@ export function localIso(date) {
 
 export const dayText = (day) => new Date(`${day}T12:00`).toLocaleDateString(undefined, { dateStyle: "medium" });
 
+/** Whether clocks there showed another time than this device's. */
+export const isElsewhere = ({ taken_at }) => Boolean(taken_at) && localIso(new Date(taken_at)).slice(0, 19) !== taken_at.slice(0, 19);
+
 /** As clocks showed it where the photo was taken, with the offset where this device's is another. */
 export function takenText({ clock, conditions: { taken_at } }) {
-  const isElsewhere = taken_at && localIso(new Date(taken_at)).slice(0, 19) !== clock.slice(0, 19);
-  return moment(clock.slice(0, 19)) + (isElsewhere ? ` UTC${taken_at.endsWith("Z") ? "" : taken_at.slice(-6)}` : "");
+  return moment(clock.slice(0, 19)) + (isElsewhere({ taken_at }) ? ` UTC${taken_at.endsWith("Z") ? "" : taken_at.slice(-6)}` : "");
 }
 
 export const placeText = ({ lat, lon }) =>

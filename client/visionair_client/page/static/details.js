@@ -1,7 +1,7 @@
 // The Estimate tab's card of the photo's time, place, weather and usual level, and its form.
 
-import { api } from "/static/web/api.js";
-import { card, h, note, notice, toast } from "/static/web/ui.js";
+import { api } from "../web/api.js";
+import { card, h, note, notice, toast } from "../web/ui.js";
 import { descriptionFacts, usesSavedPlace, WEATHER_QUANTITIES } from "./description.js";
 import { detailFields, editsIn, elsewhereTick, tick } from "./fields.js";
 import { action } from "./visit.js";
@@ -23,50 +23,54 @@ export function detailsCard(answer, form) {
     sources.length < WEATHER_QUANTITIES && sources.every((origin) => origin === "typed") && [
       h("button", { disabled: !fetchable, onclick: action(() => form.send({ fetch_weather: true })) }, "Fetch the weather"),
       note(fetchable
-        ? "Weather narrows the interval. Fetching it tells Open-Meteo the place, to about 10 km, and the fortnight. This computer keeps the answer and logs the request."
+        ? "Weather narrows the interval. Fetching it tells Open-Meteo the place, to about 10 km, and the fortnight. This device keeps the answer and logs the request."
         : `Weather narrows the interval. To fetch it, give the ${clock ? "place" : origins.place ? "time" : "time and place"} below.`),
     ],
     origins.typical === "fetched" && note("The usual level is modelled by CAMS ENSEMBLE (Copernicus), through Open-Meteo.com. A station’s own median is better."),
     !origins.typical && !["labels", "typical"].includes(answer.measurement?.anchor) && [
       h("button", { disabled: !origins.place, onclick: action(() => form.send({ fetch_typical_pm25: true })) }, "Fetch the usual level"),
       note(origins.place
-        ? "The usual level anchors the estimate. Fetching it tells Open-Meteo the place, to about 10 km. This computer keeps the answer and logs the request."
+        ? "The usual level anchors the estimate. Fetching it tells Open-Meteo the place, to about 10 km. This device keeps the answer and logs the request."
         : "The usual level anchors the estimate. Type it in below, or give the place to fetch it."),
     ],
     form.element);
 }
 
-/** `given` is what the user has said since choosing or keeping the photo. send() calls ask(given) with what is typed now. */
-export function detailsForm(answer, given, setup, ask) {
+/**
+ * `given` is what the user has said since choosing or keeping the photo. send() calls ask(given) with what is typed now.
+ * `typing` is what an earlier form's typing() gave.
+ */
+export function detailsForm(answer, given, setup, ask, typing) {
   const { conditions, origins } = answer;
   const edited = (names) => Object.keys(editsIn(form)).some((name) => !names || names.includes(name));
 
   async function savePlace() {
-    const { lat, lon } = form.lat.value || form.lon.value ? { lat: form.lat.value, lon: form.lon.value } : conditions;
+    const [lat, lon] = [form.lat.value || conditions.lat, form.lon.value || conditions.lon];
     if (!`${lat ?? ""}` || !`${lon ?? ""}`) throw new Error("Give the latitude and longitude to save.");
     // A level that was fetched or saved for one place is not carried to another.
     const found = origins.typical !== "typed" && !edited(WHERE) && conditions.typical_pm25;
-    const place = { lat: +lat, lon: +lon, typical_pm25: +form.typical_pm25.value || found || null };
-    await api("place", { method: "PUT", json: place });
-    setup.place = place;
+    const typical_pm25 = +form.typical_pm25.value || found || (edited(["typical_pm25"]) ? null : undefined);
+    await api("place", { method: "PUT", json: { lat: +lat, lon: +lon, typical_pm25 } });
+    setup.place = (await api("setup")).place;
     toast("Place saved. Photos that have lost theirs will use it.");
   }
 
-  async function send(wishes) {
+  const send = async (wishes) => ask({ ...(await givenNow()), ...wishes });
+
+  async function givenNow() {
     if (!form.checkValidity()) {
       element.open = true;
       form.reportValidity();
       throw new Error("Correct the time, place, weather or usual level that you typed.");
     }
     if (form.save.checked) await savePlace();
-    return ask({
+    return {
       ...given,
       edits: { ...given.edits, ...editsIn(form) },
       // Pressing Fetch allows one time and place to be sent, and no other.
       fetch_weather: given.fetch_weather && !edited(["taken_at", ...WHERE]),
       fetch_typical_pm25: given.fetch_typical_pm25 && !edited(WHERE),
-      ...wishes,
-    });
+    };
   }
 
   function leaveSavedPlace() {
@@ -76,7 +80,8 @@ export function detailsForm(answer, given, setup, ask) {
 
   function askForTypical() {
     element.open = true;
-    form.typical_pm25.focus();
+    form.typical_pm25.focus({ preventScroll: true });
+    form.typical_pm25.scrollIntoView({ block: "center" });
   }
 
   const couldUseSavedPlace = setup.place && (!origins.place || given.edits.at_saved_place === false);
@@ -86,5 +91,10 @@ export function detailsForm(answer, given, setup, ask) {
       (usesSavedPlace(answer) || couldUseSavedPlace) && elsewhereTick(!usesSavedPlace(answer))),
     h("button.primary", "Estimate again"));
   const element = h("details", h("summary", "Type them in"), form);
-  return { element, edited: () => edited() || form.save.checked, send, leaveSavedPlace, askForTypical };
+  const inputs = [...form.querySelectorAll("input")];
+  for (const input of inputs) Object.assign(input, typing?.[input.name]);
+  element.open = edited() || form.save.checked;
+  const changes = () => inputs.filter((one) => (one.type === "checkbox" ? one.checked !== one.defaultChecked : one.value !== one.defaultValue));
+  const typingNow = () => Object.fromEntries(changes().map(({ name, value, checked }) => [name, { value, checked }]));
+  return { element, given: givenNow, typing: typingNow, send, leaveSavedPlace, askForTypical };
 }

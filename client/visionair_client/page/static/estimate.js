@@ -1,9 +1,10 @@
 // The Estimate tab: take or drop a photo, read the answer, and keep the photo if you like.
 
-import { api } from "/static/web/api.js";
-import { bytes } from "/static/web/format.js";
-import { card, failure, fill, h, loading, note, notice } from "/static/web/ui.js";
+import { api } from "../web/api.js";
+import { bytes } from "../web/format.js";
+import { card, failure, fill, h, loading, note, notice, toast } from "../web/ui.js";
 import { refusalCard, verdictCard, whyCard } from "./answer.js";
+import { sameViewButton } from "./camera.js";
 import { dayText, labelText, localIso, takenText } from "./description.js";
 import { detailsCard, detailsForm, placeAssumption } from "./details.js";
 import { readingField, spelled } from "./fields.js";
@@ -15,11 +16,12 @@ const JUST_TAKEN_MS = 120_000;
 for (const kind of ["dragover", "drop"]) addEventListener(kind, (event) => event.preventDefault());
 
 export async function show(main, { signal }) {
-  const setup = await api("setup", { signal });
+  const [setup, views] = await Promise.all([api("setup", { signal }), api("outlines", { signal })]);
   const result = h("div.stack", { tabindex: -1, "aria-label": "Result", role: "region" });
-  const picker = pickerCard(setup, start);
+  const picker = pickerCard(setup, views, start);
+  let form;
 
-  async function ask(file, given, keeping) {
+  async function ask(file, given, keeping, typing) {
     latest.pending?.abort();
     const mine = (latest.pending = new AbortController());
     if (file.size > setup.max_upload_bytes) {
@@ -30,7 +32,7 @@ export async function show(main, { signal }) {
     // A look-up that failed is not tried again unasked.
     given.fetch_weather &&= Object.values(answer.weather_origins).includes("fetched");
     given.fetch_typical_pm25 &&= answer.origins.typical === "fetched";
-    const shown = { file, given, answer, keeping };
+    const shown = { file, given, answer, keeping, typing };
     draw(shown);
     return shown;
   }
@@ -40,24 +42,29 @@ export async function show(main, { signal }) {
     // Cameras opened from a page often leave the time out of the file.
     const justTaken = fromCamera && Date.now() - file.lastModified < JUST_TAKEN_MS;
     dropAnswer();
+    await measuring(() => ask(file, { name: file.name, edits: {}, shutter_at: justTaken ? localIso(new Date(file.lastModified)) : null }, keepingParts()));
+  }
+
+  async function measuring(asking) {
+    form = null;
     picker.classList.add("compact");
     fill(result, h("section.card", loading("Measuring the haze…")));
     try {
-      await ask(file, { name: file.name, edits: {}, shutter_at: justTaken ? localIso(new Date(file.lastModified)) : null }, keepingParts());
+      await asking();
     } catch (error) {
-      if (error.name !== "AbortError") fill(result, h("section.card", failure(error, () => start(file, fromCamera))));
+      if (error.name !== "AbortError") fill(result, h("section.card", failure(error, () => measuring(asking))));
     }
   }
 
   function draw(shown) {
     const { file, given, answer, keeping } = (latest.shown = shown);
     if (signal.aborted) return;
-    const form = answer.preview && detailsForm(answer, given, setup, (revised) => ask(file, revised, keeping));
+    form = answer.preview && detailsForm(answer, given, setup, (revised) => ask(file, revised, keeping), shown.typing);
     const photo = answer.preview && h("figure.photo", h("img", { src: answer.preview, alt: "Your photo" }), h("figcaption.note", file.name));
     const details = answer.preview && detailsCard(answer, form);
     const [first, second] = answer.refused
       ? [[refusalCard(answer), details], [photo]]
-      : [[verdictCard(answer, setup, placeAssumption(answer, form), form), details], [photo, keepCard(shown, form, setup, draw), whyCard(answer)]];
+      : [[verdictCard(answer, setup, placeAssumption(answer, form), form), details], [photo, keepCard(shown, form, setup, ask), whyCard(answer)]];
     picker.classList.add("compact");
     fill(result, answer.kept && keptNotice(answer.kept), h("div.columns", h("div.stack", first), h("div.stack", second)));
     result.focus({ preventScroll: true });
@@ -72,7 +79,10 @@ export async function show(main, { signal }) {
   }, { signal });
   addEventListener("paste", (event) => start(event.clipboardData.files[0]), { signal });
   fill(main, h("div.stack.narrow", picker, result));
-  if (latest.shown) draw(latest.shown);
+  signal.addEventListener("abort", () => latest.shown && form && (latest.shown.typing = form.typing()));
+  if (!latest.shown?.isOutdated) return latest.shown && draw(latest.shown);
+  const { file, given, keeping, typing } = latest.shown;
+  await measuring(() => ask(file, given, keeping, typing));
 }
 
 const queryOf = ({ edits, ...rest }) => ({ ...rest, ...spelled(edits) });
@@ -80,7 +90,7 @@ const queryOf = ({ edits, ...rest }) => ({ ...rest, ...spelled(edits) });
 // Whatever type the file claims, so that the server never takes it for JSON.
 const asBytes = (file) => file.slice(0, file.size, "application/octet-stream");
 
-function pickerCard(setup, start) {
+function pickerCard(setup, views, start) {
   const choice = (text, kind, capture) => {
     const onchange = ({ target }) => {
       start(target.files[0], Boolean(capture));
@@ -96,12 +106,14 @@ function pickerCard(setup, start) {
     h("p.lead", "Photograph the horizon by day, with open sky in the top third and something far away below it."),
     h("div.row",
       hasCamera && choice("Take a photo", "primary", "environment"),
-      choice("Choose a photo", hasCamera ? "second" : "primary")),
+      choice("Choose a photo", hasCamera ? "second" : "primary"),
+      hasCamera && sameViewButton(views, (file) => start(file, true))),
     !hasCamera && h("p.note.lead", "Or drop one anywhere on this page."),
     h("p.note.promise",
-      setup.over_network ? "The photo goes to your own computer and no further." : "The photo stays on this computer.",
-      " It is not stored unless you keep it."),
-    h("p.note.lead", `JPEG, HEIC, PNG, WebP or AVIF, up to ${bytes(setup.max_upload_bytes)}.`));
+      setup.over_network ? "The photo goes to your own computer and no further." : `The photo stays on this ${setup.on_phone ? "phone" : "computer"}.`,
+      " It is not stored unless you keep it.",
+      setup.on_phone && [` You trust ${location.host}, which serves this app’s code: `, h("a", { href: "#/phone" }, "changed code could read your photos"), "."]),
+    h("p.note.lead", `JPEG, ${setup.on_phone ? "" : "HEIC, "}PNG, WebP or AVIF, up to ${bytes(setup.max_upload_bytes)}.`));
 }
 
 const keptNotice = (kept) =>
@@ -111,7 +123,7 @@ const keptNotice = (kept) =>
 // Made once for a photo, so that they outlast its redraws.
 const keepingParts = () => ({ reading: readingField({ placeholder: "optional" }), outcome: h("div.stack", { role: "status" }) });
 
-function keepCard(shown, form, setup, draw) {
+function keepCard(shown, form, setup, ask) {
   const { answer, keeping } = shown;
   const { reading, outcome } = keeping;
   const why = {
@@ -121,18 +133,28 @@ function keepCard(shown, form, setup, draw) {
   }[answer.measurement.view];
   outcome.replaceChildren();
 
-  async function keep({ target }) {
-    const input = target.pm25;
+  // Nothing that the user does meanwhile can cancel this.
+  async function keep({ target: { pm25: input } }) {
+    const { file } = shown;
     const pm25 = input.value;
-    const now = form.edited() ? await form.send() : shown;
-    if (now.answer.refused) throw new Error("Not kept: with what you typed, the photo is refused.");
-    latest.pending?.abort();
-    const description = await api("photos", { method: "POST", body: asBytes(now.file), query: { ...queryOf(now.given), pm25 } });
-    if (latest.shown !== now) return;
-    // The library holds it all now. Said again, it could undo a later correction.
+    const given = await form.given();
+    // If it was deleted elsewhere, all that it was kept with is said again.
+    if (answer.kept && !(await api(`photos/${answer.kept.id}`).catch(() => null))) {
+      const { taken_at, lat, lon } = answer.conditions;
+      given.edits = { ...Object.fromEntries(Object.entries({ ...answer.typed, taken_at, lat, lon }).filter(([, value]) => value !== null)), ...given.edits };
+    }
+    const { kept } = await api("photos", { method: "POST", body: asBytes(file), query: { ...queryOf(given), pm25 } });
     input.value = "";
-    draw({ ...now, given: { name: now.given.name, edits: {} }, answer: { ...now.answer, ...description } });
-    fill(outcome, notice("good", pm25 ? `Kept, with a reading of ${pm25} µg/m³. ` : "Kept. ", h("a", { href: "#/history" }, "See the history")));
+    const { low, high } = answer.measurement;
+    const doubt = pm25 && (kept.doubt ? `It is left out: ${kept.doubt}. ` : (pm25 > 2 * (high ?? Infinity) || pm25 < low / 2) && "That is far from what the photo shows, so check it. ");
+    const [tone, told] = [doubt ? "warn" : "good", pm25 ? `Kept, with a reading of ${pm25} µg/m³. ${doubt || ""}` : "Kept. "];
+    if (latest.shown?.file === file) {
+      // The library holds it all now. Said again, it could undo a later correction.
+      Object.assign(latest.shown, { given: { name: given.name, edits: {} }, typing: null, isOutdated: true });
+      if (outcome.isConnected) await ask(file, latest.shown.given, keeping).catch(() => null);
+    }
+    if (!outcome.isConnected) return toast(`${file.name}: ${told}`, tone);
+    fill(outcome, notice(tone, told, h("a", { href: "#/history" }, "See the history")));
     outcome.scrollIntoView({ block: "center" });
   }
 

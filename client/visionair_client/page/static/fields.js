@@ -1,7 +1,7 @@
 // The fields that correct a photo's time, place and weather. Only those that are changed are sent.
 
-import { field, h } from "/static/web/ui.js";
-import { localIso } from "./description.js";
+import { field, h } from "../web/ui.js";
+import { isElsewhere, localIso } from "./description.js";
 import { action } from "./visit.js";
 
 export const tick = (name, checked, text) => h("label.check", h("input", { type: "checkbox", name, checked }), text);
@@ -15,9 +15,10 @@ export function detailFields({ conditions, typed, clock }, ...afterPlace) {
     const derived = typed[name] === null && conditions[name] !== null;
     return field(label, { name, type: "number", step: "any", min, max, value: typed[name], placeholder: derived && `${+conditions[name].toFixed(3)}` });
   };
-  const time = conditions.taken_at ? localIso(new Date(conditions.taken_at)) : clock;
+  const offset = conditions.taken_at?.match(/(Z|[+-]\d\d:\d\d)$/)[0];
   return [
-    field("Time, by this device’s clock", { name: "taken_at", type: "datetime-local", value: time?.slice(0, 16) }),
+    field(isElsewhere(conditions) ? "Time, by the clocks where it was taken" : "Time, by this device’s clock",
+      { name: "taken_at", type: "datetime-local", value: clock?.slice(0, 16), "data-offset": isElsewhere(conditions) && offset }),
     h("div.row",
       amount("Latitude", "lat", -90, 90),
       amount("Longitude", "lon", -180, 180),
@@ -46,7 +47,8 @@ async function locate({ target: { form } }) {
 /** The values that the user has changed, by name. Null stands for one that was emptied. */
 export function editsIn(form) {
   const changed = [...form.querySelectorAll("input:not([type=checkbox])")].filter((input) => input.value !== input.defaultValue);
-  const read = ({ type, value }) => (value === "" ? null : type === "number" ? +value : localIso(new Date(value)));
+  const timeIn = ({ value, dataset: { offset } }) => (offset ? value + offset : localIso(new Date(value)));
+  const read = (input) => (input.value === "" ? null : input.type === "number" ? +input.value : timeIn(input));
   const edits = Object.fromEntries(changed.map((input) => [input.name, read(input)]));
   const { elsewhere } = form;
   if (elsewhere && elsewhere.checked !== elsewhere.defaultChecked) edits.at_saved_place = !elsewhere.checked;

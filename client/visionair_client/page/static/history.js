@@ -1,14 +1,14 @@
 // The History tab: each view's estimates and readings over time, and its photos.
 
-import { api } from "/static/web/api.js";
-import { atLeastMarks, chart, colour } from "/static/web/charts.js";
-import { capitalised, count, number } from "/static/web/format.js";
-import { sightBadge, sightText } from "/static/web/sight.js";
-import { badge, empty, fill, h, note, notice } from "/static/web/ui.js";
+import { api } from "../web/api.js";
+import { atLeastMarks, chart, colour } from "../web/charts.js";
+import { capitalised, count, number } from "../web/format.js";
+import { sightBadge, sightText } from "../web/sight.js";
+import { badge, empty, fill, h, note, notice } from "../web/ui.js";
 import { forget } from "./deleting.js";
 import { dayText, localIso } from "./description.js";
 import { CAMERA_FAULTS, openPhoto, picture, trust } from "./photo.js";
-import { chosenScale, pm25Text } from "./scale.js";
+import { chosenScale } from "./scale.js";
 import { action } from "./visit.js";
 
 const AT_FIRST = 6;
@@ -23,16 +23,15 @@ const READINGS = {
 
 const timeOf = (photo) => new Date(photo.taken_at?.slice(0, 19) ?? `${photo.day}T12:00`);
 const hasNumber = (photo) => photo.verdict?.lead === "number";
-const rangeOf = ({ low, high }, bands) =>
-  high === null ? `at least ${pm25Text(bands, low)} µg/m³` : `${pm25Text(bands, low)} to ${pm25Text(bands, high)} µg/m³`;
+const rangeOf = ({ high, verdict: { low_text, high_text } }) => (high === null ? `at least ${low_text} µg/m³` : `${low_text} to ${high_text} µg/m³`);
 
 /** The verdict's headline, short enough for a thumbnail. */
-const briefly = (photo, bands) => (photo.refused ? "no estimate" : {
-  number: `${pm25Text(bands, photo.pm25)} µg/m³`,
-  at_least: rangeOf(photo, bands),
-  unhealthy: `Unhealthy: ${rangeOf(photo, bands)}`,
+const briefly = (photo) => (photo.refused ? "no estimate" : {
+  number: `${photo.verdict.pm25_text} µg/m³`,
+  at_least: rangeOf(photo),
+  unhealthy: `Unhealthy: ${rangeOf(photo)}`,
   comparison: `${number(photo.times_usual_haze, 1)}× usual haze`,
-  range: rangeOf(photo, bands),
+  range: rangeOf(photo),
 }[photo.verdict.lead]);
 
 export async function show(main, { signal }) {
@@ -52,9 +51,8 @@ const cameraNotice = ({ state, reason }) =>
     ? notice("good", h("b", "Camera: working. "), "Its latest frames show no fault.")
     : notice("warn", h("b", `Camera: ${CAMERA_FAULTS[state].toLowerCase()}. `), reason);
 
-function viewCard({ view, count: total, labelled_days, doubted, unsound_photos, sight, photos }, setup, reload, signal) {
+function viewCard({ view, count: total, labelled_days, is_calibrated: calibrated, doubted, unsound_photos, sight, photos }, setup, reload, signal) {
   const name = view === null ? "Other photos" : `View ${view}`;
-  const calibrated = labelled_days >= setup.days_to_calibrate;
   const scale = setup.scales[chosenScale(setup.scales)];
   const answered = photos.filter((photo) => !photo.refused);
   // An interval without an upper end is drawn to the top of the chart, and has no say in its height.
@@ -63,10 +61,10 @@ function viewCard({ view, count: total, labelled_days, doubted, unsound_photos, 
     .map((band, index) => ({ ...band, to: Math.min(top, scale.bands[index + 1]?.from_pm25 ?? top) }))
     .filter((band) => band.from_pm25 < top);
   const figure = answered.length > 0 && chart(240);
-  if (figure) figure.draw(() => history(photos, name, bands, scale));
+  if (figure) figure.draw(() => history(photos, name, bands));
   const unanchored = figure && answered.every((photo) => !photo.anchor);
   const comparison = answered.some((photo) => photo.verdict.lead === "comparison") && chart(200);
-  if (comparison) comparison.draw(() => hazeHistory(answered, name, scale));
+  if (comparison) comparison.draw(() => hazeHistory(answered, name));
 
   const gallery = h("ul.gallery");
   const more = h("button.small", { onclick: action(() => reveal(MORE)) }, "Show more");
@@ -77,7 +75,7 @@ function viewCard({ view, count: total, labelled_days, doubted, unsound_photos, 
       loaded.push(...(await api("photos", { query })).toReversed());
     }
     const next = loaded.slice(gallery.children.length).slice(0, amount);
-    gallery.append(...next.map((photo) => h("li", thumbnail(photo, scale, () => openPhoto(photo, reload, signal)))));
+    gallery.append(...next.map((photo) => h("li", thumbnail(photo, () => openPhoto(photo, reload, signal)))));
     more.hidden = !next.length || gallery.children.length >= total;
   }
   reveal(AT_FIRST);
@@ -116,7 +114,7 @@ function timeAxis(photos) {
   return { type: "date", range: [first - margin, last + margin].map((ms) => clock(new Date(ms))), nticks: innerWidth < 640 ? 3 : 5, tickangle: 0 };
 }
 
-function hazeHistory(photos, name, scale) {
+function hazeHistory(photos, name) {
   const ticks = [0.125, 0.25, 0.5, 1, 2, 4, 8, 16];
   const haze = photos.map((photo) => photo.times_usual_haze);
   const reach = Math.log10(1.2 * haze.reduce((most, value) => (value ? Math.max(most, value, 1 / value) : most), 2));
@@ -129,12 +127,11 @@ function hazeHistory(photos, name, scale) {
         tickvals: ticks, ticktext: ticks.map((tick) => (tick === 1 ? "usual" : tick < 1 ? `1/${1 / tick}` : `${tick}×`)),
       },
     },
-    summary: `${name}: haze of ${count(photos.length, "photo")} against the view’s usual; the latest is ${briefly(photos.at(-1), scale.bands)}`,
+    summary: `${name}: haze of ${count(photos.length, "photo")} against the view’s usual; the latest is ${briefly(photos.at(-1))}`,
   };
 }
 
-function history(photos, name, bands, scale) {
-  const range = (photo) => rangeOf(photo, scale.bands);
+function history(photos, name, bands) {
   const labelled = photos.filter((photo) => photo.label !== null);
   const numbered = photos.filter(hasNumber);
   const answered = photos.filter((photo) => !photo.refused);
@@ -145,11 +142,11 @@ function history(photos, name, bands, scale) {
     name: "90% interval", mode: "lines",
     x: times(answered).flatMap((time) => [time, time, time]), y: answered.flatMap((photo) => [photo.low, photo.high ?? bands.at(-1).to, null]),
     line: { color: `${colour("series-0")}70`, width: photos.length > 100 ? 2 : 4 },
-    text: answered.flatMap((photo) => [range(photo), range(photo), ""]), hovertemplate: "%{text}<extra></extra>",
+    text: answered.flatMap((photo) => [rangeOf(photo), rangeOf(photo), ""]), hovertemplate: "%{text}<extra></extra>",
   };
   const estimates = {
     name: "Estimate", mode: "markers", x: times(numbered), y: numbered.map((photo) => photo.pm25), marker: dots(photos),
-    text: numbered.map((photo) => `${pm25Text(scale.bands, photo.pm25)} (${range(photo)})`), hovertemplate: "Estimate %{text}<extra></extra>",
+    text: numbered.map((photo) => `${photo.verdict.pm25_text} (${rangeOf(photo)})`), hovertemplate: "Estimate %{text}<extra></extra>",
   };
   const marks = (name, some, symbol, ink) => ({
     name, mode: "markers", x: times(some), text: some.map((photo) => photo.label),
@@ -173,15 +170,15 @@ function history(photos, name, bands, scale) {
         ];
       }),
     },
-    summary: `${name}: PM2.5 of ${count(answered.length, "photo")}; the latest is ${(hasNumber(answered.at(-1)) ? briefly : rangeOf)(answered.at(-1), scale.bands)}`,
+    summary: `${name}: PM2.5 of ${count(answered.length, "photo")}; the latest is ${(hasNumber(answered.at(-1)) ? briefly : rangeOf)(answered.at(-1))}`,
   };
 }
 
-function thumbnail(photo, { bands }, open) {
+function thumbnail(photo, open) {
   const flaws = [photo.doubt && "Reading left out", CAMERA_FAULTS[photo.health]].filter(Boolean);
   return h("button", { onclick: action(open) },
     picture(photo, photo.name),
-    h("span", h("b", capitalised(briefly(photo, bands))), photo.label !== null && ` · ${READINGS[photo.label_origin][0]} ${pm25Text(bands, photo.label)}`),
+    h("span", h("b", capitalised(briefly(photo))), photo.label !== null && ` · ${READINGS[photo.label_origin][0]} ${+photo.label.toFixed(1)}`),
     h("small", dayText(photo.day)),
     flaws.map((flaw) => h("small.flaw", flaw)));
 }

@@ -1,12 +1,12 @@
 // The dialog of a kept photo: what the library knows of it, and the form that corrects that.
 
-import { api } from "/static/web/api.js";
-import { count } from "/static/web/format.js";
-import { closer, dialog, fill, h, note, notice, toast } from "/static/web/ui.js";
+import { api, loaded } from "../web/api.js";
+import { count } from "../web/format.js";
+import { closer, dialog, fill, h, note, notice, toast } from "../web/ui.js";
 import { forget } from "./deleting.js";
 import { descriptionFacts, labelText, usesSavedPlace } from "./description.js";
 import { detailFields, editsIn, elsewhereTick, readingField, spelled, tick } from "./fields.js";
-import { action, dropAnswer, latest } from "./visit.js";
+import { action, dropAnswer, latest, outdateAnswer } from "./visit.js";
 
 export const CAMERA_FAULTS = {
   frozen: "Frozen",
@@ -18,11 +18,11 @@ export const CAMERA_FAULTS = {
 
 /** Most of a camera's older frames keep their measurements and no picture. */
 export const picture = ({ id, has_picture }, alt) =>
-  has_picture ? h("img", { src: `/api/photos/${id}/picture`, alt, loading: "lazy" }) : h("span.lost", "No picture kept");
+  has_picture ? loaded(h("img", { alt }), `photos/${id}/picture`) : h("span.lost", "No picture kept");
 
 export async function trust(which) {
   const { photos } = await api("trust", { method: "POST", json: which });
-  if (latest.shown?.answer.measurement?.has_doubted_labels) dropAnswer();
+  outdateAnswer();
   toast(`Trusted ${count(photos, "reading")}.`);
 }
 
@@ -42,6 +42,7 @@ export async function openPhoto(photo, reload, signal) {
       return fill(trouble, notice("bad", error.message)).scrollIntoView({ block: "nearest" });
     }
     if (latest.shown?.answer.kept?.id === photo.id) dropAnswer();
+    outdateAnswer();
     box.close();
     await reload();
   });
@@ -75,5 +76,5 @@ export async function openPhoto(photo, reload, signal) {
     descriptionFacts(description),
     form,
     trouble,
-    h("div.row.apart", h("button.danger", { onclick: changing(() => forget({ ids: [photo.id] }, "this photo")) }, "Delete"), closer("Close")));
+    h("div.row.apart.always-in-sight", h("button.danger", { onclick: changing(() => forget({ ids: [photo.id] }, "this photo")) }, "Delete"), closer("Close")));
 }

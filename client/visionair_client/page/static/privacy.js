@@ -1,8 +1,8 @@
 // The Privacy tab: the pause switch, all that has left this device, and all that it holds.
 
-import { api, watch } from "/static/web/api.js";
-import { bytes, capitalised, count, moment, number } from "/static/web/format.js";
-import { badge, card, closer, command, dialog, facts, fill, h, note, notice, pager, toast, update } from "/static/web/ui.js";
+import { api, download, watch } from "../web/api.js";
+import { bytes, capitalised, count, moment, number } from "../web/format.js";
+import { badge, card, closer, command, dialog, facts, fill, h, note, notice, pager, toast, update } from "../web/ui.js";
 import { forget } from "./deleting.js";
 import { placeText } from "./description.js";
 import { action, dropAnswer } from "./visit.js";
@@ -18,12 +18,13 @@ const STATES = {
 
 export async function show(main, { signal }) {
   const [part, told, log, held] = Array.from({ length: 4 }, () => h("div.stack"));
+  const { on_phone } = await api("setup", { signal });
   const query = {};
   const pages = pager(query, () => refresh());
   const lost = () => update(part, h("div", badge("plain", "Unknown")));
 
   const refresh = await watch("privacy", (privacy) => {
-    update(part, takingPart(privacy, () => refresh()));
+    update(part, takingPart(privacy, on_phone, () => refresh()));
     update(told, whatIsTold(privacy.standing));
     update(log, sentList(privacy, signal));
     pages.show(privacy.older && privacy.sent.at(-1).id);
@@ -36,15 +37,16 @@ export async function show(main, { signal }) {
     h("h1", "Privacy"),
     h("div.columns", h("div.stack", card("Taking part", part), card("Kept on this device", held)), card("What a federation learns", told)),
     card("What has left this device", log, pages,
-      note("Listed: every attempt to send to a federation, and this page’s look-ups at Open-Meteo. Not listed: requests of other commands, such as those with a fetch option."))));
+      note("Listed: every attempt to send to a federation, and this page’s look-ups at Open-Meteo. Not listed: ",
+        on_phone ? "the browser’s requests for the app’s own files." : "requests of other commands, such as those with a fetch option."))));
 }
 
-function takingPart({ state, standing: { server, name, privacy, running, activity, paused } }, refresh) {
+function takingPart({ state, standing: { server, name, privacy, running, activity, paused } }, onPhone, refresh) {
   if (!server) {
     return [
       h("div", badge("plain", "Not in a federation")),
       h("p", "With an invitation, this device can help to train a shared model."),
-      command("visionair join INVITATION"),
+      onPhone ? h("a.button", { href: "#/phone" }, "Join") : command("visionair join INVITATION"),
     ];
   }
   async function toggle() {
@@ -53,10 +55,10 @@ function takingPart({ state, standing: { server, name, privacy, running, activit
   }
   return [
     h("div.row.apart",
-      paused ? badge("warn", "Paused") : badge(...STATES[state]),
+      paused ? badge("warn", "Paused") : onPhone ? h("a", { href: "#/phone" }, "Calls in when you open it") : badge(...STATES[state]),
       h(paused ? "button.primary" : "button", { onclick: action(toggle) }, paused ? "Resume" : "Pause")),
     facts([["Server", server], ["Known there as", name], privacy && ["It asks for", capitalised(privacy)], running && ["Now", capitalised(activity)]]),
-    !running && [note("To connect again:"), command("visionair join")],
+    !running && !onPhone && [note("To connect again:"), command("visionair join")],
     note("While paused, the device sends no update. It still asks for new models, so the server sees when it is online."),
   ];
 }
@@ -76,7 +78,7 @@ function whatIsTold({ is_open_camera, allows_unmasked, epsilon_spent, epsilon_bu
     claim("What a private contribution holds",
       "Fewer than 100 numbers that say how this device would change the model, about every two months. They are masked, so that the server reads only a noisy sum, " +
       "or else this device adds all the noise itself. It sends no counts, and contributes with or without readings."),
-    claim("What the server still knows", "This device’s name, its IP address, which tells roughly where it is, its hours online, and the rounds that it took part in."),
+    claim("What the server still knows", "This device’s name, its IP address, which tells roughly where it is, its hours online or when it calls in, and the rounds that it took part in."),
     h("div.budget",
       h("h3", "Privacy budget"),
       h("p", `ε = ${number(epsilon_spent, 2)} of ${epsilon_budget} is spent.`),
@@ -105,7 +107,7 @@ async function inspect({ id, what, route, size }, signal) {
   const lines = [route, ...Object.entries(headers).map((pair) => pair.join(": ")), "", excerpt + (complete ? "" : "…")];
   dialog(capitalised(what),
     h("pre.command.wire", { tabindex: 0 }, lines.join("\n")),
-    h("div.row.end", h("a.button", { href: `/api/sent/${id}/body`, download: true }, `Download all ${bytes(size)}`), closer("Close")));
+    h("div.row.end", h("button", { onclick: action(() => download(`sent/${id}/body`, `sent-${id}.bin`)) }, `Download all ${bytes(size)}`), closer("Close")));
 }
 
 function holdings({ photos, labels, place, lookups, cached_answers, watched_folder, research_cache, monitor_files }, changed) {

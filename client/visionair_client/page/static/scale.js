@@ -1,7 +1,6 @@
 // The chosen AQI scale: its picker, and the bar that places an interval on it.
 
-import { number } from "/static/web/format.js";
-import { h } from "/static/web/ui.js";
+import { h } from "../web/ui.js";
 
 export function chosenScale(scales) {
   const name = localStorage.getItem("scale");
@@ -25,9 +24,6 @@ export function inkOn(colour) {
 }
 
 const bandOf = (bands, pm25) => bands.findLastIndex((band) => band.from_pm25 <= pm25);
-
-/** A whole number, unless that would lie in another category. */
-export const pm25Text = (bands, pm25) => number(pm25, bandOf(bands, Math.round(pm25)) === bandOf(bands, pm25) ? 0 : 1);
 
 /** Every band is equally wide, and the open-ended last one is drawn to twice its start. `pm25` is optional, and `high` may be null. */
 export function scaleBar(bands, { pm25, low, high }) {

@@ -1,6 +1,6 @@
 // What outlasts a visit to one tab, and what must not.
 
-import { action as plainAction } from "/static/web/ui.js";
+import { action as plainAction } from "../web/ui.js";
 
 /** The Estimate tab's answer, and its request for the next. In memory alone. */
 export const latest = { shown: null, pending: null };
@@ -9,6 +9,11 @@ export const latest = { shown: null, pending: null };
 export function dropAnswer() {
   latest.pending?.abort();
   latest.shown = null;
+}
+
+/** For when the library has changed, so that the photo would get another answer. */
+export function outdateAnswer() {
+  if (latest.shown) latest.shown.isOutdated = true;
 }
 
 /** A request that the user has moved on from has not failed. */

@@ -1,4 +1,4 @@
-"""The JSON of Open-Meteo and OpenAQ, whether saved to a file or just fetched."""
+"""The JSON of Open-Meteo and OpenAQ as saved to a file, and OpenAQ's as just fetched."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,17 +20,6 @@ from visionair_model.errors import InputError
 Json = dict[str, Any]
 
 _OPENAQ = replace(OWN_SHEET, name="OpenAQ", stamp="start", by_meaning=False)
-
-
-def open_meteo_table(document: Json) -> pd.DataFrame:
-    """The `hourly` section of an answer, in the readings format.
-
-    `time` is the instant at which the values hold. `precip_mm` is what fell in the `minutes`
-    after it, so the last row has none. A quantity without any value has no column.
-    """
-    with _expected_shape("Open-Meteo's answer"):
-        table = _open_meteo(document, "Open-Meteo's answer")
-    return _readings(table, OPEN_METEO)
 
 
 def openaq_table(results: list[Json], station: str, lat: float, lon: float) -> pd.DataFrame:

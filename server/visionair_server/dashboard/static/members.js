@@ -6,7 +6,8 @@ import { breakable } from "./labels.js";
 
 const ORDER = ["enrolled", "invited", "expired", "revoked"];
 
-function state({ standing, online, ready, kind }) {
+function state({ standing, online, ready, kind, phones, phones_joined }) {
+  if (phones && standing !== "revoked") return badge("plain", `${standing === "invited" ? "Link" : "Closed link"}: ${phones_joined} of ${phones} phones`);
   if (standing === "enrolled" && kind === "calls in") return badge("plain", "Calls in");
   if (standing === "enrolled" && online === null) return badge("plain", "Unknown");
   if (standing === "enrolled") return ready ? badge("good", "Ready") : online ? badge("busy", "Online") : badge("warn", "Offline");

@@ -1,0 +1,67 @@
+"""A device's folder as one ZIP file, and back. Unpacked, that file is a device's folder."""
+
+import io
+import sqlite3
+import zlib
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import BadZipFile, ZipFile
+
+from visionair_client.device import LIBRARY_FILE, Device
+from visionair_client.membership import FILE_NAME as MEMBERSHIP_FILE
+from visionair_client.membership import Membership
+from visionair_model.errors import InputError
+from visionair_model.storage.private_files import write_privately
+
+MAX_BYTES = 500_000_000
+_OF_THE_LIBRARY = (LIBRARY_FILE, "place.json")
+_OF_THE_MEMBERSHIP = (MEMBERSHIP_FILE, "device-*.key", "bulletin.json")
+_NO_BACKUP = "this file is not a backup of VisionAir, or is cut short; choose the exported one"
+
+
+def backup_of(home: Path) -> bytes:
+    with ZipFile(content := io.BytesIO(), "w") as archive:
+        for path in _files(home, (*_OF_THE_LIBRARY, *_OF_THE_MEMBERSHIP)):
+            if path.suffix == ".sqlite":  # as of one moment, even while it is written
+                with closing(sqlite3.connect(path)) as database:
+                    archive.writestr(path.name, database.serialize())
+            else:
+                archive.write(path, path.name)
+    return content.getvalue()
+
+
+def restore(content: bytes, home: Path) -> int:
+    """Replace the library, and return its number of photos. A refusal changes nothing.
+
+    A device that has joined a federation keeps its own place in it, and so its spent budget.
+    """
+    with TemporaryDirectory() as folder:
+        _unpack(content, unpacked := Path(folder))
+        try:
+            with Device(unpacked) as device, Membership(unpacked):
+                photos = len(device.ids())
+        except InputError as error:
+            raise InputError(str(error).removeprefix(f"{unpacked}/")) from None
+        with Membership(home) as membership:
+            has_joined = bool(membership.note("enrolment"))
+        patterns = _OF_THE_LIBRARY + _OF_THE_MEMBERSHIP * (not has_joined)
+        for path in _files(unpacked, patterns):
+            write_privately(home / path.name, path.read_bytes())
+    return photos
+
+
+def _unpack(content: bytes, folder: Path) -> None:
+    try:
+        with ZipFile(io.BytesIO(content)) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+                raise InputError(f"a backup may hold up to {MAX_BYTES // 10**6} MB")
+            if not {LIBRARY_FILE, MEMBERSHIP_FILE} & set(archive.namelist()):
+                raise InputError(_NO_BACKUP)
+            archive.extractall(folder)
+    except (BadZipFile, EOFError, RuntimeError, zlib.error):
+        raise InputError(_NO_BACKUP) from None
+
+
+def _files(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]

@@ -1,0 +1,121 @@
+"""Which station's reading, weather and past PM2.5 go with a photo.
+
+`photos` has `time_s` (Unix seconds), `lat` and `lon`, each NaN where unknown.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from visionair_data.readings.series import Columns, Doubles, Rows, Series, distance_km, rows_of
+from visionair_model.conditions import RANGES, WEATHER
+
+MAX_PERIOD_MINUTES = 180
+"""A longer mean says too little about the moment of a photo."""
+MAX_WEATHER_KM = 50.0
+MAX_PAST_KM = 100.0
+MAX_PAST_AGE_H = 24.0
+SAME_INSTRUMENT_KM = 0.25
+"""Providers give one station different names, and coordinates that differ a little."""
+_KM_WORTH_AN_HOUR = 10.0
+
+# A station, the row of it that is offered to each photo, and the cost; NaN if not on offer.
+Offer = tuple[Series, Rows, Doubles]
+
+
+def weather(photos: Columns, readings: Columns) -> Columns:
+    """Each quantity from the nearest place that has it. Weather services come before monitors,
+    whose instruments are often indoors or inside a warm housing."""
+    monitors = {series.station for series in Series.each(momentary(readings), "pm25")}
+    readings = momentary(readings, or_filled=True)
+    time_s = photos["time_s"]
+
+    def offers(name: str) -> Iterator[Offer]:
+        candidates = list(Series.each(readings, name))
+        for series in candidates:
+            length_s = series.end_s - series.start_s
+            if name == "precip_mm":
+                hourly_mm = np.minimum(series.values * 3600 / length_s, RANGES[name][1])
+                series = replace(series, values=hourly_mm)
+            elif series.station not in monitors:
+                # A service's value holds at its stamp, so it serves the times on both sides.
+                series = replace(
+                    series, start_s=series.start_s - length_s / 2, end_s=series.end_s - length_s / 2
+                )
+            rows, covered = series.covering(time_s)
+            km = _km(photos, series, rows)
+            # Where there is no distance to go by, the user's choice of file is trusted.
+            unplaced = np.isnan(series.lat[rows]) & (series.station not in monitors)
+            km[np.isnan(km) & (unplaced | (len(candidates) == 1))] = MAX_WEATHER_KM
+            cost = km + 2 * MAX_WEATHER_KM * (series.station in monitors)
+            yield series, rows, np.where(covered & (km <= MAX_WEATHER_KM), cost, np.nan)
+
+    return {name: cheapest(photos, offers(name))["value"] for name in WEATHER}
+
+
+def past(photos: Columns, readings: Columns, label: Columns, max_km: float) -> Columns:
+    """A reading that was over before the photo, from another instrument than the label's."""
+    time_s = photos["time_s"]
+
+    def offers() -> Iterator[Offer]:
+        for series in Series.each(momentary(readings), "pm25"):
+            rows, found = series.before(time_s)
+            km, age_h = _km(photos, series, rows), (time_s - series.end_s[rows]) / 3600
+            is_label = label["station"] == series.station
+            is_label = is_label | (_km(label, series, rows) <= SAME_INSTRUMENT_KM)
+            # In a gap of its readings, the photo's own station is still not another one.
+            is_label |= np.isnan(label["value"]) & (km <= max_km)
+            usable = found & ~is_label & (km <= MAX_PAST_KM) & (age_h <= MAX_PAST_AGE_H)
+            yield series, rows, np.where(usable, age_h + km / _KM_WORTH_AN_HOUR, np.nan)
+
+    chosen = cheapest(photos, offers())
+    return {
+        "past_pm25": chosen["value"],
+        "past_age_h": (time_s - chosen["end_s"]) / 3600,
+        "past_km": chosen["km"],
+        "past_source": chosen["station"],
+    }
+
+
+def nearest_station(photos: Columns, readings: Columns, max_km: float) -> Columns:
+    """The PM2.5 that labels each photo, as `cheapest` gives it."""
+    return cheapest(photos, covering(photos, momentary(readings), "pm25", max_km))
+
+
+def momentary(readings: Columns, *, or_filled: bool = False) -> Columns:
+    """The rows that are short enough to describe a photo, and were not interpolated or modelled."""
+    chosen = readings["minutes"] <= MAX_PERIOD_MINUTES
+    if "filled" in readings and not or_filled:
+        chosen &= ~np.equal(readings["filled"], True)
+    return rows_of(readings, chosen)
+
+
+def _km(places: Columns, series: Series, rows: Rows) -> Doubles:
+    lat, lon = places["lat"], places["lon"]
+    return distance_km(lat, lon, series.lat[rows], series.lon[rows])
+
+
+def covering(
+    photos: Columns, readings: Columns, name: str, max_km: float, carried: bool = False
+) -> Iterator[Offer]:
+    for series in Series.each(readings, name):
+        rows, covered = series.covering(photos["time_s"])
+        km = _km(photos, series, rows)
+        km = np.nan_to_num(km) if carried else km
+        yield series, rows, np.where(covered & (km <= max_km), km, np.nan)
+
+
+def cheapest(photos: Columns, offers: Iterable[Offer]) -> Columns:
+    """For each photo: `station`, `value`, `end_s`, `lat`, `lon` and `km`; NaN with no offer."""
+    lowest = np.full(len(photos["time_s"]), np.inf)
+    stations = np.full(len(photos["time_s"]), "", dtype=object)
+    facts = np.full((len(photos["time_s"]), 4), np.nan)
+    for series, rows, cost in offers:
+        better = cost < lowest
+        lowest[better], stations[better], rows = cost[better], series.station, rows[better]
+        columns = (series.values, series.end_s, series.lat, series.lon)
+        facts[better] = np.column_stack([column[rows] for column in columns])
+    chosen = dict(zip(("value", "end_s", "lat", "lon"), facts.T, strict=True))
+    km = distance_km(photos["lat"], photos["lon"], facts[:, 2], facts[:, 3])
+    return chosen | {"station": stations, "km": km}

@@ -1,0 +1,43 @@
+"""The page's requests, answered by the same FastAPI routes as on a computer."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import host
+from pyodide.ffi import to_js
+from starlette.types import Message
+
+from visionair_client.page.routes import STATUSES, device_routes
+from visionair_phone import routes
+from visionair_phone.browser.decoding import decoded_by_the_browser
+from visionair_web.api import new_api
+
+
+def answerer(home: Path) -> Callable[..., Awaitable[Any]]:
+    routers = device_routes(home, on_phone=True) | {"Phone": routes.routes(home, host.store)}
+    app = new_api("phone", routers, STATUSES)
+
+    async def answer(method: str, url: str, content_type: str, body: Any) -> Any:
+        """The status, the content's type and the content."""
+        path, _, query = url.partition("?")
+        content, sent = body.to_bytes(), list[Message]()
+        scope = {"type": "http", "method": method, "path": f"/{path}"} | {
+            "query_string": query.encode(),
+            "headers": [(b"content-type", content_type.encode())],
+        }
+
+        async def receive() -> Message:
+            return {"type": "http.request", "body": content}
+
+        async def send(message: Message) -> None:
+            sent.append(message)
+
+        async with decoded_by_the_browser(
+            content if path in ("api/estimate", "api/photos") else b""
+        ):
+            await app(scope, receive, send)
+        kind = dict(sent[0]["headers"]).get(b"content-type", b"").decode()
+        return to_js([sent[0]["status"], kind, b"".join(one["body"] for one in sent[1:])])
+
+    return answer

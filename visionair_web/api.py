@@ -1,0 +1,35 @@
+"""A page's JSON API, which a web server or a browser's worker answers."""
+
+from collections.abc import Mapping
+
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.types import HTTPExceptionHandler
+
+
+def new_api(
+    name: str, routers: Mapping[str, APIRouter], statuses: Mapping[type[Exception], int]
+) -> FastAPI:
+    """`routers` are by title. `statuses` names the exceptions whose message is for the user."""
+    app = FastAPI(title=f"VisionAir {name}", docs_url=None, redoc_url=None)
+    app.add_exception_handler(RequestValidationError, _invalid)
+    for kind, status in statuses.items():
+        app.add_exception_handler(kind, _telling(status))
+    for title, router in routers.items():
+        app.include_router(router, prefix="/api", tags=[title])
+    return app
+
+
+def _telling(status: int) -> HTTPExceptionHandler:
+    async def handle(request: Request, error: Exception) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, status)
+
+    return handle
+
+
+async def _invalid(request: Request, error: Exception) -> JSONResponse:
+    """One line, like every other refusal, and without echoing the input."""
+    assert isinstance(error, RequestValidationError)
+    first = error.errors()[0]
+    return JSONResponse({"detail": f"{first['loc'][-1]}: {first['msg']}"}, 422)
