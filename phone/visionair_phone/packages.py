@@ -28,8 +28,10 @@ _FROM_NPM = {
 # Pillow has no wheel for a browser. Only its Python half is used, to read tags.
 _WHEELS = {"wheels.txt": "wasm32-pyemscripten_2026_0", "pillow.txt": "x86_64-manylinux_2_28"}
 _PYTHON = "3.14"
-_OF_PILLOW = ("__init__", "_*", "ExifTags", "Image", "Image[FMOP][ioprs]*", "Tiff*")
-_OF_PILLOW += ("ImageColor", "*Palette*", "Gimp*")
+_OF_PILLOW = (
+    *("_*", "ExifTags", "Gimp*", "Image", "ImageColor", "ImageFile", "ImageMode", "ImageOps"),
+    *("*Palette*", "Tiff*"),
+)
 # None of these is imported by the app.
 _UNUSED = (
     *("*/tests/*", "*_tests.*", "*/__pycache__/*", "bin/*", "*/_pyinstaller/*", "pillow.libs/*"),

@@ -192,7 +192,7 @@ def _join(
 def _around(readings: pd.DataFrame, time_s: "pd.Series[float]") -> pd.DataFrame:
     """Those that are near enough in time to be a label, or past PM2.5."""
     start_s = readings["time"].dt.as_unit("s").astype("int64")
-    reach_s = 3600 * labels.MAX_PAST_AGE_H + 60 * labels.MAX_PERIOD_MINUTES
+    reach_s = 3600 * matching.MAX_PAST_AGE_H + 60 * matching.MAX_PERIOD_MINUTES
     is_near: pd.Series[bool] = start_s.between(time_s.min() - reach_s, time_s.max())
     return readings[is_near]
 
@@ -210,7 +210,7 @@ def _fetch_readings(
         lat, lon = rounded(near["lat"].iloc[0]), rounded(near["lon"].iloc[0])
         radius_km = max(max_km, _FETCH_RADIUS_KM) + float(distance_km(0, 0, 0.05, 0.05))
         first, last = (datetime.fromtimestamp(s, UTC) for s in near["time_s"].agg(["min", "max"]))
-        first -= timedelta(hours=labels.MAX_PAST_AGE_H)
+        first -= timedelta(hours=matching.MAX_PAST_AGE_H)
         try:
             fetched.append(
                 openaq.fetch_readings(

@@ -35,4 +35,5 @@ class _Transport(httpx.BaseTransport):
 class Client(httpx.Client):
     def __init__(self, **options: Any) -> None:
         """The browser checks certificates, and chooses proxies."""
-        super().__init__(**options | {"verify": False, "trust_env": False}, transport=_Transport())
+        options.update(verify=False, trust_env=False, transport=_Transport())
+        super().__init__(**options)

@@ -346,3 +346,81 @@ def test_show_more_goes_beyond_the_first_page(device, visit, shots, monkeypatch)
     page.get_by_role("button", name="Show more").click()
     expect(page.get_by_role("button", name="Show more")).to_be_hidden()
     assert [img.get_attribute("alt") for img in page.locator(".gallery img").all()] == newest_first
+
+
+def test_an_answer_follows_a_keep_and_a_change_in_history(device, visit, upload, shots):
+    for shot in shots[:2]:
+        known = {"taken_at": shot.conditions.taken_at.isoformat(), "pm25": 20}
+        device.post("/api/photos", content=shot.jpeg, params=known).raise_for_status()
+    upload(page := visit(device.base_url), shots[2].jpeg)
+    expect(page.get_by_text("This view is new")).to_be_visible()
+    page.get_by_label("Sensor reading").fill("1070")
+    page.get_by_role("button", name="Keep photo").click()
+    expect(page.locator(".notice.warn", has_text="Kept, with a reading of 1070")).to_be_visible()
+    expect(page.get_by_text("has calibrated it")).to_be_visible()
+
+    page.get_by_role("link", name="History", exact=True).click()
+    page.locator(".gallery button").last.click()
+    page.get_by_role("button", name="Delete", exact=True).click()
+    page.locator("dialog").last.get_by_role("button", name="Delete").click()
+    expect(page.locator(".gallery button")).to_have_count(2)
+    page.get_by_role("link", name="Estimate", exact=True).click()
+    expect(page.get_by_text("Teach it this view")).to_be_visible()
+    expect(page.get_by_text("has calibrated it")).to_have_count(0)
+
+
+def test_a_typed_time_outlasts_another_tab_a_deletion_and_the_next_photo(
+    device, visit, upload, shots, kept
+):
+    upload(page := visit(device.base_url, timezone_id="UTC"), shots[0].jpeg)
+    page.get_by_text("Type them in").click()
+    page.get_by_label("Time, by").fill("2025-06-01T12:00")
+    for tab in ("Privacy", "Estimate"):
+        page.get_by_role("link", name=tab, exact=True).click()
+    expect(page.get_by_label("Time, by")).to_have_value("2025-06-01T12:00")
+    page.get_by_role("button", name="Keep photo").click()
+    expect(page.get_by_text("See the history")).to_be_visible()
+    device.post("/api/forget", json={"everything": True}).raise_for_status()
+
+    held = []
+    page.route("**/api/photos?*", lambda route: held.append(route))
+    page.get_by_label("Sensor reading").fill("20")
+    page.get_by_role("button", name="Keep photo").click()
+    upload(page, shots[1].jpeg, "next.jpg")
+    expect(page.get_by_text("next.jpg")).to_be_visible()
+    held[0].continue_()
+    expect(page.locator("#toast")).to_contain_text("photo.jpg: Kept, with a reading of 20")
+    assert (kept().pm25, str(kept().day)) == (20, "2025-06-01")
+    page.complaints.clear()  # of the photo that was gone
+
+
+def test_a_time_is_corrected_in_the_photos_own_zone(device, visit, noon_photo, kept):
+    device.post("/api/photos", content=noon_photo).raise_for_status()
+    page = visit(f"{device.base_url}#/history", width=390, timezone_id="Pacific/Honolulu")
+    page.locator(".gallery button").click()
+    page.get_by_text("Correct the time").click()
+    expect(page.get_by_role("button", name="Close")).to_be_in_viewport()
+    expect(page.get_by_label("Time, by")).to_have_value("2025-06-01T12:00")
+    page.get_by_label("Time, by").fill("2025-06-01T11:00")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#toast")).to_contain_text("Saved")
+    assert kept().conditions.taken_at.isoformat() == "2025-06-01T11:00:00+02:00"
+
+
+def test_a_small_correction_of_a_place_keeps_the_rest(device, noon_photo):
+    for place in ({"lat": 45.5, "typical_pm25": 18}, {"lat": 45.501}):
+        device.put("/api/place", json=place | {"lon": 9.2}).raise_for_status()
+    assert device.get("/api/setup").json()["place"]["typical_pm25"] == 18
+    photo_id = device.post("/api/photos", content=noon_photo).json()["kept"]["id"]
+    known = device.patch(f"/api/photos/{photo_id}", json={"lat": 45.52}).json()["conditions"]
+    assert (known["lat"], known["lon"]) == (45.52, 9.2)
+    device.put("/api/place", json={"lat": 40, "lon": 9.2}).raise_for_status()
+    assert device.get("/api/setup").json()["place"]["typical_pm25"] is None
+
+
+def test_a_view_whose_labels_are_left_out_is_not_called_calibrated(device, shots):
+    for label, is_calibrated in ((999, False), (20, True)):
+        for shot in shots[:3]:
+            known = {"taken_at": shot.conditions.taken_at.isoformat(), "pm25": label}
+            device.post("/api/photos", content=shot.jpeg, params=known).raise_for_status()
+        assert device.get("/api/views").json()[0]["is_calibrated"] == is_calibrated
