@@ -34,7 +34,7 @@ def backup_of(home: Path) -> bytes:
 def restore(content: bytes, home: Path) -> int:
     """Replace the library, and return its number of photos. A refusal changes nothing.
 
-    A device that has joined a federation keeps its own place in it, and so its spent budget.
+    A device that has joined a federation keeps its own place in it.
     """
     with TemporaryDirectory() as folder:
         _unpack(content, unpacked := Path(folder))
@@ -44,11 +44,29 @@ def restore(content: bytes, home: Path) -> int:
         except InputError as error:
             raise InputError(str(error).removeprefix(f"{unpacked}/")) from None
         with Membership(home) as membership:
-            has_joined = bool(membership.note("enrolment"))
+            if has_joined := bool(membership.note("enrolment")):
+                _take_over_spending(unpacked, membership)
         patterns = _OF_THE_LIBRARY + _OF_THE_MEMBERSHIP * (not has_joined)
         for path in _files(unpacked, patterns):
             write_privately(home / path.name, path.read_bytes())
     return photos
+
+
+def _take_over_spending(unpacked: Path, own: Membership) -> None:
+    """What was spent on these photos stays spent, and what their owner held back stays so."""
+    with Membership(unpacked) as backed_up:
+        if not (key_file := (backed_up.note("enrolment") or {}).get("key_file")):
+            return
+        counted = own.note("rho_taken_over") or {}
+        if key_file == own.note("enrolment")["key_file"]:
+            more = max(backed_up.rho_spent - own.rho_spent, 0)
+        else:
+            more = max(backed_up.rho_spent - counted.get(key_file, 0), 0)
+        counted[key_file] = counted.get(key_file, 0) + more
+        notes = {"rho_spent": own.rho_spent + more, "rho_taken_over": counted}
+        for name in ("taught_until_day", "paused", "adds_own_noise"):
+            notes[name] = max(filter(None, (own.note(name), backed_up.note(name))), default=None)
+    own.keep_notes(notes)
 
 
 def _unpack(content: bytes, folder: Path) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from PIL import Image
 from playwright.sync_api import Browser, Page, sync_playwright
+from starlette.staticfiles import StaticFiles
 
 from visionair.cli.monitor import playing
 from visionair_client.device import Device
@@ -21,6 +22,7 @@ from visionair_client.monitor.settings import Settings
 from visionair_client.page.site import device_page
 from visionair_data.photos.source import Source
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_phone.build import build
 from visionair_server.dashboard.site import dashboard
 from visionair_sim.world.city import City
 from visionair_web.access import Access
@@ -28,6 +30,10 @@ from visionair_web.serving import serving
 
 HERE = Path(__file__).parent
 PHONE, SHOWN = 9, 55
+KEEP = """async ([bytes, query]) => {
+    const { api } = await import(new URL("static/web/api.js", location));
+    await api("photos", { method: "POST", body: new Blob([new Uint8Array(bytes)]), query });
+}"""
 SMOKE_CLEARS = "08-31 12"
 
 
@@ -75,6 +81,24 @@ def shoot_app(browser: Browser, run: Path, home: Path) -> None:
     save(sheet, "app.png")
 
 
+def shoot_phone(browser: Browser, folder: Path) -> None:
+    """The real app, with a view that it has learned from six labelled photos."""
+    build(folder, print)
+    shown, *kept = (shot for shot in City(0).shots(PHONE)[SHOWN::-1] if shot.view == 0)
+    with serving(StaticFiles(directory=folder, html=True), Access()) as link:
+        size = {"width": 390, "height": 800}
+        page = browser.new_page(viewport=size, is_mobile=True, has_touch=True)
+        page.goto(link)
+        page.locator(".picker").wait_for()
+        for shot in kept[:6]:
+            known = {"taken_at": str(shot.conditions.taken_at), "pm25": shot.pm25}
+            page.evaluate(KEEP, [list(shot.jpeg), known])
+        upload = {"name": "rendered.jpg", "mimeType": "image/jpeg", "buffer": shown.jpeg}
+        page.locator("input[type=file]").last.set_input_files(upload)
+        page.locator(".verdict").wait_for()
+        save(captured(page), "phone.png")
+
+
 def shoot_monitor(browser: Browser, home: Path) -> None:
     """The demo, on the day that its smoke clears."""
     demo = playing.demo(frames_a_second=1000)
@@ -92,4 +116,5 @@ if __name__ == "__main__":
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         shoot_dashboard(chromium, Path(sys.argv[1]))
         shoot_app(chromium, Path(sys.argv[1]), Path(scratch))
+        shoot_phone(chromium, Path(scratch) / "phone")
         shoot_monitor(chromium, Path(scratch) / "monitor")

@@ -1,11 +1,12 @@
 """Routes of the tab that only a phone has: joining, calling in, and the backup."""
 
+import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Response
 from pydantic import BaseModel, Field
@@ -15,7 +16,12 @@ from visionair_model.errors import InputError
 from visionair_model.protocol.wire import LABEL_KM, Invitation
 
 _LAST_VISIT = "last_visit"
-_CALLS_IN_EVERY_S = 3600
+_CALLS_IN_EVERY_S, _TRIES_AGAIN_AFTER_S = 3600, 900
+# The command's advice, in the app's words.
+_ON_A_PHONE = {
+    r"`join --max-km ([\d.]+)` would": r"allowing \1 km or more under Choices would",
+    r"check that `server run` is running there": "check your connection, or ask the operator",
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Network:
     max_km: float
     adds_own_noise: bool
     last_visit: Visit | None
+    is_due_to_call_in: bool
 
 
 class Link(BaseModel):
@@ -53,7 +60,8 @@ def routes(home: Path, store: Callable[[], Awaitable[None]]) -> APIRouter:
         with Membership(home) as membership:
             standing, visit = membership.standing(), membership.note(_LAST_VISIT)
             choices = membership.max_km, bool(membership.note("adds_own_noise"))
-        return Network(standing.server, standing.name, *choices, visit and Visit(**visit))
+        is_due = bool(standing.server) and not (visit and _is_recent(visit))
+        return Network(standing.server, standing.name, *choices, visit and Visit(**visit), is_due)
 
     @router.put("/network/choices", status_code=204)
     def choose(choices: Choices) -> None:
@@ -70,15 +78,16 @@ def routes(home: Path, store: Callable[[], Awaitable[None]]) -> APIRouter:
         from visionair_client.federation.enrolment import enrol
 
         with Membership(home) as membership:
-            enrol(Invitation.from_link(invited.link), membership)
+            try:
+                enrol(Invitation.from_link(invited.link), membership)
+            except InputError as error:
+                raise InputError(_for_a_phone(str(error))) from None
             membership.keep_note(_LAST_VISIT, None)
 
     @router.post("/network/call-in", status_code=204)
-    async def call_in(only_if_due: bool = False) -> None:
+    async def call_in() -> None:
         with Membership(home) as membership:
-            last = membership.note(_LAST_VISIT)
-            is_recent = last and last["was_answered"] and _is_recent(last["at"])
-            if membership.note("enrolment") and not (only_if_due and is_recent):
+            if membership.note("enrolment"):
                 membership.keep_note(_LAST_VISIT, vars(await _visit(membership, store)))
 
     @router.get("/backup", response_class=Response)
@@ -97,8 +106,15 @@ def routes(home: Path, store: Callable[[], Awaitable[None]]) -> APIRouter:
     return router
 
 
-def _is_recent(at: float) -> bool:
-    return 0 <= time.time() - at < _CALLS_IN_EVERY_S
+def _is_recent(visit: dict[str, Any]) -> bool:
+    wait_s = _CALLS_IN_EVERY_S if visit["was_answered"] else _TRIES_AGAIN_AFTER_S
+    return bool(0 <= time.time() - visit["at"] < wait_s)
+
+
+def _for_a_phone(line: str) -> str:
+    for command, words in _ON_A_PHONE.items():
+        line = re.sub(command, words, line)
+    return line
 
 
 async def _visit(membership: Membership, store: Callable[[], Awaitable[None]]) -> Visit:
@@ -107,9 +123,13 @@ async def _visit(membership: Membership, store: Callable[[], Awaitable[None]]) -
     from visionair_client.federation.visit import steps_of_a_visit
 
     enrolment, said = Enrolment.stored(membership), list[str]()
+
+    def say(line: str) -> None:
+        said.append(_for_a_phone(line))
+
     try:
         with closing(enrolment.connect(membership)) as connection:
-            for _ in steps_of_a_visit(membership, connection, said.append):
+            for _ in steps_of_a_visit(membership, connection, say):
                 await store()
     except UnreachableError as error:
         return Visit(time.time(), False, [*said, f"warning: {enrolment.why_unreachable(error)}"])

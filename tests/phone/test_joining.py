@@ -189,4 +189,5 @@ def test_the_port_for_phones_allows_only_the_apps_origin_and_routes(served, host
     for method in ("OPTIONS", "POST"):
         other = asking | {"Origin": "https://example.org"}
         assert served.anyone.request(method, wire.ENROL, headers=other).status_code == 403
-    assert served.anyone.post(wire.PULL).status_code == 404
+    unknown = served.anyone.post(wire.PULL)
+    assert (unknown.status_code, "access-control-allow-origin" in unknown.headers) == (404, True)

@@ -31,14 +31,14 @@ class Helper:
         return self._key_pair().public
 
     def noise(self, terms: Terms) -> bytes:
-        """As a masked upload. Asked again it has the same noise, since it has the same masks."""
+        """As a masked upload. On the same terms it has the same masks, and so the same noise."""
         key_pair, kept = self._key_pair(terms), self._kept()
         if terms.size > MAX_DIRECTIONS + 1:
             raise UnsafeError
         if "noise_seed" not in kept:
             kept["noise_seed"] = self.rng.randbytes(32).hex()
             self.notes.keep_notes({_NOTE: kept})
-        rng = _Stream(f"{kept['noise_seed']} {terms.size} {terms.threshold}")
+        rng = _Stream(f"{kept['noise_seed']} {terms.to_bytes().hex()}")
         return terms.masked(discrete_gaussian(terms.helper_variance, terms.size, rng), key_pair)
 
     def release(self, terms: Terms, senders: tuple[bytes, ...]) -> bytes:

@@ -50,7 +50,18 @@ async function device() {
     });
 }
 
-const callIn = () => document.hidden || api("network/call-in", { method: "POST", query: { only_if_due: true } }).catch(reportError);
+async function callIn() {
+  if ((await api("network")).is_due_to_call_in) await api("network/call-in", { method: "POST" });
+}
+
+// A short absence is a trip to the camera, and calling in then would tell the moment of the photo.
+const AWAY_MS = 15 * 60_000;
+let hiddenAt = Date.now();
+
+function onVisibility() {
+  if (document.hidden) hiddenAt = Date.now();
+  else if (Date.now() - hiddenAt > AWAY_MS) callIn();
+}
 
 try {
   await installed();
@@ -61,7 +72,7 @@ try {
   await import("./static/web/shell.js");
   // After the first tab has had its answers.
   setTimeout(callIn, 1000);
-  document.addEventListener("visibilitychange", callIn);
+  document.addEventListener("visibilitychange", onVisibility);
 } catch (error) {
   main.replaceChildren(failure(error, () => location.reload()));
 }

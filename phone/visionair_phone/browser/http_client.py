@@ -7,7 +7,7 @@ from js import XMLHttpRequest
 from pyodide.ffi import JsException, to_js
 
 # Nothing else is answered meanwhile.
-_TIMEOUT_MS = 20_000
+_TIMEOUTS_MS = {"GET": 30_000, "POST": 8000}
 # The browser sets these itself, and has already undone an encoding.
 _NOT_OURS = {"accept-encoding", "connection", "content-encoding", "content-length", "host"}
 _NOT_OURS |= {"user-agent"}
@@ -18,7 +18,7 @@ class _Transport(httpx.BaseTransport):
         exchange = XMLHttpRequest.new()
         try:
             exchange.open(request.method, str(request.url), False)
-            exchange.responseType, exchange.timeout = "arraybuffer", _TIMEOUT_MS
+            exchange.responseType, exchange.timeout = "arraybuffer", _TIMEOUTS_MS[request.method]
             for name, value in request.headers.items():
                 if name not in _NOT_OURS:
                     exchange.setRequestHeader(name, value)

@@ -27,8 +27,8 @@ export async function show(main, { parts, signal }) {
     }
     fill(inviting,
       h("p", "You are invited to ", h("b", server), network.server && network.server !== server && `, in place of ${network.server}`, "."),
-      h("p", "Its stations will label your photos on this phone, and the phone will help to train the shared model. No photo, place or reading is sent. ",
-        "The server learns this phone’s IP address, and when you open the app."),
+      h("p", "Its stations will label those of your photos that have a time and a place, and the phone will help to train the shared model. No photo, place or reading is sent. ",
+        "The server learns this phone’s IP address, and when you open the app, which is roughly when you take photos."),
       // Safari gives an installed app a storage of its own.
       navigator.standalone === false && notice("warn", "On an iPhone, first add this app to the Home Screen, and paste the link there. Safari erases a site’s data after a week without a visit."),
       h("button.primary", { onclick: action(join) }, "Join"));
@@ -64,10 +64,11 @@ function choiceFields({ max_km, adds_own_noise }) {
 function backupCard() {
   async function restore({ target }) {
     const [file] = target.files;
-    const { photos } = await api("holdings");
-    const consequence = `The ${count(photos, "photo")} on this phone will be replaced by those of ${file?.name}.`;
+    // A library that cannot be read is a reason to import.
+    const { photos } = await api("holdings").catch(() => ({}));
+    const consequence = `The ${photos ? count(photos, "photo") : "photos"} on this phone will be replaced by those of ${file?.name}.`;
     try {
-      if (!file || (photos && !(await confirmed("Replace this library?", consequence, "Replace")))) return;
+      if (!file || (photos !== 0 && !(await confirmed("Replace this library?", consequence, "Replace")))) return;
       toast(`Imported ${count(await api("backup", { method: "PUT", body: file.slice(0, file.size, "application/zip") }), "photo")}.`);
       dropAnswer();
     } finally {

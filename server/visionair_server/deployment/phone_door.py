@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
+from starlette.datastructures import MutableHeaders
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -65,7 +65,8 @@ class PhoneDoor:
         )
 
         async def door(scope: Scope, receive: Receive, send: Send) -> None:
-            is_ours = Headers(scope=scope).get("origin", self.origin) == self.origin
+            # Every answer names the origin, or a proxy could keep one that browsers must refuse.
+            is_ours = MutableHeaders(scope=scope).setdefault("origin", self.origin) == self.origin
             refusal = JSONResponse({"detail": "only the phone app's own page may ask"}, 403)
             await (allowing if is_ours else refusal)(scope, receive, send)
 

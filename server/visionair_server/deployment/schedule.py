@@ -100,6 +100,9 @@ class Schedule(RoundPolicy):
     def device_of(self, node: int) -> str:
         return digest(self._link.key_of(node))
 
+    def connected(self, online: Sequence[int]) -> Sequence[int]:
+        return self._link.connected()
+
     def private_devices(self, online: Sequence[int]) -> int:
         kinds = self._roster.kinds()
         return kinds.total() - kinds[Kind.OPEN]

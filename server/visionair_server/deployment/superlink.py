@@ -89,6 +89,10 @@ class SuperLink(InMemoryGrid):
         with self._changed:
             return sorted(self._ready.intersection(super().get_node_ids()))
 
+    def connected(self) -> list[int]:
+        with self._changed:
+            return sorted(super().get_node_ids())
+
     def presence(self) -> dict[bytes, tuple[bool, Kind]]:
         """Whether each device that is online is ready, and its kind, by its key."""
         with self._changed:

@@ -64,6 +64,10 @@ class RoundPolicy:
         """A name that outlasts the node's connection."""
         return str(node)
 
+    def connected(self, online: Sequence[int]) -> Sequence[int]:
+        """With those that have paused, which still finish their part as helpers."""
+        return online
+
     def private_devices(self, online: Sequence[int]) -> int:
         """How many may answer a query, of those that are `online` and those that call in."""
         return min(self.settings.per_round, len(online))

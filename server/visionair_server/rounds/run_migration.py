@@ -76,6 +76,9 @@ def _convert(name: str, database: sqlite3.Connection) -> None:
     learned = (weights[published] - weights[0]).astype(float).tobytes() if is_server else b""
     database.execute("UPDATE state SET memory = ?, private_step = ?", (memory, learned))
     Inbox(database).clear()
+    if is_server and _format_of(database) in (1, 2):
+        # The gaps between sums start short again, while the devices are upgraded one by one.
+        database.execute("REPLACE INTO notes SELECT 'rounds_before_queries', round FROM state")
 
 
 def _erase_exact_steps(database: sqlite3.Connection) -> None:

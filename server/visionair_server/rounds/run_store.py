@@ -220,7 +220,11 @@ class RunStore:
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             now = self.latest()
-            self._put(State.afresh(self.checkpoint(to_round), now.start, now.round))
+            state = State.afresh(self.checkpoint(to_round), now.start, now.round)
+            if now.private_step.any():  # Open cameras must not undo what was paid for.
+                learned = (state.checkpoint.weights - now.start.weights).astype(float)
+                state = replace(state, private_step=learned)
+            self._put(state)
             self.inbox.clear()
             values = (now.round, to_round, time.time())
             self._db.execute("INSERT INTO rollbacks VALUES (?, ?, ?)", values)

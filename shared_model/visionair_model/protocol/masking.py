@@ -2,7 +2,7 @@
 
 A sender splits its numbers into a share for each helper (Shamir 1979), and hides each share under a
 mask that only the two of them can work out (Bonawitz et al. 2017). The server adds the uploads up.
-Each helper then releases the sum of its masks, once, and a majority of those open the sum.
+Each helper then releases the sum of its masks, once, and enough of those open the sum.
 """
 
 import hashlib
@@ -53,8 +53,12 @@ class Terms:
 
     @property
     def threshold(self) -> int:
-        """So many helpers open a sum, and so many add noise to it."""
-        return len(self.helpers) // 2 + 1
+        """So many helpers open a sum, and so many add noise to it.
+
+        Any two such groups share two helpers, so one that conspires cannot open two sums. A
+        simulation's exact sum needs only a majority.
+        """
+        return (len(self.helpers) + self.is_noisy) // 2 + 1
 
     @property
     def helper_variance(self) -> int:

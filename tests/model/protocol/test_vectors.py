@@ -34,12 +34,12 @@ def test_the_helpers_release_those_masks_and_they_open_the_sum():
     helpers = [KeyPair(bytes.fromhex(secret)) for secret in SUM["helper_secrets"]]
     senders = [upload[:33] for upload in UPLOADS]
     assert [packed(TERMS.released(one, senders)).hex() for one in helpers] == SUM["released"]
-    masks = {TERMS.helpers[n]: unpacked(bytes.fromhex(SUM["released"][n]), 3) for n in (0, 2)}
+    masks = {TERMS.helpers[n]: unpacked(bytes.fromhex(SUM["released"][n]), 3) for n in (0, 2, 3)}
     total = TERMS.opened(sum(map(TERMS.shares_in, UPLOADS)), masks)
     assert total.tolist() == np.sum(SUM["numbers"], axis=0).tolist()
 
 
-def test_an_upload_read_by_the_page_alone_holds_a_line_through_each_number():
+def test_an_upload_read_by_the_page_alone_holds_a_parabola_through_each_number():
     curve = ec.SECP256R1()
     own = ec.derive_private_key(int(SUM["sender_secrets"][0], 16), curve)
     numbers = np.array(SUM["numbers"][0])
@@ -47,14 +47,14 @@ def test_an_upload_read_by_the_page_alone_holds_a_line_through_each_number():
         UPLOADS[0],
         TERMS.masked(numbers, KeyPair(bytes.fromhex(SUM["sender_secrets"][0]))),
     ):
-        shares = np.array(struct.unpack("<9i", upload[33:])).reshape(3, 3)
+        shares = np.array(struct.unpack("<12i", upload[33:])).reshape(4, 3)
         for share, helper in zip(shares, TERMS.helpers, strict=True):
             point = ec.EllipticCurvePublicKey.from_encoded_point(curve, helper)
             text = b"visionair mask" + bytes.fromhex(SUM["terms"]) + upload[:33] + helper
             stream = hashlib.shake_256(text + own.exchange(ec.ECDH(), point)).digest(24)
             share -= [word % P for word in struct.unpack("<3Q", stream)]
-        assert not ((2 * shares[0] - shares[1] - numbers) % P).any()
-        assert not ((shares[0] - 2 * shares[1] + shares[2]) % P).any()
+        assert not (([3, -3, 1, 0] @ shares - numbers) % P).any()
+        assert not ([1, -3, 3, -1] @ shares % P).any()
         assert ((shares[0] - numbers) % P).all()
 
 

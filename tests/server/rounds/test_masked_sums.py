@@ -197,3 +197,21 @@ def test_a_masked_update_looks_like_noise(federation, phones):
 def test_the_robust_rule_is_a_mode_of_its_own(privacy):
     with pytest.raises(InputError, match="needs single updates"):
         Rule(Settings(strategy="median", **privacy))
+
+
+@pytest.mark.parametrize("helpers", range(2, 10))
+def test_one_conspiring_helper_cannot_open_two_sums(helpers):
+    terms = Terms(tuple(KeyPair().public for _ in range(helpers)), 3)
+    assert helpers - 1 < 2 * (terms.threshold - 1) <= 2 * (helpers - 1)
+
+
+def test_a_helper_that_missed_a_release_has_new_noise_for_the_next_sum():
+    helper, others = Helper(StateNotes(), Random(0)), [KeyPair(), KeyPair()]
+
+    def noise_with(other):
+        terms = Terms((helper.key(), other.public), 8)
+        own = KeyPair(bytes.fromhex(helper.notes.note("helper")["secret"]))
+        masks = {one.public: terms.released(one, [own.public]) for one in (own, other)}
+        return terms.opened(terms.shares_in(helper.noise(terms)), masks).tolist()
+
+    assert noise_with(others[0]) == noise_with(others[0]) != noise_with(others[1])

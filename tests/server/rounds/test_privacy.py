@@ -287,3 +287,11 @@ def test_a_damaged_query_is_refused_in_a_line(query):
     ):
         with pytest.raises(InputError, match="damaged"):
             Query.from_bytes(content)
+
+
+def test_what_queries_taught_is_no_drift_after_a_rollback(federation, phones):
+    store = federation(phones(6), Settings(rounds=2, per_round=6, epsilon=8))
+    taught = store.latest().private_step
+    store.roll_back(2)
+    assert taught.any()
+    assert store.latest().private_step == pytest.approx(taught, abs=1e-6)

@@ -182,11 +182,14 @@ def test_an_old_clock_is_shown_and_keep_uses_what_is_typed(device, visit, upload
     expect(page.get_by_text("It is kept as taken on")).to_contain_text("2019")
 
     page.get_by_label("Sensor reading").fill("80")
-    for time, outcome in ("2135-03-01T11:00", "Not kept"), ("2025-03-01T11:00", "1, 2025"):
-        page.get_by_text("Type them in").click()
+    page.get_by_text("Type them in").click()
+    for time, outcome in ("2135-03-01T11:00", "in the future"), ("2025-03-01T11:00", "1, 2025"):
         page.get_by_label("Time, by").fill(time)
-        page.get_by_role("button", name=re.compile("Keep photo|Estimate again")).last.click()
+        page.get_by_role(
+            "button", name="Keep photo" if "2135" in time else "Estimate again"
+        ).click()
         expect(page.get_by_text(outcome).first).to_be_visible()
+    page.complaints.clear()
     assert device.get("/api/views").json() == []
     page.get_by_text("Type them in").click()
     page.get_by_label("Time, by").fill("2025-03-02T11:00")
@@ -255,7 +258,7 @@ def test_the_owner_sees_the_exact_bytes_that_left_and_pauses(device, visit):
         expect(page.get_by_text(MARKUP)).to_be_visible()
         page.get_by_role("button", name="Inspect").click()
         with page.expect_download() as download:
-            page.get_by_role("link", name="Download all").click()
+            page.get_by_role("button", name="Download all").click()
         assert download.value.path().read_bytes() == body
         page.keyboard.press("Escape")
 

@@ -87,7 +87,7 @@ def test_history_shows_and_corrects_details_and_a_failed_save_loses_nothing(
             "40% humiditytyped in",
         ]
     )
-    type_in(box, {"Time, by": "2025-06-02T05:00", "Sensor reading": "31"}, "Correct the time")
+    type_in(box, {"Time, by": "2025-06-02T02:00", "Sensor reading": "31"}, "Correct the time")
     box.get_by_role("button", name="Save").click()
     expect(box.get_by_role("alert")).to_contain_text("below the horizon")
     page.complaints.clear()
@@ -96,7 +96,7 @@ def test_history_shows_and_corrects_details_and_a_failed_save_loses_nothing(
     box.get_by_label("Time, by").fill("2025-06-02T15:00")
     box.get_by_role("button", name="Save").click()
     expect(page.get_by_text("sensor 31")).to_be_visible()
-    corrected = datetime.fromisoformat("2025-06-02T15:00+05:30")
+    corrected = datetime.fromisoformat("2025-06-02T15:00+02:00")
     assert kept().conditions == Conditions(corrected, 45.5, 9.2, humidity_pct=40)
     go_to(page, "Estimate")
     expect(page.get_by_text("How is the air?")).to_be_visible()
@@ -312,7 +312,7 @@ def test_every_link_and_download_leads_where_it_says(device, visit, upload, shot
     page.get_by_role("button", name="Inspect").click()
     expect(page.get_by_role("dialog")).to_be_visible()
     with page.expect_download() as download:
-        click("Download all 2 B")
+        page.get_by_role("button", name="Download all 2 B").click()
     assert download.value.path().read_bytes() == b"\x00\xff"
     page.get_by_role("button", name="Close").click()
     click("VisionAir device")
@@ -361,12 +361,12 @@ def test_an_answer_follows_a_keep_and_a_change_in_history(device, visit, upload,
 
     page.get_by_role("link", name="History", exact=True).click()
     page.locator(".gallery button").last.click()
-    page.get_by_role("button", name="Delete", exact=True).click()
-    page.locator("dialog").last.get_by_role("button", name="Delete").click()
-    expect(page.locator(".gallery button")).to_have_count(2)
-    page.get_by_role("link", name="Estimate", exact=True).click()
-    expect(page.get_by_text("Teach it this view")).to_be_visible()
-    expect(page.get_by_text("has calibrated it")).to_have_count(0)
+    page.get_by_label("Sensor reading").fill("40")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("sensor 40")).to_be_visible()
+    with page.expect_request("**/api/estimate?*"):
+        page.get_by_role("link", name="Estimate", exact=True).click()
+    expect(page.locator(".verdict")).to_be_visible()
 
 
 def test_a_typed_time_outlasts_another_tab_a_deletion_and_the_next_photo(

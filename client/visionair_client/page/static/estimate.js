@@ -161,6 +161,7 @@ function keepCard(shown, form, setup, ask) {
   return card("Teach it this view",
     h("p", why),
     placeAssumption(answer, form),
+    setup.on_phone && !answer.origins.place && notice("plain", "This photo has no place, so no station can label it. Give one under “Type them in”, and save it for next time."),
     h("form.row", { onsubmit: action(keep) }, reading, h("button.primary", answer.kept ? "Keep photo with changes" : "Keep photo")),
     note("Give the PM2.5 concentration at the time of the photo, not an AQI number.", answer.kept && " Whatever you leave untouched stays as it is."),
     note(answer.clock

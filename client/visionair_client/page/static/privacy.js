@@ -78,7 +78,7 @@ function whatIsTold({ is_open_camera, allows_unmasked, epsilon_spent, epsilon_bu
     claim("What a private contribution holds",
       "Fewer than 100 numbers that say how this device would change the model, about every two months. They are masked, so that the server reads only a noisy sum, " +
       "or else this device adds all the noise itself. It sends no counts, and contributes with or without readings."),
-    claim("What the server still knows", "This device’s name, its IP address, which tells roughly where it is, its hours online or when it calls in, and the rounds that it took part in."),
+    claim("What the server still knows", "This device’s name, its IP address, which tells roughly where it is, its hours online or when it calls in, and the rounds that it took part in. A phone calls in when you open the app, which is roughly when you take photos."),
     h("div.budget",
       h("h3", "Privacy budget"),
       h("p", `ε = ${number(epsilon_spent, 2)} of ${epsilon_budget} is spent.`),

@@ -95,7 +95,7 @@ class Queries:
         """
         if not (query := self._inbox.query()):
             raise RoundFailedError("the private query was withdrawn")
-        plan, helper_nodes = self._inbox.plan(), self._helper_nodes(online)
+        plan, helper_nodes = self._inbox.plan(), self._helper_nodes(self._policy.connected(online))
         try:
             if not self._inbox.is_sealed:
                 # These come first, so that nobody spends on a sum that cannot be made.
@@ -176,7 +176,9 @@ class Queries:
 def due_round(store: RunStore, budget: Budget | None) -> int:
     """The round in which the next query is to be summed."""
     last_sum, _ = store.last_query()
-    return last_sum + (1 if budget else min(last_sum + 1, LONGEST_GAP))
+    before = int(store.note("rounds_before_queries") or 0)  # an upgraded server's earlier rounds
+    last_sum = max(last_sum, before)
+    return last_sum + (1 if budget else min(last_sum - before + 1, LONGEST_GAP))
 
 
 def draw_of(store: RunStore, query: Query) -> str:
