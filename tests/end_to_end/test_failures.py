@@ -149,7 +149,7 @@ def test_the_robust_mode_needs_each_owners_consent_and_obeys_the_validation_tabl
     rows = "".join(f"0.{n + 10},0\n" for n in range(20))
     (table := tmp_path / "validation.csv").write_text(f"haze_degree,pm25\n{rows}")
     start = Checkpoint.untrained(Provenance())
-    start.spec.split(start.weights)["direct_bias"][..., :2] -= 1.7
+    start.spec.split(start.weights)["direct_bias"][..., :2] -= 1.79
     network.create(per_round=3, secure=False, strategy="median", start=start)
     network.serve(*BACK_TO_BACK, "--rounds", 1, "--validation", table)
     unwilling = network.join("unwilling", homes[3])

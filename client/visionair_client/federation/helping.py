@@ -13,6 +13,8 @@ from visionair_model.protocol.noise import discrete_gaussian
 from visionair_model.protocol.query import MAX_DIRECTIONS
 
 _NOTE = "helper"
+# Under one key, which lasts until this helper takes part in opening a sum.
+_MOST_TERMS = 100
 
 
 class UnsafeError(Exception):
@@ -33,12 +35,17 @@ class Helper:
     def noise(self, terms: Terms) -> bytes:
         """As a masked upload. On the same terms it has the same masks, and so the same noise."""
         key_pair, kept = self._key_pair(terms), self._kept()
+        name, asked_on = hashlib.sha256(terms.to_bytes()).hexdigest(), kept.get("asked_on", [])
         if terms.size > MAX_DIRECTIONS + 1:
             raise UnsafeError
-        if "noise_seed" not in kept:
-            kept["noise_seed"] = self.rng.randbytes(32).hex()
+        if name not in asked_on:
+            if len(asked_on) >= _MOST_TERMS:
+                self.notes.keep_notes({_NOTE: None})  # the next sum gets a new key
+                raise UnsafeError
+            kept = {"noise_seed": self.rng.randbytes(32).hex()} | kept
+            kept["asked_on"] = [*asked_on, name]
             self.notes.keep_notes({_NOTE: kept})
-        rng = _Stream(f"{kept['noise_seed']} {terms.to_bytes().hex()}")
+        rng = _Stream(f"{kept['noise_seed']} {kept['asked_on'].index(name)}")
         return terms.masked(discrete_gaussian(terms.helper_variance, terms.size, rng), key_pair)
 
     def release(self, terms: Terms, senders: tuple[bytes, ...]) -> bytes:

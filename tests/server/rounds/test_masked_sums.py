@@ -51,7 +51,7 @@ def opened(terms, helpers, uploads):
 
 @settings(max_examples=10)
 @given(st.integers(2, 9), st.lists(st.integers(-(10**8), 10**8), min_size=1, max_size=10))
-def test_any_majority_of_helpers_opens_the_sum_and_no_minority_does(count, values):
+def test_any_quorum_of_helpers_opens_the_sum_and_no_smaller_group_does(count, values):
     keys = [KeyPair() for _ in range(count)]
     terms = Terms(tuple(key.public for key in keys), 2)
     uploads = [terms.masked(np.array([value, -1]), KeyPair()) for value in values]
@@ -60,7 +60,7 @@ def test_any_majority_of_helpers_opens_the_sum_and_no_minority_does(count, value
     for size in (terms.threshold, terms.threshold - 1):
         for some in combinations(masks, size):
             total = terms.opened(shares, {key: masks[key] for key in some}).tolist()
-            assert (total == [sum(values), -len(values)]) == (2 * size > count)
+            assert (total == [sum(values), -len(values)]) == (2 * size > count + 1)
 
 
 @pytest.mark.parametrize("count", [2, 3, 9])
@@ -77,8 +77,8 @@ def test_a_sum_has_its_whole_noise_even_for_a_helper_that_takes_its_own_away(cou
 class TestAHelperRefuses:
     @pytest.fixture
     def batch(self):
-        helpers, terms = committee(3)
-        return helpers[0], terms, (*terms.helpers[:2], *(KeyPair().public for _ in range(3)))
+        helpers, terms = committee(4)
+        return helpers[0], terms, (*terms.helpers[:3], *(KeyPair().public for _ in range(3)))
 
     def test_a_sum_without_enough_noise(self, batch):
         helper, terms, senders = batch

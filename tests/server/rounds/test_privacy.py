@@ -186,7 +186,7 @@ def gone_at(stage, devices, rounds):
 def test_nobody_spends_on_a_sum_whose_helpers_are_away(from_start, dirtier):
     devices = [Phone(dirtier(30, n), n, epsilon=8) for n in range(5)]
     run = from_start(devices, private(1), delay_s=gone_at("noise", range(3), [1]))
-    assert run.record.held_back == "2 helpers answered, and a masked sum needs 3"
+    assert run.record.held_back == "2 helpers answered, and a masked sum needs 4"
     assert not any(device.contributor().account().rho_spent for device in devices)
 
 
@@ -290,7 +290,7 @@ def test_a_damaged_query_is_refused_in_a_line(query):
 
 
 def test_what_queries_taught_is_no_drift_after_a_rollback(federation, phones):
-    store = federation(phones(6), Settings(rounds=2, per_round=6, epsilon=8))
+    store = federation(phones(), Settings(rounds=2, epsilon=8)).store
     taught = store.latest().private_step
     store.roll_back(2)
     assert taught.any()

@@ -65,7 +65,9 @@ class Expectation:
         misfit += (noisy_weight - SHARE_FOR_WEIGHT * weights) ** 2 / found.noise_variance
         prior = np.gradient(weights, axis=0) / (1 + (weights / (2 * usual_weight)) ** 4)
         chances = prior * np.exp((misfit.min() - misfit) / 2)
-        shrinkage = telling / (telling + HALF_TRUSTED_DEVICES) * times * signal / variances
+        # One device alone says nothing of what devices have in common.
+        others = np.maximum(telling - 1, 0)
+        shrinkage = others / (others + HALF_TRUSTED_DEVICES) * times * signal / variances
         chances /= chances.sum()
         return (chances * shrinkage).sum(axis=(0, 1)) * total, float(np.sum(chances * telling))
 
