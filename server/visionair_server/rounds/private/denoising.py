@@ -64,6 +64,7 @@ class Expectation:
         misfit = (total**2 / variances + np.log(variances)).sum(axis=2, keepdims=True)
         misfit += (noisy_weight - SHARE_FOR_WEIGHT * weights) ** 2 / found.noise_variance
         prior = np.gradient(weights, axis=0) / (1 + (weights / (2 * usual_weight)) ** 4)
+        prior[0] += prior.sum()  # It is as likely that no device had any news.
         chances = prior * np.exp((misfit.min() - misfit) / 2)
         # One device alone says nothing of what devices have in common.
         others = np.maximum(telling - 1, 0)
