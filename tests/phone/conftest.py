@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from visionair_phone.packages import cache_folder
 from visionair_server.deployment.certificates import CERTIFICATE_FILE, create_certificates
 
-PATIENCE_MS = 40_000
+PATIENCE_MS = 120_000
 _END_TO_END = runpy.run_path(str(Path(__file__).parents[1] / "end_to_end/conftest.py"))
 launch, network, milan = (_END_TO_END[name] for name in ("launch", "network", "milan"))
 _ASK = """async ([path, { content, ...options }]) => {

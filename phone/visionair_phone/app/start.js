@@ -38,6 +38,9 @@ const onlyTab = () =>
 /** Resolves to a function that works as fetch does. */
 async function device() {
   const worker = new Worker("worker.js", { type: "module" });
+  // A page that the browser keeps for its Back button must let go of the storage, and start afresh.
+  addEventListener("pagehide", () => worker.terminate());
+  addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
   const started = await Promise.race([next(worker, "message"), next(worker, "error")]);
   if (started.data !== "ready") throw new Error(`VisionAir could not start here: ${started.data ?? started.message ?? "its files did not load"}`);
   return (url, { method, headers, body, signal }) =>
