@@ -175,7 +175,7 @@ def test_status_and_sent_tell_what_happened(run, visionair):
     said = visionair("server", "status", "--dir", run.network.path).stdout
     assert "6 enrolled, 6 online, 6 ready" in said
     assert "Round 3: 6 of 6 devices" in said
-    assert "6 private devices can expect about 35%" in said
+    assert "6 private devices can expect about 25%" in said
     found = json.loads(visionair("server", "status", "--dir", run.network.path, "--json").stdout)
     assert (found["ready"], len(found["devices"]), found["latest_rounds"][2]["number"]) == (6, 6, 3)
     environment = os.environ | {"VISIONAIR_HOME": str(run.devices[0].home)}

@@ -20,6 +20,7 @@ from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 
 _PHOTOS_COMPARED = 1000
+_MOST_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,13 @@ class Outlook:
 
 
 def expected_share(private_devices: int, helpers: int) -> float:
-    """It follows the figures of `benchmarks/deployed.py`. The noise of n devices adds up to the
+    """It follows the shares in log PM2.5 of `benchmarks/deployed.py`. The noise of n devices adds up to the
     root of n, unless helpers mask them."""
     if private_devices < MIN_DEVICES:
         return 0
     is_masked = helpers >= MIN_HELPERS and private_devices <= MAX_COHORT
     worth = private_devices if is_masked else math.sqrt(private_devices)
-    return worth / (worth + HALF_TRUSTED_DEVICES)
+    return _MOST_SHARE * worth / (worth + HALF_TRUSTED_DEVICES)
 
 
 def outlook_of(store: RunStore, settings: Settings, kinds: Counter[Kind]) -> Outlook:
