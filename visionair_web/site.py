@@ -101,7 +101,7 @@ def front_page(
     name: str,
     tabs: Sequence[Tab],
     head: str = '<script type="module" src="static/web/shell.js"></script>',
-    corner: str = '<a class="api" href="docs">API</a>',
+    corner: str = '<a class="api" href="/docs">API</a>',
 ) -> str:
     """`head` and `corner` are HTML."""
     urls = static_folders(tabs)

@@ -42,8 +42,10 @@ class Outlook:
 
 
 def expected_share(private_devices: int, helpers: int) -> float:
-    """It follows the shares in log PM2.5 of `benchmarks/deployed.py`. The noise of n devices adds up to the
-    root of n, unless helpers mask them."""
+    """It follows the shares in log PM2.5 of `benchmarks/deployed.py`.
+
+    The noise of n devices adds up to the root of n, unless helpers mask them.
+    """
     if private_devices < MIN_DEVICES:
         return 0
     is_masked = helpers >= MIN_HELPERS and private_devices <= MAX_COHORT

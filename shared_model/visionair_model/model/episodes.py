@@ -47,6 +47,8 @@ def with_episodes(
     prior: Prior,
     looks_dry: Mask,
     rng: np.random.Generator,
+    *,
+    fogs_any_wet_row: bool = False,
 ) -> tuple[Floats, Floats, Ints]:
     """`rows` and their labels with some of known views changed, and which those are.
 
@@ -56,7 +58,8 @@ def with_episodes(
     lacks_smoke = np.mean(is_known & (log_pm25 - prior.level > _LEAST_RISE)) < _ENOUGH_EPISODES
     is_wet = inputs.unscaled(rows, "humidity_growth") >= _WET_FROM
     is_calm = lacks_smoke & (prior.spread < _CALM_SPREAD)
-    share = (is_known & looks_dry) * np.where(is_wet, _FOG_SHARE, is_calm * _SMOKE_SHARE)
+    may_change = is_known & (looks_dry | (is_wet & fogs_any_wet_row))
+    share = may_change * np.where(is_wet, _FOG_SHARE, is_calm * _SMOKE_SHARE)
     chosen = np.flatnonzero(rng.random(len(rows)) < share)
     if not len(chosen):
         return rows, log_pm25, chosen

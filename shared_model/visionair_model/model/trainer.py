@@ -73,7 +73,9 @@ def row_gradients(
     """So many rows, drawn for a private query, and the gradient of each one's loss at `start`."""
     spec, rows = start.spec, _drawn(examples, count, rng)
     hidden = _to_hide(spec.inputs, count, rng, _HIDDEN_SHARE_IN_QUERIES)
-    batch = _batch(spec, start.weights, examples, rows, hidden, start.experience.hidden, rng)
+    # With less fog the curvature is too low along the signs of water, and a step overshoots.
+    never_shown = start.experience.hidden
+    batch = _batch(spec, start.weights, examples, rows, hidden, never_shown, rng, True)
     return rows, backpropagated(spec, start.weights, batch, _AS_ONE_NETWORK)
 
 
@@ -165,6 +167,7 @@ def _batch(
     hidden: Mask,
     never_shown: Mask | bool = False,
     rng: np.random.Generator | None = None,
+    fogs_any_wet_row: bool = False,
 ) -> Batch:
     """Each row's prior comes from its view's labels on the other folds' days.
 
@@ -188,7 +191,7 @@ def _batch(
     if rng is not None:
         prior, looks_dry = Prior(level, spread, is_known * weeks), evidence.bound_only[rows] < 0.5
         inputs, labels, is_made_up = with_episodes(
-            spec.inputs, inputs, labels, prior, looks_dry, rng
+            spec.inputs, inputs, labels, prior, looks_dry, rng, fogs_any_wet_row=fogs_any_wet_row
         )
         # Under a calm prior, the least chance of fog would be enough to explain thick fog.
         scale[is_made_up] = assumed.ANY_AIR_SPREAD

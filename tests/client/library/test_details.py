@@ -55,7 +55,7 @@ def test_a_correction_outlasts_keeping_again_and_can_be_taken_back(device, photo
     ("changes", "cause"),
     [
         ({"taken_at": TYPED.replace(hour=2)}, "sun was below"),
-        ({"lat": 40}, "both latitude"),
+        ({"lat": None, "lon": 200}, "lon is 200"),
         ({"humidity_pct": 50, "pm25": -1}, "pm25"),
     ],
 )

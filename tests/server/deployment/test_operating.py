@@ -25,6 +25,7 @@ from visionair_server.deployment.superlink import SuperLink
 from visionair_server.deployment.validation import Validation
 from visionair_server.rounds.exchange import RoundFailedError
 from visionair_server.rounds.settings import Settings
+from visionair_sim.engines.grid import FIRST_NODE
 
 # isort: split
 from flwr.common.serde import message_from_proto, message_to_proto
@@ -125,6 +126,7 @@ def test_a_round_that_broke_off_is_tried_again_soon(federation, phones, tmp_path
         return None if device >= answer and "query" in message.content else 0
 
     link = SimpleNamespace(is_open=lambda node: False, key_of=lambda node: bytes([node]))
+    link.connected = lambda: range(FIRST_NODE, FIRST_NODE + 3)
 
     settings = Settings(secure=True)
     with ServerFolder.create(tmp_path / "s", "localhost", 1, settings, Checkpoint.load()) as server:
