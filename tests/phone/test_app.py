@@ -46,10 +46,8 @@ def test_it_works_with_its_host_gone_and_its_library_moves_by_a_backup(
     page = phone.open()
     page.get_by_role("button", name="Same view again").click()
     outline = page.get_by_alt_text("The outline of view")
-    page.wait_for_function(
-        "([a, b]) => a.naturalWidth && b.videoWidth",
-        arg=[outline.element_handle(), page.query_selector("video")],
-    )
+    expect(outline).not_to_have_js_property("naturalWidth", 0)
+    expect(page.locator("video")).not_to_have_js_property("videoWidth", 0)
     page.get_by_role("button", name="Take the photo").click()
     expect(page.get_by_text("camera.jpg")).to_be_visible()
     page.get_by_role("link", name="History").click()
