@@ -51,8 +51,9 @@ def test_it_works_with_its_host_gone_and_its_library_moves_by_a_backup(
     page.get_by_role("button", name="Take the photo").click()
     expect(page.get_by_text("camera.jpg")).to_be_visible()
     page.get_by_role("link", name="History").click()
-    expect(page.locator(".gallery img[src]")).to_have_count(3)
     expect(page.locator(".plot svg").first).to_be_visible()
+    page.locator(".gallery").first.scroll_into_view_if_needed()
+    expect(page.locator(".gallery img[src]")).to_have_count(3)
 
     page.get_by_role("link", name="This phone").click()
     with page.expect_download() as saved:
