@@ -102,7 +102,7 @@ def _make(folder: Path) -> None:
     for pins, platform in _WHEELS.items():
         where = "--target", libraries, "--python-version", _PYTHON, "--python-platform", platform
         only = "--no-deps", "--require-hashes", "--only-binary", ":all:", "--link-mode", "copy"
-        _run("uv", "pip", "install", "--no-compile", "-r", pins, *where, *only, folder=folder)
+        _run("uv", "pip", "install", "-r", pins, *where, *only, folder=folder)
     (site / "licences.txt").write_text(_licences(modules, libraries), "utf-8")
     with ZipFile(modules / "pyodide/python_stdlib.zip") as archive:
         archive.extractall(standard)
