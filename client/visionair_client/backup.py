@@ -1,17 +1,14 @@
 """A device's folder as one ZIP file, and back. Unpacked, that file is a device's folder."""
 
 import io
-import sqlite3
-import zlib
-from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from zipfile import BadZipFile, ZipFile
 
 from visionair_client.device import LIBRARY_FILE, Device
 from visionair_client.membership import FILE_NAME as MEMBERSHIP_FILE
 from visionair_client.membership import Membership
 from visionair_model.errors import InputError
+from visionair_model.storage.archive import files_in, packed, unpack
 from visionair_model.storage.private_files import write_privately
 
 MAX_BYTES = 500_000_000
@@ -21,14 +18,7 @@ _NO_BACKUP = "this file is not a backup of VisionAir, or is cut short; choose th
 
 
 def backup_of(home: Path) -> bytes:
-    with ZipFile(content := io.BytesIO(), "w") as archive:
-        for path in _files(home, (*_OF_THE_LIBRARY, *_OF_THE_MEMBERSHIP)):
-            if path.suffix == ".sqlite":  # as of one moment, even while it is written
-                with closing(sqlite3.connect(path)) as database:
-                    archive.writestr(path.name, database.serialize())
-            else:
-                archive.write(path, path.name)
-    return content.getvalue()
+    return packed(home, _OF_THE_LIBRARY + _OF_THE_MEMBERSHIP)
 
 
 def restore(content: bytes, home: Path) -> int:
@@ -37,7 +27,10 @@ def restore(content: bytes, home: Path) -> int:
     A device that has joined a federation keeps its own place in it.
     """
     with TemporaryDirectory() as folder:
-        _unpack(content, unpacked := Path(folder))
+        unpacked, everything = Path(folder), _OF_THE_LIBRARY + _OF_THE_MEMBERSHIP
+        names = unpack(io.BytesIO(content), unpacked, everything, MAX_BYTES, _NO_BACKUP)
+        if not {LIBRARY_FILE, MEMBERSHIP_FILE} & set(names):
+            raise InputError(_NO_BACKUP)
         try:
             with Device(unpacked) as device, Membership(unpacked):
                 photos = len(device.ids())
@@ -47,7 +40,7 @@ def restore(content: bytes, home: Path) -> int:
             if has_joined := bool(membership.note("enrolment")):
                 _take_over_spending(unpacked, membership)
         patterns = _OF_THE_LIBRARY + _OF_THE_MEMBERSHIP * (not has_joined)
-        for path in _files(unpacked, patterns):
+        for path in files_in(unpacked, patterns):
             write_privately(home / path.name, path.read_bytes())
     return photos
 
@@ -67,19 +60,3 @@ def _take_over_spending(unpacked: Path, own: Membership) -> None:
         for name in ("taught_until_day", "paused", "adds_own_noise"):
             notes[name] = max(filter(None, (own.note(name), backed_up.note(name))), default=None)
     own.keep_notes(notes)
-
-
-def _unpack(content: bytes, folder: Path) -> None:
-    try:
-        with ZipFile(io.BytesIO(content)) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-                raise InputError(f"a backup may hold up to {MAX_BYTES // 10**6} MB")
-            if not {LIBRARY_FILE, MEMBERSHIP_FILE} & set(archive.namelist()):
-                raise InputError(_NO_BACKUP)
-            archive.extractall(folder)
-    except (BadZipFile, EOFError, RuntimeError, zlib.error):
-        raise InputError(_NO_BACKUP) from None
-
-
-def _files(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
-    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
