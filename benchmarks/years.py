@@ -29,7 +29,7 @@ from visionair_client.device import LIBRARY_FILE, Device
 from visionair_client.library.details import Details, conditions_from
 from visionair_client.library.entry_store import described
 from visionair_client.library.library import Library
-from visionair_client.page import history
+from visionair_client.page import history_routes
 
 FRAMES_A_DAY = 137
 FIRST_DAY = datetime(2025, 6, 1, 5, 30, tzinfo=UTC)
@@ -102,7 +102,7 @@ def costs(home: Path, frames: int, sources: list) -> dict[str, float]:
         found["new frame with a label, s"] = median_s(new[20:], take)
     runs = [command(home, "estimate", sources[0].photo) for _ in range(3)]
     found["estimate, s"], found["estimate, MB"] = map(statistics.median, zip(*runs, strict=True))
-    (app := FastAPI()).include_router(history.routes(home))
+    (app := FastAPI()).include_router(history_routes.routes(home))
     with TestClient(app) as page:
         found["History, s"] = median_s(["/views"] * 3, page.get)
         found["History, MB sent"] = len(page.get("/views").raise_for_status().content) / 1e6

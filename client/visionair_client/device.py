@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from visionair_client.estimating.estimate import Estimate, estimate_of, refused_estimate
-from visionair_client.estimating.history import kept_estimates
+from visionair_client.estimating.kept_photos import kept_estimates
 from visionair_client.estimating.view_calibration import DAYS_TO_CALIBRATE
 from visionair_client.estimating.view_estimator import ViewEstimator
 from visionair_client.features.observation import Observation

@@ -204,7 +204,7 @@ def test_an_upgraded_server_holds_neither_its_devices_histograms_nor_their_steps
         assert server.store.kept_rounds() == [0, len(stored)] != [0, 1]
         published = server.checkpoint()
 
-    assert not published.experience.hidden[CURRENT.inputs.column["far_fading"]]
+    assert not published.seen_inputs.unlearned[CURRENT.inputs.column["far_fading"]]
     left = b"".join(file.read_bytes() for file in path.parent.iterdir())
     assert not [piece for piece in (*pieces, b"device_rmse") if piece in left]
 

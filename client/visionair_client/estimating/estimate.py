@@ -118,7 +118,7 @@ def bare_estimate(
     """From one row of a prediction: the answer, without warnings or advice."""
     air = found.distribution.of_photo(row)
     pm25, quantiles = round(float(air.pm25), 1), air.quantiles.astype(float).round(1).tolist()
-    is_known, is_hidden = found.is_known[row], bool(found.hidden[row])
+    is_known, is_hidden = found.is_known[row], bool(found.view_hidden[row])
     times_usual = np.exp(to_log(pm25) - found.calibration.prior.level[row])
     estimate = Estimate(
         photo=name,
@@ -198,7 +198,7 @@ def _warnings(predictor: Predictor, found: Prediction) -> list[str]:
 
 
 def _advice(inputs: Floats, predictor: Predictor, found: Prediction) -> list[str]:
-    seen = ~predictor.checkpoint.experience.hidden
+    seen = ~predictor.checkpoint.seen_inputs.unlearned
     knows = {thing: seen[predictor.inputs.named(name)].any() for thing, name in _STANDS_FOR.items()}
     has = {
         thing: not np.isnan(predictor.inputs.unscaled(inputs, name)[0])

@@ -11,8 +11,8 @@ from visionair_client.features.observation import Observation
 from visionair_client.library.measured_photo import MeasuredPhoto
 from visionair_model.arrays import Floats
 from visionair_model.model.examples import NO_VIEW
-from visionair_model.model.experience import quantile
 from visionair_model.model.network import in_use
+from visionair_model.model.seen_inputs import quantile
 
 CALIBRATION, TYPICAL = "view_calibration", "typical_pm25"
 _ORDERS = 32
@@ -50,9 +50,9 @@ def shapley_values(
 
     Castro, Gómez and Tejada (2009); each order also runs backwards, which cancels most noise.
     """
-    experience, is_past = predictor.checkpoint.experience, predictor.inputs.in_blocks("past")
+    seen_inputs, is_past = predictor.checkpoint.seen_inputs, predictor.inputs.in_blocks("past")
     actual = in_use(predictor.inputs, inputs)[0]
-    columns = np.flatnonzero(~np.isnan(actual) & (is_past | ~experience.hidden))
+    columns = np.flatnonzero(~np.isnan(actual) & (is_past | ~seen_inputs.unlearned))
     typical = np.where(is_past, np.nan, quantile(predictor.checkpoint.input_counts, 0.5))[columns]
     players = len(columns)
 

@@ -9,8 +9,8 @@ import numpy as np
 from visionair_client.estimating.view_calibration import (
     DAYS_TO_CALIBRATE,
     Calibration,
-    Labels,
-    Looks,
+    KeptPhotos,
+    LabelledPhotos,
     Typical,
     calibration,
 )
@@ -21,7 +21,7 @@ from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.posterior import PastReading, posterior
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.detection import detection_limit_pm25, shown_in_episodes, veil_of
+from visionair_model.model.detection import detection_limit_pm25, proven_sensitivity, veil_of
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import OF_A_KNOWN_VIEW, without
 from visionair_model.model.network import is_known_view
@@ -71,7 +71,7 @@ class Prediction:
         return np.asarray((self.detection_limit_pm25 >= least_pm25) & ~self.saturated)
 
     @property
-    def hidden(self) -> Mask:
+    def view_hidden(self) -> Mask:
         """A known view is far hazier than usual, and than most of the distribution explains."""
         nearly_high = to_log(self.distribution.quantiles[:, HIGH - 1])
         explained = np.maximum(nearly_high, self.calibration.prior.level)
@@ -80,7 +80,7 @@ class Prediction:
     def anchor(self, row: int) -> Anchor | None:
         if self.is_calibrated[row]:
             return "labels"
-        if self.has_typical[row] and not self.calibration.belies_typical[row]:
+        if self.has_typical[row] and not self.calibration.contradicts_typical[row]:
             return "typical"
         return "past" if self.past_trust[row] > np.exp(-1) else None
 
@@ -113,60 +113,68 @@ class Predictor:
         """For each own row, from weights and labels that never saw its day."""
         own = self.own
         other_folds = own.fold != np.arange(MEMBERS)[:, None]
-        labels, looks = self._fitted(other_folds, self._own_evidence, self._kept_evidence)
+        labels, kept_photos = self._fitted(other_folds, self._own_evidence, self._kept_evidence)
         cells = labels.averages.cell(own.fold, own.view)
         photo = self._own_evidence.held_out(own.fold)
-        return self._predicted(own.inputs, photo, labels, looks, cells, typical, camera_in_doubt)
+        return self._predicted(
+            own.inputs, photo, labels, kept_photos, cells, typical, camera_in_doubt
+        )
 
     @cached_property
-    def _all_days(self) -> tuple[Labels, Looks]:
+    def _all_days(self) -> tuple[LabelledPhotos, KeptPhotos]:
         own, kept = (one.averaged() for one in (self._own_evidence, self._kept_evidence))
         return self._fitted(np.ones((1, len(self.own)), bool), own, kept)
 
-    def _fitted(self, used: Mask, own: Evidence, kept: Evidence) -> tuple[Labels, Looks]:
+    def _fitted(
+        self, used: Mask, own: Evidence, kept: Evidence
+    ) -> tuple[LabelledPhotos, KeptPhotos]:
         """`used` is models x own rows."""
         every = np.ones((len(used), len(self._kept)), bool)
         return (
-            Labels(ViewAverages(self.own, used, self._views), self.own.log_pm25, own),
-            Looks(ViewAverages(self._kept, every, self._views), kept, self._kept_as_single_photos),
+            LabelledPhotos(ViewAverages(self.own, used, self._views), self.own.log_pm25, own),
+            KeptPhotos(
+                ViewAverages(self._kept, every, self._views), kept, self._kept_as_single_photos
+            ),
         )
 
     def _predicted(
         self,
         rows: Floats,
         photo: Evidence,
-        labels: Labels,
-        looks: Looks,
+        labels: LabelledPhotos,
+        kept_photos: KeptPhotos,
         cells: Ints,
         typical: Typical | None = None,
         camera_in_doubt: Mask | bool = False,
     ) -> Prediction:
-        inputs, experience = self.inputs, self.checkpoint.experience
+        inputs, seen_inputs = self.inputs, self.checkpoint.seen_inputs
         typical = typical or Typical(np.full(len(rows), np.nan), np.zeros(len(rows)))
-        is_known = is_known_view(inputs, without(rows, experience.hidden))
-        view = calibration(labels, looks, cells, is_known, typical)
+        is_known = is_known_view(inputs, without(rows, seen_inputs.unlearned))
+        view = calibration(labels, kept_photos, cells, is_known, typical)
         is_calibrated = is_known & (labels.averages.days[cells] >= DAYS_TO_CALIBRATE)
         has_typical = np.isfinite(typical.log_pm25)
 
         photo = view.applied(photo)
-        level = np.where(view.is_stranger, np.maximum(photo.log_pm25, to_log(0)), view.prior.level)
-        proved = np.where(is_known, shown_in_episodes(inputs, self.own, labels.averages, cells), 1)
+        level = np.where(
+            view.is_unknown_view, np.maximum(photo.log_pm25, to_log(0)), view.prior.level
+        )
+        proved = np.where(is_known, proven_sensitivity(inputs, self.own, labels.averages, cells), 1)
         limit_pm25 = detection_limit_pm25(inputs, rows, level) / proved
         is_thick = photo.log_pm25 - view.prior.level > _LOG_EPISODE
         saturated = (veil_of(inputs, rows) >= assumed.SATURATED_VEIL) & is_thick
         past = PastReading(
             *(inputs.unscaled(rows, name) for name in ("log_past_pm25", "past_trust"))
         )
-        doubt = np.hypot(view.level_doubt, assumed.PLACE_SPREAD * np.asarray(camera_in_doubt))
+        sd = np.hypot(view.level_sd, assumed.PLACE_SPREAD * np.asarray(camera_in_doubt))
         # With no anchor the level is the network's guess, and its errors at the places that it
         # knows say little of another place, least of all of one that looks unlike them.
-        novelty = experience.novelty(rows, is_calibrated)
-        too_sure_by = view.is_stranger * (1 - photo.noise / assumed.ANY_AIR_SPREAD)
+        novelty = seen_inputs.novelty(rows, is_calibrated)
+        too_sure_by = view.is_unknown_view * (1 - photo.noise / assumed.ANY_AIR_SPREAD)
         is_guessed = ~(is_calibrated | has_typical)
         guessed = np.maximum(novelty, too_sure_by) * is_guessed
-        doubt = np.hypot(doubt, assumed.ANY_AIR_SPREAD * guessed)
+        sd = np.hypot(sd, assumed.ANY_AIR_SPREAD * guessed)
         unvouched_pm25 = np.maximum(limit_pm25, assumed.HAZARDOUS_PM25 * novelty * is_guessed)
-        found = posterior(photo, view.prior, doubt, past, unvouched_pm25, saturated)
+        found = posterior(photo, view.prior, sd, past, unvouched_pm25, saturated)
         return Prediction(
             distribution=found,
             calibration=view,

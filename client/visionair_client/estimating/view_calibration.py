@@ -20,33 +20,33 @@ class Typical(NamedTuple):
     """The usual level of each photo's place, in log PM2.5 or NaN, and how far that may be off."""
 
     log_pm25: Floats
-    doubt: Floats
+    sd: Floats
 
 
 class Calibration(NamedTuple):
     """For each of some photos, what is known of its view. Levels are in log PM2.5."""
 
     prior: Prior
-    level_doubt: Floats
+    level_sd: Floats
     offset: Floats
     """Added to the network's evidence."""
     gain: Floats
     """Multiplies the evidence's distance from `pivot`."""
     pivot: Floats
-    noise_times: Floats
-    is_stranger: Mask
+    noise_factor: Floats
+    is_unknown_view: Mask
     """There are no photos of its view to compare it with."""
-    belies_typical: Mask
+    contradicts_typical: Mask
     """Its labels put the level far from the place's usual one, which then anchors nothing."""
 
     def applied(self, photo: Evidence) -> Evidence:
         log_pm25 = self.pivot + self.gain * (photo.log_pm25 - self.pivot) + self.offset
-        calibrated = Evidence(log_pm25, self.noise_times * photo.noise, photo.bound_only)
-        return calibrated.of_a_stranger(where=self.is_stranger)
+        calibrated = Evidence(log_pm25, self.noise_factor * photo.noise, photo.bound_only)
+        return calibrated.at_unknown_view(where=self.is_unknown_view)
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
+class LabelledPhotos:
     """The labelled photos of some views. `evidence` has a first axis for the models."""
 
     averages: ViewAverages
@@ -65,9 +65,9 @@ class Labels:
     def mean_error(self) -> Floats:
         return self.averages.mean(self.log_pm25, self.evidence.precision) - self.mean_evidence
 
-    def mean_error_doubt(self, noise_times: Floats) -> Floats:
+    def standard_error(self, noise_factor: Floats) -> Floats:
         """Its standard error. A week counts once, since its photos share their air and light."""
-        spread = np.minimum(noise_times * self.usual_noise, self.prior.spread)
+        spread = np.minimum(noise_factor * self.usual_noise, self.prior.spread)
         return np.asarray(spread / np.sqrt(np.maximum(self.averages.weeks, 1)))
 
     @cached_property
@@ -81,11 +81,11 @@ class Labels:
         variance = averages.total(precision * (labels**2 - assumed.READING_SPREAD**2))
         return np.asarray((covariance + ridge) / (np.maximum(variance, 0) + ridge))
 
-    def noise_times(self, by_look: Floats) -> Floats:
+    def noise_factor(self, by_look: Floats) -> Floats:
         """The scatter about that regression, as a multiple of the network's noise."""
         labels, evidence = self._centred
         residuals = evidence - self.averages.of_each_photo(self.slope) * labels
-        found = _noise_times(self.averages, self.evidence, residuals, by_look)
+        found = _noise_factor(self.averages, self.evidence, residuals, by_look)
         return np.asarray(np.maximum(found, assumed.READING_SPREAD / self.usual_noise))
 
     @cached_property
@@ -101,7 +101,7 @@ class Labels:
 
 
 @dataclass(frozen=True, eq=False)
-class Looks:
+class KeptPhotos:
     """All the photos that some views were learned from, labelled or not."""
 
     averages: ViewAverages
@@ -110,13 +110,13 @@ class Looks:
     """What each would say if its view were unknown."""
 
     @cached_property
-    def noise_times(self) -> Floats:
+    def noise_factor(self) -> Floats:
         """A view's noise, as a multiple of the network's, is at most what its photos differ by."""
         scatter = self.averages.centred(self.evidence.log_pm25, self.evidence.precision)
-        return np.minimum(_noise_times(self.averages, self.evidence, scatter, 1), 1)
+        return np.minimum(_noise_factor(self.averages, self.evidence, scatter, 1), 1)
 
 
-def _noise_times(
+def _noise_factor(
     averages: ViewAverages, evidence: Evidence, residuals: Floats, expected: Floats | float
 ) -> Floats:
     """One day goes on the mean, and one more is taken to be as noisy as `expected`."""
@@ -125,64 +125,70 @@ def _noise_times(
 
 
 def calibration(
-    labels: Labels, looks: Looks, cells: Ints, is_known: Mask, typical: Typical
+    labels: LabelledPhotos, kept_photos: KeptPhotos, cells: Ints, is_known: Mask, typical: Typical
 ) -> Calibration:
     """`cells` are those of both averages. A photo of no known view has only the place's prior."""
     has_typical, any_air = np.isfinite(typical.log_pm25), Prior.of_any_air(len(cells))
-    weeks = looks.averages.weeks[cells]
-    spread = np.hypot(assumed.PLACE_SPREAD, typical.doubt)
+    weeks = kept_photos.averages.weeks[cells]
+    spread = np.hypot(assumed.PLACE_SPREAD, typical.sd)
     place = Prior(typical.log_pm25, spread, np.ones(len(cells))).where(has_typical, any_air)
 
-    usual = looks.averages.mean(looks.evidence.log_pm25, looks.evidence.precision)[cells]
+    usual = kept_photos.averages.mean(
+        kept_photos.evidence.log_pm25, kept_photos.evidence.precision
+    )[cells]
     gain = np.exp(1 - labels.slope)  # about 1 / slope, and finite for labels that explain nothing
-    noise_times = gain * labels.noise_times(looks.noise_times)
+    noise_factor = gain * labels.noise_factor(kept_photos.noise_factor)
     density = np.where(
         labels.averages.days[cells, None] > 0,
-        _level_by_labels(labels, cells, usual, noise_times),
-        _level_by_place(looks, cells, typical),
+        _level_by_labels(labels, cells, usual, noise_factor),
+        _level_by_place(kept_photos, cells, typical),
     )
     density /= density.sum(axis=1, keepdims=True)
     level = density @ GRID
-    doubt = np.sqrt(np.sum(density * (GRID - level[:, None]) ** 2, axis=1))
+    sd = np.sqrt(np.sum(density * (GRID - level[:, None]) ** 2, axis=1))
     # The mean error counts the telling photos most, but the air's own level counts all alike.
     unconfirmed = level - usual - labels.mean_error[cells]
     labelled = Prior(*(one[cells] for one in labels.prior))
     by_labels = labelled._replace(level=labelled.level + unconfirmed)
     by_look = Prior(level, any_air.spread, weeks)
     is_known = is_known & (weeks > 0)
-    gain, noise_times = np.where(is_known, [gain[cells], noise_times[cells]], 1)
+    gain, noise_factor = np.where(is_known, [gain[cells], noise_factor[cells]], 1)
     return Calibration(
         prior=by_labels.where(by_labels.weeks > 0, by_look).where(is_known, place),
-        level_doubt=is_known * doubt,
+        level_sd=is_known * sd,
         offset=is_known * (level - usual),
         gain=gain,
         pivot=labels.mean_evidence[cells],
-        noise_times=noise_times,
-        is_stranger=~is_known,
-        belies_typical=(labelled.weeks > 0) & (abs(level - typical.log_pm25) > any_air.spread),
+        noise_factor=noise_factor,
+        is_unknown_view=~is_known,
+        contradicts_typical=(labelled.weeks > 0) & (abs(level - typical.log_pm25) > any_air.spread),
     )
 
 
-def _level_by_labels(labels: Labels, cells: Ints, usual: Floats, noise_times: Floats) -> Floats:
+def _level_by_labels(
+    labels: LabelledPhotos, cells: Ints, usual: Floats, noise_factor: Floats
+) -> Floats:
     """The density of the air's level while a view was learned, where the model says `usual`.
 
     The model is as likely to know this view already as to be off by as much as any air differs.
     """
     measured = np.clip(usual + labels.mean_error[cells], GRID[0], GRID[-1])
-    likelihood = normal(GRID - measured[:, None], labels.mean_error_doubt(noise_times)[cells, None])
+    likelihood = normal(GRID - measured[:, None], labels.standard_error(noise_factor)[cells, None])
     off = GRID - usual[:, None]
     return likelihood * (normal(off, assumed.READING_SPREAD) + student(off, assumed.ANY_AIR_SPREAD))
 
 
-def _level_by_place(looks: Looks, cells: Ints, typical: Typical) -> Floats:
+def _level_by_place(kept_photos: KeptPhotos, cells: Ints, typical: Typical) -> Floats:
     """The same without labels. A first week may all have been an episode, but hardly a month."""
-    weeks = np.maximum(looks.averages.weeks[cells, None], 1)
+    weeks = np.maximum(kept_photos.averages.weeks[cells, None], 1)
     off = GRID - typical.log_pm25[:, None]
-    spread = np.hypot(typical.doubt[:, None], assumed.PLACE_SPREAD / np.sqrt(weeks))
+    spread = np.hypot(typical.sd[:, None], assumed.PLACE_SPREAD / np.sqrt(weeks))
     by_place = weeks**2 * student(off, spread / STUDENT_SPREAD) + student(
         off, assumed.ANY_AIR_SPREAD
     )
     by_place = np.where(np.isnan(by_place), Prior.of_any_air(1).density(GRID), by_place)
-    look = Evidence(*(looks.averages.mean(part)[cells] for part in looks.as_single_photos))
+    look = Evidence(
+        *(kept_photos.averages.mean(part)[cells] for part in kept_photos.as_single_photos)
+    )
     look = look._replace(noise=np.maximum(look.noise, assumed.ANY_AIR_SPREAD))
-    return np.asarray(by_place * look.of_a_stranger().likelihood(GRID))
+    return np.asarray(by_place * look.at_unknown_view().likelihood(GRID))

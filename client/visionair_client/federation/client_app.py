@@ -15,11 +15,11 @@ from visionair_model.model.inputs import Inputs
 from visionair_model.model.trainer import train_locally
 from visionair_model.protocol.flower import ClientApp, Context, Error, Message, RecordDict
 from visionair_model.protocol.keys import KeyPair
-from visionair_model.protocol.masking import Terms, keys_in
+from visionair_model.protocol.masking import MaskingTerms, keys_in
 from visionair_model.protocol.messages import (
     DeclineReason,
     HelperStage,
-    Training,
+    TrainingTask,
     answer,
     read_query,
     read_task,
@@ -47,15 +47,15 @@ class Participant(ABC):
         """Why this device takes no part just now, if so."""
         return None
 
-    def step(self, task: Training, own: Examples) -> Floats:
+    def step(self, task: TrainingTask, own: Examples) -> Floats:
         start = task.checkpoint
         return train_locally(start, own, task.recipe, task.seed, self.descend) - start.weights
 
-    def update(self, task: Training, own: Examples) -> Update:
+    def update(self, task: TrainingTask, own: Examples) -> Update:
         photos = float(own.weight.sum())
         return Update.of(task.checkpoint.spec, self.step(task, own), photos, task.recipe.clip_norm)
 
-    def vector(self, task: Training) -> Floats:
+    def vector(self, task: TrainingTask) -> Floats:
         """Its exact update."""
         own = self.examples(task.checkpoint.spec.inputs)
         if not len(own):
@@ -105,7 +105,7 @@ def _answer_to(content: Any, participant: Participant) -> bytes:
         return vector.astype("<f4").tobytes()
     # Towards zero, so that a clipped update stays within its bound.
     numbers = np.trunc(vector.astype(float) / content["masks"]["unit"]).astype(np.int64)
-    return Terms.from_bytes(content["masks"]["terms"]).masked(numbers, KeyPair())
+    return MaskingTerms.from_bytes(content["masks"]["terms"]).masked(numbers, KeyPair())
 
 
 def _as_helper(asked: Any, device: Contributor) -> bytes:
@@ -113,7 +113,7 @@ def _as_helper(asked: Any, device: Contributor) -> bytes:
     try:
         if (stage := HelperStage(asked["stage"])) is HelperStage.KEY:
             return helper.key()
-        terms = Terms.from_bytes(asked["terms"])
+        terms = MaskingTerms.from_bytes(asked["terms"])
         if stage is HelperStage.NOISE:
             return helper.noise(terms)
         return helper.release(terms, keys_in(asked["senders"]))

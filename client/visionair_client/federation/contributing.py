@@ -59,7 +59,7 @@ class Contributor:
             longest = min(longest, (2 * account.affordable_rho(self.epsilon, own.day)) ** 0.5)
         longest *= bool(len(own))
         step = (
-            wanted_step(query, own, self.rng.getrandbits(64))
+            clipped_step(query, own, self.rng.getrandbits(64))
             if longest
             else np.zeros(query.size - 1)
         )
@@ -93,7 +93,7 @@ class Contributor:
         return serial - account.contributions
 
 
-def wanted_step(query: Query, own: Examples, seed: int) -> Floats:
+def clipped_step(query: Query, own: Examples, seed: int) -> Floats:
     """Along the query's directions, and no longer than 1.
 
     A failure gives zeros: to decline would say what the noise does not cover.

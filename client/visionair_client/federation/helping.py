@@ -8,7 +8,7 @@ from typing import Any
 
 from visionair_client.federation.contributing import Notes
 from visionair_model.protocol.keys import KeyPair, checked_key
-from visionair_model.protocol.masking import MAX_SENDERS, Terms, packed
+from visionair_model.protocol.masking import MAX_SENDERS, MaskingTerms, packed
 from visionair_model.protocol.noise import discrete_gaussian
 from visionair_model.protocol.query import MAX_DIRECTIONS
 
@@ -32,7 +32,7 @@ class Helper:
             self.notes.keep_notes({_NOTE: {"secret": KeyPair().secret.hex()}})
         return self._key_pair().public
 
-    def noise(self, terms: Terms) -> bytes:
+    def noise(self, terms: MaskingTerms) -> bytes:
         """As a masked upload. On the same terms it has the same masks, and so the same noise."""
         key_pair, kept = self._key_pair(terms), self._kept()
         name, asked_on = hashlib.sha256(terms.to_bytes()).hexdigest(), kept.get("asked_on", [])
@@ -48,7 +48,7 @@ class Helper:
         rng = _Stream(f"{kept['noise_seed']} {kept['asked_on'].index(name)}")
         return terms.masked(discrete_gaussian(terms.helper_variance, terms.size, rng), key_pair)
 
-    def release(self, terms: Terms, senders: tuple[bytes, ...]) -> bytes:
+    def release(self, terms: MaskingTerms, senders: tuple[bytes, ...]) -> bytes:
         """The sum of its masks with `senders`. Its key is then erased; only this is repeated."""
         name = hashlib.sha256(terms.to_bytes() + b"".join(senders)).hexdigest()
         if self._kept().get("released") != name:
@@ -63,7 +63,7 @@ class Helper:
     def _kept(self) -> dict[str, Any]:
         return dict(self.notes.note(_NOTE) or {})
 
-    def _key_pair(self, terms: Terms | None = None) -> KeyPair:
+    def _key_pair(self, terms: MaskingTerms | None = None) -> KeyPair:
         if not (secret := self._kept().get("secret")):
             raise UnsafeError
         key_pair = KeyPair(bytes.fromhex(secret))

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from visionair_client.device import Device
 from visionair_client.federation.client_app import DeclinedError, Participant
 from visionair_client.federation.contributing import Contributor
-from visionair_client.federation.visit import contributor_of, labelled_so_far, unhurried
+from visionair_client.federation.visit import contributor_of, labelled_so_far, padded_duration
 from visionair_client.membership import Membership
 from visionair_model.arrays import Floats
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
-from visionair_model.protocol.messages import MAX_ANSWER_AFTER_S, DeclineReason, Training
+from visionair_model.protocol.messages import MAX_ANSWER_AFTER_S, DeclineReason, TrainingTask
 from visionair_model.protocol.query import Query
 
 MAX_EPOCHS = 20
@@ -67,7 +67,7 @@ class RealDevice(Participant):
             return DeclineReason.UNMASKED
         return DeclineReason.TOO_MUCH_WORK if self._allowance.share_left <= 0 else None
 
-    def vector(self, task: Training) -> Floats:
+    def vector(self, task: TrainingTask) -> Floats:
         if task.recipe.epochs > MAX_EPOCHS or task.recipe.batch_size < MIN_BATCH_SIZE:
             raise DeclinedError(DeclineReason.TOO_MUCH_WORK)
         return super().vector(task)
@@ -76,6 +76,6 @@ class RealDevice(Participant):
         """Every reason to decline is judged before the library is opened."""
         if not 0 <= answer_after_s <= MAX_ANSWER_AFTER_S:
             raise DeclinedError(DeclineReason.TOO_MUCH_WORK)
-        with unhurried(answer_after_s):
+        with padded_duration(answer_after_s):
             own = labelled_so_far(self._membership.home, query.checkpoint.spec.inputs)
             return self.contributor().contribution(query, own)

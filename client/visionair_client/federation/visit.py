@@ -51,7 +51,7 @@ def steps_of_a_visit(membership: Membership, connection: Connection, say: Say) -
     else:
         most_bytes = wire.MAX_MESSAGE_BYTES
         content = connection.download_by_digest(wire.QUERY, server.query, "the query", most_bytes)
-        with unhurried(ANSWER_AFTER_S):
+        with padded_duration(ANSWER_AFTER_S):
             query = Query.from_bytes(content)
             news.review_library()
             own = labelled_so_far(membership.home, query.checkpoint.spec.inputs)
@@ -104,7 +104,7 @@ def described(query: Query, contributor: Contributor) -> str:
 
 
 @contextmanager
-def unhurried(seconds: float) -> Iterator[None]:
+def padded_duration(seconds: float) -> Iterator[None]:
     """Lasts a whole multiple of `seconds`, so that a device's speed says little of its library."""
     started = time.monotonic()
     try:

@@ -32,16 +32,16 @@ class ViewLearner:
 
     def learn(self, view_ids: Sequence[int]) -> None:
         """From the photos that each view has now. Call `measure_waiting` afterwards."""
-        for lesson, view in in_threads(_learned, self._lessons(view_ids)):
-            self._views.revise(lesson.view_id, view, lesson.photos)
+        for job, view in in_threads(_learned, self._jobs(view_ids)):
+            self._views.revise(job.view_id, view, job.photos)
             if view and view.gauge:
-                self._catch_up(lesson.view_id, lesson.revision)
+                self._catch_up(job.view_id, job.revision)
             else:
-                self._db.execute("DELETE FROM shifts WHERE view = ?", (lesson.view_id,))
+                self._db.execute("DELETE FROM shifts WHERE view = ?", (job.view_id,))
                 self._db.execute(
                     "UPDATE entries SET view_features = '{}', known_view = NULL, reviewed = 0 "
                     "WHERE view = ?",
-                    (lesson.view_id,),
+                    (job.view_id,),
                 )
 
     def measure_waiting(self, progress: OnProgress) -> None:
@@ -86,7 +86,7 @@ class ViewLearner:
             progress("Measuring haze", len(results), len(photo_ids))
         return results
 
-    def _lessons(self, view_ids: Sequence[int]) -> Iterator["_Lesson"]:
+    def _jobs(self, view_ids: Sequence[int]) -> Iterator["_LearningJob"]:
         for view_id in view_ids:
             revision, shape = self._views.revision_and_shape(view_id)
             query = "SELECT count(*) FROM entries WHERE view = ?"
@@ -101,11 +101,11 @@ class ViewLearner:
             rows = [
                 row for id_ in chosen for row in self._db.execute(f"{query} WHERE id = ?", (id_,))
             ]
-            yield _Lesson(view_id, revision, shape, photos, rows)
+            yield _LearningJob(view_id, revision, shape, photos, rows)
 
 
 @dataclass(frozen=True)
-class _Lesson:
+class _LearningJob:
     """All that learning a view needs, as only one thread may use the database."""
 
     view_id: int
@@ -115,10 +115,10 @@ class _Lesson:
     exemplars: list[sqlite3.Row]
 
 
-def _learned(lesson: _Lesson) -> tuple[_Lesson, View | None]:
-    laid = list(filter(None, in_threads(lambda row: _laid(row, lesson.shape), lesson.exemplars)))
-    ready, days = lesson.photos >= PHOTOS_FOR_A_VIEW, len({row["day"] for row in lesson.exemplars})
-    return lesson, learn_view(laid, ready=ready, days=days) if laid else None
+def _learned(job: _LearningJob) -> tuple[_LearningJob, View | None]:
+    laid = list(filter(None, in_threads(lambda row: _laid(row, job.shape), job.exemplars)))
+    ready, days = job.photos >= PHOTOS_FOR_A_VIEW, len({row["day"] for row in job.exemplars})
+    return job, learn_view(laid, ready=ready, days=days) if laid else None
 
 
 def _measured(job: tuple[sqlite3.Row, int, View]) -> tuple[sqlite3.Row, int, dict[str, float]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fastapi import APIRouter
 
-from visionair_client.page import estimating, history, privacy
+from visionair_client.page import estimating, history_routes, privacy
 from visionair_model.errors import InputError
 
 STATUSES: dict[type[Exception], int] = {InputError: 422, sqlite3.DatabaseError: 503, OSError: 503}
@@ -17,6 +17,6 @@ def device_routes(
     """By the title of their tab."""
     return {
         "Estimate": estimating.routes(home, over_network=over_network, on_phone=on_phone),
-        "History": history.routes(home),
+        "History": history_routes.routes(home),
         "Privacy": privacy.routes(home),
     }

@@ -44,7 +44,7 @@ def tuned(checkpoint: Checkpoint, own: Examples, backend: Backend = with_numpy) 
     pull = _TRUST_IN_CHECKPOINT / float(own.weight.sum())
     tuning = Recipe(epochs=40, batch_size=32, learning_rate=0.25 / (1 + pull), proximal_mu=pull)
     # No server is told of this device's weather, so it is here that its own stops being novel.
-    met = checkpoint.input_counts + own.input_counts * ~checkpoint.experience.hidden[:, None]
+    met = checkpoint.input_counts + own.input_counts * ~checkpoint.seen_inputs.unlearned[:, None]
     weights = train_locally(checkpoint, own, tuning, 0, backend)
     # One camera's ordinary days say nothing of how far to trust a photo of thick smoke.
     weights[MEMBERS:] = checkpoint.weights[MEMBERS:]

@@ -13,7 +13,7 @@ from visionair_model.arrays import Floats
 from visionair_model.conditions import RANGES
 from visionair_model.errors import InputError
 from visionair_model.estimator.evidence import Evidence
-from visionair_model.estimator.posterior import unaided
+from visionair_model.estimator.posterior import unanchored_posterior
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.inputs import LIMIT, without
@@ -69,8 +69,8 @@ class Validation:
     def estimates(self, checkpoint: Checkpoint) -> Floats:
         """As on a device that has no labels, and no usual level."""
         inputs = checkpoint.spec.inputs
-        rows = without(inputs.scaled(self.photos), checkpoint.experience.hidden)
-        return unaided(self._evidence(checkpoint), is_known_view(inputs, rows)).pm25
+        rows = without(inputs.scaled(self.photos), checkpoint.seen_inputs.unlearned)
+        return unanchored_posterior(self._evidence(checkpoint), is_known_view(inputs, rows)).pm25
 
     def log_error(self, checkpoint: Checkpoint) -> float:
         """What checkpoints are compared by: in µg/m³, one smoggy day would outvote the rest.

@@ -10,7 +10,7 @@ import numpy as np
 
 from visionair_model.arrays import Floats
 from visionair_model.protocol.flower import Grid, Message, RecordDict, recorddict_to_proto
-from visionair_model.protocol.messages import DeclineReason, Training, read_answer, request
+from visionair_model.protocol.messages import DeclineReason, TrainingTask, read_answer, request
 
 OFFLINE = "offline"
 """What a Grid answers for a node that went away."""
@@ -74,7 +74,7 @@ class Exchange:
         self.answered = len(said)
         return said
 
-    def unmasked(self, task: Training, nodes: Sequence[int]) -> dict[int, Floats]:
+    def unmasked(self, task: TrainingTask, nodes: Sequence[int]) -> dict[int, Floats]:
         """Each node's vector, if an honest device could have sent it."""
         asked = dict.fromkeys(nodes, request(task))
         vectors = self.ask(asked, lambda _, said: np.frombuffer(read_answer(said), "<f4"))

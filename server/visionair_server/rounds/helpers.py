@@ -8,10 +8,10 @@ import numpy as np
 from visionair_model.arrays import Floats, Ints
 from visionair_model.protocol.flower import RecordDict
 from visionair_model.protocol.keys import KEY_BYTES, checked_key
-from visionair_model.protocol.masking import MAX_HELPERS, MIN_HELPERS, Terms, unpacked
+from visionair_model.protocol.masking import MAX_HELPERS, MIN_HELPERS, MaskingTerms, unpacked
 from visionair_model.protocol.messages import (
     HelperStage,
-    Training,
+    TrainingTask,
     helper_request,
     masked_request,
     read_answer,
@@ -34,7 +34,9 @@ def keys_of(exchange: Exchange, nodes: Sequence[int], rng: random.Random) -> dic
     return distinct if len(distinct) >= MIN_HELPERS else {}
 
 
-def noise_of(exchange: Exchange, terms: Terms, helpers: Mapping[int, bytes]) -> dict[int, bytes]:
+def noise_of(
+    exchange: Exchange, terms: MaskingTerms, helpers: Mapping[int, bytes]
+) -> dict[int, bytes]:
     """The masked noise of just as many as a sum needs."""
 
     def read(node: int, said: RecordDict) -> bytes:
@@ -49,7 +51,7 @@ def noise_of(exchange: Exchange, terms: Terms, helpers: Mapping[int, bytes]) -> 
 
 
 def opened_sum(
-    exchange: Exchange, terms: Terms, helpers: Mapping[int, bytes], uploads: Iterable[bytes]
+    exchange: Exchange, terms: MaskingTerms, helpers: Mapping[int, bytes], uploads: Iterable[bytes]
 ) -> Ints:
     shares, senders = np.zeros((len(terms.helpers), terms.size), np.int64), bytearray()
     for upload in uploads:
@@ -61,7 +63,7 @@ def opened_sum(
 
 
 def masked_sum(
-    exchange: Exchange, task: Training, nodes: Sequence[int], rng: random.Random
+    exchange: Exchange, task: TrainingTask, nodes: Sequence[int], rng: random.Random
 ) -> tuple[Floats, list[int]]:
     """The sum of simulated devices' exact updates, and the nodes whose updates it holds."""
     # Their failures are counted once, when they are asked for their updates.
@@ -69,7 +71,7 @@ def masked_sum(
     if not (helpers := keys_of(quietly, nodes, rng)):
         exchange.dropped += quietly.dropped
         raise TooFewHelpersError(quietly.answered, MIN_HELPERS)
-    terms = Terms(tuple(helpers.values()), Update.size(task.checkpoint.spec), is_noisy=False)
+    terms = MaskingTerms(tuple(helpers.values()), Update.size(task.checkpoint.spec), is_noisy=False)
 
     def read(node: int, said: RecordDict) -> bytes:
         terms.shares_in(upload := read_answer(said))
@@ -85,7 +87,7 @@ def masked_sum(
     return total, list(uploads)
 
 
-def _enough(nodes: list[int], terms: Terms) -> list[int]:
+def _enough(nodes: list[int], terms: MaskingTerms) -> list[int]:
     if len(nodes) < terms.threshold:
         raise TooFewHelpersError(len(nodes), terms.threshold)
     return nodes[: terms.threshold]

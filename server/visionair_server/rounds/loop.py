@@ -13,7 +13,7 @@ import numpy as np
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol.flower import Context, Grid, ServerApp
-from visionair_model.protocol.messages import Training
+from visionair_model.protocol.messages import TrainingTask
 from visionair_model.protocol.update import Update, clipped, length
 from visionair_server.rounds.aggregation import State, apply_step, summed
 from visionair_server.rounds.exchange import Exchange, RoundFailedError
@@ -99,9 +99,9 @@ class Round:
             return self.state, str(why)
         return replace(trained, checkpoint=vetted, memory=memory), None
 
-    def _task(self, state: State) -> Training:
+    def _task(self, state: State) -> TrainingTask:
         recipe = self._settings.recipe_for(state.round)
-        return Training(state.checkpoint, recipe, self._rng.randrange(2**31))
+        return TrainingTask(state.checkpoint, recipe, self._rng.randrange(2**31))
 
     def _with_exact_step(self, state: State) -> State:
         self._asked = self._policy.cohort(self._open, self._rng)
@@ -116,7 +116,7 @@ class Round:
         step = self._rule.step_from_updates(state.round, task, dict(shown))
         photos = total.photos * len(self._open) / len(self._heard)
         state = self._stepped(state, tempered(step, state, task.recipe, total.photos, photos))
-        if self._settings.private and not state.start.experience.photos:
+        if self._settings.private and not state.start.seen_inputs.photos:
             # No device sends counts, and without any the penalty would never be outvoted.
             counts = bell_counts(state.checkpoint.spec.inputs, photos)
             return replace(state, checkpoint=replace(state.checkpoint, input_counts=counts))
@@ -159,7 +159,7 @@ class Round:
             private_contributions=state.private_contributions + devices,
         )
 
-    def _step_by_layer(self, task: Training) -> Floats:
+    def _step_by_layer(self, task: TrainingTask) -> Floats:
         nodes = self._online if self._rule.draws_its_own_devices else self._asked
         contents = self._rule.contents(self.state.round, task, nodes)
         replies = self._exchange.replies(contents)
@@ -172,7 +172,7 @@ class Round:
             step = clipped(step, self._settings.recipe.clip_norm)
         return apply_step(state, step)
 
-    def _answers(self, task: Training) -> tuple[list[Floats], list[int]]:
+    def _answers(self, task: TrainingTask) -> tuple[list[Floats], list[int]]:
         """Each node's vector or, if they are masked, only the sum; and whose they are."""
         if self._settings.secure and not self._settings.private:
             total, heard = masked_sum(self._exchange, task, self._asked, self._rng)

@@ -8,8 +8,8 @@ import numpy as np
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.conversion import converted_counts
-from visionair_model.model.experience import INPUT_EDGES
 from visionair_model.model.inputs import Inputs
+from visionair_model.model.seen_inputs import INPUT_EDGES
 
 FEDERATED = "federation at"
 """How the method in the provenance of a real server's checkpoint begins."""
@@ -29,12 +29,14 @@ def public_counts(checkpoint: Checkpoint, start: Checkpoint) -> Floats:
     server gives way to the starter. An input that is new, or that only the devices taught the
     model, gets a plain bell: with no counts it would be hidden for good.
     """
-    is_public = start.experience.photos > 0 and not start.provenance.method.startswith(FEDERATED)
+    is_public = start.seen_inputs.photos > 0 and not start.provenance.method.startswith(FEDERATED)
     source = start if is_public else Checkpoint.load()
     new = checkpoint.up_to_date()
     counts = converted_counts(source.input_counts, source.spec, new.spec)
-    unlearned = [*compress(checkpoint.spec.inputs, checkpoint.experience.hidden)]
+    unlearned = [*compress(checkpoint.spec.inputs, checkpoint.seen_inputs.unlearned)]
     in_use = np.array([item not in unlearned for item in new.spec.inputs])
-    public = replace(new, input_counts=counts).experience
+    public = replace(new, input_counts=counts).seen_inputs
     bell = bell_counts(new.spec.inputs, public.photos)
-    return np.asarray(np.where(public.hidden[:, None], bell, counts) * in_use[:, None], np.float32)
+    return np.asarray(
+        np.where(public.unlearned[:, None], bell, counts) * in_use[:, None], np.float32
+    )

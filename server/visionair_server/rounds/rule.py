@@ -23,7 +23,7 @@ from visionair_model.protocol.flower import (
     RecordDict,
     stock,
 )
-from visionair_model.protocol.messages import Training
+from visionair_model.protocol.messages import TrainingTask
 from visionair_model.protocol.named_arrays import (
     arrays_of,
     config_of,
@@ -93,7 +93,9 @@ class Rule:
         self._memory = b"" if self._is_plain_mean else memory_of(vars(self._strategy))
         return self._memory
 
-    def contents(self, number: int, task: Training, nodes: Sequence[int]) -> dict[int, RecordDict]:
+    def contents(
+        self, number: int, task: TrainingTask, nodes: Sequence[int]
+    ) -> dict[int, RecordDict]:
         """What the strategy sends in round `number` to those of `nodes` that it chooses."""
         self._fit_to(len(nodes))
         grid = cast(Grid, SimpleNamespace(get_node_ids=lambda: list(nodes)))
@@ -105,7 +107,7 @@ class Rule:
             raise InputError(f"{self._name} must send at most one message to each node of its grid")
         return {node: by_node[node] for node in nodes if node in by_node}
 
-    def adjusted(self, number: int, task: Training, nodes: Sequence[int]) -> Training:
+    def adjusted(self, number: int, task: TrainingTask, nodes: Sequence[int]) -> TrainingTask:
         """For devices that answer with a vector: `task` with the strategy's recipe."""
         if self._is_plain_mean:
             return task
@@ -126,7 +128,7 @@ class Rule:
         return replace(task, recipe=recipe)
 
     def step_from_updates(
-        self, number: int, task: Training, updates: Mapping[int, Update]
+        self, number: int, task: TrainingTask, updates: Mapping[int, Update]
     ) -> Floats:
         """From each node's update, or from their sum as the update of any one of them."""
         if self._is_plain_mean:
@@ -140,7 +142,7 @@ class Rule:
         return self._step(number, task, replies)
 
     def step_from_replies(
-        self, number: int, task: Training, replies: Mapping[int, Message]
+        self, number: int, task: TrainingTask, replies: Mapping[int, Message]
     ) -> Floats:
         """A mod that packs a reply's arrays may have a `decode` that unpacks them."""
         if decoders := [mod.decode for mod in self.mods if hasattr(mod, "decode")]:
@@ -162,7 +164,7 @@ class Rule:
         for metrics in (one for reply in replies for one in reply.content.metric_records.values()):
             metrics[getattr(innermost, "weighted_by_key", "num-examples")] = 1
 
-    def _step(self, number: int, task: Training, replies: list[Message]) -> Floats:
+    def _step(self, number: int, task: TrainingTask, replies: list[Message]) -> Floats:
         if not (usable := sum(reply.has_content() for reply in replies)):
             raise RoundFailedError("no usable reply")
         with self._calling(task.seed, 1):

@@ -18,7 +18,7 @@ def tempered(step: Floats, state: State, recipe: Recipe, heard: float, in_all: f
     Shortening it only slows the drift of many rounds on the same few photos. The pull ends it: it
     is the gradient of a penalty on the distance from the start, against all photos' summed loss.
     """
-    prior = min(_PRIOR_PHOTOS, state.start.experience.photos + state.private_contributions)
+    prior = min(_PRIOR_PHOTOS, state.start.seen_inputs.photos + state.private_contributions)
     drift = state.checkpoint.weights - state.start.weights - state.private_step
     pull = min(recipe.epochs * recipe.learning_rate, 1) * prior / max(in_all, heard)
     return np.asarray(heard / (heard + prior) * (step - pull * drift))

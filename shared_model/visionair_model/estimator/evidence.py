@@ -33,7 +33,7 @@ class Evidence(NamedTuple):
         """For each photo, from the member that never trained on its fold."""
         return self._replace(log_pm25=self.log_pm25[fold, np.arange(len(fold))])
 
-    def of_a_stranger(self, where: Mask | bool = True) -> "Evidence":
+    def at_unknown_view(self, where: Mask | bool = True) -> "Evidence":
         """For a scene that has no usual look to be compared with, and may just be far away."""
         bound_only = self.bound_only + FAR_SCENERY_CHANCE * where * (1 - self.bound_only)
         return self._replace(bound_only=bound_only)
@@ -61,7 +61,9 @@ class Evidence(NamedTuple):
             floor = floor ** (1 + abs(excess) / FALSE_HAZE_REACH)
         return bell + is_cleaner * floor * (1 - bell) + TINY
 
-    def slopes(self, prior: Floats, grid: Floats, label: Floats) -> tuple[Floats, Floats, Floats]:
+    def log_posterior_gradient(
+        self, prior: Floats, grid: Floats, label: Floats
+    ) -> tuple[Floats, Floats, Floats]:
         """Of the label's log posterior, by `log_pm25`, log `noise` and the logit of `bound_only`.
 
         `prior` is photos x `grid`. Each is the slope of the log likelihood at the label, less its

@@ -22,14 +22,14 @@ class PastReading(NamedTuple):
 def posterior(
     photo: Evidence,
     prior: Prior,
-    level_doubt: Floats,
+    level_sd: Floats,
     past: PastReading,
     detection_limit_pm25: Floats,
     saturated: Mask,
 ) -> Distribution:
     """The distribution of each photo's PM2.5.
 
-    `photo` is calibrated to its view, and `level_doubt` is the standard deviation of that
+    `photo` is calibrated to its view, and `level_sd` is the standard deviation of that
     calibration. An interval reaches at least the view's detection limit above the estimate, and a
     saturated view's has no upper end.
     """
@@ -38,10 +38,10 @@ def posterior(
     undetected = (1 + np.tanh(noises_under * (2 / np.pi) ** 0.5)) / 2  # the normal's integral
     photo = photo._replace(bound_only=1 - (1 - photo.bound_only) * (1 - undetected))
     before, likelihood = prior.density(GRID), photo.likelihood(GRID)
-    density = _blurred(before * likelihood, level_doubt)
+    density = _blurred(before * likelihood, level_sd)
     if np.isfinite(past.log_pm25).any():
-        before = _blurred(before, level_doubt)
-        after, still_holds = _given_reading(past, prior, level_doubt)
+        before = _blurred(before, level_sd)
+        after, still_holds = _given_reading(past, prior, level_sd)
         density *= (before * likelihood).sum(axis=1, keepdims=True)
         density *= 1 - still_holds + still_holds * after / before
         # Against a higher reading, the photo may be the one in a hundred that misses the smoke.
@@ -54,14 +54,14 @@ def posterior(
     # Particles can hide behind the haze that was put down to water, and the detection limit is no
     # surer than the view's level.
     false_haze = np.maximum(photo.log_pm25 - np.maximum(to_log(found.pm25), prior.level), 0)
-    limit_pm25 = detection_limit_pm25 * np.exp(assumed.HIDING_POWER * false_haze + level_doubt)
+    limit_pm25 = detection_limit_pm25 * np.exp(assumed.HIDING_POWER * false_haze + level_sd)
     unnoticed_pm25 = np.minimum(found.pm25 + limit_pm25, MAX_PM25)
     return found.reaching(MAX_PM25, np.where(saturated, MAX_PM25, unnoticed_pm25))
 
 
-def unaided(photo: Evidence, is_known_view: Mask) -> Distribution:
+def unanchored_posterior(photo: Evidence, is_known_view: Mask) -> Distribution:
     """For whoever has neither labels of the photos' views nor their places, as a server has not."""
-    likelihood = photo.of_a_stranger(~is_known_view).likelihood(GRID)
+    likelihood = photo.at_unknown_view(~is_known_view).likelihood(GRID)
     return Distribution.on_grid(Prior.of_any_air(1).density(GRID) * likelihood)
 
 
@@ -80,13 +80,13 @@ def _blurred(density: Floats, spread: Floats) -> Floats:
     return np.asarray(np.maximum(blurred[:, : len(GRID)], 0))
 
 
-def _given_reading(past: PastReading, prior: Prior, level_doubt: Floats) -> tuple[Floats, Floats]:
+def _given_reading(past: PastReading, prior: Prior, level_sd: Floats) -> tuple[Floats, Floats]:
     """The density of the air by its past reading alone, and the chance that this still holds.
 
     The reading shares the place's level with the photo, and by its trust the day's air too. But
     smoke may have come or gone since. The chance is 0 for a photo without a reading.
     """
-    of_the_place = np.where(prior.weeks > 0, level_doubt, assumed.ANY_AIR_SPREAD) ** 2
+    of_the_place = np.where(prior.weeks > 0, level_sd, assumed.ANY_AIR_SPREAD) ** 2
     variance = of_the_place + prior.spread**2
     shared = (np.sqrt(past.trust) * of_the_place + past.trust * prior.spread**2) / variance
     expected = prior.level + shared * (past.log_pm25 - prior.level)

@@ -51,6 +51,6 @@ def student(offset: Floats, scale: Floats | float) -> Floats:
     return np.asarray(peak / scale * (1 + (offset / scale) ** 2 / degrees) ** (-(degrees + 1) / 2))
 
 
-def steadied_spread(variance: Floats, count: Floats) -> Floats:
+def regularised_spread(variance: Floats, count: Floats) -> Floats:
     """From so many days or weeks, and one more that is like any place's."""
     return np.asarray(np.sqrt((count * variance + assumed.PLACE_SPREAD**2) / (count + 1)))

@@ -21,9 +21,9 @@ from visionair_model.model.conversion import (
     converted_weights,
     successor,
 )
-from visionair_model.model.experience import Experience, no_counts
 from visionair_model.model.inputs import OF_A_KNOWN_VIEW, Input, Inputs
 from visionair_model.model.network import evidence_of, initial_weights
+from visionair_model.model.seen_inputs import SeenInputs, no_counts
 from visionair_model.model.spec import CURRENT, FLAGGED, MEMBERS, ModelSpec
 from visionair_model.storage.files import refuse_newer, write_atomically
 
@@ -52,7 +52,7 @@ class Checkpoint:
     spec: ModelSpec
     weights: Floats
     input_counts: Floats
-    """Inputs x bins: see `Experience`."""
+    """Inputs x bins: see `SeenInputs`."""
     provenance: Provenance
 
     @classmethod
@@ -64,12 +64,12 @@ class Checkpoint:
         return hashlib.sha256(self.weights.tobytes()).hexdigest()[:12]
 
     @cached_property
-    def experience(self) -> Experience:
-        return Experience(self.spec.inputs, self.input_counts)
+    def seen_inputs(self) -> SeenInputs:
+        return SeenInputs(self.spec.inputs, self.input_counts)
 
     def evidence(self, rows: Floats, hidden: Mask | bool = False) -> Evidence:
         """With each member's `log_pm25`, and without the inputs that it never trained on."""
-        return evidence_of(self.spec, self.weights, rows, self.experience.hidden | hidden)
+        return evidence_of(self.spec, self.weights, rows, self.seen_inputs.unlearned | hidden)
 
     @property
     def outdated(self) -> bool:
@@ -94,10 +94,10 @@ class Checkpoint:
         theirs = converted_weights(starter.weights, starter.spec, self.spec)
         weights = np.vstack([self.weights[:MEMBERS], theirs[MEMBERS:]])
         counts = converted_counts(starter.input_counts, starter.spec, self.spec)
-        counts *= self.experience.photos / starter.experience.photos
+        counts *= self.seen_inputs.photos / starter.seen_inputs.photos
         # A flagged input that the members never met must stay missing, or their answers change.
         as_before = np.array([item in had for item in inputs]) | inputs.named(*FLAGGED)
-        if self.experience.hidden[inputs.named("far_haze")].all():
+        if self.seen_inputs.unlearned[inputs.named("far_haze")].all():
             as_before |= inputs.in_blocks(*OF_A_KNOWN_VIEW)
         counts[as_before] = self.input_counts[as_before]
         return replace(self, weights=weights, input_counts=counts)

@@ -103,7 +103,9 @@ def backpropagated(spec: ModelSpec, weights: Floats, batch: Batch, rates: Floats
     first, second, gates, outputs = forward(spec, layers, columns, numpy_relu)
     evidence = evidence_from(outputs)
     evidence = evidence._replace(log_pm25=evidence.log_pm25 + batch.offsets.T)
-    by_level, by_noise, by_bound = evidence.slopes(batch.prior, COARSE_GRID, batch.label)
+    by_level, by_noise, by_bound = evidence.log_posterior_gradient(
+        batch.prior, COARSE_GRID, batch.label
+    )
     by_noise *= 1 - (LEAST_NOISE / evidence.noise) ** 2
     held_out = batch.fold == np.arange(MEMBERS)[:, None]
     by_trust = (held_out * np.array([by_noise, by_bound])).sum(axis=1)

@@ -20,7 +20,9 @@ def veil_of(inputs: Inputs, rows: Floats) -> Floats:
     return _either(inputs, rows, "distant_veil", "scenery_veil")
 
 
-def shown_in_episodes(inputs: Inputs, own: Examples, averages: ViewAverages, cells: Ints) -> Floats:
+def proven_sensitivity(
+    inputs: Inputs, own: Examples, averages: ViewAverages, cells: Ints
+) -> Floats:
     """How much more sensitive a view has proved than its look promised, as a factor.
 
     Each day with air far from its level, either way, counts as much as the look. One that did not

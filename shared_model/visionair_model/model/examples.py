@@ -9,7 +9,7 @@ import numpy as np
 from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.estimator.assumptions import DAYS_OF_ONE_WEATHER
 from visionair_model.estimator.scale import to_log
-from visionair_model.model.experience import INPUT_EDGES, bin_of
+from visionair_model.model.seen_inputs import INPUT_EDGES, bin_of
 
 NO_VIEW = -1
 _PHOTOS_THAT_COUNT_A_DAY = 12

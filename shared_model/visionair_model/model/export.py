@@ -18,10 +18,10 @@ from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.prior import Prior
 from visionair_model.estimator.scale import GRID, from_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.experience import quantile
 from visionair_model.model.inputs import LIMIT, OF_A_KNOWN_VIEW
 from visionair_model.model.network import evidence_from, gate_layer
 from visionair_model.model.quiet_tensorflow import silenced, tf
+from visionair_model.model.seen_inputs import quantile
 from visionair_model.model.spec import FLAGGED, MEMBERS
 from visionair_model.storage.files import write_atomically
 
@@ -51,9 +51,9 @@ def _half_widths(checkpoint: Checkpoint) -> dict[str, dict[str, float]]:
     """Of the 90% interval of a photo whose inputs are the medians of those in training."""
     inputs, median = checkpoint.spec.inputs, quantile(checkpoint.input_counts, 0.5)[None]
 
-    def half_width(hidden: tuple[str, ...], level_doubt: float) -> float:
+    def half_width(hidden: tuple[str, ...], level_sd: float) -> float:
         noise = checkpoint.evidence(median, inputs.in_blocks(*hidden)).noise[0]
-        return round(NormalDist().inv_cdf(SHARES[HIGH]) * math.hypot(noise, level_doubt), 3)
+        return round(NormalDist().inv_cdf(SHARES[HIGH]) * math.hypot(noise, level_sd), 3)
 
     cases = {
         "calibrated": ((), 0.0),
@@ -70,7 +70,7 @@ def _half_widths(checkpoint: Checkpoint) -> dict[str, dict[str, float]]:
 
 
 def keras_model(checkpoint: Checkpoint) -> Any:
-    """A model from unscaled inputs, NaN where unknown, to the PM2.5 that `unaided` gives."""
+    """Build a model from unscaled inputs, NaN where unknown, to `unanchored_posterior`'s PM2.5."""
     import keras
     from keras import ops
 
@@ -95,7 +95,7 @@ def keras_model(checkpoint: Checkpoint) -> Any:
         ops.where(given, raw, 0.0),
     )
     known = chosen(
-        "trained_on", np.diag(~checkpoint.experience.hidden * 1.0), ops.cast(given, "float32")
+        "trained_on", np.diag(~checkpoint.seen_inputs.unlearned * 1.0), ops.cast(given, "float32")
     )
     scene_at_known_view = np.outer(inputs.named("far_haze") * 1.0, inputs.in_blocks("scene"))
     used = known * chosen("in_use", -scene_at_known_view, known, bias=1)
@@ -126,7 +126,7 @@ def keras_model(checkpoint: Checkpoint) -> Any:
     towers = np.fromiter((outputs[:, tower] for tower in range(spec.towers)), object)
     members, noise, bound_only = evidence_from(towers, ops)
     photo = Evidence(sum(members) / MEMBERS, noise, bound_only)
-    photo = photo.of_a_stranger(flags[:, FLAGGED.index("far_haze")])
+    photo = photo.at_unknown_view(flags[:, FLAGGED.index("far_haze")])
     likelihood = photo.likelihood(ops.convert_to_tensor(GRID), ops.exp)
     prior = Prior.of_any_air(1).density(GRID)
     below = chosen("below", np.triu(np.tile(prior.T, len(GRID) + 1), 1), likelihood)

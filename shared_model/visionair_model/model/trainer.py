@@ -47,7 +47,7 @@ _CENTRAL_BATCH = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingPlan:
     """Steps that are still to be taken, and what follows them."""
 
     descent: Descent
@@ -63,8 +63,8 @@ class Lesson:
 def train_locally(
     start: Checkpoint, examples: Examples, recipe: Recipe, seed: int, backend: Backend
 ) -> Floats:
-    lesson = local_lesson(start, examples, recipe, seed)
-    return lesson.learned(backend(lesson.descent))
+    plan = local_plan(start, examples, recipe, seed)
+    return plan.learned(backend(plan.descent))
 
 
 def row_gradients(
@@ -74,19 +74,19 @@ def row_gradients(
     spec, rows = start.spec, _drawn(examples, count, rng)
     hidden = _to_hide(spec.inputs, count, rng, _HIDDEN_SHARE_IN_QUERIES)
     # With less fog the curvature is too low along the signs of water, and a step overshoots.
-    never_shown = start.experience.hidden
+    never_shown = start.seen_inputs.unlearned
     batch = _batch(spec, start.weights, examples, rows, hidden, never_shown, rng, True)
     return rows, backpropagated(spec, start.weights, batch, _AS_ONE_NETWORK)
 
 
-def local_lesson(start: Checkpoint, examples: Examples, recipe: Recipe, seed: int) -> Lesson:
+def local_plan(start: Checkpoint, examples: Examples, recipe: Recipe, seed: int) -> TrainingPlan:
     """A few epochs from `start`, without the inputs that it has seldom met.
 
     An epoch moves equally far on every device, or those with more rows would count twice: once in
     steps and once in the average (Wang et al. 2020, FedNova).
     """
     steps_an_epoch = math.ceil(min(len(examples), _MAX_ROWS_AN_EPOCH) / recipe.batch_size)
-    return _lesson(
+    return _plan(
         start.spec,
         start.weights,
         examples,
@@ -94,8 +94,8 @@ def local_lesson(start: Checkpoint, examples: Examples, recipe: Recipe, seed: in
         shape=(recipe.epochs * steps_an_epoch, recipe.batch_size),
         step_size=recipe.learning_rate / steps_an_epoch,
         recipe=recipe,
-        photos_in_all=start.experience.photos,
-        never_shown=start.experience.hidden,
+        photos_in_all=start.seen_inputs.photos,
+        never_shown=start.seen_inputs.unlearned,
     )
 
 
@@ -123,14 +123,14 @@ def train_to_best(
         warm_up = min((check + 1) / _WARM_UP_CHECKS, 1)
         step_size = warm_up * recipe.learning_rate / math.sqrt(1 + check / 2)
         shape = (_CHECK_EVERY_STEPS, _CENTRAL_BATCH)
-        lesson = _lesson(
+        plan = _plan(
             *(spec, weights, examples, rng),
             shape=shape,
             step_size=step_size,
             recipe=recipe,
             makes_up_episodes=makes_up_episodes,
         )
-        weights = lesson.learned(backend(lesson.descent)) * taught
+        weights = plan.learned(backend(plan.descent)) * taught
         # A running mean of the last quarter is steadier than any one (Polyak and Juditsky 1992).
         averaged = averaged + (weights - averaged) / (1 + check / 4)
         loss = _held_out_loss(spec, averaged, examples, check_rows, hidden)
@@ -224,7 +224,7 @@ def _held_out_loss(
     return loss(learned) + loss(untrained)
 
 
-def _lesson(
+def _plan(
     spec: ModelSpec,
     start: Floats,
     examples: Examples,
@@ -236,7 +236,7 @@ def _lesson(
     photos_in_all: float = 0,
     never_shown: Mask | bool = False,
     makes_up_episodes: bool = True,
-) -> Lesson:
+) -> TrainingPlan:
     """Of shape[0] steps on batches of shape[1] rows."""
     steps, batch_size = shape
     order = _drawn(examples, steps * batch_size, rng)
@@ -250,4 +250,4 @@ def _lesson(
     # it there. The evidence then still has the level that the views have in common.
     trains = examples.fold[order] != np.arange(MEMBERS)[:, None]
     common_level = (batch.offsets.T * trains).mean(axis=1)
-    return Lesson(descent, -math.expm1(-steps * step_size) * common_level)
+    return TrainingPlan(descent, -math.expm1(-steps * step_size) * common_level)

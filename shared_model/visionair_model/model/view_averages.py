@@ -3,7 +3,7 @@
 import numpy as np
 
 from visionair_model.arrays import Floats, Ints, Mask
-from visionair_model.estimator.prior import Prior, steadied_spread
+from visionair_model.estimator.prior import Prior, regularised_spread
 from visionair_model.model.examples import NO_VIEW, Examples
 
 
@@ -44,7 +44,7 @@ class ViewAverages:
 
     def prior(self, log_pm25: Floats) -> Prior:
         """What these labels say of each view's air."""
-        spread = steadied_spread(self.variance(log_pm25), self.days)
+        spread = regularised_spread(self.variance(log_pm25), self.days)
         spread *= np.sqrt(1 + 1 / np.maximum(self.weeks, 1))  # since their mean is unsure too
         return Prior(self.mean(log_pm25), spread, self.weeks)
 

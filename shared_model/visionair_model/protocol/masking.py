@@ -27,7 +27,7 @@ _MAX_SIZE = 100_000
 
 
 @dataclass(frozen=True)
-class Terms:
+class MaskingTerms:
     """All of this goes into every mask, so a sum opens only on the terms that its senders saw."""
 
     helpers: tuple[bytes, ...]

@@ -15,7 +15,7 @@ from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.recipe import Recipe
 from visionair_model.protocol.flower import ConfigRecord, RecordDict
-from visionair_model.protocol.masking import PRIME, Terms
+from visionair_model.protocol.masking import PRIME, MaskingTerms
 from visionair_model.protocol.query import Query
 from visionair_model.protocol.update import MAX_PHOTOS, MAX_WEIGHT, ROUNDING, Update
 
@@ -41,7 +41,7 @@ class HelperStage(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class TrainingTask:
     """Train from `checkpoint`, and answer with an exact `Update`."""
 
     checkpoint: Checkpoint
@@ -76,22 +76,22 @@ _parsed = lru_cache(1)(Checkpoint.from_bytes)
 _parsed_query = lru_cache(1)(Query.from_bytes)
 
 
-def request(task: Training) -> RecordDict:
+def request(task: TrainingTask) -> RecordDict:
     content = delivery(task.checkpoint)
     content["recipe"] = ConfigRecord(asdict(task.recipe) | {"seed": task.seed})
     return content
 
 
-def masked_request(task: Training, terms: Terms, cohort: int) -> RecordDict:
+def masked_request(task: TrainingTask, terms: MaskingTerms, cohort: int) -> RecordDict:
     content = request(task)
     content["masks"] = ConfigRecord({"terms": terms.to_bytes(), "unit": task.unit(cohort)})
     return content
 
 
-def read_task(content: RecordDict) -> Training:
+def read_task(content: RecordDict) -> TrainingTask:
     asked: Any = content["recipe"]
     recipe = Recipe(**{field.name: asked[field.name] for field in fields(Recipe)})
-    return Training(read_checkpoint(content), recipe, asked["seed"])
+    return TrainingTask(read_checkpoint(content), recipe, asked["seed"])
 
 
 def query_request(query: Query, answer_after_s: float) -> RecordDict:
@@ -106,7 +106,7 @@ def read_query(content: RecordDict) -> tuple[Query, float]:
 
 
 def helper_request(
-    stage: HelperStage, terms: Terms | None = None, senders: bytes = b""
+    stage: HelperStage, terms: MaskingTerms | None = None, senders: bytes = b""
 ) -> RecordDict:
     """`senders` is their public keys, end to end."""
     asked = {"stage": stage.value, "terms": terms.to_bytes() if terms else b"", "senders": senders}

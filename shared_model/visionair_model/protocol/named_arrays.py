@@ -19,7 +19,7 @@ from visionair_model.protocol.flower import (
     MetricRecord,
     RecordDict,
 )
-from visionair_model.protocol.messages import Training
+from visionair_model.protocol.messages import TrainingTask
 from visionair_model.protocol.update import Update
 
 _INPUT_COUNTS = "input-counts"
@@ -38,7 +38,7 @@ def weights_of(spec: ModelSpec, arrays: ArrayRecord) -> Floats:
     return np.hstack([arrays[name].numpy().reshape(spec.towers, -1) for name in shapes])
 
 
-def config_of(task: Training) -> ConfigRecord:
+def config_of(task: TrainingTask) -> ConfigRecord:
     """The recipe under Flower's spelling, as in `proximal-mu`."""
     recipe = {_key(name): value for name, value in asdict(task.recipe).items()}
     counts = task.checkpoint.input_counts.astype("<f4").tobytes()

@@ -20,7 +20,7 @@ from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.spec import MEMBERS, ModelSpec
 from visionair_model.protocol.keys import KEY_BYTES, checked_key
-from visionair_model.protocol.masking import Terms, keys_in, unpacked
+from visionair_model.protocol.masking import MaskingTerms, keys_in, unpacked
 from visionair_model.protocol.noise import NOISE_SD
 from visionair_model.protocol.update import length
 
@@ -83,8 +83,8 @@ class Query:
         return np.linalg.pinv(self.rows.astype(float))
 
     @cached_property
-    def terms(self) -> Terms | None:
-        return Terms(self.helpers, self.size) if self.helpers else None
+    def terms(self) -> MaskingTerms | None:
+        return MaskingTerms(self.helpers, self.size) if self.helpers else None
 
     @cached_property
     def content(self) -> bytes:

@@ -20,7 +20,7 @@ from visionair_model.protocol.flower import (
     Mod,
     RecordDict,
 )
-from visionair_model.protocol.messages import Training
+from visionair_model.protocol.messages import TrainingTask
 from visionair_model.protocol.named_arrays import checkpoint_of, recipe_of, reply_of
 from visionair_model.protocol.update import Update
 from visionair_server.rounds.seeding import global_seed
@@ -38,7 +38,7 @@ def trained(
     number = config.get("server-round", 1)
     start = checkpoint_of(arrays, config, usual)
     seed = config.get("seed", settings.seed << 32 | number)
-    task = Training(start, recipe_of(config, settings.recipe_for(number)), seed)
+    task = TrainingTask(start, recipe_of(config, settings.recipe_for(number)), seed)
     update = Update(start.spec, phone.vector(task))
     own = phone.examples(start.spec.inputs)
     loss = np.mean((start.evidence(own.inputs).averaged().log_pm25 - own.log_pm25) ** 2)

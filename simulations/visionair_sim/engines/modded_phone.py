@@ -17,7 +17,7 @@ from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
 from visionair_model.protocol.flower import Context, Message, Mod, RecordDict
 from visionair_model.protocol.masking import PRIME
-from visionair_model.protocol.messages import DeclineReason, Training
+from visionair_model.protocol.messages import DeclineReason, TrainingTask
 from visionair_model.protocol.named_arrays import arrays_of, config_of, reply_of, weights_of
 from visionair_model.protocol.noise import NOISE_SD
 from visionair_model.protocol.query import Query
@@ -41,13 +41,13 @@ class ModdedPhone(Participant):
     def contributor(self) -> Contributor:
         return self.phone.contributor()
 
-    def vector(self, task: Training) -> Floats:
+    def vector(self, task: TrainingTask) -> Floats:
         update = Update(task.checkpoint.spec, self.phone.vector(task))
         return np.append(update.weight * self._changed(task, update), update.vector[-2:])
 
     def contribution(self, query: Query, answer_after_s: float) -> bytes:
         """The mods see it as a step of the weights. What they add off its directions is lost."""
-        task = Training(query.checkpoint, self.settings.recipe, self.settings.seed)
+        task = TrainingTask(query.checkpoint, self.settings.recipe, self.settings.seed)
 
         def tampered(numbers: Floats) -> Floats:
             step = np.append(query.weights_step(numbers / NOISE_SD), [1, 1])
@@ -57,7 +57,7 @@ class ModdedPhone(Participant):
 
         return self.phone.contribution(query, answer_after_s, tampered)
 
-    def _changed(self, task: Training, update: Update) -> Floats:
+    def _changed(self, task: TrainingTask, update: Update) -> Floats:
         spec, start = task.checkpoint.spec, task.checkpoint.weights.astype(float)
         asked, config = copy.copy(self.message), config_of(task)
         config["server-round"] = int(asked.metadata.group_id)

@@ -17,9 +17,9 @@ from visionair_model.model.descent import Descent
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
 from visionair_model.model.tensorflow_descent import together, with_tensorflow
-from visionair_model.model.trainer import local_lesson
+from visionair_model.model.trainer import local_plan
 from visionair_model.protocol.flower import ClientApp, ConfigRecord, Context, Message, RecordDict
-from visionair_model.protocol.messages import Training
+from visionair_model.protocol.messages import TrainingTask
 from visionair_model.protocol.query import Query
 from visionair_model.protocol.update import MAX_PHOTOS, Update
 from visionair_server.rounds.settings import Settings
@@ -67,7 +67,7 @@ class Phone(Participant):
     def descend(self, descent: Descent) -> Floats:
         return with_tensorflow(descent)
 
-    def step(self, task: Training, own: Examples) -> Floats:
+    def step(self, task: TrainingTask, own: Examples) -> Floats:
         return super().step(task, own) if self.step_taken is None else self.step_taken
 
     def contribution(
@@ -84,10 +84,10 @@ AppMaker = Callable[[PhoneOf], ClientApp]
 class PoisonedPhone(Phone):
     """Learns that the air is far dirtier than it is, and pulls as hard as the bounds allow."""
 
-    def step(self, task: Training, own: Examples) -> Floats:
+    def step(self, task: TrainingTask, own: Examples) -> Floats:
         return 1e6 * super().step(task, replace(own, pm25=_POISONED_FACTOR * own.pm25))
 
-    def update(self, task: Training, own: Examples) -> Update:
+    def update(self, task: TrainingTask, own: Examples) -> Update:
         step = self.step(task, own)
         return Update.of(task.checkpoint.spec, step, MAX_PHOTOS, task.recipe.clip_norm)
 
@@ -149,14 +149,14 @@ class Phones:
         phone.notes, phone.seed = StateNotes(context.state), f"{self._seed} {number}"
         return phone
 
-    def train_together(self, task: Training, devices: Sequence[int], number: int) -> None:
+    def train_together(self, task: TrainingTask, devices: Sequence[int], number: int) -> None:
         """The same steps, sooner. Each of `devices` must be asked for `task` next."""
         phones = [self.in_round(one, number) for one in devices if not self._poisoned[one]]
         start = task.checkpoint
-        lessons = [local_lesson(start, phone.own, task.recipe, task.seed) for phone in phones]
-        descended = together([lesson.descent for lesson in lessons])
-        for phone, lesson, weights in zip(phones, lessons, descended, strict=True):
-            phone.step_taken = lesson.learned(weights) - start.weights
+        plans = [local_plan(start, phone.own, task.recipe, task.seed) for phone in phones]
+        descended = together([plan.descent for plan in plans])
+        for phone, plan, weights in zip(phones, plans, descended, strict=True):
+            phone.step_taken = plan.learned(weights) - start.weights
         self._trained = {phone.number: phone for phone in phones}
 
     @cached_property

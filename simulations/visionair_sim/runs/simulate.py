@@ -33,9 +33,9 @@ from visionair_sim.evaluation.baselines import (
 from visionair_sim.evaluation.scores import Scores, by_method, confusion
 from visionair_sim.runs import method, preparation
 from visionair_sim.runs.first_model import first_model
-from visionair_sim.runs.history import history_of
 from visionair_sim.runs.per_device import DEVICES_FILE, ESTIMATES_FILE, write_per_device
 from visionair_sim.runs.plan import MAX_DEVICES, Simulation, as_stored
+from visionair_sim.runs.round_table import history_of
 
 
 @dataclass(frozen=True)

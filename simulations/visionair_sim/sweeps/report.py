@@ -14,7 +14,7 @@ from visionair_server.dashboard.comparison import compared, comparison_csv
 from visionair_server.dashboard.run_follower import FollowedRun
 from visionair_server.dashboard.schema import Comparison, RunSummary, Variant
 from visionair_sim.evaluation.baselines import NO_ROUNDS
-from visionair_sim.runs.history import history_of
+from visionair_sim.runs.round_table import history_of
 from visionair_sim.runs.simulate import stored_plan
 from visionair_sim.sweeps.curves import save_curves, save_errors_by_setting
 from visionair_sim.sweeps.latex import latex_table

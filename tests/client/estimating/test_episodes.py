@@ -119,7 +119,7 @@ def test_a_modelled_typical_level_is_trusted_less_than_a_stations(model):
         unlabelled.predict(photos([0]), VIEW, typical(20, 1, doubt))
         for doubt in (READING_SPREAD, MODELLED_SPREAD)
     )
-    assert modelled.calibration.level_doubt > 1.2 * stated.calibration.level_doubt
+    assert modelled.calibration.level_sd > 1.2 * stated.calibration.level_sd
 
 
 def test_a_past_reading_does_not_silence_a_photo_of_smoke(model):

@@ -11,8 +11,8 @@ from visionair_client.estimating.predictor import Predictor
 from visionair_client.training.personal import personalised
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.experience import INPUT_EDGES, quantile
 from visionair_model.model.inputs import LIMIT, without
+from visionair_model.model.seen_inputs import INPUT_EDGES, quantile
 from visionair_model.model.spec import CURRENT
 
 NONE = np.arange(0)

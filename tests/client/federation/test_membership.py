@@ -25,7 +25,7 @@ from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.recipe import Recipe
 from visionair_model.protocol.flower import Message
-from visionair_model.protocol.messages import Training, request
+from visionair_model.protocol.messages import TrainingTask, request
 from visionair_model.protocol.wire import Invitation
 from visionair_sim.engines.grid import FIRST_NODE, InProcessGrid
 
@@ -141,7 +141,7 @@ def test_a_real_device_declines_what_its_owner_has_not_allowed(planted, tmp_path
     grid = InProcessGrid(client_app(lambda context, message: device), 1)
 
     def decline_reason(**recipe):
-        message = Message(request(Training(START, Recipe(**recipe), 0)), FIRST_NODE, "train")
+        message = Message(request(TrainingTask(START, Recipe(**recipe), 0)), FIRST_NODE, "train")
         (reply,) = grid.send_and_receive([message])
         return reply.error.reason if reply.has_error() else None
 

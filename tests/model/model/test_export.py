@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from visionair_model.estimator.posterior import unaided
+from visionair_model.estimator.posterior import unanchored_posterior
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.export import export
@@ -35,8 +35,8 @@ def case(request, planted, planted_model):
     for blocks in (OF_A_KNOWN_VIEW, ["weather"], ["past"], ["time"]):
         raw[(rng.random((60, 1)) < 0.4) & inputs.in_blocks(*blocks)] = np.nan
     rows = inputs.scaled(dict(zip(inputs.names, row, strict=True)) for row in raw)
-    is_known = is_known_view(inputs, without(rows, model.experience.hidden))
-    return model, raw, unaided(model.evidence(rows).averaged(), is_known).pm25
+    is_known = is_known_view(inputs, without(rows, model.seen_inputs.unlearned))
+    return model, raw, unanchored_posterior(model.evidence(rows).averaged(), is_known).pm25
 
 
 def test_litert_gives_the_same_numbers(case, tmp_path):
@@ -69,7 +69,9 @@ def test_the_description_gives_each_cases_half_width(planted, planted_model, tmp
     assert all(0 < case["with_weather"] < case["without_weather"] for case in widths.values())
     assert widths["calibrated"]["with_weather"] < widths["known"]["with_weather"]
     test = planted(seed=1)
-    said = to_log(unaided(planted_model.evidence(test.inputs).averaged(), test.view >= 0).pm25)
+    said = to_log(
+        unanchored_posterior(planted_model.evidence(test.inputs).averaged(), test.view >= 0).pm25
+    )
     assert np.mean(np.abs(said - test.log_pm25) < widths["known"]["with_weather"]) > 0.85
     calibrated = said + np.mean(test.log_pm25 - said)
     assert np.mean(abs(calibrated - test.log_pm25) < widths["calibrated"]["with_weather"]) > 0.85

@@ -19,7 +19,7 @@ from visionair_model.model.network import (
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import CURRENT, MEMBERS
 from visionair_model.model.tensorflow_descent import together, with_tensorflow
-from visionair_model.model.trainer import local_lesson, train_locally, train_to_best
+from visionair_model.model.trainer import local_plan, train_locally, train_to_best
 
 
 def member_outputs(spec, weights, rows):
@@ -63,8 +63,8 @@ def test_missing_inputs_cost_only_what_they_knew(planted, planted_model):
 
 def test_a_member_takes_no_step_on_a_label_of_its_own_fold(planted):
     """Such a label still reaches it second-hand, through the views' priors and the noise tower."""
-    lesson = local_lesson(jolted(), planted(100), Recipe(batch_size=128), 0)
-    descent = replace(lesson.descent, batches=lesson.descent.batches[:1])
+    plan = local_plan(jolted(), planted(100), Recipe(batch_size=128), 0)
+    descent = replace(plan.descent, batches=plan.descent.batches[:1])
     spoiled = Batch.of(descent.batches[0].copy())
     spoiled.label[spoiled.fold == 2] += 1
 
@@ -121,7 +121,7 @@ def test_a_device_takes_the_steps_that_tensorflow_takes(planted, spec, recipe):
 def test_devices_that_share_a_call_take_the_steps_that_each_would_alone(planted):
     start = jolted()
     descents = [
-        local_lesson(start, planted(rows, seed=rows), Recipe(), rows).descent
+        local_plan(start, planted(rows, seed=rows), Recipe(), rows).descent
         for rows in (3, 20, 400, *range(30, 42))
     ]
     for found, descent in zip(together(descents), descents, strict=True):
@@ -129,7 +129,7 @@ def test_devices_that_share_a_call_take_the_steps_that_each_would_alone(planted)
 
 
 def test_evidence_that_equals_a_label_or_a_point_of_the_grid_has_a_slope(planted):
-    descent = local_lesson(Checkpoint.untrained(Provenance()), planted(8), Recipe(), 0).descent
+    descent = local_plan(Checkpoint.untrained(Provenance()), planted(8), Recipe(), 0).descent
     batch = Batch.of(descent.batches[0].copy())
     batch.offsets[:] = 0
     batch.offsets[:4] = COARSE_GRID[10] - np.float32(TYPICAL_LOG_PM25)
@@ -156,7 +156,7 @@ def minus_log_posterior(weights, batch):
 @pytest.mark.parametrize("tower", range(CURRENT.towers))
 def test_a_step_follows_the_slope_of_the_log_posterior(planted, tower):
     """A member learns from the other folds' rows, and the last two towers from held-out errors."""
-    descent = local_lesson(jolted(), planted(70), Recipe(batch_size=32), 0).descent
+    descent = local_plan(jolted(), planted(70), Recipe(batch_size=32), 0).descent
     descent = replace(descent, batches=descent.batches[:1], step_size=1, penalty=0)
     batch, start = Batch.of(descent.batches[0]), descent.start.astype(float)
     held_out = batch.fold == np.arange(MEMBERS)[:, None]

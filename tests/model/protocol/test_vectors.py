@@ -12,12 +12,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from visionair_model.protocol import wire
 from visionair_model.protocol.accounting import DEVICE_EPSILON, Account, rho_of
 from visionair_model.protocol.keys import KeyPair
-from visionair_model.protocol.masking import Terms, packed, unpacked
+from visionair_model.protocol.masking import MaskingTerms, packed, unpacked
 
 DOCS = Path(__file__).parents[3] / "docs/reference"
 VECTORS = json.loads((DOCS / "protocol-vectors.json").read_text())
 SUM = VECTORS["masked_sum"]
-TERMS = Terms.from_bytes(bytes.fromhex(SUM["terms"]))
+TERMS = MaskingTerms.from_bytes(bytes.fromhex(SUM["terms"]))
 UPLOADS = [*map(bytes.fromhex, SUM["uploads"])]
 P = 2**31 - 1
 

@@ -14,7 +14,7 @@ from visionair_model.errors import InputError
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.keys import KEY_BYTES, KeyPair
-from visionair_model.protocol.masking import PRIME, Terms, unpacked
+from visionair_model.protocol.masking import PRIME, MaskingTerms, unpacked
 from visionair_model.protocol.messages import answer, read_answer
 from visionair_model.protocol.noise import NOISE_SD
 from visionair_server.rounds.rule import Rule
@@ -40,7 +40,7 @@ def leaving(kinds):
 
 def committee(count, size=4, seed=0):
     helpers = [Helper(StateNotes(), Random(f"{seed} {n}")) for n in range(count)]
-    return helpers, Terms(tuple(helper.key() for helper in helpers), size)
+    return helpers, MaskingTerms(tuple(helper.key() for helper in helpers), size)
 
 
 def opened(terms, helpers, uploads):
@@ -53,7 +53,7 @@ def opened(terms, helpers, uploads):
 @given(st.integers(2, 9), st.lists(st.integers(-(10**8), 10**8), min_size=1, max_size=10))
 def test_any_quorum_of_helpers_opens_the_sum_and_no_smaller_group_does(count, values):
     keys = [KeyPair() for _ in range(count)]
-    terms = Terms(tuple(key.public for key in keys), 2)
+    terms = MaskingTerms(tuple(key.public for key in keys), 2)
     uploads = [terms.masked(np.array([value, -1]), KeyPair()) for value in values]
     shares, senders = sum(map(terms.shares_in, uploads)), [one[:KEY_BYTES] for one in uploads]
     masks = {key.public: terms.released(key, senders) for key in keys}
@@ -101,7 +101,7 @@ class TestAHelperRefuses:
 def test_a_release_without_noise_does_not_open_what_was_masked_for_a_noisy_sum():
     helpers, terms = committee(3)
     upload = terms.masked(np.zeros(4, int), KeyPair())
-    assert opened(Terms(terms.helpers, 4, is_noisy=False), helpers[:2], [upload]).all()
+    assert opened(MaskingTerms(terms.helpers, 4, is_noisy=False), helpers[:2], [upload]).all()
 
 
 def test_a_helper_that_is_asked_twice_gives_the_same_noise():
@@ -201,7 +201,7 @@ def test_the_robust_rule_is_a_mode_of_its_own(privacy):
 
 @pytest.mark.parametrize("helpers", range(2, 10))
 def test_one_conspiring_helper_cannot_open_two_sums(helpers):
-    terms = Terms(tuple(KeyPair().public for _ in range(helpers)), 3)
+    terms = MaskingTerms(tuple(KeyPair().public for _ in range(helpers)), 3)
     assert helpers - 1 < 2 * (terms.threshold - 1) <= 2 * (helpers - 1)
 
 
@@ -209,7 +209,7 @@ def test_a_helper_that_missed_a_release_has_new_noise_for_the_next_sum():
     helper, others = Helper(StateNotes(), Random(0)), [KeyPair(), KeyPair()]
 
     def noise_with(other):
-        terms = Terms((helper.key(), other.public), 8)
+        terms = MaskingTerms((helper.key(), other.public), 8)
         own = KeyPair(bytes.fromhex(helper.notes.note("helper")["secret"]))
         masks = {one.public: terms.released(one, [own.public]) for one in (own, other)}
         return terms.opened(terms.shares_in(helper.noise(terms)), masks).tolist()

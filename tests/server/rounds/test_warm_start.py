@@ -12,7 +12,7 @@ from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.inputs import without
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import CURRENT
-from visionair_model.protocol.messages import Training
+from visionair_model.protocol.messages import TrainingTask
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.engines.phones import Phone
@@ -83,5 +83,7 @@ def test_many_photos_outvote_the_start(from_start, planted, planted_model):
 def test_an_unseen_input_is_not_trained_on(planted):
     own = planted(30)
     bare = replace(own, inputs=without(own.inputs, np.equal(CURRENT.inputs.names, "pressure_hpa")))
-    one, other = (Phone(rows).update(Training(STARTER, Recipe(), 0), rows) for rows in (own, bare))
+    one, other = (
+        Phone(rows).update(TrainingTask(STARTER, Recipe(), 0), rows) for rows in (own, bare)
+    )
     np.testing.assert_array_equal(one.step, other.step)

@@ -38,7 +38,7 @@ def train(
     checkpoint.save(out)
     synthetic = ", some or all of them synthetic" if rendered_cities else ""
     console.out.print(
-        f"Model {checkpoint.id}, from {checkpoint.experience.photos:.0f} photos{synthetic}.\n"
+        f"Model {checkpoint.id}, from {checkpoint.seen_inputs.photos:.0f} photos{synthetic}.\n"
         f"`visionair evaluate` measures such a model's accuracy.\n"
         f"Next: visionair estimate PHOTO --model {shlex.quote(out.as_posix())}"
     )

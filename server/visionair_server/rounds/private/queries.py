@@ -9,7 +9,7 @@ import numpy as np
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol.accounting import DEVICE_EPSILON, MOST_SHARE, SPENDING_DAYS, rho_of
-from visionair_model.protocol.masking import MAX_HELPERS, MIN_HELPERS, Terms, unpacked
+from visionair_model.protocol.masking import MAX_HELPERS, MIN_HELPERS, MaskingTerms, unpacked
 from visionair_model.protocol.messages import MAX_ANSWER_AFTER_S, query_request, read_answer
 from visionair_model.protocol.noise import NOISE_SD
 from visionair_model.protocol.query import Query
@@ -69,7 +69,9 @@ class Queries:
                 return
         rng = self._policy.rng(-self._round)
         keys = helpers.keys_of(exchange, online, rng) if wants_helpers else {}
-        noise_variance = _helpers_variance(Terms(tuple(keys.values()), 1)) if keys else devices
+        noise_variance = (
+            _helpers_variance(MaskingTerms(tuple(keys.values()), 1)) if keys else devices
+        )
         longest, usual_length = self._lengths()
         directions, expectation = _candidates(checkpoint, self._policy.scored_city).chosen(
             devices, devices * usual_length, noise_variance
@@ -186,7 +188,7 @@ def draw_of(store: RunStore, query: Query) -> str:
     return f"query of round {query.round}, after {len(store.rollbacks())} rollbacks"
 
 
-def _helpers_variance(terms: Terms) -> float:
+def _helpers_variance(terms: MaskingTerms) -> float:
     return terms.threshold * terms.helper_variance / NOISE_SD**2
 
 

@@ -34,12 +34,12 @@ def quantile(counts: Floats, share: float) -> Floats:
     return np.asarray(INPUT_EDGES[0] + passed @ np.diff(INPUT_EDGES))
 
 
-class Experience:
+class SeenInputs:
     def __init__(self, inputs: Inputs, counts: Floats) -> None:
         rows = counts.sum(axis=1)
         self.photos = float(rows.max())
         too_seldom = rows < np.clip(_SHARE_SEEN * self.photos, *_ROWS_SEEN)
-        self.hidden = too_seldom & ~too_seldom.all()
+        self.unlearned = too_seldom & ~too_seldom.all()
         """The inputs that the model has met too seldom to learn, and so must not be shown."""
         self._low, self._high = quantile(counts, 0.005), quantile(counts, 0.995)
         # Thicker haze than any in training is what a model must still report.
