@@ -28,8 +28,9 @@ def visit(
     """Fetch the page, every script and style that it leads to, and one route of its API."""
     with subprocess.Popen([command, *line.split()], stdout=subprocess.PIPE, text=True) as server:
         try:
-            link = server.stdout.readline().strip()
-            with httpx.Client(trust_env=False, timeout=120) as client:
+            link, _, token = server.stdout.readline().strip().partition("?token=")
+            bearer = {"Authorization": f"Bearer {token}"}
+            with httpx.Client(headers=bearer, trust_env=False, timeout=120) as client:
                 waiting, seen = [link], {link}
                 for url in waiting:
                     text = client.get(url).raise_for_status().text

@@ -6,6 +6,7 @@ Run: python benchmarks/dashboard.py    (needs Chromium on PATH)
 import asyncio
 import json
 import os
+import secrets
 import shutil
 import sqlite3
 import statistics
@@ -26,6 +27,8 @@ from visionair_server.rounds.run_store import FILE_NAME, RunStore
 
 ROUNDS, VIEWERS, WATCHED_S = 10_000, 50, 15
 VISIONAIR = (sys.executable, "-m", "visionair")
+TOKEN = os.environ["VISIONAIR_TOKEN"] = secrets.token_urlsafe()
+AS_OWNER = {"headers": {"Authorization": f"Bearer {TOKEN}"}, "trust_env": False}
 # Milliseconds from the start of navigation until that many charts hold a drawing.
 _TIMER = """
 window.drawn = {};
@@ -76,13 +79,13 @@ def time_opening(link: str, run_id: str, profile: Path) -> None:
             tools.send("Performance.enable", {"timeDomain": "threadTicks"})
             start_ms = start_cpu_s = 0.0
             if case == "from the list":
-                page.goto(link)
+                page.goto(f"{link}?token={TOKEN}")
                 page.locator(".runs a").wait_for()
                 page.evaluate("import('/static/web/charts.js').then(c => c.loadPlotly())")
                 start_cpu_s = main_thread_s(tools)
                 start_ms = page.locator(".runs a").evaluate("a => (a.click(), performance.now())")
             else:
-                page.goto(f"{link}#/runs/{run_id}")
+                page.goto(f"{link}?token={TOKEN}#/runs/{run_id}")
             page.locator(".plot:has(.trace)").nth(4).wait_for(state="attached")
             first, last = ((page.evaluate("drawn")[n] - start_ms) / 1000 for n in "15")
             print(
@@ -100,7 +103,7 @@ def main_thread_s(tools: CDPSession) -> float:
 
 def dashboard_cpu_s(link: str) -> float:
     """Known on Linux only."""
-    families = text_string_to_metric_families(httpx.get(f"{link}metrics", trust_env=False).text)
+    families = text_string_to_metric_families(httpx.get(f"{link}metrics", **AS_OWNER).text)
     spent = (one.samples[0].value for one in families if one.name == "process_cpu_seconds")
     return next(spent, float("nan"))
 
@@ -113,7 +116,7 @@ async def watch(run_url: str) -> None:
 
     async def viewer(number: int) -> None:
         nonlocal lost
-        async with httpx.AsyncClient(trust_env=False, verify=False) as client:
+        async with httpx.AsyncClient(verify=False, **AS_OWNER) as client:
             await asyncio.sleep(number / VIEWERS)
             while time.monotonic() < end:
                 for url in (run_url, f"{run_url}/rounds"):
@@ -148,8 +151,8 @@ def main(folder: Path) -> None:
     lengthen(folder)
     with running("dashboard", folder, "--port", "0") as dashboard:
         assert dashboard.stdout
-        link = dashboard.stdout.readline().strip()
-        run_id = httpx.get(f"{link}api/runs", trust_env=False).json()["runs"][0]["id"]
+        link = dashboard.stdout.readline().partition("?")[0]
+        run_id = httpx.get(f"{link}api/runs", **AS_OWNER).json()["runs"][0]["id"]
         time_opening(link, run_id, folder.with_name("profile"))
 
         with running("simulate", "--resume", "--out", folder, "--rounds", "1000000") as training:

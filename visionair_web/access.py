@@ -6,10 +6,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Lock:
-    """A token, and the TLS that keeps it secret."""
-
-    token: str = field(repr=False)
+class Tls:
     certificate: Path
     key: Path
     names: frozenset[str] = frozenset()
@@ -21,19 +18,21 @@ class Access:
     host: str = "127.0.0.1"
     port: int = 0
     """0 takes any free port."""
-    lock: Lock | None = None
+    token: str | None = field(default=None, repr=False)
+    """Without one, every account on this computer can use the page."""
+    tls: Tls | None = None
     public: bool = False
-    """A read-only page that is meant for anyone: it needs no lock, and answers to any name."""
+    """A read-only page that is meant for anyone: it needs no token, and answers to any name."""
 
     def __post_init__(self) -> None:
-        if self.lock is None and not self.public and not is_loopback(self.host):
+        if not (is_loopback(self.host) or self.public or (self.token and self.tls)):
             raise ValueError(f"{self.host} is not loopback, so it needs a token and TLS")
 
     def answers_to(self, name: str) -> bool:
         """A stranger can point their own name at this computer, but cannot own a bare address."""
-        if self.lock is None:
+        if self.tls is None:
             return is_loopback(name)
-        return name == "localhost" or name in self.lock.names or _address(name) is not None
+        return name == "localhost" or name in self.tls.names or _address(name) is not None
 
 
 def is_loopback(host: str) -> bool:

@@ -6,13 +6,16 @@ from html import escape
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from visionair_web.access import Access
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d+)?")
-_COOKIE_SECONDS = 90 * 86_400
+# These are the same on every computer, and hold nothing of the user's.
+_WITHOUT_TOKEN = re.compile(r"/(docs|openapi\.json|health|static/.*)?")
+# Parsed, JSON takes many times its size in memory.
+_MAX_JSON_BYTES = 1_000_000
 # With its own style, since a visitor who is refused gets no other file.
 _NOTICE = """<!doctype html><html lang="en"><title>VisionAir</title>
 <meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
@@ -75,20 +78,12 @@ class Guard:
         return None
 
     def _locked_out(self, request: Request) -> Response | None:
-        if (lock := self._access.lock) is None:
+        """Browsers send the token as programs do. A cookie would go to every port of the host."""
+        token = self._access.token
+        if token is None or _WITHOUT_TOKEN.fullmatch(request.scope["path"]):
             return None
-
-        def is_token(text: str) -> bool:
-            return secrets.compare_digest(text.encode(), lock.token.encode())
-
-        # Browsers share cookies between the ports of one host.
-        cookie = f"__Host-visionair-{request.scope['server'][1]}"
-        if request.scope["path"] == "/" and is_token(request.query_params.get("token", "")):
-            welcome = RedirectResponse("/", 303)
-            welcome.set_cookie(cookie, lock.token, _COOKIE_SECONDS, secure=True, httponly=True)
-            return welcome
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if is_token(bearer) or is_token(request.cookies.get(cookie, "")):
+        if secrets.compare_digest(bearer.encode(), token.encode()):
             return None
         refusal = _refused(
             request, 401, "Open the link that VisionAir printed when it last started."
@@ -99,9 +94,13 @@ class Guard:
     def _too_large(self, request: Request) -> Response | None:
         if "transfer-encoding" in request.headers:
             return _refused(request, 411, "Send the body with a Content-Length.")
-        if int(request.headers.get("content-length", 0)) > self._max_body_bytes:
-            limit = f"{self._max_body_bytes / 1e6:g} MB"
-            return _refused(request, 413, f"Uploads are limited to {limit}; send a smaller copy.")
+        is_json = "json" in request.headers.get("content-type", "").lower()
+        most = min(self._max_body_bytes, _MAX_JSON_BYTES) if is_json else self._max_body_bytes
+        if int(request.headers.get("content-length", 0)) > most:
+            what, remedy = (
+                ("JSON is", "less at a time") if is_json else ("Uploads are", "a smaller copy")
+            )
+            return _refused(request, 413, f"{what} limited to {most / 1e6:g} MB; send {remedy}.")
         return None
 
 

@@ -17,7 +17,7 @@ from visionair_web.access import Access
 @contextmanager
 def serving(app: ASGIApp, access: Access) -> Iterator[str]:
     """Serve `app` while the block runs. Gives the link to open, with the token if there is one."""
-    lock = access.lock
+    tls = access.tls
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -29,8 +29,8 @@ def serving(app: ASGIApp, access: Access) -> Iterator[str]:
         ws="none",
         timeout_keep_alive=30,
         timeout_graceful_shutdown=3,
-        ssl_certfile=lock.certificate if lock else None,
-        ssl_keyfile=lock.key if lock else None,
+        ssl_certfile=tls.certificate if tls else None,
+        ssl_keyfile=tls.key if tls else None,
     )
     config.load()
     server = uvicorn.Server(config)
@@ -67,5 +67,5 @@ def listening(host: str, port: int) -> socket.socket:
 def _link(access: Access, port: int) -> str:
     host = socket.gethostname() if access.host in ("0.0.0.0", "::") else access.host
     place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    lock = access.lock
-    return f"https://{place}/?token={quote(lock.token)}" if lock else f"http://{place}/"
+    query = f"?token={quote(access.token)}" if access.token else ""
+    return f"{'https' if access.tls else 'http'}://{place}/{query}"

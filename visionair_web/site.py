@@ -1,7 +1,7 @@
 """A FastAPI app with the shared shell: tabs, static files, API docs and a health route."""
 
 import mimetypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
@@ -40,6 +40,8 @@ class Tab:
     """Served under /api."""
     icon: str = "M4 4h16v16H4z"
     """An SVG path on a grid of 24, drawn as a line."""
+    is_shown: Callable[[], bool] = lambda: True
+    """Asked each time that the page is loaded."""
 
 
 class Health(BaseModel):
@@ -56,7 +58,7 @@ def new_site(
 ) -> FastAPI:
     """`statuses` names the exceptions whose message is meant for the user."""
     app = new_api(name, {tab.title: tab.router for tab in tabs}, statuses)
-    if access.lock:  # worth its time only across a network
+    if access.tls:  # worth its time only across a network
         app.add_middleware(GZipMiddleware, compresslevel=3)
     app.add_middleware(Guard, access=access, max_body_bytes=max_body_bytes)
 
@@ -66,11 +68,10 @@ def new_site(
     }
     for folder, url in (static_folders(tabs) | libraries).items():
         app.mount(f"/{url}", StaticFiles(directory=folder))
-    page = front_page(name, tabs)
 
     @app.get("/", include_in_schema=False)
-    async def front() -> HTMLResponse:
-        return HTMLResponse(page)
+    def front() -> HTMLResponse:
+        return HTMLResponse(front_page(name, tabs))
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> HTMLResponse:
@@ -110,6 +111,7 @@ def front_page(
         f'<svg viewBox="0 0 24 24" aria-hidden="true"><path d="{tab.icon}"/></svg>'
         f"{escape(tab.title)}</a>"
         for tab in tabs
+        if tab.is_shown()
     )
     sheets = (
         f'<link rel="stylesheet" href="{url}/{sheet.name}">'

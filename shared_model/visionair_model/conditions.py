@@ -43,11 +43,11 @@ def check_range(name: str, value: float) -> float:
     return value
 
 
-def check_per_cent(humidity_pct: float | None) -> None:
+def check_per_cent(humidity_pct: float | None, called: str = "humidity_pct") -> None:
     """Refuse a humidity that someone typed as a fraction. Stored values are not asked again."""
     if humidity_pct is not None and 0 < humidity_pct <= 1:
         raise InputError(
-            f"humidity_pct is {humidity_pct:g}, which is drier than any outdoor air and looks like "
+            f"{called} is {humidity_pct:g}, which is drier than any outdoor air and looks like "
             f"a fraction; give it in per cent, as {100 * humidity_pct:g}"
         )
 

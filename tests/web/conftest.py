@@ -28,6 +28,7 @@ from visionair_web.access import Access
 from visionair_web.serving import serving
 
 PATIENCE_S = 120
+TOKEN = "the-token-of-every-served-page"
 
 
 @pytest.fixture
@@ -41,10 +42,10 @@ def serve(cleanup):
     """Serve `make(*arguments, access)` on a real socket, and give a client for it."""
 
     def start(make, *arguments):
-        link = cleanup.enter_context(serving(make(*arguments, Access()), Access()))
-        return cleanup.enter_context(
-            httpx.Client(base_url=link, timeout=PATIENCE_S, trust_env=False, verify=False)
-        )
+        link = cleanup.enter_context(serving(make(*arguments, Access(token=TOKEN)), Access()))
+        settings = {"timeout": PATIENCE_S, "trust_env": False, "verify": False}
+        bearer = {"Authorization": f"Bearer {TOKEN}"}
+        return cleanup.enter_context(httpx.Client(base_url=link, headers=bearer, **settings))
 
     return start
 
@@ -240,17 +241,19 @@ def browser():
 def visit(browser, cleanup):
     """Open a link. The test fails if the page logs an error or asks any other server for anything.
 
+    The browser has the token of `serve`.
     A test that provokes failed requests clears `page.complaints` of them.
     """
     pages = []
 
     def open_page(link, width=1440, **options):
+        own = urlsplit(str(link)).netloc
         context = browser.new_context(viewport={"width": width, "height": 900}, **options)
+        context.add_init_script(f"if (location.host === '{own}') localStorage.token ??= '{TOKEN}'")
         cleanup.callback(context.close)
         page = context.new_page()
         page.set_default_timeout(1000 * PATIENCE_S)
         page.complaints = []
-        own = urlsplit(str(link)).netloc
 
         def on_request(request):
             if urlsplit(request.url).netloc not in (own, ""):

@@ -1,12 +1,16 @@
+import json
 import re
 import signal
 import socket
 import ssl
+import tracemalloc
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
+from playwright.sync_api import expect
 
+from visionair.cli.pages import leading_to
 from visionair_server.deployment.certificates import create_certificates
 from visionair_web.access import Access
 from visionair_web.lan import home_address
@@ -54,16 +58,17 @@ def test_a_link_from_elsewhere_opens_the_page_but_a_frame_does_not(board):
 def test_an_oversized_upload_is_refused_before_it_is_sent(device):
     with socket.create_connection(("127.0.0.1", device.base_url.port), timeout=60) as connection:
         connection.sendall(
-            b"POST /api/estimate HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100000001\r\n\r\n"
+            b"POST /api/estimate HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100000001\r\n"
+            b"Authorization: %b\r\n\r\n" % device.headers["Authorization"].encode()
         )
         assert connection.recv(4096).startswith(b"HTTP/1.1 413")
     assert device.post("/api/estimate", content=iter([b"of no stated length"])).status_code == 411
 
 
-def test_no_other_address_is_served_without_a_lock():
+def test_no_other_address_is_served_without_tls():
     for host in ("0.0.0.0", "::", "", "192.168.1.5", "example.test"):
         with pytest.raises(ValueError, match="token and TLS"):
-            Access(host)
+            Access(host, token="a token")
 
 
 def test_the_home_network_is_preferred_and_a_public_address_never_chosen():
@@ -83,15 +88,10 @@ def test_lan_mode_needs_its_token_and_prints_a_code_that_scans(launch, private_h
     (folder,) = (private_home / "certificates").iterdir()
     trust = ssl.create_default_context(cafile=folder / "authority.crt")
     with httpx.Client(base_url=f"https://{parts.netloc}", verify=trust, trust_env=False) as client:
-        for path in ("/", "/?token=wrong", "/?token=é", "/api/setup", "/health", "/openapi.json"):
-            assert client.get(path).status_code == 401
+        assert client.get("/api/setup").status_code == 401
         bearer = {"Authorization": f"Bearer {token}"}
         assert client.get("/api/setup", headers=bearer).json()["over_network"]
         assert client.get("/", headers=bearer | {"Host": "other.test"}).status_code == 403
-        welcome = client.get(link)
-        assert welcome.headers["Location"] == "/"
-        assert {"HttpOnly", "Secure"} <= set(welcome.headers["Set-Cookie"].split("; "))
-        assert client.get("/api/setup").status_code == 200
     assert (folder / "server.key").stat().st_mode & 0o077 == 0
 
     process.send_signal(signal.SIGINT)
@@ -117,7 +117,7 @@ def test_the_dashboard_takes_its_own_certificate_and_token(launch, tmp_path, mon
         assert client.get(metrics).status_code == 401
         headers = {"Authorization": f"Bearer {token}", "Host": "air.test"}
         assert client.get(metrics, headers=headers).status_code == 200
-        assert client.get(link).status_code == 303
+        assert client.get(link).status_code == 200
 
 
 def test_mistakes_on_the_command_line_get_one_line(visionair, board, tmp_path):
@@ -126,3 +126,73 @@ def test_mistakes_on_the_command_line_get_one_line(visionair, board, tmp_path):
     (junk := tmp_path / "junk.pem").write_text("junk")
     refused = visionair("dashboard", "--certificate", junk, "--key", junk, status=1)
     assert "not a PEM certificate" in refused.stderr
+
+
+@pytest.mark.parametrize("command", ["app", "dashboard"])
+def test_on_loopback_every_route_but_health_needs_the_printed_token(launch, command, tmp_path):
+    _, link = launch(command, *[tmp_path] * (command == "dashboard"))
+    address, token = link.split("?token=")
+    with httpx.Client(base_url=address, trust_env=False) as client:
+        assert client.get("/health").json() == {"status": "ok"}
+        assert token not in client.get("/").text
+        assert not client.get(link).cookies
+        paths = client.get("/openapi.json").json()["paths"]
+        routes = [(method, path) for path in paths.keys() - {"/health"} for method in paths[path]]
+        assert len(routes) > 10
+        for method, path in routes:
+            for headers in ({}, {"Authorization": f"Bearer {token[:-1]}"}):
+                assert client.request(method, path, headers=headers).status_code == 401, path
+        route = "/api/setup" if command == "app" else "/metrics"
+        assert client.get(route, headers={"Authorization": f"Bearer {token}"}).status_code == 200
+
+
+def test_a_browser_is_opened_by_a_private_file_and_keeps_the_token_from_other_ports(
+    launch, visit, board, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("VISIONAIR_SCALE", "india")
+    _, link = launch("app")
+    address, token = link.split("?token=")
+    page = visit(address)
+    expect(page.get_by_text("Open the link that VisionAir printed")).to_be_visible()
+
+    with monkeypatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path))
+        with leading_to(link) as file:
+            assert (token in str(file), file.parent.stat().st_mode & 0o077) == (False, 0)
+            page.goto(file.as_uri())
+            expect(page.get_by_role("button", name="Choose a photo")).to_be_visible()
+    assert (page.url, file.exists()) == (address, False)
+    chosen = """async () => (await import("/static/tabs0/scale.js"))
+        .chosenScale(await (await import("/static/web/api.js")).api("setup"))"""
+    assert page.evaluate(chosen) == "india"
+
+    page.goto(f"{address}docs")
+    page.get_by_text("/api/setup").click()
+    for button in ("Try it out", "Execute"):
+        page.get_by_role("button", name=button).click()
+    expect(page.locator(".live-responses-table")).to_contain_text("max_upload_bytes")
+
+    with page.expect_request(str(board.base_url)) as other_port:
+        page.goto(str(board.base_url))
+    assert token not in str(other_port.value.all_headers())
+    assert page.evaluate("localStorage.length") == 0
+    page.close()
+    page.complaints[:] = [one for one in page.complaints if not re.search("401|outside", one)]
+
+
+def test_a_long_list_of_ids_takes_little_memory_and_a_longer_one_is_refused(device):
+    def post(path, name, items):
+        body = json.dumps({name: items}, separators=",:")
+        return device.post(path, content=body, headers={"Content-Type": "application/json"})
+
+    post("/api/forget", "ids", [])
+    tracemalloc.start()
+    try:
+        for path in ("/api/forget", "/api/trust"):
+            assert post(path, "ids", [0] * 499_000).status_code == 422
+        assert post("/api/forget", "views", [None] * 50_000).json() == {"photos": 0}
+        assert tracemalloc.get_traced_memory()[1] < 30e6
+    finally:
+        tracemalloc.stop()
+    for path in ("/api/forget", "/api/estimate"):
+        assert "limited to 1 MB" in post(path, "ids", [0] * 501_000).json()["detail"]

@@ -9,7 +9,10 @@ import time
 import webbrowser
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from html import escape
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,8 +20,9 @@ import typer
 from visionair.cli import console
 from visionair.cli.city.dashboard_readings import CityReadings, dashboard_city
 from visionair.cli.device.opening import open_device
+from visionair.cli.options import AqiScale, Scale
 from visionair_model.errors import InputError
-from visionair_web.access import Access, Lock, is_loopback
+from visionair_web.access import Access, Tls, is_loopback
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -28,6 +32,7 @@ DASHBOARD_PORT = 8761
 SERVER_FOLDER = Path("visionair-server")
 _RUNS = Path("runs")
 _SHORTEST_TOKEN = 20
+_BROWSER_STARTS_WITHIN_S = 60
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 Open = Annotated[
@@ -41,7 +46,7 @@ Key = Annotated[Path | None, typer.Option(metavar="PEM", help="The certificate's
 
 def app(
     lan: Annotated[
-        bool, typer.Option("--lan", help="Let your phone reach the page, with a token and TLS.")
+        bool, typer.Option("--lan", help="Let your phone reach the page, with TLS.")
     ] = False,
     host: Annotated[
         str | None, typer.Option(help="Default: loopback, or with --lan the home network's.")
@@ -50,6 +55,7 @@ def app(
     certificate: Certificate = None,
     key: Key = None,
     open_browser: Open = True,
+    scale: Scale = AqiScale.US,
 ) -> None:
     """Serve this device's page: estimates, each view's history, and what has left the device."""
     from visionair_client.page.place import saved_place
@@ -61,8 +67,8 @@ def app(
     open_device().close()  # A migration belongs here, and not in the first request.
     if (host := host or (lan_address() if lan else "127.0.0.1")) is None:
         raise InputError("this computer is on no home network; join one, or give --host")
-    access = _access(host, port, certificate, key, locked=lan)
-    serve(device_page(device_home(), access), access, open_browser, qr_code=lan)
+    access = _access(host, port, certificate, key, with_tls=lan)
+    serve(device_page(device_home(), access, scale.value), access, open_browser, qr_code=lan)
 
 
 def dashboard(
@@ -75,9 +81,7 @@ def dashboard(
         ),
     ] = None,
     readings: CityReadings = None,
-    host: Annotated[
-        str, typer.Option(help="Any address but loopback gets a token and TLS.")
-    ] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Any address but loopback gets TLS.")] = "127.0.0.1",
     port: Port = DASHBOARD_PORT,
     certificate: Certificate = None,
     key: Key = None,
@@ -95,7 +99,7 @@ def dashboard(
         (one for one in candidates if os.access(one, os.X_OK) and ServerFolder.is_at(one)), None
     )
     runs = folder if folder and folder != server else _RUNS
-    access = _access(host, port, certificate, key, locked=False)
+    access = _access(host, port, certificate, key, with_tls=False)
     site = dashboard_app(runs, server, access, dashboard_city(readings, server))
     serve(site, access, open_browser, qr_code=False)
 
@@ -106,13 +110,14 @@ def dashboard_beside(server_folder: Path, port: int) -> Iterator[str]:
     from visionair_server.dashboard.site import dashboard as dashboard_app
     from visionair_web.serving import serving
 
-    site = dashboard_app(_RUNS, server_folder, Access())
+    access = Access(token=_token())
+    site = dashboard_app(_RUNS, server_folder, access)
     with ExitStack() as stack:
         try:
-            link = stack.enter_context(serving(site, Access(port=port)))
+            link = stack.enter_context(serving(site, replace(access, port=port)))
         except OSError as error:  # no reason to keep a federation from running
             console.warn(f"the dashboard takes a free port instead: {error}")
-            link = stack.enter_context(serving(site, Access()))
+            link = stack.enter_context(serving(site, access))
         yield link
 
 
@@ -126,13 +131,27 @@ def serve(site: "ASGIApp", access: Access, open_browser: bool, *, qr_code: bool)
         if qr_code:
             console.say("Scan this with a phone on the same network:")
             segno.make_qr(link).terminal(sys.stderr, compact=True, border=2)
-        elif open_browser and sys.stdout.isatty() and not access.lock and has_a_screen():
-            webbrowser.open(link)
-        if access.lock:
+        if access.token:
             console.say("Anyone who has this link can use the page, so keep it to yourself.")
         console.say("Press Ctrl-C to stop.")
+        if open_browser and sys.stdout.isatty() and not access.tls and has_a_screen():
+            with suppress(OSError), leading_to(link) as file:
+                webbrowser.open(file.as_uri())
+                time.sleep(_BROWSER_STARTS_WITHIN_S)
         while True:
             time.sleep(3600)
+
+
+@contextmanager
+def leading_to(link: str) -> Iterator[Path]:
+    """Give a private file that opens `link`, since every account can read a browser's arguments.
+
+    It is in the home folder and not hidden, or a browser that is installed as a snap is denied it.
+    """
+    with TemporaryDirectory(prefix="visionair-opening-", dir=Path.home()) as folder:
+        file = Path(folder) / "VisionAir.html"
+        file.write_text(f'<meta http-equiv="refresh" content="0; url={escape(link)}">')
+        yield file
 
 
 def has_a_screen() -> bool:
@@ -140,19 +159,24 @@ def has_a_screen() -> bool:
     return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
 
 
+def _token() -> str:
+    token = os.environ.get("VISIONAIR_TOKEN") or secrets.token_urlsafe(18)
+    if len(token) < _SHORTEST_TOKEN or not (token.isascii() and token.isprintable()):
+        raise InputError(f"VISIONAIR_TOKEN: use {_SHORTEST_TOKEN} or more ASCII characters")
+    return token
+
+
 def _access(
-    host: str, port: int, certificate: Path | None, key: Path | None, *, locked: bool
+    host: str, port: int, certificate: Path | None, key: Path | None, *, with_tls: bool
 ) -> Access:
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes
 
     if (certificate is None) != (key is None):
         raise typer.BadParameter("give both --certificate and --key, or neither")
-    if is_loopback(host) and not locked and not certificate:
-        return Access(host, port)
-    token = os.environ.get("VISIONAIR_TOKEN") or secrets.token_urlsafe(18)
-    if len(token) < _SHORTEST_TOKEN:
-        raise InputError(f"VISIONAIR_TOKEN is too short; use {_SHORTEST_TOKEN} or more characters")
+    token = _token()
+    if is_loopback(host) and not with_tls and not certificate:
+        return Access(host, port, token)
     name = socket.gethostname() if host in ("0.0.0.0", "::") else host
     own = certificate is None
     certificate, key = (certificate, key) if certificate and key else _made_for(name)
@@ -171,7 +195,7 @@ def _access(
             + loaded.fingerprint(hashes.SHA256()).hex(":").upper()
         )
     names = frozenset(map(str.lower, [name, *named.get_values_for_type(x509.DNSName)]))
-    return Access(host, port, Lock(token, certificate, key, names))
+    return Access(host, port, token, Tls(certificate, key, names))
 
 
 def _made_for(name: str) -> tuple[Path, Path]:

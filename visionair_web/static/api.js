@@ -1,26 +1,46 @@
 // Talking to the page's own server.
 
+import { authorisation } from "./token.js";
+
 const UNREACHABLE = "VisionAir is not answering. Check that it is still running.";
+const POLL_MS = 10_000;
+const READ_MS = 120_000;
+// Anything else may estimate, train, or wait for a weather service.
+const WORK_MS = 300_000;
+const SLOWEST_UPLOAD_BYTES_PER_MS = 50;
+// A phone's worker answers one request at a time, so even a poll may wait for a long job.
+const STAND_IN_MS = 900_000;
 
 class Unreachable extends Error {}
 
 let send = (...request) => fetch(...request);
+let leastTimeoutMs = 0;
 
 /** For a page whose API is answered by something else than a server. It works as fetch does. */
 export function answerWith(standIn) {
   send = standIn;
+  leastTimeoutMs = STAND_IN_MS;
 }
 
-async function request(path, { method = "GET", json, body, query, signal, as = "text" } = {}) {
+async function request(path, { method = "GET", json, body, query, signal, timeoutMs, as = "text" } = {}) {
+  signal?.throwIfAborted();
   const given = Object.entries(query ?? {}).filter(([, value]) => (value ?? "") !== "");
   const url = `api/${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
-  const headers = json ? { "Content-Type": "application/json" } : {};
+  const headers = { ...authorisation(), ...(json && { "Content-Type": "application/json" }) };
+  timeoutMs ??= method === "GET" ? READ_MS : WORK_MS + (body?.size ?? 0) / SLOWEST_UPLOAD_BYTES_PER_MS;
+  const asking = new AbortController();
+  const giveUp = () => asking.abort();
+  const timer = setTimeout(giveUp, Math.max(timeoutMs, leastTimeoutMs));
+  signal?.addEventListener("abort", giveUp);
   let response, content;
   try {
-    response = await send(url, { method, headers, signal, body: body ?? JSON.stringify(json) });
+    response = await send(url, { method, headers, signal: asking.signal, body: body ?? JSON.stringify(json) });
     content = await response[response.ok ? as : "text"]();
   } catch (error) {
     throw signal?.aborted ? error : new Unreachable(UNREACHABLE);
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener("abort", giveUp);
   }
   if (response.ok) return content;
   const explained = response.headers.get("Content-Type") === "application/json";
@@ -55,17 +75,18 @@ export async function api(path, options) {
 
 /**
  * Calls render(answer) now, and again whenever the answer changes, until the signal aborts.
- * `lost` is called when the server stops answering, and render again when it is back.
+ * `lost` is called when no answer can be had, and render again when one can.
  * Resolves, after the first render, to a function that asks again at once.
  */
 export async function watch(path, render, { signal, query, everyMs = 1000, lost }) {
   const banner = document.getElementById("offline");
   let shown;
   let asked = 0;
+  let timeoutMs;
 
   async function ask() {
     const turn = ++asked;
-    const text = await request(path, { signal, query });
+    const text = await request(path, { signal, query, timeoutMs });
     if (turn !== asked || text === shown || signal.aborted) return;
     shown = text;
     render(JSON.parse(text));
@@ -76,9 +97,9 @@ export async function watch(path, render, { signal, query, everyMs = 1000, lost 
     try {
       await ask();
     } catch (error) {
-      const cause = error instanceof Unreachable ? "VisionAir is not answering" : error.message;
+      const cause = error instanceof Unreachable ? "VisionAir is not answering" : error.message.replace(/\.$/, "");
       if (!signal.aborted) trouble = `Not up to date: ${cause}. Trying again.`;
-      if (lost && shown && error instanceof Unreachable) {
+      if (lost && shown && !signal.aborted) {
         shown = null;
         lost();
       }
@@ -86,7 +107,10 @@ export async function watch(path, render, { signal, query, everyMs = 1000, lost 
     if (banner.textContent !== trouble) banner.textContent = trouble;
   }
 
+  const started = performance.now();
   await ask();
+  // Or an answer that is always slow would never come again.
+  timeoutMs = POLL_MS + 2 * (performance.now() - started);
   signal.addEventListener("abort", () => banner.replaceChildren());
   (async () => {
     while (!signal.aborted) {

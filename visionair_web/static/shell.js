@@ -1,6 +1,7 @@
 // Shows the tab that the address names: #/SLUG/PART/PART.
 // A tab's module exports show(main, {parts, signal}); the signal aborts when the user leaves.
 
+import "./token.js";
 import { failure, loading } from "./ui.js";
 
 const main = document.querySelector("main");
@@ -16,6 +17,7 @@ async function route(event) {
   document.title = `${current.textContent} · VisionAir`;
   main.replaceChildren(loading());
   if (event) {
+    for (const box of document.querySelectorAll("dialog")) box.close();
     main.focus({ preventScroll: true });
     scrollTo(0, 0);
   }

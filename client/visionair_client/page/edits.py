@@ -1,16 +1,16 @@
 """What the owner types about a photo. Whatever they do not touch stays as it was."""
 
+from dataclasses import fields
 from datetime import UTC, datetime, timedelta, timezone
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field, create_model
 
 from visionair_client.library.details import Details, Origin
 from visionair_client.page.place import is_same_place
-from visionair_model.conditions import WEATHER, check_per_cent
-from visionair_model.errors import InputError
+from visionair_model.conditions import PAST, Conditions, check_per_cent
 
-TYPED = ("taken_at", "lat", "lon", *WEATHER, "typical_pm25")
+TYPED = tuple(field.name for field in fields(Conditions) if field.name not in PAST)
 
 _EARLIEST_YEAR = 1990
 # Enough for a clock that has missed the end of summer time.
@@ -18,19 +18,16 @@ _CLOCK_MAY_LEAD = timedelta(hours=2)
 _FOREMOST_ZONE = timezone(timedelta(hours=14))
 
 
-class Edits(BaseModel):
-    """A typed value overrules what the file records."""
+if TYPE_CHECKING:
+    _Typed = BaseModel
+else:
+    _KINDS = dict.fromkeys(TYPED, float) | {"taken_at": AwareDatetime}
+    _Typed = create_model("Typed", **{name: (kind | None, None) for name, kind in _KINDS.items()})
 
-    taken_at: AwareDatetime | None = None
-    lat: float | None = None
-    lon: float | None = None
-    temperature_c: float | None = None
-    humidity_pct: float | None = None
-    wind_speed_ms: float | None = None
-    wind_dir_deg: float | None = None
-    pressure_hpa: float | None = None
-    precip_mm: float | None = None
-    typical_pm25: float | None = Field(None, description="The place's median PM2.5, in µg/m³.")
+
+class Edits(_Typed):
+    """A typed value overrules what the file records. PM2.5 is in µg/m³."""
+
     clear: str = Field(
         "",
         description="The names of typed values to take back, with commas between them.",
@@ -44,12 +41,9 @@ class Edits(BaseModel):
 
     def changes(self) -> dict[str, Any]:
         """None takes a typed value back."""
-        try:
-            check_per_cent(self.humidity_pct)
-        except InputError as error:
-            raise InputError(str(error).replace("humidity_pct", "The humidity")) from None
-        taken_back = dict.fromkeys(filter(None, self.clear.split(",")))
-        return taken_back | self.model_dump(include=set(TYPED), exclude_none=True)
+        typed = self.model_dump(include=set(TYPED), exclude_none=True)
+        check_per_cent(typed.get("humidity_pct"), called="The humidity")
+        return dict.fromkeys(filter(None, self.clear.split(","))) | typed
 
     def outdated(self, before: Details) -> list[Origin]:
         """The saved place, and so its usual level, no longer describes a photo that has moved."""

@@ -45,6 +45,8 @@ _WHY_DISTANCE = (
 @dataclass(frozen=True)
 class Setup:
     scales: dict[str, ShownScale]
+    scale: str
+    """The one to show, until another is picked on the page."""
     place: Place | None
     over_network: bool
     """Whether the page is served to other devices, as with `--lan`."""
@@ -86,13 +88,13 @@ class Answer(Description):
     """How well the photo's view shows the air, if the view is known."""
 
 
-def routes(home: Path, *, over_network: bool, on_phone: bool) -> APIRouter:
+def routes(home: Path, *, over_network: bool, on_phone: bool, scale: str) -> APIRouter:
     router = APIRouter()
 
     @router.get("/setup")
     def setup() -> Setup:
         scales = {name: shown_scale(name) for name in SCALES}
-        return Setup(scales, saved_place(home), over_network, on_phone)
+        return Setup(scales, scale, saved_place(home), over_network, on_phone)
 
     @router.put("/place", status_code=204)
     def put_place(place: Place) -> None:

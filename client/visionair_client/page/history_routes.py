@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, FailFast, Field
 
 from visionair_client.device import Device
 from visionair_client.estimating.predictor import Anchor
@@ -24,6 +24,10 @@ from visionair_client.page.upload import Given, settled
 from visionair_data.readings.doubts import Doubt
 from visionair_model.aqi import SCALES
 from visionair_model.errors import InputError
+
+# Or a long list of wrong items would take an error's memory for each.
+Ids = Annotated[list[str], FailFast()]
+Views = Annotated[list[int | None], FailFast()]
 
 _GONE = "That photo is not in the library."
 
@@ -84,14 +88,14 @@ class Label(BaseModel):
 
 
 class PhotoIds(BaseModel):
-    ids: list[str] = []
-    views: list[int | None] = Field([], description="All their photos; null for no known view.")
+    ids: Ids = []
+    views: Views = Field([], description="All their photos; null for no known view.")
     everything: bool = False
 
 
 class Trusted(BaseModel):
-    ids: list[str] = []
-    views: list[int | None] = Field([], description="Their labels that have this `doubt`.")
+    ids: Ids = []
+    views: Views = Field([], description="Their labels that have this `doubt`.")
     doubt: Doubt | None = None
 
 
@@ -211,8 +215,8 @@ def routes(home: Path) -> APIRouter:
     def forget(photos: PhotoIds) -> Changed:
         """Delete photos, all that this device derived from them, and the look-ups' traces."""
         with one_change_at_a_time, Device(home) as device:
-            kept = set(device.ids())
-            named = {*photos.ids, *chain(*map(device.ids_at, photos.views))}
+            kept, known = set(device.ids()), {None, *device.view_ids()}
+            named = {*photos.ids, *chain(*map(device.ids_at, {*photos.views} & known))}
             deleted = kept if photos.everything else kept & named
             device.forget(sorted(deleted))
             if photos.everything:

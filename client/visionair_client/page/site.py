@@ -25,6 +25,6 @@ def device_tabs(routes: Mapping[str, APIRouter]) -> list[Tab]:
     ]
 
 
-def device_page(home: Path, access: Access) -> FastAPI:
-    tabs = device_tabs(device_routes(home, over_network=access.lock is not None))
+def device_page(home: Path, access: Access, scale: str = "us") -> FastAPI:
+    tabs = device_tabs(device_routes(home, over_network=access.tls is not None, scale=scale))
     return new_site("device", tabs, access, statuses=STATUSES, max_body_bytes=MAX_UPLOAD_BYTES)

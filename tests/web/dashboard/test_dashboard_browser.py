@@ -87,6 +87,11 @@ def test_a_sweep_is_compared_in_one_click_and_can_be_narrowed(board, write_run, 
     page.get_by_role("combobox", name="Per round").select_option("5")
     expect(page.locator(".legend li")).to_have_text(["strategy fedavg", "strategy median"])
     expect(page.locator("tr.marked")).to_contain_text("10.00")
+    expect(page.locator("h1")).to_have_text("Comparing 4 runs")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download CSV").click()
+    with download.value.path().open(newline="") as file:
+        assert {row["run"].split("-")[1] for row in csv.DictReader(file)} == {"5"}
 
 
 def test_every_ticked_run_is_shown_and_ranked_only_with_those_on_the_same_photos(
@@ -182,7 +187,7 @@ def test_two_runs_are_compared_by_keyboard_on_a_phone(board, write_run, visit):
     expect(page.locator(".hoverlayer")).to_contain_text("<img src=x")
     assert page.locator("main img").count() == 0
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download CSV").click()
+        page.get_by_role("button", name="Download CSV").click()
     with download.value.path().open(newline="") as file:
         assert [row["run"] for row in csv.DictReader(file)] == ["plain"] * 3 + [MARKUP] * 3
 
@@ -238,7 +243,9 @@ def test_an_operator_runs_a_federation_from_the_page(
 
 def test_failures_are_explained_and_the_api_docs_work_offline(launch, visit, write_run):
     process, link = launch("dashboard", write_run("only"))
-    page = visit(f"{link}docs")
+    page, link = visit(link), link.partition("?")[0]
+    expect(page.get_by_role("link", name="only")).to_be_visible()
+    page.goto(f"{link}docs")
     expect(page.get_by_text("/api/comparison.csv")).to_be_visible()
     assert page.complaints == []
 
@@ -270,15 +277,13 @@ def test_every_link_leads_somewhere_and_every_download_is_its_file(
         targets = page.locator("a:visible").evaluate_all(
             "all => all.map(a => a.getAttribute('href'))"
         )
-        # Downloads first, since the others leave the page.
-        for target in sorted(set(targets) - clicked, key=lambda one: not one.startswith("/api")):
+        for button in page.get_by_role("button", name="Download").all() * (place != "#/"):
+            with page.expect_download() as download:
+                button.click()
+            files.append((download.value.suggested_filename, download.value.path().read_bytes()))
+        for target in sorted(set(targets) - clicked):
             clicked.add(target)
             link = page.locator(f'a[href="{target}"]').first
-            if target.startswith("/api"):
-                with page.expect_download() as download:
-                    link.click()
-                files.append((target, download.value.path().read_bytes()))
-                continue
             link.click()
             if target == "/docs":
                 expect(page.get_by_text("/api/federation/removals")).to_be_visible()
@@ -290,7 +295,7 @@ def test_every_link_leads_somewhere_and_every_download_is_its_file(
     assert len(set(places)) == 8  # the front, three tabs, three runs and their comparison
     tables = [list(csv.DictReader(io.StringIO(f.decode()))) for at, f in files if ".csv" in at]
     assert sorted(map(len, tables)) == [2, 2, 2, 2, 6]
-    assert [row["run"] for row in tables[0]] == ["federation"] * 2
-    models = {at: Checkpoint.from_bytes(content) for at, content in files if ".csv" not in at}
+    assert ["federation"] * 2 in [[row["run"] for row in table] for table in tables]
+    models = [(name, Checkpoint.from_bytes(one)) for name, one in files if ".csv" not in name]
     assert len(models) == 3 + 3 * 2
-    assert all(at.endswith(f"/{model.provenance.round}") for at, model in models.items())
+    assert all(name == f"round-{one.provenance.round}.safetensors" for name, one in models)

@@ -1,6 +1,7 @@
 """The dashboard beside real processes: a server, devices on another network, and Ray."""
 
 import importlib.util
+import json
 import os
 import re
 import shutil
@@ -118,6 +119,52 @@ def test_devices_on_another_network_join_and_spend_the_privacy_budget(
     server.kill()
     expect(page.locator(".notice.bad code")).to_have_text(f"cd {tmp_path} && visionair {run}")
     expect(page.get_by_role("row", name="roof")).to_contain_text("Offline")
+
+
+_ASK_FROM_AFAR = """
+import json, ssl, sys, httpx
+link, route, authority = sys.argv[1:]
+address, token = link.split("?token=")
+bearer = {"Authorization": f"Bearer {token}"}
+client = httpx.Client(verify=ssl.create_default_context(cafile=authority), trust_env=False)
+
+def status(url, **headers):
+    try:
+        return client.get(url, headers=headers).status_code
+    except httpx.TransportError:
+        return None
+
+print(json.dumps({
+    "the link": status(link),
+    "health": status(address + "health"),
+    "with the token": status(address + route, **bearer),
+    "without": status(address + route),
+    "by another name": status(address + route, Host="other.test", **bearer),
+    "from another page": status(address + route, Origin="https://other.test", **bearer),
+    "without TLS": status(address.replace("https", "http") + route, **bearer),
+}))
+"""
+
+
+@pytest.mark.parametrize(("command", "route"), [("app", "api/views"), ("dashboard", "metrics")])
+def test_a_page_on_a_network_needs_its_token_and_tls(
+    two_networks, start, private_home, tmp_path, command, route
+):
+    at_server, at_devices = two_networks
+    arguments = *VISIONAIR, command, "--host", SERVER_ADDRESS
+    link = start(*at_server, *arguments, cwd=tmp_path, stdout=subprocess.PIPE).stdout.readline()
+    assert link.startswith(f"https://{SERVER_ADDRESS}:")
+    authority = private_home / "certificates" / SERVER_ADDRESS / "authority.crt"
+    ask = [*at_devices, sys.executable, "-c", _ASK_FROM_AFAR, link.strip(), route, authority]
+    assert json.loads(subprocess.check_output(ask)) == {
+        "the link": 200,
+        "health": 200,
+        "with the token": 200,
+        "without": 401,
+        "by another name": 403,
+        "from another page": 403,
+        "without TLS": None,
+    }
 
 
 def test_a_servers_own_page_stops_saying_running_when_it_is_killed(

@@ -43,7 +43,7 @@ export function verdictCard({ measurement, warnings, sight, conditions, clock },
   const old = taken && Date.now() - new Date(taken) > STALE_MS;
 
   function draw() {
-    const name = chosenScale(setup.scales);
+    const name = chosenScale(setup);
     const { title, averaging, bands } = setup.scales[name];
     const verdict = measurement.verdicts[name];
     const [band, lowest, highest] = [verdict.band, verdict.low_band, verdict.high_band].map((at) => bands[at]);
@@ -78,7 +78,7 @@ export function verdictCard({ measurement, warnings, sight, conditions, clock },
   }
 
   draw();
-  return h("section.card.verdict", headline, body, h("div.foot", period, h("label.field", h("span", "AQI scale"), scalePicker(setup.scales, draw))));
+  return h("section.card.verdict", headline, body, h("div.foot", period, h("label.field", h("span", "AQI scale"), scalePicker(setup, draw))));
 }
 
 const howToAnchor = (form) =>

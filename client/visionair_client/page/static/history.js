@@ -36,7 +36,7 @@ const briefly = (photo) => (photo.refused ? "no estimate" : {
 
 export async function show(main, { signal }) {
   const setup = await api("setup", { signal });
-  const query = { scale: chosenScale(setup.scales) };
+  const query = { scale: chosenScale(setup) };
   const [views, camera] = await Promise.all([api("views", { signal, query }), api("camera", { signal })]);
   const reload = () => show(main, { signal });
   const cards = views.map((view) => viewCard(view, setup, reload, signal));
@@ -53,7 +53,7 @@ const cameraNotice = ({ state, reason }) =>
 
 function viewCard({ view, count: total, labelled_days, is_calibrated: calibrated, doubted, unsound_photos, sight, photos }, setup, reload, signal) {
   const name = view === null ? "Other photos" : `View ${view}`;
-  const scale = setup.scales[chosenScale(setup.scales)];
+  const scale = setup.scales[chosenScale(setup)];
   const answered = photos.filter((photo) => !photo.refused);
   // An interval without an upper end is drawn to the top of the chart, and has no say in its height.
   const top = 1.08 * photos.reduce((most, photo) => Math.max(most, photo.high ?? 1.5 * photo.low, photo.doubt ? 0 : photo.label), 10);
@@ -71,7 +71,7 @@ function viewCard({ view, count: total, labelled_days, is_calibrated: calibrated
   const loaded = photos.toReversed();
   async function reveal(amount) {
     if (gallery.children.length === loaded.length) {
-      const query = { before: loaded.at(-1).id, scale: chosenScale(setup.scales), ...(view !== null && { view }) };
+      const query = { before: loaded.at(-1).id, scale: chosenScale(setup), ...(view !== null && { view }) };
       loaded.push(...(await api("photos", { query })).toReversed());
     }
     const next = loaded.slice(gallery.children.length).slice(0, amount);

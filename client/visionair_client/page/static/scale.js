@@ -2,18 +2,21 @@
 
 import { h } from "../web/ui.js";
 
-export function chosenScale(scales) {
-  const name = localStorage.getItem("scale");
-  return name in scales ? name : "us";
+// A pick on the page overrules one default, and not the next one that `app --scale` is given.
+const keyOf = ({ scale }) => (scale === "us" ? "scale" : `scale over ${scale}`);
+
+export function chosenScale(setup) {
+  const name = localStorage.getItem(keyOf(setup));
+  return name in setup.scales ? name : setup.scale;
 }
 
-export function scalePicker(scales, changed) {
+export function scalePicker(setup, changed) {
   const onchange = (event) => {
-    localStorage.setItem("scale", event.target.value);
+    localStorage.setItem(keyOf(setup), event.target.value);
     changed();
   };
-  const options = Object.entries(scales).map(([value, { title }]) =>
-    h("option", { value, selected: value === chosenScale(scales) }, title));
+  const options = Object.entries(setup.scales).map(([value, { title }]) =>
+    h("option", { value, selected: value === chosenScale(setup) }, title));
   return h("select", { onchange }, options);
 }
 

@@ -25,6 +25,3 @@ export const action = (work) =>
       if (error.name !== "AbortError") throw error;
     }
   });
-
-// Or Back would leave a dialog open over another tab.
-addEventListener("hashchange", () => document.querySelectorAll("dialog").forEach((box) => box.close()));

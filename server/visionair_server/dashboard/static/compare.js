@@ -4,9 +4,9 @@ import { watch } from "/static/web/api.js";
 import { chart } from "/static/web/charts.js";
 import { count, number } from "/static/web/format.js";
 import { card, fill, h, note, notice, table, update } from "/static/web/ui.js";
-import { SYNTHETIC, breakable, scoreColumns, settingName, settingValue, stageBadge, syntheticBadge } from "./labels.js";
+import { SYNTHETIC, breakable, runsQuery, scoreColumns, settingName, settingValue, stageBadge, syntheticBadge } from "./labels.js";
 import { overlaid } from "./plots.js";
-import { csvLink } from "./training.js";
+import { csvButton } from "./training.js";
 
 const MOST_LINES = 30;
 const ALL = "all";
@@ -17,11 +17,15 @@ export async function showComparison(main, query, signal) {
   const [heading, filters] = [h("h1"), h("div.row.filters")];
   const chosen = new Map();
   let comparison;
+  const shown = () => comparison.variants.filter((one) => [...chosen].every(([setting, value]) => settingValue(one.settings, setting) === value));
+  const shownIds = () => shown().flatMap((one) => one.runs.map((run) => run.id));
+  const shownRuns = () => (chosen.size ? runsQuery(shownIds()) : query);
 
   function draw() {
     const { differing } = comparison;
     const open = differing.filter((setting) => !chosen.has(setting));
-    const variants = comparison.variants.filter((one) => [...chosen].every(([setting, value]) => settingValue(one.settings, setting) === value));
+    const variants = shown();
+    heading.textContent = `Comparing ${count(shownIds().length, "run")}`;
     const nameOf = namer(variants, open);
     const tests = new Set(variants.map((one) => one.test_photos_id).filter(Boolean));
     update(remarks,
@@ -54,10 +58,9 @@ export async function showComparison(main, query, signal) {
     const { variants, differing } = comparison;
     if (!figure.isConnected) {
       fill(main,
-        h("div.row.apart", h("div.row", h("a.button.small", { href: "#/runs" }, "← Runs"), heading), csvLink(query)),
+        h("div.row.apart", h("div.row", h("a.button.small", { href: "#/runs" }, "← Runs"), heading), csvButton(shownRuns)),
         filters, remarks, card("Held-out error by round", figure), card("Final scores", scores), card("Settings that differ", settings));
     }
-    heading.textContent = `Comparing ${count(variants.flatMap((one) => one.runs).length, "run")}`;
     filters.hidden = variants.length <= 3 && !chosen.size;
     // Only when the choices change, so that a live update never closes an open list.
     if (offered !== (offered = JSON.stringify(variants.map((one) => one.settings)))) fill(filters, differing.map(filter));

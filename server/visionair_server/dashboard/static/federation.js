@@ -9,7 +9,7 @@ import { quoted, runsQuery } from "./labels.js";
 import { membersCard } from "./members.js";
 import { againstTruth } from "./plots.js";
 import { roundsCard } from "./rounds.js";
-import { answeredTile, checkpointLink, csvLink, errorTile, trainingCharts } from "./training.js";
+import { answeredTile, checkpointButton, csvButton, errorTile, trainingCharts } from "./training.js";
 
 const RUN = "federation";
 
@@ -67,7 +67,7 @@ const title = ({ status, training }) =>
     h("div",
       h("div.row", h("h1", "Federation"), runningBadge(status.running)),
       note(status.address, status.running && ` · ${capitalised(status.activity)}`)),
-    training.latest && csvLink(runsQuery([RUN])));
+    training.latest && csvButton(() => runsQuery([RUN])));
 
 function remarksOn({ status, command: started, validated, training: { latest, folder } }) {
   const trouble = status.running === null
@@ -119,7 +119,7 @@ function checkpointTable({ checkpoints, status, rollbacks, validated }, refresh)
       inUse(kept)
         ? badge("good", "In use")
         : h("button.small", { onclick: action(() => rollBack(kept.round)), "aria-label": `Roll back to ${name(kept.round)}` }, "Roll back"),
-      " ", checkpointLink(RUN, kept.round),
+      " ", checkpointButton(RUN, kept.round),
     ]],
   ];
   const last = rollbacks.at(-1);

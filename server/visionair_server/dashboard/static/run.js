@@ -8,7 +8,7 @@ import { confusion } from "./confusion.js";
 import { SYNTHETIC, breakable, quoted, runsQuery, scoreColumns, settingName, settingValue, stageBadge, syntheticBadge } from "./labels.js";
 import { againstTruth } from "./plots.js";
 import { roundsCard } from "./rounds.js";
-import { answeredTile, checkpointLink, csvLink, errorTile, trainingCharts } from "./training.js";
+import { answeredTile, checkpointButton, csvButton, errorTile, trainingCharts } from "./training.js";
 
 export async function showRun(main, id, signal) {
   const [heading, status, scores, matrix, checkpoints, settings] = Array.from({ length: 6 }, () => h("div.stack"));
@@ -36,7 +36,7 @@ export async function showRun(main, id, signal) {
       scatter.draw(() => againstTruth(results.estimates));
       update(matrix, confusion(results.confusion));
     }
-    const columns = [["After round", (round) => number(round)], ["Model file", (round) => checkpointLink(id, round)]];
+    const columns = [["After round", (round) => number(round)], ["Model file", (round) => checkpointButton(id, round)]];
     update(checkpoints, h("div.tall", table("Checkpoints", columns, detail.checkpoints.filter(Boolean).reverse())));
     update(settings, settingsOf(summary));
   }, { signal });
@@ -45,7 +45,7 @@ export async function showRun(main, id, signal) {
 const title = (summary) =>
   h("div.row.apart",
     h("div.row", h("a.button.small", { href: "#/runs" }, "← Runs"), h("h1", breakable(summary.name)), stageBadge(summary), syntheticBadge(summary)),
-    summary.round > 0 && csvLink(runsQuery([summary.id])));
+    summary.round > 0 && csvButton(() => runsQuery([summary.id])));
 
 function statusOf({ summary, folder }) {
   const { stage, problem, resumable, updated_at, synthetic } = summary;

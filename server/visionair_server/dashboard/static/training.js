@@ -1,8 +1,9 @@
 // How training is going: the parts that a simulation and a live federation have in common.
 
+import { download } from "/static/web/api.js";
 import { chart } from "/static/web/charts.js";
 import { count, number, percent } from "/static/web/format.js";
-import { card, h, note, tile } from "/static/web/ui.js";
+import { action, card, h, note, tile } from "/static/web/ui.js";
 import * as plots from "./plots.js";
 
 const LEVEL_WITHIN = 0.02;
@@ -39,8 +40,10 @@ export function trainingCharts() {
   };
 }
 
-export const csvLink = (query) =>
-  h("a.button.small", { href: `/api/comparison.csv?${query}`, download: true }, "Download CSV");
+export const csvButton = (query) =>
+  h("button.small", { onclick: action(() => download(`comparison.csv?${query()}`, "runs.csv")) }, "Download CSV");
 
-export const checkpointLink = (runId, round) =>
-  h("a.button.small", { href: `/api/runs/${runId}/checkpoints/${round}`, download: true, "aria-label": `Download round ${round}` }, "Download");
+export function checkpointButton(runId, round) {
+  const onclick = action(() => download(`runs/${runId}/checkpoints/${round}`, `round-${round}.safetensors`));
+  return h("button.small", { onclick, "aria-label": `Download round ${round}` }, "Download");
+}
