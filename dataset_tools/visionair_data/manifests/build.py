@@ -161,7 +161,8 @@ def _join(
     if inputs.openaq_key:
         fetched = _fetch_readings(photos, inputs.max_km, inputs.openaq_key, problems)
         readings = pd.concat([readings, *fetched], ignore_index=True)
-    weather = pd.DataFrame(dict(matching.weather(columns_of(photos), columns_of(readings))))
+    places = columns_of(photos)
+    weather = pd.DataFrame(dict(matching.weather(places, columns_of(readings))))
     if inputs.fetch_weather:
         known = [
             replace(c, **{str(name): value for name, value in row.items() if pd.notna(value)})
@@ -175,12 +176,14 @@ def _join(
         (readings, of_stations), (sensor, of_sensor) = map(split_doubted, (readings, sensor))
         doubted = pd.concat([of_stations, of_sensor], ignore_index=True)
         problems += doubts_told(_around(doubted, photos["time_s"]))
-    label = labels.labels(photos.join(weather), readings, sensor, inputs.calibration, inputs.max_km)
-    is_doubted = label["value"].isna() & labels.covered_by(photos, doubted, inputs.max_km)
+    with_weather = columns_of(photos.join(weather))
+    label = labels.labels(with_weather, readings, sensor, inputs.calibration, inputs.max_km)
+    would_label = labels.covered_by(places, matching.momentary(columns_of(doubted)), inputs.max_km)
+    is_doubted = label["value"].isna() & would_label
     label.loc[is_doubted, "why_not"] = "its reading looks stuck or absurd (see --trust-readings)"
     source = (label["kind"] + ":" + label["station"]).where(label["kind"] != "")
     labelled = {"pm25": label["value"], "label_source": source, "label_km": label["km"]}
-    past = matching.past(columns_of(photos), columns_of(readings), columns_of(label), inputs.max_km)
+    past = matching.past(places, columns_of(readings), columns_of(label), inputs.max_km)
     joined = pd.concat([pd.DataFrame(labelled), weather, pd.DataFrame(dict(past))], axis=1)
     why_not = [
         why if shot.conditions.taken_at else shot.time_source

@@ -1,12 +1,13 @@
 """The manifest: one row per photo, with what is known about it."""
 
 import math
-import os
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 
 from visionair_data.manifests.times import (
@@ -30,12 +31,13 @@ from visionair_data.readings.providers.values import (
 )
 from visionair_data.tables.files import WORKBOOK_SUFFIXES
 from visionair_data.tables.table import Table, key, read_tables
-from visionair_data.tables.times import zone_at
 from visionair_data.tables.units import LIMITS, conversion, converted
+from visionair_data.time_zones import zone_at
 from visionair_model.conditions import PAST, WEATHER, Conditions
 from visionair_model.errors import InputError
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+MAX_MISSING_PHOTOS = 10_000
 
 _NUMBERS = ("pm25", "lat", "lon", *WEATHER, *PAST, "typical_pm25")
 _SHEET = replace(
@@ -81,7 +83,7 @@ def manifest_sources(path: Path, given: Conditions | None = None) -> list[Source
     needs = "a 'photo' column; name the column of file names so"
     tables = read_tables(path, lambda keys: bool(keys & _PHOTO_KEYS), needs, _merit_as_header)
     folder = path.absolute().parent
-    rows = [row for table in tables for row in _rows(_without_namesakes(table), folder)]
+    rows = [row for table in tables for row in _rows(_without_columns_of_words(table), folder)]
     if not rows:
         raise InputError(f"{path}: no photos are listed under the header")
     sources = []
@@ -101,13 +103,13 @@ def _merit_as_header(keys: set[str]) -> float:
     return math.inf if "photo" in keys and known > 1 else known + ("photo" in keys) / 2
 
 
-def _without_namesakes(table: Table) -> Table:
-    """A column that we know only by a guess, and that holds words alone, is another: `Rain: no`."""
+def _without_columns_of_words(table: Table) -> Table:
+    """Blank the heading of each column that holds words where numbers are due: `Rain: no`."""
     for name in ("time", "date", "hour", *WEATHER):
         while (column := find_column(table, _SHEET, name)) is not None:
             if (
                 table.keys[column] in _OWN_KEYS
-                or table.text(column).str.contains(r"\d").any()
+                or any(re.search(r"\d", cell) for cell in table.cells[column])
                 or (name == "wind_dir_deg" and written_values(table, column, name)[0].count())
             ):
                 break
@@ -118,10 +120,16 @@ def _without_namesakes(table: Table) -> Table:
 
 def _rows(table: Table, folder: Path) -> list[tuple[Source, datetime | None]]:
     """Each row, and its time if the table does not tell that time's zone."""
-    names, sites, groups = _names(table, folder), _texts(table, "site"), _texts(table, "group")
-    times = _times(table)
+    names = _names(table, folder)
+    missing = (name for name in names if name and not _exists(folder, name))
+    if example := next(islice(missing, MAX_MISSING_PHOTOS, None), None):
+        raise InputError(
+            f"{table.name}: over {MAX_MISSING_PHOTOS:,} of its photos do not exist, such as "
+            f"{example[:200]!r}; write their paths from the manifest's folder, or delete their rows"
+        )
+    times, sites, groups = _times(table), _texts(table, "site"), _texts(table, "group")
     offsets_s = [offset.total_seconds() for time in times if time and (offset := time.utcoffset())]
-    american = partial(may_be_american, table, _SHEET, ReadOptions(), lambda: offsets_s)
+    american = partial(may_be_american, table, _SHEET, ReadOptions(), offsets_s)
     numbers = {name: _numbers(table, name, american) for name in _NUMBERS}
     rows = []
     for i, (line, time) in enumerate(zip(table.cells.index, times, strict=True)):
@@ -153,18 +161,19 @@ def _names(table: Table, folder: Path) -> list[str | None]:
     if column is None or beside in (None, column):
         return names
     joined = list(map(_joined, _texts(table, "folder"), names))
-
-    def any_exists(written: list[str | None]) -> bool:
-        for name in filter(None, written):
-            with suppress(InputError):
-                if os.path.isfile(_photo_path(folder, name)):  # noqa: PTH113 - never raises
-                    return True
-        return False
-
     # The second column may only say where the photos came from.
-    if table.keys[column] == "photo":
-        return joined if not any_exists(names) and any_exists(joined) else names
-    return names if not any_exists(joined) and any_exists(names) else joined
+    choices = (names, joined) if table.keys[column] == "photo" else (joined, names)
+    for choice in choices:
+        if any(name and _exists(folder, name) for name in choice[: MAX_MISSING_PHOTOS + 1]):
+            return choice
+    return choices[0]
+
+
+def _exists(folder: Path, name: str) -> bool:
+    try:
+        return _photo_path(folder, name).is_file()
+    except (InputError, OSError):
+        return False
 
 
 def _joined(path: str | None, name: str | None) -> str | None:

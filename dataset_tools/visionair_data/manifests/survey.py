@@ -11,7 +11,8 @@ import cv2
 from visionair_data.photos.exif import Metadata
 from visionair_data.photos.file_names import NamePattern, place_in_name, time_in_name
 from visionair_data.photos.photo import read_photo
-from visionair_data.tables.times import with_offset, zone_at
+from visionair_data.tables.times import with_offset
+from visionair_data.time_zones import zone_at
 from visionair_model.arrays import Pixels
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError

@@ -14,13 +14,8 @@ from visionair_data.readings.providers.description import Provider
 from visionair_data.readings.providers.periods import written_stamps
 from visionair_data.readings.providers.values import find_column
 from visionair_data.tables.table import Table, key
-from visionair_data.tables.times import (
-    DayOrderError,
-    parse_stamps,
-    parse_zone,
-    with_offset,
-    zone_at,
-)
+from visionair_data.tables.times import DayOrderError, parse_stamps, parse_zone, with_offset
+from visionair_data.time_zones import zone_at
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any
-from zoneinfo import ZoneInfo
 
 from PIL.ExifTags import GPS, IFD, Base
 
+from visionair_data.time_zones import zone_at
 from visionair_model.conditions import Conditions
 
 if TYPE_CHECKING:
@@ -87,11 +87,8 @@ def located(recorded: Metadata, given: Conditions) -> Conditions:
 
 
 def in_zone_of(clock: datetime, lat: float, lon: float) -> datetime | None:
-    """The moment at which clocks at that place showed `clock`, with a fixed offset."""
-    from tzfpy import get_tz  # Slow to load, and most phones record their offset.
-
-    name = get_tz(lon, lat)
-    offset = ZoneInfo(name).utcoffset(clock) if name else None
+    """Return the moment at which clocks at that place showed `clock`, with a fixed offset."""
+    offset = zone_at(lat, lon).utcoffset(clock)
     return None if offset is None else clock.replace(tzinfo=timezone(offset))
 
 

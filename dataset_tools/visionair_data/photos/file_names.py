@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from visionair_model.errors import InputError
 
 _DATE = r"(?<!\d)(?P<year>(?:19|20)\d\d)(?P<dash>[-_./]?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d)"
-_AFTER_CLOCK = r"""(?:\s?(?P<half>[AP]M)\b
+_AFTER_CLOCK = r"""(?:[-_.\s]?(?P<half>[AP])\.?M(?![A-Z\d]|[-_\ ](?:2[._]?5|10)(?!\d))  # not PM2.5
     |[_\ ]?(?P<utc>Z|UTC)(?![A-Z])
     |(?P<sign>[-+])(?P<hours>0\d|1[0-4]):?(?P<minutes>00|30|45)(?!\d))?
     [^/]*$"""  # A folder's name holds no more than when a series began, or an event's number.
@@ -118,8 +118,8 @@ class NamePattern:
 
 def _time(match: re.Match[str]) -> datetime | None:
     parts = {k: int(match[k] or 0) for k in ("year", "month", "day", "hour", "minute", "second")}
-    if match["half"]:
-        parts["hour"] = parts["hour"] % 12 + 12 * (match["half"].upper() == "PM")
+    if match["half"] and parts["hour"] <= 12:
+        parts["hour"] = parts["hour"] % 12 + 12 * (match["half"].upper() == "P")
     is_pixel = PurePosixPath(match.string).name.startswith("PXL_")  # These phones name in UTC.
     zone = UTC if match["utc"] or is_pixel else None
     # After any other joint than T, a minus sign is a separator.

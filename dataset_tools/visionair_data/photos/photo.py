@@ -15,6 +15,13 @@ WORKING_SIDE_PX = 640
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".heic", ".heif", ".hif", ".png", ".webp", ".avif"}
 )
+# Network drives and file managers keep thumbnails, snapshots and deleted files in these.
+_SYSTEM_FOLDERS = frozenset(
+    {"@eadir", "@tmp", "@sharesnap", "#recycle", "#snapshot"}  # Synology
+    | {"@recycle", "@recently-snapshot", "@__thumb", "@transcode"}  # QNAP
+    | {"$recycle.bin", "recycler", "system volume information", "~snapshot"}  # Windows shares
+    | {"__macosx", "network trash folder", "temporary items", "lost+found"}  # macOS and Linux
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +46,7 @@ def read_metadata(source: Path | bytes) -> Metadata:
 
 
 def find_photos(folder: Path) -> list[Path]:
-    """Photos at any depth, sorted, without hidden files and folders such as `._*` or `.Trash`."""
+    """Return the photos at any depth, sorted, without hidden files, thumbnails or deleted ones."""
     if not folder.is_dir():
         raise InputError(f"{folder}: not a folder; check the path")
     photos, seen, waiting = list[Path](), set[Path](), [folder]
@@ -49,12 +56,16 @@ def find_photos(folder: Path) -> list[Path]:
             continue
         for parent, folders, files in os.walk(top):
             seen.add(Path(parent).resolve())
-            below = [Path(parent, name) for name in sorted(folders) if not name.startswith(".")]
+            below = [Path(parent, name) for name in sorted(folders) if _is_users(name)]
             waiting += filter(Path.is_symlink, below)
             folders[:] = [path.name for path in below if path.resolve() not in seen]
-            shown = (Path(parent, name) for name in files if not name.startswith("."))
+            shown = (Path(parent, name) for name in files if _is_users(name))
             photos += (path for path in shown if path.suffix.lower() in PHOTO_SUFFIXES)
     return sorted(photos)
+
+
+def _is_users(name: str) -> bool:
+    return not name.startswith(".") and name.casefold() not in _SYSTEM_FOLDERS
 
 
 def _name(source: Path | bytes) -> str:

@@ -10,6 +10,11 @@ import pandas as pd
 
 from visionair_data.readings.layout import roles, shapes
 from visionair_data.readings.layout.headings import mentions, quantity_in
+from visionair_data.readings.layout.pm25_column import (
+    descriptions,
+    names_another_quantity,
+    pm25_remedy,
+)
 from visionair_data.readings.providers.catalog import OWN_SHEET, known_provider, providers_with
 from visionair_data.readings.providers.convert import IDENTITY, convert, tidy
 from visionair_data.readings.providers.description import Provider, ReadOptions
@@ -18,6 +23,7 @@ from visionair_data.readings.providers.places import place_stations
 from visionair_data.readings.providers.read_log import ReadLog, listed
 from visionair_data.readings.providers.saved_json import read_json
 from visionair_data.readings.providers.values import QUANTITIES, STAND_INS, find_column
+from visionair_data.tables.files import MAX_TITLE_ROWS, FileFormat, is_in_a_code_page, read_grids
 from visionair_data.tables.table import Table, find_tables, key
 from visionair_data.tables.times import parse_zone
 from visionair_data.tables.units import LIMITS, POLLUTANTS, UNITS, conversion, is_index
@@ -25,6 +31,18 @@ from visionair_data.tables.writing import csv_text
 from visionair_model.errors import InputError
 
 __all__ = ["ReadLog", "ReadOptions", "Readings", "no_readings", "read_readings", "readings_csv"]
+
+_DATE = re.compile(r"\s*(\d{1,4}([-/. ])\w+\2\d{2,4}(?!\d)|1\d{9}|20\d\d[01]\d[0-3]\d)")
+_OPTION = re.compile(r"[ (]--[a-z]")
+_HOW_TO_CONVERT = (
+    "Such options are for `visionair dataset read FILE > readings.csv`: "
+    "convert the file with it, and use the result here"
+)
+_NAMING = "as in --column pm25=HEADING, or --column temperature_c=HEADING --unit temperature_c=F"
+_ENCODINGS = (
+    "--encoding cp949 (Korean), --encoding gbk (Chinese), --encoding cp932 (Japanese) "
+    "or --encoding cp1251 (Cyrillic)"
+)
 
 
 @dataclass(frozen=True)
@@ -39,15 +57,29 @@ class Readings:
 
 
 def read_readings(paths: Sequence[Path], options: ReadOptions | None = None) -> Readings:
-    """Read every file, or refuse. Files without a single value are passed over, unless all are."""
-    options = options or ReadOptions()
+    """Read every file, or refuse. Files without a single value are passed over, unless all are.
+
+    A caller that passes no `options` is taken to offer none, so wherever a refusal or the log
+    suggests one, it says to convert the file with `visionair dataset read`.
+    """
+    try:
+        readings = _read(paths, options or ReadOptions())
+    except InputError as error:
+        if options is None and _OPTION.search(str(error)):
+            raise InputError(f"{error}. {_HOW_TO_CONVERT}") from None
+        raise
+    if options is None and any(map(_OPTION.search, readings.read_log.lines())):
+        readings.read_log.closing_remark = _HOW_TO_CONVERT
+    return readings
+
+
+def _read(paths: Sequence[Path], options: ReadOptions) -> Readings:
     _check(options)
     read_log = ReadLog()
     parts = []
     for number, path in enumerate(dict.fromkeys(paths)):
-        tables = (
-            read_json(path) if ".json" in path.name.lower() else _tables(path, options, read_log)
-        )
+        is_json = path.name.lower().endswith((".json", ".json.gz"))
+        tables = read_json(path) if is_json else _tables(path, options, read_log)
         for table, provider in tables:
             if table.cells.empty:
                 read_log.note(table.name, "has a header but no rows")
@@ -65,7 +97,11 @@ def read_readings(paths: Sequence[Path], options: ReadOptions | None = None) -> 
         f"has no usable reading ({'; '.join(causes[:4])})" if causes else "has a header but no rows"
     )
     files = ", ".join(map(str, paths[:3])) + " and others" * (len(paths) > 3)
-    raise InputError(f"{files}: {lack}; check the download and its dates")
+    unused = [name for uses in read_log.uses.values() for name, use in uses.items() if not use]
+    remedy = "check the download and its dates"
+    if causes and any(unused):
+        remedy += f", or name what {listed(unused)} hold, {_NAMING}"
+    raise InputError(f"{files}: {lack}; {remedy}")
 
 
 def no_readings() -> pd.DataFrame:
@@ -82,6 +118,11 @@ def readings_csv(table: pd.DataFrame) -> str:
 def _check(options: ReadOptions) -> None:
     if options.timezone:
         parse_zone(options.timezone)
+    codes = "".join(re.findall("%(.)", options.time_format or "%Y%j"))
+    if not all(re.search(part, codes) for part in ("[Yy]", "[mbBj]", "[dj]")) or (
+        ("I" in codes) != ("p" in codes)
+    ):
+        raise InputError("--time-format needs %Y, %m and %d, or the like, and %p goes with %I")
     if (options.lat is None) != (options.lon is None):
         raise InputError("a station's latitude and longitude go together; give both")
     for name in ("lat", "lon", "elevation_m", "minutes"):
@@ -93,6 +134,8 @@ def _check(options: ReadOptions) -> None:
             raise InputError(f"--column {name}: no such name; use one of {', '.join(names)}")
         if name in POLLUTANTS and is_index(heading) and not quantity_in(heading):
             raise InputError(f"--column {name}: {heading!r} is an index; name a column in µg/m³")
+        if name == "pm25" and names_another_quantity(heading):
+            raise InputError(f"--column pm25: {heading!r} is another quantity; name that of PM2.5")
     for name, unit in options.units.items():
         if name not in (names := [*QUANTITIES, *STAND_INS]):
             raise InputError(f"--unit {name}: no such name; use one of {', '.join(names)}")
@@ -101,6 +144,25 @@ def _check(options: ReadOptions) -> None:
 
 
 def _tables(path: Path, options: ReadOptions, read_log: ReadLog) -> list[tuple[Table, Provider]]:
+    """Return the file's tables, each with the provider that knows its columns."""
+    tables = _find_tables(path, options)
+    try:
+        if not tables:
+            raise InputError(
+                f"{path}: found no header with a time and a measured value; "
+                + _time_remedy(path, options)
+            )
+        return [part for table in tables for part in _parts(table, tables[0], options, read_log)]
+    except InputError as error:
+        if options.encoding or not is_in_a_code_page(path):
+            raise
+        raise InputError(
+            f"{error}. The file is not UTF-8, so unless it is Western European, "
+            f"first give its encoding, such as {_ENCODINGS}"
+        ) from None
+
+
+def _find_tables(path: Path, options: ReadOptions) -> list[Table]:
     named = set(map(key, options.columns.values())) - {""}
 
     def has_time(row: Sequence[str]) -> bool:
@@ -118,27 +180,40 @@ def _tables(path: Path, options: ReadOptions, read_log: ReadLog) -> list[tuple[T
         )
 
     # Failing a plain header, the table's cells may tell what its other headings do not.
-    if not (tables := find_tables(path, is_header, merit) or find_tables(path, has_time, len)):
-        remedy = (
-            f"check --column, which names {listed(options.columns.values())}"
-            if options.columns.keys() & roles.TIME_ROLES
-            else "name them with --column time=HEADING --column pm25=HEADING"
-        )
-        raise InputError(f"{path}: found no header with a time and a measured value; {remedy}")
-    described = []
-    for table in tables:
-        provider = known_provider(table, tables[0].titles) or OWN_SHEET
-        if table.cells.empty or not provider.by_meaning:
-            if named:
-                read_log.note(table.name, "--column does not apply to this file")
-            described.append((table, provider))
-            continue
-        parts = shapes.arrange(table, provider, options, read_log)
-        for part in parts:
-            refuse_disguised_index(*part, options)
-        _refuse_without_concentrations(table, parts)
-        described += parts
-    return described
+    given = FileFormat(options.encoding, options.header_lines)
+    return find_tables(path, is_header, merit, given) or find_tables(
+        path, has_time, lambda row: sum(map(bool, row)), given
+    )
+
+
+def _time_remedy(path: Path, options: ReadOptions) -> str:
+    """Return the options that name the column with the most dates."""
+    given = FileFormat(options.encoding)
+    for _, grid, _ in read_grids(path, lambda row: any(map(_DATE.match, row)), given):
+        dated = grid.head(2 * MAX_TITLE_ROWS).map(lambda cell: bool(_DATE.match(cell)))
+        if dated.any(axis=None):
+            column = int(dated.sum().argmax())
+            line = int(dated[column].idxmax())
+            return (
+                f"if {str(grid.at[line, column])[:60]!r} is a reading's time, give "
+                f"--column 'time=#{column + 1}'" + " --header-rows 0" * (line == 1)
+            )
+    return "name them with --column time=HEADING --column pm25=HEADING, or by position, as time=#1"
+
+
+def _parts(
+    table: Table, first: Table, options: ReadOptions, read_log: ReadLog
+) -> list[tuple[Table, Provider]]:
+    provider = known_provider(table, first.titles) or OWN_SHEET
+    if table.cells.empty or not provider.by_meaning:
+        if options.columns:
+            read_log.note(table.name, "--column does not apply to this file")
+        return [(table, provider)]
+    parts = shapes.arrange(table, provider, options, read_log)
+    for part in parts:
+        refuse_disguised_index(*part, options)
+    _refuse_without_concentrations(table, parts)
+    return parts
 
 
 def _note_unread_pm25(read_log: ReadLog, files: set[str]) -> None:
@@ -158,19 +233,26 @@ def _refuse_without_concentrations(table: Table, parts: list[tuple[Table, Provid
     likely = [h for h in table.headings if mentions(h, "pm25") and not is_index(h)]
     if has("parameter", "value"):
         return
+    pm25 = [c for _, p in parts if (c := find_column(table, p, "pm25")) is not None]
+    is_misplaced = not any(roles.holds_numbers(table, c) for c in pm25) if pm25 else not likely
+    if is_misplaced and (remedy := pm25_remedy(table)):
+        raise InputError(f"{table.name}: found no numbers under a heading of PM2.5; {remedy}")
     if indices and not has("pm25") and not likely:
         raise InputError(
             f"{table.name}: {indices[0]!r} is an index, not a concentration; "
             "download PM2.5 in µg/m³"
         )
     if not any(map(has, (*QUANTITIES, *STAND_INS))):
-        remedy = "if one holds PM2.5 in µg/m³, name it with --column pm25=HEADING"
+        texts = (
+            text for column in range(len(table.headings)) for text in descriptions(table, column)
+        )
+        remedy = f"name what they hold, {_NAMING}"
         if has("parameter"):
             remedy = "name the column of values with --column value=HEADING"
         elif any(part.unstacked_headings for part, _ in parts):
             remedy = "if its values are PM2.5 in µg/m³, give --column 'pm25=*'"
-        elif not has("value") and not has("station"):
-            remedy += ", or if each station has its own, give --column 'pm25=*'"
+        elif not (has("value") or has("station") or any(map(names_another_quantity, texts))):
+            remedy += ", or if each column is one station's PM2.5, give --column 'pm25=*'"
         raise InputError(
             f"{table.name}: found no quantity among {listed(table.headings)}; {remedy}"
         )

@@ -8,6 +8,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import lru_cache, reduce
 from itertools import islice
@@ -35,8 +36,43 @@ IsHeader = Callable[[Sequence[str]], bool]
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
-def read_text(path: Path) -> str:
-    """The text of a plain or gzipped file in UTF-8, UTF-16 or Windows' Western encoding."""
+@dataclass(frozen=True)
+class FileFormat:
+    """What the user says of a file, where it cannot be found out."""
+
+    encoding: str | None = None
+    header_lines: range | None = None
+    """The lines that make up the header, counted from 1. An empty range means no header."""
+
+
+UNSPECIFIED = FileFormat()
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Return the text of a plain or gzipped file. By default it is Unicode or Windows-1252."""
+    content = _content(path)
+    try:
+        text = content.decode(encoding) if encoding else _decoded(content).unicode_markup
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{path}: {error}; check --encoding") from None
+    if text is None or "\0" in text:
+        raise InputError(f"{path}: not a text file; save it as CSV (UTF-8) or .xlsx, or unzip it")
+    return text.removeprefix("\ufeff")
+
+
+def is_in_a_code_page(path: Path) -> bool:
+    """Return whether the file is text whose letters depend on an encoding that it does not name."""
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return False
+    return not str(_decoded(_content(path)).original_encoding).startswith("utf")
+
+
+def _decoded(content: bytes) -> UnicodeDammit:
+    # A byte-order mark, then these two in order. Statistical detectors misread short UTF-8.
+    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+
+
+def _content(path: Path) -> bytes:
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -45,22 +81,22 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     _check_size(path, len(content))
-    # A byte-order mark, then these two in order. Statistical detectors misread short UTF-8.
-    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
-    if text is None or "\0" in text:
-        raise InputError(f"{path}: not a text file; save it as CSV (UTF-8) or .xlsx, or unzip it")
-    return text
+    return content
 
 
-def read_grids(path: Path, is_header: IsHeader) -> Iterator[tuple[str, pd.DataFrame, int]]:
+def read_grids(
+    path: Path, is_header: IsHeader, given: FileFormat = UNSPECIFIED
+) -> Iterator[tuple[str, pd.DataFrame, int]]:
     """Yield each sheet's name for messages, its cells by line number, and its header's width."""
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         yield from _sheets(path)
         return
-    text = read_text(path)
+    text = read_text(path, given.encoding)
     lines = list(islice(io.StringIO(text[:1_000_000], newline=None), MAX_TITLE_ROWS + 1))
     if not any(line.strip() for line in lines):
         raise InputError(f"{path}: the file is empty")
+    if given.header_lines is not None:
+        lines = lines[given.header_lines.start - 1 :][: len(given.header_lines) or 1]
     # The separator is the one under which a header appears, so nothing is sniffed.
     headers = [
         (len(row), separator)

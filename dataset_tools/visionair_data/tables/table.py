@@ -9,7 +9,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from visionair_data.tables.files import MAX_COLUMNS, MAX_TITLE_ROWS, IsHeader, read_grids
+from visionair_data.tables.files import (
+    MAX_COLUMNS,
+    MAX_TITLE_ROWS,
+    UNSPECIFIED,
+    FileFormat,
+    IsHeader,
+    read_grids,
+)
 from visionair_data.tables.numbers import Numbers, decimal_marks, parse_numbers
 from visionair_data.tables.units import is_index, is_unit
 from visionair_data.tables.writing import unguard
@@ -32,6 +39,11 @@ def bracketed(heading: str) -> str:
     return " ".join(BRACKETS.findall(heading)).strip()
 
 
+def position_in(name: str) -> int | None:
+    """Return the column that a name such as `#3` means, counted from 0."""
+    return int(name[1:]) - 1 if re.fullmatch(r"#[1-9]\d{0,3}", name) else None
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells as text under one header. A column is its position; a row's label is its line."""
@@ -43,14 +55,17 @@ class Table:
     """The rows above the header that are not empty."""
     unstacked_headings: list[str] | None = None
     """Set by `stacked`. A row's label is then its line × MAX_COLUMNS + its value's column."""
+    header_line: int = 0
 
     @cached_property
     def keys(self) -> list[str]:
         return [key(heading) for heading in self.headings]
 
     def find(self, names: Iterable[str]) -> int | None:
-        """The column with the first of `names` that the table has."""
+        """Return the column of the first of `names` that the table has: a heading, or `#3`."""
         for name in names:
+            if (position := position_in(name)) is not None and position < len(self.headings):
+                return position
             found = [column for column, known in enumerate(self.keys) if known == key(name)]
             exact = [c for c in found if self.headings[c].casefold() == name.casefold()]
             found = exact or [c for c in found if not is_index(self.headings[c])] or found
@@ -89,9 +104,8 @@ class Table:
                 heading = self.unstacked_headings[origin]
         if column is None:
             return f"line {line}"
-        return (
-            f"line {line}, column {heading!r}: {str(self.cells.at[label, column]).strip()[:60]!r}"
-        )
+        cell = str(self.cells.at[label, column]).strip()[:60]
+        return f"line {line}, column {heading or column + 1!r}: {cell!r}"
 
     def only(self, rows: pd.Index) -> "Table":
         return self if len(rows) == len(self.cells) else replace(self, cells=self.cells.loc[rows])
@@ -147,14 +161,35 @@ def read_tables(
 
 
 def find_tables(
-    path: Path, accepts: IsHeader, merit: Callable[[Sequence[str]], float]
+    path: Path,
+    accepts: IsHeader,
+    merit: Callable[[Sequence[str]], float],
+    given: FileFormat = UNSPECIFIED,
 ) -> list[Table]:
-    """As `read_tables`, but rows are judged by their cells as written, and none may pass."""
+    """Return the tables as `read_tables` does, or none. Rows are judged by their written cells."""
+    if (lines := given.header_lines) is not None:
+        return [
+            _table_under(lines, name, _without_empty_rows(grid))
+            for name, grid, _ in read_grids(path, any, given)
+        ]
     return [
         table
-        for name, grid, width in read_grids(path, accepts)
+        for name, grid, width in read_grids(path, accepts, given)
         for table in _tables(name, _without_empty_rows(grid), width, accepts, merit)
     ]
+
+
+def _table_under(lines: range, name: str, grid: pd.DataFrame) -> Table:
+    """Return the table whose headings are the cells of `lines`, joined down each column."""
+    titles = grid.loc[: lines.start - 1].map(str.strip).to_numpy().tolist()
+    header = grid.loc[lines.start : lines.stop - 1].map(str.strip)
+    headings = [_joined(header[column]) for column in grid]
+    return Table(name, headings, grid.loc[lines.stop :], titles, header_line=lines.start)
+
+
+def _joined(cells: Iterable[str]) -> str:
+    first, *rest = [*dict.fromkeys(filter(None, cells))] or [""]
+    return " ".join([first, *(f"({c.strip('()[]')})" if is_unit(c) else c for c in rest)])
 
 
 def _keys(row: Sequence[str]) -> set[str]:
@@ -224,6 +259,6 @@ def _tables(
             pairs = zip(headings, units, strict=True)
             headings = [f"{h} ({unit.strip('()[]')})" if unit else h for h, unit in pairs]
             cells = cells.iloc[1:]
-        yield Table(name, headings, cells, titles)
+        yield Table(name, headings, cells, titles, header_line=int(grid.index[start]))
         if next_has_title:
             titles = [row(end - 1)]

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone, tzinfo
+from itertools import product
 from typing import Literal
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -13,6 +14,7 @@ import pandas as pd
 from dateutil import parser
 
 from visionair_data.tables.numbers import MISSING_WORDS
+from visionair_data.time_zones import zone_at as zone_at
 from visionair_model.errors import InputError
 
 DayOrder = Literal["day-first", "month-first"]
@@ -80,6 +82,35 @@ def parse_stamps(
     )
 
 
+def rewritten(cells: "pd.Series[str]", pattern: str) -> "pd.Series[str]":
+    """Return times in a `strptime` pattern as ISO 8601, or unchanged if it fits none of them."""
+    iso = {cell: _by_pattern(cell, pattern) for cell in cells.unique()}
+    return cells.map(iso) if any(iso.values()) else cells
+
+
+def suggest_pattern(cells: "pd.Series[str]") -> tuple[str, str] | None:
+    """Return a `strptime` pattern that fits all the cells, and what it makes of the first."""
+    for order, length in product(("Ymd", "dmY", "mdY", "ymd"), (6, 5, 4, 3)):
+        codes = (order + "HMS")[:length]
+        fields = (r"(?:19|20)\d\d" if code == "Y" else r"(?:\d\d|\b\d\b)" for code in codes)
+        if match := re.fullmatch("".join(field + r"([^\d%']*)" for field in fields), cells.iloc[0]):
+            pattern = "".join(map("%{}{}".format, codes, match.groups()))
+            if all(iso := [_by_pattern(cell, pattern) for cell in cells]):
+                return pattern, iso[0]
+    return None
+
+
+def _by_pattern(cell: str, pattern: str) -> str:
+    """Return the time in ISO 8601, or nothing if the pattern does not fit."""
+    has_clock = re.search("%[HI]", pattern)
+    # `strptime` knows no hour 24.
+    for hour in ("%H", "24"):
+        with suppress(ValueError, re.error):
+            time = datetime.strptime(cell, pattern.replace("%H", hour))  # noqa: DTZ007
+            return time.strftime(f"%Y-%m-%dT{hour}:%M:%S%z" if has_clock else "%Y-%m-%d")
+    return ""
+
+
 def parse_zone(name: str) -> tzinfo:
     """A zone given by its name (`Asia/Kolkata`) or as a fixed offset (`+05:30`, `UTC+1`)."""
     wanted = name.strip().casefold()
@@ -89,12 +120,6 @@ def parse_zone(name: str) -> tzinfo:
         if known.casefold() == wanted:
             return ZoneInfo(known)
     raise InputError(f"unknown time zone {name!r}; give one like Asia/Kolkata, UTC or +05:30")
-
-
-def zone_at(lat: float, lon: float) -> tzinfo:
-    from tzfpy import get_tz  # Slow to load, and most files need no look-up.
-
-    return ZoneInfo(get_tz(lon, lat))
 
 
 def with_offset(clock: datetime, zone: tzinfo) -> datetime | None:

@@ -97,6 +97,12 @@ def is_unit(text: str) -> bool:
     return text.upper() in ("%", "AQI") or any(unit_key(text) in known for known in UNITS.values())
 
 
+def split_unit(cell: str) -> tuple[str, str]:
+    """Return the number and the unit of a cell such as `12.5 µg/m³`; of others, all and nothing."""
+    found = re.fullmatch(r"([-+−]?[\d.,]+)\s*([^\d\s.,].{0,30})", cell.strip())
+    return (found[1], found[2]) if found and is_unit(found[2]) else (cell, "")
+
+
 def is_index(heading: str) -> bool:
     return bool(re.search(r"aqi|index|indice", heading, re.IGNORECASE))
 

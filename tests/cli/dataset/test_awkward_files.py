@@ -32,7 +32,8 @@ def awkward(real_data):
 def test_a_download_with_and_without_its_columns_named(run, awkward, name):
     folder, results = awkward
     expected = results[f"{name}.csv"]
-    options = expected["options"]
+    # Nothing in this file says whether its times start or end their hours.
+    options = expected["options"] + ["--stamp", "start"] * (name == "zone_column")
     pairs = zip(options[::2], options[1::2], strict=True)
     unnamed = [word for pair in pairs if pair[0] != "--column" for word in pair]
     for given in {

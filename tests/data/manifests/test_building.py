@@ -106,6 +106,11 @@ def test_what_labels_nothing_says_why(build, row, options, cause):
     assert cause in next(iter(built.unlabelled))
 
 
+def test_a_reading_without_a_place_is_said_to_lack_one(build):
+    rows = [reading("a", 0, "09:00", pm25=9), reading("b", np.nan, "10:00", pm25=9)]
+    assert "has no lat and lon" in next(iter(build(at("1030"), rows).unlabelled))
+
+
 def test_a_sensor_that_was_elsewhere_labels_nothing(build):
     built = build(at("1030"), sensor=[reading("mine", 5, "10:00", pm25=9)])
     assert built.manifest["pm25"].isna().all()
@@ -214,6 +219,10 @@ def test_nothing_is_overwritten_unasked_and_the_sheet_is_no_photo(photograph, fo
         ("PXL_20250129_160005123.MP.jpg", "2025-01-29T16:00:05+00:00"),
         ("cam-2025-01-29-08.30-1-34.jpg", "2025-01-29T08:30:00"),
         ("2025-01-29 at 4.30.05 PM.jpg", "2025-01-29T16:30:05"),
+        ("roof_2025-01-29_04-30-05_PM.jpg", "2025-01-29T16:30:05"),
+        ("roof_2025-01-29_12-30-05-am_7.jpg", "2025-01-29T00:30:05"),
+        ("roof_2025-01-29_04-30-05_PM2.5_40.jpg", "2025-01-29T04:30:05"),
+        ("roof_2025-01-29_04-30-05_pm_25.jpg", "2025-01-29T04:30:05"),
         ("2025-01-29/1600.jpg", "2025-01-29T16:00:00"),
         ("20250129T160005-0500.jpg", "2025-01-29T16:00:05-05:00"),
         ("20250129-160005-0100.jpg", "2025-01-29T16:00:05"),

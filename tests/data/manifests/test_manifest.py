@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from visionair_data.manifests.manifest import manifest_sources
+from visionair_data.manifests.manifest import MAX_MISSING_PHOTOS, manifest_sources
 from visionair_model.errors import InputError
 
 CLEAN = (
@@ -205,6 +205,12 @@ def test_a_missing_value_code_that_is_also_a_longitude(read):
 def test_refusals_name_the_cause(read, text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
+
+
+def test_a_manifest_of_missing_photos_is_refused_before_its_other_cells_are_read(read):
+    rows = "".join(f"p/{number}.jpg,noon\n" for number in range(MAX_MISSING_PHOTOS + 1))
+    with pytest.raises(InputError, match=r"over 10,000 of its photos do not exist, such as 'p/"):
+        read(f"photo,taken_at\n{rows}")
 
 
 def test_milan(real_data):

@@ -242,7 +242,9 @@ def test_a_corrupted_file_is_read_or_refused_in_one_line(small_file, changes):
 def test_finding_photos_skips_hidden_files_but_not_a_hidden_root(tmp_path):
     root = tmp_path / ".camera"
     wanted = [root / "a" / "2.HEIC", root / "b.jpeg", root / "c.png" / "1.webp"]
-    for path in [*wanted, root / "._b.jpeg", root / ".thumbnails" / "1.jpg", root / "notes.txt"]:
+    folders = (".thumbnails", "a/@eaDir/2.HEIC", "#recycle", "$RECYCLE.BIN", "__MACOSX")
+    unwanted = [root / "._b.jpeg", root / "notes.txt", *(root / name / "1.jpg" for name in folders)]
+    for path in wanted + unwanted:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     assert find_photos(root) == wanted

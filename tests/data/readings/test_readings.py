@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from visionair_data.readings.providers.purpleair import corrected_atm, corrected_cf1
-from visionair_data.readings.reader import readings_csv
+from visionair_data.readings.reader import ReadOptions, read_readings, readings_csv
 from visionair_model.errors import InputError
 
 
@@ -230,7 +230,7 @@ def test_places_from_a_list(read, tmp_path):
     [
         ("time,pm25\n2025-01-29 16:00,1", {}, "--timezone"),
         ("time,pm25\n01/02/2025 16:00,1", {"timezone": "UTC"}, "--day-first or --month-first"),
-        ("When,Dust\n2025-01-29T16:00Z,1", {}, "--column time=HEADING"),
+        ("When,Dust\n2025-01-29T16:00Z,1", {}, "--column 'time=#1'"),
         ("time,pm10\n2025-01-29T16:00Z,1", {"columns": {"pm25": "Dust"}}, "'Dust'"),
         ("time,AQI\n2025-01-29T16:00Z,1", {"columns": {"pm25": "AQI"}}, "index"),
         ("time,pm25 (counts)\n2025-01-29T16:00Z,1", {}, "unit of 'pm25 .counts.'"),
@@ -284,7 +284,70 @@ def test_the_stamp_option_wins_only_over_an_inferred_stamp(read):
 
 def test_a_plain_column_beside_an_outdoor_one_is_not_taken_for_the_air_outside(read):
     text = "time,PM2.5 (ug/m3),Outdoor PM2.5\n2025-01-29T16:00Z,3,"
-    with pytest.raises(InputError, match="choose with --column pm25="):
+    with pytest.raises(InputError, match="choose with --column 'pm25=#2' or"):
         read(text + "80")
     assert read(text + "80", columns={"pm25": "Outdoor PM2.5"}).table["pm25"].tolist() == [80]
     assert read(text).table["pm25"].tolist() == [3]
+
+
+def hours(header, cells="", first=10):
+    return header + "".join(f"\n2025-01-29T{first + i}:00Z,{v}{cells}" for i, v in enumerate((7, 9, 4)))
+
+
+def test_hourly_means_are_not_read_until_it_is_known_where_their_times_fall(read):
+    with pytest.raises(InputError, match="--stamp start or --stamp end"):
+        read(hours("Date,PM2.5"))
+    assert starts(read(hours("Date,PM2.5"), stamp="end"))[0] == "01-29 09:00"
+    for marked in ("time,pm25", "Start,PM2.5", "Date,Humidity"):
+        assert starts(read(hours(marked)))[0] == "01-29 10:00"
+
+
+def test_a_caller_without_options_is_told_to_convert_the_file(tmp_path):
+    (path := tmp_path / "a.csv").write_text(hours("Date,PM2.5"))
+    with pytest.raises(InputError, match=r"--stamp end.*`visionair dataset read"):
+        read_readings([path])
+    path.write_text(hours("time,pm25,Wind", ",3"))
+    assert "`visionair dataset read" in read_readings([path]).read_log.lines()[-1]
+    assert "dataset read" not in said(read_readings([path], ReadOptions()))
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        *((hours(f"time,{heading}"), heading) for heading in ("PM10", "PM1.0", "Temp", "Air (°F)")),
+        *((hours(f"time,{heading}"), "#2") for heading in ("NO2", "CO2", "Latitude", "ID")),
+        (hours("Hourly PM10\ntime,North,South", ",5"), "*"),
+        (hours("Pollutant: Ozone\ntime,Value"), "Value"),
+        (hours("time,Value,Pollutant", ",NO2"), "NO2"),
+        (hours("time,Dust", " °C"), "Dust"),
+        (hours("time,Dust", "%"), "Dust"),
+        (hours("time,PM2.5", " °C"), "PM2.5"),
+        (hours("time,PM2.5 sensor temperature,PM2.5 sensor humidity", ",50"), None),
+        ("time,North" + "".join(f"\n2025-01-29T0{i}:00Z,{i}" for i in range(6)), "*"),
+    ],
+)
+def test_no_option_makes_pm25_of_another_quantity(read, text, column):
+    columns = {"pm25": column} if column else {}
+    with pytest.raises(InputError):
+        read(text, columns=columns, units={"pm25": "ug/m3"}, stamp="start")
+
+
+def test_each_cell_may_have_its_own_unit(read):
+    text = "time,pm25\n2025-01-29T01:00Z,900 µg/m³\n2025-01-29T02:00Z,1.2 mg/m³\n"
+    assert read(text).table["pm25"].tolist() == [900, 1200]
+
+
+@pytest.mark.parametrize(("lats", "filled"), [((45, 45), 45), ((45, 46), 0)])
+def test_an_empty_latitude_is_that_of_a_station_that_stays_put(read, lats, filled):
+    cells = enumerate((*lats, ""))
+    text = "time,lat,lon,pm25" + "".join(f"\n2025-01-29T0{i}:00Z,{lat},9,5" for i, lat in cells)
+    assert read(text).table["lat"].fillna(0).tolist() == [*lats, filled]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"encoding": "klingon"}, {"encoding": "ascii"}, {"encoding": "hex"}, {"time_format": "%H%M"}],
+)
+def test_an_option_that_cannot_be_right_is_named(read, options):
+    with pytest.raises(InputError, match=r"--encoding|--time-format"):
+        read(hours("time,PM2.5 (µg/m³)"), **options)

@@ -67,6 +67,18 @@ class FileListCommand(TyperCommand):
 
 
 def _sheet_options(
+    encoding: Annotated[
+        str | None,
+        _sheet_option(metavar="NAME", help="Such as cp949 or gbk. Default: Unicode, or cp1252."),
+    ] = None,
+    header_rows: Annotated[
+        str | None,
+        _sheet_option(metavar="LINES", help="The header's lines, such as 3 or 1-2; 0 for none."),
+    ] = None,
+    time_format: Annotated[
+        str | None,
+        _sheet_option(metavar="PATTERN", help="How times are written, such as '%y%m%d %H%M'."),
+    ] = None,
     timezone: Annotated[
         str | None,
         _sheet_option(
@@ -77,7 +89,7 @@ def _sheet_options(
         bool | None, _sheet_option("--day-first/--month-first", help="How to read 01/02/2025.")
     ] = None,
     stamp: Annotated[
-        StampAt | None, _sheet_option(help="Whether a time is its period's start (default) or end.")
+        StampAt | None, _sheet_option(help="Whether a time is its period's start or its end.")
     ] = None,
     minutes: Annotated[
         float | None,
@@ -92,7 +104,7 @@ def _sheet_options(
         _sheet_option(
             "--column",
             metavar="NAME=HEADING",
-            help="Name a column, or a parameter that a column lists: pm25=Dust, time=When.",
+            help="Name a column by heading or position, or a listed parameter: pm25=Dust, time=#1.",
         ),
     ] = None,
     units: Annotated[
@@ -109,6 +121,9 @@ def _sheet_options(
     from visionair_data.readings.reader import ReadOptions
 
     return ReadOptions(
+        encoding=encoding,
+        header_lines=None if header_rows is None else _line_range(header_rows),
+        time_format=time_format,
         timezone=timezone,
         day_order=None if day_first is None else "day-first" if day_first else "month-first",
         stamp=stamp.value if stamp else None,
@@ -156,6 +171,15 @@ def check_output(out: Path, inputs: Sequence[Path | None], overwrite: bool) -> N
         raise InputError(f"{out}: is also an input; choose another --out")
     if out.exists() and not overwrite:
         raise InputError(f"{out}: already exists; choose another --out, or add --overwrite")
+
+
+def _line_range(text: str) -> range:
+    if text == "0":
+        return range(1, 1)
+    found = re.fullmatch(r"([1-9]\d?)(?:-(\d\d?))?", text)
+    if not found or not (lines := range(int(found[1]), int(found[2] or found[1]) + 1)):
+        raise typer.BadParameter("give lines up to 99, as 3 or 1-2", param_hint="--header-rows")
+    return lines
 
 
 def _pairs(option: str, given: list[str] | None) -> dict[str, str]:

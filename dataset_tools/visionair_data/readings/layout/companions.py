@@ -1,7 +1,7 @@
 """Columns that qualify others: flags, statuses and units."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from visionair_data.readings.layout.headings import plain, quantity_in
 from visionair_data.readings.layout.titles import Titles
-from visionair_data.readings.providers.description import ReadOptions
+from visionair_data.readings.providers.description import Provider, ReadOptions
 from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.tables.table import BRACKETS, Table, key
 
@@ -67,12 +67,12 @@ def companion_kind(table: Table, column: int) -> str | None:
 
 
 def flagged(
-    table: Table, owner: int | None, options: ReadOptions, read_log: ReadLog
+    table: Table, owner: int | None, provider: Provider, options: ReadOptions, read_log: ReadLog
 ) -> "pd.Series[bool]":
     """The rows in which the column `owner` is not to be used; for None, the whole row."""
     rejected = pd.Series(False, index=table.cells.index)
     allowed = {flag.casefold() for flag in options.good_flags}
-    for column, kind in _flag_columns(table, owner, options):
+    for column, kind in _flag_columns(table, owner, provider.positions or {}):
         read_log.use(table, column, "flags")
         flags, legend = table.text(column), Titles(table.titles).legend()
         short = {
@@ -112,13 +112,12 @@ def units_beside(
 
 
 def _flag_columns(
-    table: Table, owner: int | None, options: ReadOptions
+    table: Table, owner: int | None, positions: Mapping[str, int]
 ) -> Iterator[tuple[int, str]]:
-    named = {key(heading): name for name, heading in options.columns.items()}
-    if owner is None:
-        yield from ((c, "flag") for c, known in enumerate(table.keys) if named.get(known) == "flag")
+    if owner is None and "flag" in positions:
+        yield positions["flag"], "flag"
     for one in _companions(tuple(table.headings)):
-        if one.owner == owner and one.kind != "unit" and table.keys[one.column] not in named:
+        if one.owner == owner and one.kind != "unit" and one.column not in positions.values():
             yield one.column, one.kind
 
 

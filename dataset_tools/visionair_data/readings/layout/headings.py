@@ -59,6 +59,7 @@ _OTHER = _phrases(
     "weekly, monthly, yearly, room, bedroom, livingroom, bathroom, kitchen, basement, purifier,"
     "flag, flags, status, qc, valid, validity, unit, units, method"
 )
+_OTHER_AFTER_A_POLLUTANT = _phrases("temperature, temp, humidity, rh, pressure, flow, voltage")
 # As in "calcium in PM2.5", but not "High Street PM2.5".
 _OTHER_IF_BESIDE = _phrases("in, as, high, low, peak, source")
 _RUNNING_MEAN = re.compile(r"(?<!\d)(8|12|24|four|eight)[\W_]?h", re.IGNORECASE)
@@ -162,6 +163,7 @@ def _qualified(name: str, before: str, after: str) -> Quantity | None:
     if (
         not {*every, *words(f"{before} {after}".lower())}.isdisjoint(_OTHER)
         or not {*leading[-1:], *following}.isdisjoint(_OTHER_IF_BESIDE)
+        or (name in POLLUTANTS and not {*following}.isdisjoint(_OTHER_AFTER_A_POLLUTANT))
         or is_index(before + after)
         or _RUNNING_MEAN.search(before + after)
         or (name == "precip_mm" and "hourly" in every)  # A weather station's running sum.

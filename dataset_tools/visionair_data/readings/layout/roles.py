@@ -21,7 +21,7 @@ from visionair_data.readings.providers.description import Provider
 from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.tables.numbers import MISSING_WORDS
 from visionair_data.tables.table import Table, key
-from visionair_data.tables.units import unit_key
+from visionair_data.tables.units import split_unit, unit_key
 from visionair_model.errors import InputError
 
 TIME_ROLES = ("time", "date", "hour", "end")
@@ -120,7 +120,7 @@ def best_columns(
             chosen[name] = best
             continue
         one, other = table.headings[best], table.headings[rivals[0]]
-        remedy = "delete or rename one" if one == other else f"choose with --column {name}=HEADING"
+        remedy = f"choose with --column '{name}=#{best + 1}' or --column '{name}=#{rivals[0] + 1}'"
         problem = f"the columns {one!r} and {other!r} differ; {remedy}"
         if name == "pm25":
             raise InputError(f"{table.name}: {problem}")
@@ -132,7 +132,7 @@ def holds_numbers(table: Table, column: int) -> bool:
     """Whether most of the column's different values are numbers. An empty column counts."""
     distinct = pd.unique(table.cells[column].to_numpy())[:_SAMPLE_ROWS]
     cells = [cell for cell in map(str.strip, distinct) if cell.casefold() not in MISSING_WORDS]
-    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= len(cells)
+    return 2 * sum(bool(_NUMBER.fullmatch(split_unit(cell)[0])) for cell in cells) >= len(cells)
 
 
 def _time_columns(

@@ -20,11 +20,12 @@ from visionair_data.readings.layout.headings import (
     words,
 )
 from visionair_data.readings.layout.parameters import parameter_quantities
+from visionair_data.readings.layout.pm25_column import descriptions, refuse_another_quantity
 from visionair_data.readings.layout.titles import Titles, value_over
 from visionair_data.readings.providers.description import Provider, ReadOptions, TableContext
 from visionair_data.readings.providers.read_log import ReadLog, listed
 from visionair_data.tables.numbers import parse_numbers
-from visionair_data.tables.table import Table, key
+from visionair_data.tables.table import Table, key, position_in
 from visionair_data.tables.units import LIMITS, POLLUTANTS, UNITS, conversion, is_index, unit_key
 from visionair_model.errors import InputError
 
@@ -40,6 +41,9 @@ def has_time(row: Sequence[str], provider: Provider, named: Mapping[str, str]) -
     """Whether a row could be a header, in that it has a heading for the time and another."""
     own = {key(named[name]) for name in (*roles.TIME_ROLES, "year") if name in named}
     cells = [cell.strip() for cell in row if cell.strip()]
+    for position in (position_in(named[name]) for name in roles.TIME_ROLES if name in named):
+        if position is not None and len(row) > max(position, 1):
+            return bool(cells) and not re.search(r"\d{4}|\d[-/.:]\d+[-/.:]\d", row[position])
     return (
         len(cells) > 1
         and not any(map(_DATE_VALUE.fullmatch, cells))
@@ -79,6 +83,13 @@ def arrange(
         table, columns = _with_parameters(table, provider, columns, options)
     _check_named(table, provider, columns, named, options, read_log)
 
+    if "pm25" in columns:
+        refuse_another_quantity(table, columns["pm25"])
+    # Messages call a column without a heading by its position.
+    unheaded = {c for c in named.values() if not table.unstacked_headings and not table.headings[c]}
+    headings = [f"#{c + 1}" if c in unheaded else text for c, text in enumerate(table.headings)]
+    table = replace(table, headings=headings)
+
     measured = {c: quantity for c, quantity in measured.items() if quantity.name not in named}
     parts = []
     for station, own in _by_station(table, provider, columns, measured).items():
@@ -90,10 +101,15 @@ def arrange(
 
 
 def _units_above(table: Table, provider: Provider, positions: Columns) -> dict[str, str]:
-    """What a title row such as `Units, mg/m3` says of the pollutants' columns."""
-    units = Titles(table.titles).values(provider.columns["unit"])
-    stated = {name: value_over(units, positions[name]) for name in POLLUTANTS if name in positions}
-    return {name: unit for name, unit in stated.items() if unit_key(unit) in UNITS[name]}
+    """Return the pollutants' units that stand in other rows than the header, as `Units, mg/m3`."""
+    titled = Titles(table.titles).values(provider.columns["unit"])
+    units: dict[str, str] = {}
+    for name in positions.keys() & {*POLLUTANTS}:
+        for text in (value_over(titled, positions[name]), *descriptions(table, positions[name])):
+            unit = quantity.unit if (quantity := quantity_in(text)) else text.strip("()[]")
+            if unit_key(unit) in UNITS[name]:
+                units.setdefault(name, unit)
+    return units
 
 
 def _free(table: Table, columns: Columns) -> list[int]:
@@ -153,6 +169,9 @@ def _stacked(table: Table, columns: Columns, options: ReadOptions) -> tuple[Tabl
             role, labels = "station", numeric
     if not labels:
         return table, columns
+    if options.columns.get("pm25") == EVERY_OTHER_COLUMN and "parameter" not in columns:
+        for column in labels:
+            refuse_another_quantity(table, column)
     groups = {_span(table, list(labels)): list(labels)} | _flags_beside(table, list(labels))
     stacked = {column for group in groups.values() for column in group}
     kept = [column for column in range(len(table.headings)) if column not in stacked]
@@ -193,6 +212,8 @@ def _with_parameters(
         if "unit" not in columns and written.nunique() == 1:
             added["unit"] = titles.value(provider.columns["unit"])
     elif EVERY_OTHER_COLUMN in options.columns.values():
+        if options.columns.get("pm25") == EVERY_OTHER_COLUMN and not table.unstacked_headings:
+            refuse_another_quantity(table, columns["value"])
         added["parameter"] = EVERY_OTHER_COLUMN
     elif pollutant := titles.pollutant():
         name, unit = pollutant

@@ -343,7 +343,7 @@ def known_provider(table: Table, titles: list[list[str]]) -> Provider | None:
 
 def _has_only_open_meteos_headings(table: Table) -> bool:
     """As in an export whose title rows were deleted: `time`, `temperature_2m (°C)` and so on."""
-    first, *rest = filter(None, table.headings)
+    first, *rest = [*filter(None, table.headings)] or [""]
     found = [re.fullmatch(r"([a-z\d_]+) \(.*\)", heading) for heading in rest]
     names = [match[1] for match in found if match]
     return (

@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import replace
-from functools import partial
 from pathlib import PurePath
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 from visionair_data.readings.layout.companions import flagged
 from visionair_data.readings.providers.description import Provider, ReadOptions
 from visionair_data.readings.providers.instruments import tell_instruments_apart
-from visionair_data.readings.providers.periods import read_periods, written_offsets_s
+from visionair_data.readings.providers.periods import read_periods, refuse_assumed_stamp
 from visionair_data.readings.providers.read_log import ReadLog, listed
 from visionair_data.readings.providers.values import (
     QUANTITIES,
@@ -67,8 +66,8 @@ def convert(
     )
     readings.loc[unplaced, ["lat", "lon"]] = math.nan
     readings = readings.dropna(subset="time")
-    readings = readings[~flagged(table, None, options, read_log)[readings.index]]
-    offsets_s = partial(written_offsets_s, table, provider, options)
+    readings = readings[~flagged(table, None, provider, options, read_log)[readings.index]]
+    offsets_s = readings.pop("offset_s").unique().tolist()
     table = table.only(readings.index)
     readings = readings.join(read_values(table, provider, options, read_log, offsets_s))
     if (column := find_column(table, provider, "filled")) is not None:
@@ -88,6 +87,7 @@ def convert(
     readings = readings[~empty]
     if provider.by_meaning and "pm25" in readings:
         tell_instruments_apart(readings, table, provider, read_log)
+        refuse_assumed_stamp(readings.dropna(subset="pm25"), table, provider)
     return readings
 
 

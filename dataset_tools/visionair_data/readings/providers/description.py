@@ -19,6 +19,11 @@ Stamp = Literal["start", "end"]
 class ReadOptions:
     """What the user adds. None of it overrides what a file, or its known provider, says."""
 
+    encoding: str | None = None
+    header_lines: range | None = None
+    """The lines that make up the header, counted from 1. An empty range means no header."""
+    time_format: str | None = None
+    """A `strptime` pattern."""
     timezone: str | None = None
     day_order: DayOrder | None = None
     stamp: Stamp | None = None
@@ -30,7 +35,7 @@ class ReadOptions:
     stations: Path | None = None
     """A table of `station`, `lat` and `lon`."""
     columns: Mapping[str, str] = field(default_factory=dict)
-    """Our name for a column, to the sheet's heading or to a parameter that it lists."""
+    """Our name for a column, to its heading, its position (`#3`) or a parameter that it lists."""
     units: Mapping[str, str] = field(default_factory=dict)
     good_flags: tuple[str, ...] = ()
     zone_option: str = "--timezone"

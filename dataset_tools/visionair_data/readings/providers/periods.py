@@ -13,15 +13,24 @@ from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.readings.providers.values import find_column, read_quantity
 from visionair_data.readings.providers.zones import Zones, row_zones, zone_in_heading
 from visionair_data.tables.table import Table
-from visionair_data.tables.times import DayOrderError, Stamps, parse_stamps, parse_zone
+from visionair_data.tables.times import (
+    DayOrderError,
+    Stamps,
+    parse_stamps,
+    rewritten,
+    suggest_pattern,
+)
 from visionair_model.errors import InputError
 
 DAY_MINUTES = 1440
 _DEFAULT_MINUTES = 60
 _WIDEST_OFFSET_H = 15
+_LONGEST_SAMPLE_MINUTES = 15
+_FEWEST_IN_A_SERIES = 3
 _DURATION = re.compile(r"(\d{1,4})?[ -]?(m(?=in)|h(?=our|r|\b)|d(?=ay|aily))", re.IGNORECASE)
 _MINUTES_IN = {"m": 1, "h": 60, "d": DAY_MINUTES}
-_CLOCK_ALONE = re.compile(r"\d\d?([:h]\d\d.*|\.\d\d)?( ?[ap]m)?", re.IGNORECASE)
+_DATE_PARTS = ("year", "month", "day", "hour", "minute", "am_pm")
+_CLOCK_ALONE = re.compile(r"\d{3,4}|\d\d?([:h]\d\d.*|\.\d\d)?( ?[ap]m)?", re.IGNORECASE)
 
 
 class TimeCells(NamedTuple):
@@ -42,14 +51,15 @@ def read_periods(
     options: ReadOptions,
     read_log: ReadLog,
 ) -> pd.DataFrame:
-    """`time` (the start, in UTC) and `minutes` by line. Rows without a usable time are left out."""
+    """Return `time` (the start, in UTC), `minutes`, `offset_s` and `stamp_is_assumed` by line.
+
+    Rows without a usable time are left out.
+    """
     found = _columns(table, provider)
     written = _required(table, written_stamps(table, provider))
     column, stamps = written.column, _parse(table, written.cells, provider, options)
     if stamps.unreadable.sum() > stamps.clock.count():
-        raise table.error(
-            stamps.unreadable, column, "is not a time; write it like 2025-01-29 16:00"
-        )
+        raise _unreadable_times(table, written, stamps)
     if provider.by_meaning and "time" not in options.columns:
         _refuse_a_second_clock(table, provider, written, stamps, stations, options)
     naive = stamps.clock[stamps.offset_s.isna()].dropna()
@@ -57,6 +67,7 @@ def read_periods(
     parameter = find_column(table, provider, "parameter")
     series = stations if parameter is None else stations + table.text(parameter)
     time = _instants(stamps, zones, series)
+    offset_s = (stamps.clock - time.dt.tz_localize(None)).dt.total_seconds()
     read_log.drop_rows(table, stamps.clock.isna(), "row without a readable time", column)
     unclear = stamps.clock.notna() & time.isna()
     read_log.drop_rows(table, unclear, "row in the hour when the clocks changed", column)
@@ -90,7 +101,7 @@ def read_periods(
     if not found.keys() & {"end", "minutes"}:
         minutes = _stated_minutes(table, provider, stamps, read_log).fillna(minutes)
     stamp = stamp or options.stamp or ("end" if stamps.hours_1_to_24 else None)
-    if stamp is None:
+    if is_assumed := stamp is None:
         stamp = "start"
         read_log.note(table.name, "if its times are the ends of periods, add --stamp end")
     if stamp == "end":
@@ -104,7 +115,8 @@ def read_periods(
         typical = minutes[usable].median()
         length = f"{typical:.3g}" if typical < 100 else f"{typical:.0f}"
         read_log.note(table.name, f"times {clock} mark the {stamp} of {length}-minute periods")
-    return pd.DataFrame({"time": time.dt.as_unit("us"), "minutes": minutes})[usable]
+    periods = pd.DataFrame({"time": time.dt.as_unit("us"), "minutes": minutes})
+    return periods.assign(offset_s=offset_s, stamp_is_assumed=is_assumed)[usable]
 
 
 def read_stamps(table: Table, provider: Provider, options: ReadOptions) -> tuple[int, Stamps]:
@@ -113,17 +125,22 @@ def read_stamps(table: Table, provider: Provider, options: ReadOptions) -> tuple
     return column, _parse(table, cells, provider, options)
 
 
-def written_offsets_s(table: Table, provider: Provider, options: ReadOptions) -> list[float]:
-    """The distinct offsets from UTC that the table's times are in."""
-    _, cells, zone, _ = _required(table, written_stamps(table, provider))
-    stamps = _parse(table, cells, provider, options)
-    offsets_s = stamps.offset_s.dropna().unique().tolist()
-    if not zone and (name := provider.zone or options.timezone):
-        zone = parse_zone(name)
-    naive = stamps.clock[stamps.offset_s.isna()].dropna()
-    if zone and len(naive) and (offset := zone.utcoffset(naive.iloc[0].to_pydatetime())):
-        offsets_s.append(offset.total_seconds())
-    return list(offsets_s)
+def refuse_assumed_stamp(periods: pd.DataFrame, table: Table, provider: Provider) -> None:
+    """Refuse a series of PM2.5 means if nothing says whether its times start or end them.
+
+    Agencies write both, the values cannot tell which, and a wrong guess gives every photo the next
+    hour's label. A column headed `time` beside one headed `pm25` is our own format, which says.
+    """
+    columns = [find_column(table, provider, name) for name in ("time", "pm25")]
+    if [table.headings[c] for c in columns if c is not None] == ["time", "pm25"]:
+        return
+    is_long = periods["minutes"].between(_LONGEST_SAMPLE_MINUTES, DAY_MINUTES, "neither")
+    times = periods.loc[periods["stamp_is_assumed"] & is_long, "time"]
+    if times[times == times.dt.floor("15min")].nunique() >= _FEWEST_IN_A_SERIES:
+        raise InputError(
+            f"{table.name}: does not say whether each time starts or ends its period; see what "
+            "its source says, and add --stamp start or --stamp end"
+        )
 
 
 def written_stamps(table: Table, provider: Provider) -> TimeCells | None:
@@ -140,6 +157,20 @@ def _required(table: Table, written: TimeCells | None) -> TimeCells:
             f"{table.name}: has no dates; name their column with --column time=HEADING"
         )
     return written
+
+
+def _unreadable_times(table: Table, written: TimeCells, stamps: Stamps) -> InputError:
+    cells = written.cells[stamps.unreadable]
+    cells = cells[has_digit] if (has_digit := cells.str.contains(r"\d")).any() else cells
+    remedy = "give its pattern with --time-format, whose codes are %Y %y %m %d %H %M and %S"
+    if suggestion := suggest_pattern(cells.head(500)):
+        pattern, meaning = suggestion
+        remedy = f"if it means {meaning}, add --time-format '{pattern}', or else your own pattern"
+    place = table.point_at(cells.notna())
+    return InputError(
+        f"{table.name}, {place}, column {table.headings[written.column]!r}: "
+        f"{cells.iloc[0][:60]!r} is not a time in a known form; {remedy}"
+    )
 
 
 def _refuse_a_second_clock(
@@ -172,22 +203,9 @@ def _refuse_a_second_clock(
 
 
 def _columns(table: Table, provider: Provider) -> dict[str, int]:
-    return {
-        name: column
-        for name in (
-            "time",
-            "date",
-            "end",
-            "year",
-            "month",
-            "day",
-            "hour",
-            "minute",
-            "am_pm",
-            "minutes",
-        )
-        if (column := find_column(table, provider, name)) is not None
-    }
+    names = ("time", "date", "end", "minutes", *_DATE_PARTS)
+    found = {name: find_column(table, provider, name) for name in names}
+    return {name: column for name, column in found.items() if column is not None}
 
 
 def _edge_in_headings(table: Table, written: TimeCells) -> Stamp | None:
@@ -254,7 +272,10 @@ def _stamp_cells(table: Table, found: dict[str, int], name: str) -> TimeCells | 
     if name not in found and dates.str.contains(r" (?!0?0:00\b)\d\d?:").any():
         return made_of(dates, *columns)
     minute = table.text(found["minute"]).str.zfill(2) if "minute" in found else "00"
-    clocks = clocks.mask(clocks.str.isdigit(), clocks + ":" + minute)
+    if clocks.str.fullmatch(r"\d{3,4}").any():  # A spreadsheet saves 0030 as 30.
+        clocks = clocks.mask(clocks.str.isdigit(), clocks.str.zfill(4))
+    else:
+        clocks = clocks.mask(clocks.str.isdigit(), clocks + ":" + minute)
     # A row without its clock has no time, rather than midnight.
     cells = dates.str.replace(r" 0?0:00(:00)?$", "", regex=True) + " " + clocks
     columns += [found["minute"]] if "minute" in found else []
@@ -264,6 +285,8 @@ def _stamp_cells(table: Table, found: dict[str, int], name: str) -> TimeCells | 
 def _parse(
     table: Table, cells: "pd.Series[str]", provider: Provider, options: ReadOptions
 ) -> Stamps:
+    if options.time_format:
+        cells = rewritten(cells, options.time_format)
     own_order = provider.day_order and cells.head(9).str.contains(provider.day_order[1]).any()
     try:
         return parse_stamps(cells, None if own_order else options.day_order, provider.day_order)

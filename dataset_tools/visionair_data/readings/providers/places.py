@@ -13,14 +13,20 @@ from visionair_model.errors import InputError
 
 
 def place_stations(readings: pd.DataFrame, options: ReadOptions, read_log: ReadLog) -> pd.DataFrame:
-    """Fill in `lat` and `lon` from the list of stations, then from the one place given."""
+    """Fill in `lat` and `lon` from a station's other rows, the list of stations or the options."""
+    if readings["lat"].hasnans:
+        rows = readings[["lat", "lon"]].groupby(readings["station"])
+        # A sensor with several places, or with few fixes, may have been carried about.
+        stays = rows.transform("nunique").eq(1).all(axis=1)
+        stays &= 2 * rows["lat"].transform("count") >= rows["lat"].transform("size")
+        readings = readings.fillna(rows.transform("first")[stays])
     if options.stations:
         places = _read_places(options.stations, read_log)
         keys = readings["station"].map({name: _name_key(name) for name in set(readings["station"])})
         readings = readings.fillna({name: keys.map(places[name]) for name in ("lat", "lon")})
     if options.lat is None:
         for station in readings.loc[readings["lat"].isna(), "station"].unique()[:20]:
-            read_log.note(station, "no coordinates are given")
+            read_log.note(station, "has rows without coordinates")
         return readings
     unplaced = readings.loc[readings["lat"].isna() & readings["named"], "station"].unique()
     if len(unplaced) > 1:

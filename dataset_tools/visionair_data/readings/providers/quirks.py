@@ -9,8 +9,9 @@ import pandas as pd
 from visionair_data.readings.providers.description import ReadOptions, TableContext
 from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.tables.table import Table, key
-from visionair_data.tables.times import parse_zone, zone_at
+from visionair_data.tables.times import parse_zone
 from visionair_data.tables.units import POLLUTANTS
+from visionair_data.time_zones import zone_at
 from visionair_model.errors import InputError
 
 

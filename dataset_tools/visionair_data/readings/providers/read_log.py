@@ -26,6 +26,7 @@ class ReadLog:
     """How many were dropped, by file and reason."""
     uses: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
     """By file, what each heading or parameter was read as; empty if it was not."""
+    closing_remark: str = ""
     _examples: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def note(self, file: str, remark: str) -> None:
@@ -74,7 +75,7 @@ class ReadLog:
                 files[0] + f" and {len(files) - 1:,} more" * bool(files[1:]) + f": {first}"
             )
             lines += [f"  {remark}" for remark in rest]
-        return lines
+        return [*lines, self.closing_remark] if self.closing_remark else lines
 
     def _drops_told(self, files: list[str]) -> list[str]:
         counts: Counter[str] = Counter()

@@ -1,8 +1,8 @@
 """The measured values of a table: their columns, units and believable ranges."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
 
 import pandas as pd
@@ -15,7 +15,15 @@ from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.readings.providers.weather import settle_humidity, surface_pressure_hpa
 from visionair_data.tables.numbers import MISSING_CODES, MISSING_WORDS
 from visionair_data.tables.table import Table, bracketed, key
-from visionair_data.tables.units import LIMITS, POLLUTANTS, conversion, converted, is_index
+from visionair_data.tables.units import (
+    LIMITS,
+    POLLUTANTS,
+    conversion,
+    converted,
+    is_index,
+    is_unit,
+    split_unit,
+)
 from visionair_model.conditions import WEATHER
 from visionair_model.errors import InputError
 
@@ -72,7 +80,7 @@ def read_values(
     provider: Provider,
     options: ReadOptions,
     read_log: ReadLog,
-    offsets_s: Callable[[], Iterable[float]] = tuple,
+    offsets_s: Collection[float] = (),
 ) -> pd.DataFrame:
     """The table's quantities in our names and units, by line; NaN for what was dropped."""
     american = cache(partial(may_be_american, table, provider, options, offsets_s))
@@ -84,7 +92,7 @@ def read_values(
         if (unit := _unit(cells, provider, options, american, read_log)) is not None:
             read_log.use(table, cells.label, cells.name)
             numbers = read_quantity(cells.table, cells.column, cells.name, unit, read_log)
-            rejected = flagged(cells.table, cells.column, options, read_log)
+            rejected = flagged(cells.table, cells.column, provider, options, read_log)
             parts.setdefault(cells.name, []).append(numbers.mask(rejected))
     columns = {name: reduce(pd.Series.combine_first, pieces) for name, pieces in parts.items()}
     values = pd.DataFrame(columns, index=table.cells.index)
@@ -109,12 +117,13 @@ def _all_cells(
     table: Table, provider: Provider, options: ReadOptions, read_log: ReadLog
 ) -> Iterator[_Cells]:
     def by_unit(cells: _Cells, units: "pd.Series[str] | None") -> Iterator[_Cells]:
+        cells, units = _with_units_in_cells(cells, units)
         if units is None:
             yield cells
             return
         units = units[cells.table.cells.index]
         for unit, rows in units.groupby(units, sort=False):
-            part = table.only(rows.index)
+            part = cells.table.only(rows.index)
             if any(cell.casefold() not in MISSING_WORDS for cell in part.text(cells.column)):
                 yield _Cells(cells.name, part, cells.column, str(unit) or cells.unit, cells.label)
 
@@ -140,6 +149,20 @@ def _all_cells(
         yield from by_unit(_Cells(name, table, column, unit, table.headings[column]), units)
 
 
+def _with_units_in_cells(
+    cells: _Cells, units: "pd.Series[str] | None"
+) -> "tuple[_Cells, pd.Series[str] | None]":
+    """Move the unit of each cell such as `12.5 µg/m³` into the rows' `units`."""
+    written = cells.table.cells[cells.column]
+    split = {cell: split_unit(cell) for cell in written.unique()}
+    if not (own := {cell: unit for cell, (_, unit) in split.items() if unit}):
+        return cells, units
+    frame = cells.table.cells.copy(deep=False)
+    frame[cells.column] = written.map({cell: n for cell, (n, _) in split.items()}).astype(object)
+    units = written.map(own).fillna("" if units is None else units)
+    return replace(cells, table=replace(cells.table, cells=frame)), units
+
+
 def _unit(
     cells: _Cells,
     provider: Provider,
@@ -162,11 +185,12 @@ def _unit(
             "add --unit humidity_pct=fraction",
         )
         return None
-    if not unit or conversion(name, unit) is None:
+    # An option cannot turn °C into µg/m³.
+    if not unit or (conversion(name, unit) is None and (name != "pm25" or not is_unit(unit))):
         unit = provider.units.get(name) or options.units.get(name) or unit
     if provider.by_meaning and not unit and needs_unit(table, cells.column, name, american):
         unit = "unknown"
-    if conversion(name, unit) is not None:
+    if conversion(name, unit) is not None and (name, unit) != ("pm25", "%"):
         return unit
     problem = f"the unit of {cells.label!r} is not known; give it with --unit {name}=UNIT"
     if cells.unit and cells.unit not in cells.label:
@@ -270,7 +294,7 @@ def needs_unit(table: Table, column: int, name: str, american: Callable[[], bool
 
 
 def may_be_american(
-    table: Table, provider: Provider, options: ReadOptions, offsets_s: Callable[[], Iterable[float]]
+    table: Table, provider: Provider, options: ReadOptions, offsets_s: Collection[float]
 ) -> bool:
     """By the place, or failing that by the offsets of the times. People anywhere write UTC."""
     lat, lon = (find_column(table, provider, name) for name in ("lat", "lon"))
@@ -280,5 +304,5 @@ def may_be_american(
             return bool(((lats > 17) & (lons < -64)).any())
     if options.lat is not None and options.lon is not None:
         return options.lat > 17 and options.lon < -64
-    hours = [offset_s / 3600 for offset_s in offsets_s() if offset_s]
+    hours = [offset_s / 3600 for offset_s in offsets_s if offset_s]
     return not hours or any(-11 <= hour <= -4 for hour in hours)

@@ -11,7 +11,8 @@ from visionair_data.readings.providers.description import Provider, ReadOptions
 from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.readings.providers.values import find_column
 from visionair_data.tables.table import Table, bracketed
-from visionair_data.tables.times import parse_zone, zone_at
+from visionair_data.tables.times import parse_zone
+from visionair_data.time_zones import zone_at
 from visionair_model.errors import InputError
 
 Zones = list[tuple[tzinfo, pd.Index]]
