@@ -291,7 +291,9 @@ def test_a_plain_column_beside_an_outdoor_one_is_not_taken_for_the_air_outside(r
 
 
 def hours(header, cells="", first=10):
-    return header + "".join(f"\n2025-01-29T{first + i}:00Z,{v}{cells}" for i, v in enumerate((7, 9, 4)))
+    return header + "".join(
+        f"\n2025-01-29T{first + i}:00Z,{v}{cells}" for i, v in enumerate((7, 9, 4))
+    )
 
 
 def test_hourly_means_are_not_read_until_it_is_known_where_their_times_fall(read):
