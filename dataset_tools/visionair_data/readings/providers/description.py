@@ -19,12 +19,12 @@ Stamp = Literal["start", "end"]
 class ReadOptions:
     """What the user adds. None of it overrides what a file, or its known provider, says."""
 
+    timezone: str | None = None
     encoding: str | None = None
     header_lines: range | None = None
     """The lines that make up the header, counted from 1. An empty range means no header."""
     time_format: str | None = None
     """A `strptime` pattern."""
-    timezone: str | None = None
     day_order: DayOrder | None = None
     stamp: Stamp | None = None
     minutes: float | None = None
