@@ -126,7 +126,9 @@ def ours(folder: Path, homes: list[Path], rounds: int) -> list[RoundRecord]:
         start("visionair", "server", "run", "--dir", path, *options)
         until(lambda: listens(port), log)
         for home in homes:
-            start("visionair", "join", server.invite()[1], "--open-camera", VISIONAIR_HOME=home)
+            name, invitation = server.invite()
+            server.roster.allow_open(name, is_allowed=True)
+            start("visionair", "join", invitation, "--open-camera", VISIONAIR_HOME=home)
         until(lambda: server.store.records(rounds), log)
         return server.store.records()
 

@@ -66,6 +66,10 @@ def test_cameras_mask_a_phone_and_an_open_one_trains_every_weight(network, homes
     cameras[0].kill()
     network.until(lambda: not cameras[0].alive)
     cameras[0].start("join", "--open-camera")
+    network.until(lambda: "must run `visionair server allow-open camera-0`" in cameras[0].log)
+    assert network.operator.status().outlook.open_cameras == 0
+    network.operator.roster.allow_open("camera-0", is_allowed=True)
+    network.serve(*HOURLY)  # or it would hear of that only with its next heartbeat
     network.until(lambda: network.operator.status().outlook.open_cameras == 1)
     network.serve("--every", 0, "--rounds", 3)
     network.until(lambda: "unmasked update" in cameras[0].log)

@@ -30,6 +30,7 @@ from visionair_model.protocol import wire
 from visionair_server.dashboard.site import dashboard
 from visionair_server.deployment.certificates import AUTHORITY_FILE, create_certificates
 from visionair_server.deployment.folder import ServerFolder
+from visionair_server.rounds.private.queries import due_round
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.strategies.memory import moments_in
 from visionair_sim.runs.simulate import stored_plan
@@ -216,6 +217,18 @@ def test_an_invitation_is_good_until_it_expires(release, unpack, monkeypatch):
         for late_s, name in ((1, None), (-1, "waiting")):
             monkeypatch.setattr(time, "time", lambda s=late_s: waiting["expires_at"] + s)
             assert server.roster.enrol(token, b"a key") == name
+
+
+@pytest.mark.parametrize("name", ["v1", "v2"])
+def test_an_upgraded_servers_gaps_between_sums_start_short_again(unpack, name):
+    before = unpack(Path(__file__).with_name(name))["server"]["status"]["rounds"]
+    assert before > 0
+    sums = []
+    with ServerFolder(HERE / "server") as server:
+        for _ in range(4):
+            sums.append(due_round(server.store, None))
+            server.store.keep_note("last_query", [sums[-1], False])
+    assert [number - before for number in sums] == [1, 3, 7, 15]
 
 
 def give_new_keys_and_port():

@@ -100,7 +100,8 @@ def dashboard(
     )
     runs = folder if folder and folder != server else _RUNS
     access = _access(host, port, certificate, key, with_tls=False)
-    site = dashboard_app(runs, server, access, dashboard_city(readings, server))
+    awaited = folder / SERVER_FOLDER if folder else usual  # where `server init` would make one
+    site = dashboard_app(runs, server or awaited, access, dashboard_city(readings, server))
     serve(site, access, open_browser, qr_code=False)
 
 

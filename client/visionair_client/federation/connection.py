@@ -138,6 +138,7 @@ class Connection:
                 wire.version_difference(response.headers),
                 response.headers.get(wire.QUERY_HEADER, ""),
                 int(serial) if re.fullmatch(r"\d{1,9}", serial, re.A) else 0,
+                response.headers.get(wire.OPEN_HEADER) == "1",
             )
         return response.status_code, bytes(answer)
 

@@ -1,5 +1,6 @@
 """A device that stays online: keep the model, the bulletin and the library up to date."""
 
+import shlex
 from contextlib import suppress
 
 from visionair_client.federation import fleet
@@ -41,6 +42,7 @@ class Node:
         self._news = News(membership, connection, say)
         watch = membership.note("watch")
         self._watcher = Watcher(Watch(**watch), membership, say) if watch else None
+        self._to_allow_open = f"visionair server allow-open {shlex.quote(enrolment.name)}"
         self._told: object = None
         self._activity = ""
         membership.keep_note("activity", None)
@@ -91,16 +93,16 @@ class Node:
                 self._note(f"{Activity.UNREACHABLE} ({problem}), and keeps trying")
             return
         obstacle = self._obstacle(server)
-        is_open = bool(self._membership.note("is_open_camera")) and self._news.has_labels
+        wants_open = bool(self._membership.note("is_open_camera"))
+        is_open = wants_open and server.allows_open_camera and self._news.has_labels
         if self._told != (session, not obstacle, is_open):
             fleet.offer(self._connection, is_ready=not obstacle, is_open=is_open)
             self._told = session, not obstacle, is_open
             self._membership.keep_note("privacy", server.privacy or None)
-        self._note(
-            f"{Activity.NOT_READY}: {obstacle}"
-            if obstacle
-            else f"{Activity.READY} {'as an open camera' if is_open else f'with {server.privacy}'}"
-        )
+        how = "as an open camera" if is_open else f"with {server.privacy}"
+        if wants_open and server.masked and not server.allows_open_camera:
+            how += f"; to make it an open camera, the operator must run `{self._to_allow_open}`"
+        self._note(f"{Activity.NOT_READY}: {obstacle}" if obstacle else f"{Activity.READY} {how}")
 
     def _obstacle(self, server: wire.Announcement) -> str | None:
         """Why this device cannot take part in rounds just now, in words."""

@@ -12,6 +12,7 @@ from fastapi import APIRouter, HTTPException, Query
 from visionair_model.errors import InputError
 from visionair_model.storage.files import change_stamps
 from visionair_server.dashboard.city_schema import CityHour, CityOverview, CityPattern, CityPlace
+from visionair_server.dashboard.federation import WatchedServer
 from visionair_server.deployment.folder import READINGS_FILE
 from visionair_web.site import Tab
 
@@ -43,8 +44,8 @@ class CitySource:
 class _ReadingsFollower:
     """Nothing is imported, read or fitted until someone opens the tab."""
 
-    def __init__(self, source: CitySource | None) -> None:
-        self._source = source
+    def __init__(self, source: CitySource | None, server: WatchedServer | None) -> None:
+        self._given, self._server = source, server
         self._lock = threading.Lock()
         self._stamps: object = None
         self._maps: CityMaps | None = None
@@ -53,11 +54,20 @@ class _ReadingsFollower:
     def maps(self) -> "Iterator[CityMaps | None]":
         """One request at a time, so that many viewers wait for one fit and share it."""
         with self._lock:
-            if self._source:
-                stamps = change_stamps(self._source.files)
-                if all(stamps) and stamps != self._stamps:
-                    self._maps, self._stamps = _maps_of(self._source), stamps
+            source = self._source()
+            stamps = change_stamps(source.files) if source else []
+            if not (source and all(stamps)):
+                self._maps = self._stamps = None
+            elif stamps != self._stamps:
+                self._maps, self._stamps = _maps_of(source), stamps
             yield self._maps
+
+    def _source(self) -> CitySource | None:
+        """The readings behind a server's bulletin stand in, unless real ones were given."""
+        is_given = self._given and not self._given.synthetic
+        if not is_given and self._server and self._server.is_there():
+            return CitySource.of_files([self._server.folder / READINGS_FILE])
+        return self._given
 
 
 def _maps_of(source: CitySource) -> "CityMaps":
@@ -73,11 +83,8 @@ def _maps_of(source: CitySource) -> "CityMaps":
         ) from None
 
 
-def city_tab(source: CitySource | None, server_folder: Path | None) -> Tab:
-    """Without a source, it shows the readings behind the server's bulletin."""
-    if source is None and server_folder:
-        source = CitySource.of_files([server_folder / READINGS_FILE])
-    router, watched = APIRouter(prefix="/city"), _ReadingsFollower(source)
+def city_tab(source: CitySource | None, server: WatchedServer | None) -> Tab:
+    router, watched = APIRouter(prefix="/city"), _ReadingsFollower(source, server)
     factorising = threading.Lock()
 
     def present(maps: "CityMaps | None") -> "CityMaps":

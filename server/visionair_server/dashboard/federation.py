@@ -1,5 +1,6 @@
 """Routes of the Federation tab: a live server's state, and what its operator may do to it."""
 
+import os
 import shlex
 import threading
 import time
@@ -57,10 +58,14 @@ class WatchedServer:
     """One reading of the server's folder serves everyone who asks while it is fresh."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self.run = FollowedRun(folder, "federation", run_id="federation")
         self._lock = threading.Lock()
         self._latest: tuple[float, FederationStatus] | None = None
+
+    def is_there(self) -> bool:
+        """The dashboard may have been started before `server init`."""
+        return os.access(self.folder, os.X_OK) and ServerFolder.is_at(self.folder)
 
     def state(self) -> FederationStatus:
         with self._lock:
@@ -71,14 +76,14 @@ class WatchedServer:
 
     @contextmanager
     def changing(self) -> Iterator[ServerFolder]:
-        with self._lock, ServerFolder(self._folder) as server:
+        with self._lock, ServerFolder(self.folder) as server:
             self._latest = None
             yield server
 
     def _read(self) -> FederationStatus:
         training = self.run.detail()
         records = {record.number: record for record in self.run.records()}
-        with ServerFolder(self._folder) as server:
+        with ServerFolder(self.folder) as server:
             status = server.status()
             kept = [(number, records.get(number)) for number in server.store.kept_rounds()]
             return FederationStatus(

@@ -57,12 +57,14 @@ class ServerMetrics(Collector):
         self._server = server
 
     def collect(self) -> Iterator[Metric]:
+        if not self._server.is_there():
+            return
         status = self._server.state().status
         for name, text, value in (
-            ("server_running", "1 while `server run` is running.", status.running),
+            ("server_running", "1 while `server run` is answering.", status.running),
             ("devices_enrolled", "Devices that may connect.", status.enrolled),
             ("devices_online", "Devices that are connected.", status.online),
-            ("devices_ready", "Devices online and not paused.", status.ready),
+            ("devices_ready", "Devices online, and ready for a round.", status.ready),
             ("published_round", "The round whose checkpoint devices use.", status.published_round),
             ("next_round_timestamp_seconds", "When a round is next due.", status.next_round_at),
             ("epsilon_spent", "Privacy spent so far.", status.epsilon_spent),

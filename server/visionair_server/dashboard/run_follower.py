@@ -23,10 +23,13 @@ from visionair_server.dashboard.validation_scores import ValidationScores
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.run_locks import RUN_LOCK, SWEEP_LOCK
 from visionair_server.rounds.run_store import FILE_NAME, RoundRecord, RunStore
+from visionair_server.rounds.settings import Settings
+from visionair_server.rounds.strategies.memory import lost_from
 
 FRESH_S = 0.5
 # File times are this coarse at worst, so a later write can leave a recent time unchanged.
 _SETTLED_S = 2
+_STALLED_AFTER_S, _STALLED_AFTER_ROUNDS = 600, 20
 _UNDER_WAY = ("preparing", "training", "scoring")
 _OF_RENDERED_CITY = ("city", "rendered")
 
@@ -41,6 +44,7 @@ class FollowedRun:
         self._settled_mtime: float | None = None
         self._summary = RunSummary(id=self.id, name=self.name, stage="preparing")
         self._failure: str | None = None
+        self._can_resume = False
         self._halt: dict[str, Any] = {}
         self._results: Results | None = None
         self._baselines: dict[str, Scores] = {}
@@ -95,6 +99,8 @@ class FollowedRun:
             if halted:
                 self._read_if_changed()  # It may have ended between the reading and the check.
             self._halt = self._why_halted() if halted and self._summary.stage in _UNDER_WAY else {}
+            if not halted and self._has_stalled():
+                self._halt = {"stage": "stalled"}
         except (InputError, OSError, sqlite3.Error, KeyError, TypeError, ValueError) as error:
             problem = str(error) if isinstance(error, InputError) else f"cannot be read ({error})"
             self._summary = RunSummary(
@@ -113,6 +119,14 @@ class FollowedRun:
                 self._read(store, datetime.fromtimestamp(file.st_mtime, UTC))
             self._settled_mtime = file.st_mtime if settled else None
 
+    def _has_stalled(self) -> bool:
+        """Whether its process has finished no round for far longer than one takes."""
+        written_at = self._summary.updated_at
+        if self._summary.stage != "training" or not written_at:
+            return False
+        patience_s = max(_STALLED_AFTER_S, _STALLED_AFTER_ROUNDS * self._stored[-1].seconds)
+        return time.time() - written_at.timestamp() > patience_s
+
     def _why_halted(self) -> dict[str, Any]:
         """What to say of an unfinished run that no process is working on."""
         if self._summary.stage == "scoring" and self._checkpoints == [0]:
@@ -120,10 +134,11 @@ class FollowedRun:
             reason = self._failure or f"no round changed the model ({self._records[-1].held_back})"
             return {"stage": "failed", "problem": printable(reason)}
         if self._failure:
-            return {"stage": "failed", "problem": printable(self._failure), "resumable": True}
+            problem = printable(self._failure)
+            return {"stage": "failed", "problem": problem, "resumable": self._can_resume}
         if _is_sweeping(self.folder.parent, int(time.monotonic() / FRESH_S)):
             return {"stage": "waiting"}
-        return {"stage": "stopped", "resumable": bool(self._summary.settings)}
+        return {"stage": "stopped", "resumable": self._can_resume}
 
     def _read(self, store: RunStore, updated_at: datetime) -> None:
         simulation, server, results = map(store.note, ("simulation", "server", "results"))
@@ -148,6 +163,13 @@ class FollowedRun:
         latest = self._records[-1] if self._records else None
         done = latest.number if latest else 0
         planned = simulation["settings"]["rounds"] if simulation else None
+        settings, own_code = _flat(simulation or server or {}), store.note("code") or {}
+        # What mods and some strategies remember between rounds is not stored.
+        is_halfway = bool(planned and 0 < done < planned) and not settings.get("deployed")
+        forgets = is_halfway and (
+            settings.get("mods", "none") != "none" or lost_from(store.latest().memory)
+        )
+        self._can_resume = bool(simulation) and not forgets
         self._summary = RunSummary(
             id=self.id,
             name=self.name,
@@ -157,7 +179,9 @@ class FollowedRun:
             rounds=planned,
             updated_at=updated_at,
             rmse=rmse,
-            settings=_flat(simulation or server or {}),
+            settings=settings,
+            own_code=[str(settings.get(option)) for option in own_code],
+            protocol=simulation and _protocol(simulation),
             **(_outcome(self._results) if self._results else {}),
         )
 
@@ -221,6 +245,10 @@ def _outcome(results: Results) -> dict[str, Any]:
         "test_photos_id": hashlib.sha256(labels).hexdigest()[:8],
         "final": results.scores["federated"],
     }
+
+
+def _protocol(plan: dict[str, Any]) -> str:
+    return Settings.from_dict(plan["settings"]).protocol(is_deployed=bool(plan.get("deployed")))
 
 
 def _stage(done: int, planned: int | None, *, finished: bool) -> Stage:

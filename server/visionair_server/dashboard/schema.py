@@ -13,6 +13,7 @@ Stage = Literal[
     "preparing",
     "waiting",
     "training",
+    "stalled",
     "scoring",
     "finished",
     "stopped",
@@ -20,6 +21,7 @@ Stage = Literal[
     "live",
     "unreadable",
 ]
+Trend = Literal["better", "worse", "level", "unsteady"]
 
 
 class Scores(BaseModel):
@@ -77,9 +79,11 @@ class Results(BaseModel):
 class RunSummary(BaseModel):
     id: str
     name: str
-    stage: Stage = Field(description="A `stopped` run's process has gone; `live` is a server's.")
+    stage: Stage = Field(description="A `stopped` run has no process; `live` is a server's.")
     problem: str | None = Field(default=None, description="Why it failed, or cannot be read.")
     resumable: bool = False
+    own_code: list[str] = Field(default=[], description="What it must be given again to resume.")
+    protocol: str | None = Field(default=None, description="A simulation's, in words.")
     synthetic: bool = False
     devices: int | None = Field(default=None, description="That took part, once it has finished.")
     devices_reusing: int = 0
@@ -101,15 +105,16 @@ class Curve(BaseModel):
 
 
 class RecentRounds(BaseModel):
-    """The latest tenth of the rounds."""
+    """The latest tenth of the rounds in which something was due."""
 
     rounds: int
     asked: int
     answered: int
     rejected: int
     median_seconds: float | None
-    error_change: float | None = Field(description="Against the tenth before, as a share.")
-    error_scatter: float | None = Field(description="Its standard deviation, as the same share.")
+    error_change: float | None = Field(description="Over these rounds, by a line, as a share.")
+    error_scatter: float | None = Field(description="Its standard error, as the same share.")
+    trend: Trend | None
 
 
 class RunDetail(BaseModel):

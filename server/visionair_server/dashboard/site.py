@@ -38,8 +38,9 @@ def dashboard(
     if server:
         registry.register(ServerMetrics(server))
         routes = federation.routes(server)
-        tabs.insert(0, Tab("federation", "Federation", _STATIC / "federation.js", routes, _HUB))
-    tabs.append(city_tab(city, server_folder))
+        script = _STATIC / "federation.js"
+        tabs.insert(0, Tab("federation", "Federation", script, routes, _HUB, server.is_there))
+    tabs.append(city_tab(city, server))
     statuses = {InputError: 422, sqlite3.DatabaseError: 503}
     app = new_site("dashboard", tabs, access, statuses=statuses)
 

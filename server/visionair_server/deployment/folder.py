@@ -2,11 +2,13 @@
 
 import ipaddress
 import re
+import time
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
+from visionair_data.bulletin.staleness import stale_in_words
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol.update import MIN_DEVICES
@@ -25,12 +27,20 @@ from visionair_server.rounds.settings import Settings
 LOCK_FILE = "running.lock"
 READINGS_FILE = "city-readings.csv"
 INVITATION_H = 72.0
+HEARTBEAT_FILE = "heartbeat"
+"""Touched every few seconds, for as long as the server answers devices and can use its stores."""
+SILENT_AFTER_S = 20
+
+ServerState = Literal["running", "not answering", "stopped"]
+_ACTIVITY_IN = {"running": "starting", "not answering": "not answering", "stopped": "not running"}
 
 
 @dataclass(frozen=True)
 class Status:
     address: str
+    state: ServerState
     running: bool
+    """False also for a process that is there, and does not answer."""
     activity: str
     """What the rounds are doing or waiting for, in words."""
     next_round_at: float | None
@@ -47,6 +57,10 @@ class Status:
     published_round: int
     published_id: str
     outlook: Outlook
+    bulletin: str | None
+    """What devices are sent, in words; None unless it is running."""
+    warning: str | None
+    """About readings that have stopped coming."""
 
 
 class ServerFolder:
@@ -104,19 +118,30 @@ class ServerFolder:
     def address(self) -> str:
         return f"{self.host}:{self.port}"
 
-    @property
-    def running(self) -> bool:
-        return is_held(self.path / LOCK_FILE)
+    def state(self) -> ServerState:
+        """A lock shows only that the process exists, which a frozen one does too."""
+        if not is_held(self.path / LOCK_FILE):
+            return "stopped"
+        with suppress(FileNotFoundError):
+            if abs(time.time() - (self.path / HEARTBEAT_FILE).stat().st_mtime) < SILENT_AFTER_S:
+                return "running"
+        return "not answering"
+
+    def note_heartbeat(self) -> None:
+        (self.path / HEARTBEAT_FILE).touch()
 
     def status(self) -> Status:
-        running, members = self.running, self.members()
+        state = self.state()
+        running, members = state == "running", self._members(state)
+        stale = stale_in_words(self.store.note("newest_pm25_at")) if running else None
         published, last = self.checkpoint(), self.store.last_record()
         now = self.store.note("activity") if running else None
         private = self.settings.epsilon is not None
         return Status(
             address=self.address,
+            state=state,
             running=running,
-            activity=now["doing"] if now else "starting" if running else "not running",
+            activity=now["doing"] if now else _ACTIVITY_IN[state],
             next_round_at=now["next"] if now else None,
             enrolled=sum(member.standing == "enrolled" for member in members),
             online=sum(member.online for member in members),
@@ -130,12 +155,19 @@ class ServerFolder:
             published_round=published.provenance.round,
             published_id=published.id,
             outlook=outlook_of(self.store, self.settings, self.roster.kinds()),
+            bulletin=self.store.note("bulletin") if running else None,
+            warning=stale and f"{stale}; renew the files of --readings",
         )
 
     def members(self) -> list[Member]:
         """Every invitation, with the device that used it."""
+        return self._members(self.state())
+
+    def _members(self, state: ServerState) -> list[Member]:
         members = self.roster.members()
-        return members if self.running else [replace(m, online=False, ready=False) for m in members]
+        if state == "running":
+            return members
+        return [replace(member, online=False, ready=False) for member in members]
 
     def checkpoint(self, round_number: int | None = None) -> Checkpoint:
         """By default, the published one."""

@@ -23,6 +23,7 @@ _MAX_TOKEN_BYTES = 100
 _MAX_REQUEST_BYTES = 1000
 _BODY_TIMEOUT_S = 60
 _NOTE_PRESENCE_EVERY_S = 15
+_HEARTBEAT_EVERY_S = 2
 _FOR_A_PROXY = {"Cache-Control": "public, max-age=2592000, immutable"}
 _STATUS_OF = {Refusal.MALFORMED: 400, Refusal.REPLAYED: 409, Refusal.CLOSED: 410}
 _OTHER_VERSION = {
@@ -51,6 +52,7 @@ class Gateway:
         self._polls: dict[int, asyncio.Event] = {}
         self._failures, self._minute = Counter[str](), 0
         self._noted: object = None
+        self._next_heartbeat_s = 0.0
         self._revoked: set[bytes] = set()
         self._version_differences: dict[bytes, str | None] = {}
         self._called_in: set[bytes] = set()
@@ -95,10 +97,18 @@ class Gateway:
         if self._called_in:
             self._folder.roster.note_call_ins(self._called_in)
             self._called_in.clear()
-        presence = self._link.presence(), int(time.monotonic() / _NOTE_PRESENCE_EVERY_S)
+        for node in self._link.open_nodes():
+            if not self._may_be_open(node):
+                self._link.make_private(node)
+                self.wake(node)
+        now_s = time.monotonic()
+        presence = self._link.presence(), int(now_s / _NOTE_PRESENCE_EVERY_S)
         if presence != self._noted:
             self._folder.roster.note_presence(presence[0])
             self._noted = presence
+        if now_s >= self._next_heartbeat_s:
+            self._folder.note_heartbeat()
+            self._next_heartbeat_s = now_s + _HEARTBEAT_EVERY_S
 
     def wake(self, node: int) -> None:
         if poll := self._polls.get(node):
@@ -166,7 +176,8 @@ class Gateway:
         activated = self._link.activate(key)
         if earlier := self._polls.pop(self._link.node_of(key) or 0, None):
             earlier.set()
-        return self._reply(request, activated, self._serial_header(key))
+        node = self._link.node_of(key) or 0
+        return self._reply(request, activated, self._serial_header(key) | self._open_header(node))
 
     async def _heartbeat(self, request: Request) -> Response:
         node = self._node(request)
@@ -176,9 +187,9 @@ class Gateway:
         self._link.note_offer(
             node,
             is_ready=ready and not wire.version_difference(request.headers),
-            is_open=request.headers.get(wire.OPEN_HEADER) == "1",
+            is_open=request.headers.get(wire.OPEN_HEADER) == "1" and self._may_be_open(node),
         )
-        return self._reply(request, b"")
+        return self._reply(request, b"", self._open_header(node))
 
     async def _pull(self, request: Request) -> Response:
         """Held until there is news. While it is open, the device is known to be alive."""
@@ -189,7 +200,7 @@ class Gateway:
         poll = self._polls[node] = asyncio.Event()
         found = self._link.pull(node)
         if found or self._closing or request.headers.get(wire.EDITION_HEADER) != self._edition:
-            return self._reply(request, found)
+            return self._reply(request, found, self._open_header(node))
         hung_up, woken = asyncio.ensure_future(request.receive()), asyncio.create_task(poll.wait())
         done, waiting = await asyncio.wait(
             (hung_up, woken), timeout=self._link.heartbeat_s, return_when=asyncio.FIRST_COMPLETED
@@ -197,16 +208,16 @@ class Gateway:
         for task in waiting:
             task.cancel()
         if self._polls.get(node) is not poll:  # the device has connected again since
-            return self._reply(request, b"")
+            return self._reply(request, b"", self._open_header(node))
         if hung_up in done:
             self._link.deactivate(node)
-        return self._reply(request, self._link.pull(node))
+        return self._reply(request, self._link.pull(node), self._open_header(node))
 
     async def _push(self, request: Request) -> Response:
         node = self._node(request)
         if not self._link.push(node, await _body(request, wire.MAX_REPLY_BYTES)):
             raise HTTPException(410, "no round is waiting for this reply")
-        return self._reply(request, b"")
+        return self._reply(request, b"", self._open_header(node))
 
     def _note_version(self, key: bytes, difference: str | None) -> None:
         """Once, however often the device connects."""
@@ -228,6 +239,12 @@ class Gateway:
         if (node := self._link.node_of(self._member(request))) is None:
             raise HTTPException(409, "activate this node first")
         return node
+
+    def _may_be_open(self, node: int) -> bool:
+        return self._folder.roster.may_be_open(self._link.key_of(node))
+
+    def _open_header(self, node: int) -> dict[str, str]:
+        return {wire.OPEN_HEADER: str(int(self._may_be_open(node)))}
 
     def _serial_header(self, key: bytes) -> dict[str, str]:
         return {wire.SERIAL_HEADER: str(self._folder.store.inbox.serial_of(wire.digest(key)))}

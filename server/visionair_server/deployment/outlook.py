@@ -98,7 +98,7 @@ def _expected(share: float, private: int, helpers: int, open_cameras: int) -> li
         words = [f"Private learning needs {MIN_DEVICES} private devices, and there are {private}."]
     if open_cameras:
         return [*words, f"Open cameras teach the model in full, and there are {open_cameras}."]
-    return [*words, "A camera whose place is public can teach in full: see `join --open-camera`."]
+    return [*words, "A camera whose place is public can teach in full: see `server allow-open`."]
 
 
 @lru_cache(1)

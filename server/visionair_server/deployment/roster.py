@@ -27,11 +27,17 @@ CREATE TABLE IF NOT EXISTS members (
     invited_at REAL NOT NULL, expires_at REAL NOT NULL, public_key BLOB UNIQUE, enrolled_at REAL,
     revoked_at REAL, last_seen_at REAL,
     online INTEGER NOT NULL DEFAULT 0, ready INTEGER NOT NULL DEFAULT 0, kind TEXT,
-    phones INTEGER, phones_joined INTEGER
+    phones INTEGER, phones_joined INTEGER, may_be_open INTEGER
 );
 CREATE INDEX IF NOT EXISTS revoked_members ON members (public_key) WHERE revoked_at IS NOT NULL;
 CREATE INDEX IF NOT EXISTS online_members ON members (online) WHERE online
 """
+_SINCE_FORMAT_1 = {
+    "kind": "TEXT",
+    "phones": "INTEGER",
+    "phones_joined": "INTEGER",
+    "may_be_open": "INTEGER",
+}
 
 Standing = Literal["invited", "expired", "enrolled", "revoked"]
 _ENDED = ("expired", "revoked")
@@ -62,11 +68,13 @@ class Member:
     phones: int | None
     """For an invitation that many phones share, how many may use it."""
     phones_joined: int | None
+    may_be_open: bool
+    """Whether the operator lets it be an open camera, which its owner must choose too."""
 
 
 class Roster:
     def __init__(self, folder: Path) -> None:
-        migration = Migration(_is_format_1, _add_columns)
+        migration = Migration(lambda database: bool(_missing_columns(database)), _add_columns)
         self._db = open_database(folder / FILE_NAME, "roster", FORMAT_VERSION, _SCHEMA, migration)
 
     def close(self) -> None:
@@ -156,6 +164,21 @@ class Roster:
         if not changed.rowcount:
             raise InputError(f"{name}: no device or invitation has this name; see `server status`")
 
+    def allow_open(self, name: str, *, is_allowed: bool) -> None:
+        """Let a device be an open camera, or no longer. Its invitation may still be unused."""
+        if not (member := self._named(name.strip())) or member.standing in _ENDED:
+            raise InputError(f"{name}: no device or invitation has this name; see `server status`")
+        if member.phones:
+            raise InputError(f"{name}: many phones share this link; invite the camera by itself")
+        kind = Kind.ALWAYS_ON if member.kind is Kind.OPEN and not is_allowed else member.kind
+        with self._db:
+            statement = "UPDATE members SET may_be_open = ?, kind = ? WHERE name = ?"
+            self._db.execute(statement, (is_allowed, kind, member.name))
+
+    def may_be_open(self, public_key: bytes) -> bool:
+        query = "SELECT 1 FROM members WHERE public_key = ? AND may_be_open"
+        return bool(self._db.execute(query, (public_key,)).fetchone())
+
     def remove(self, name: str) -> None:
         """Take a revoked or expired member off the list."""
         with self._db:
@@ -212,13 +235,14 @@ class Roster:
             )
 
 
-def _is_format_1(database: sqlite3.Connection) -> bool:
-    return bool(database.execute("PRAGMA user_version").fetchone()[0] == 1)
+def _missing_columns(database: sqlite3.Connection) -> list[str]:
+    found = {row["name"] for row in database.execute("PRAGMA table_info(members)")}
+    return [name for name in _SINCE_FORMAT_1 if name not in found]
 
 
 def _add_columns(database: sqlite3.Connection) -> None:
-    for column in ("kind TEXT", "phones INTEGER", "phones_joined INTEGER"):
-        database.execute(f"ALTER TABLE members ADD COLUMN {column}")
+    for name in _missing_columns(database):
+        database.execute(f"ALTER TABLE members ADD COLUMN {name} {_SINCE_FORMAT_1[name]}")
 
 
 def _member(row: sqlite3.Row) -> Member:
@@ -238,4 +262,5 @@ def _member(row: sqlite3.Row) -> Member:
         kind=Kind(row["kind"] or Kind.ALWAYS_ON),
         phones=row["phones"],
         phones_joined=row["phones_joined"],
+        may_be_open=bool(row["may_be_open"]),
     )

@@ -35,6 +35,7 @@ _TICK_S = 0.2
 _BULLETIN_EVERY_S = 2
 _RESTART_AFTER_S = 10
 _HEADERS_TIMEOUT_S = 30
+_ROUNDS_FAIL = "the rounds have failed, and will be started again; the log says why"
 
 Say = Callable[[str], None]
 
@@ -56,10 +57,8 @@ def serve(path: Path, service: ServeOptions, say: Say) -> None:
     """Until Ctrl-C. When training has ended, devices still get the checkpoint and the bulletin."""
     running = f"{path}: this server is already running; stop the other `server run` first"
     with ServerFolder(path) as folder, held(path / LOCK_FILE, running):
+        folder.note_heartbeat()
         validation = Validation.read(service.validation) if service.validation else None
-        keep_validation(folder.store, validation)
-        folder.store.keep_note("command", service.command)
-        folder.store.keep_note("command_folder", str(Path.cwd()))
         publisher = BulletinPublisher(service.sources, say, path)
         folder.store.keep_note("activity", None)
         _note_bulletin(folder.store, publisher)
@@ -72,7 +71,11 @@ def serve(path: Path, service: ServeOptions, say: Say) -> None:
                 settings = replace(own.settings, deadline_s=service.deadline_s)
                 schedule = Schedule(own, settings, service.timetable, validation, say, link)
                 score = validation.rmse if validation else None
-                link.serve(server_app(own.store, schedule, score))
+                try:
+                    link.serve(server_app(own.store, schedule, score))
+                except Exception:
+                    own.store.keep_note("activity", {"doing": _ROUNDS_FAIL, "next": None})
+                    raise
 
         def bulletins() -> None:
             with ServerFolder(path) as own:
@@ -93,6 +96,10 @@ def serve(path: Path, service: ServeOptions, say: Say) -> None:
                 listener = ports.enter_context(listening(bind, door.port))
                 servers[listener] = _server(site, door.certificate, door.key)
                 say(f"Phones of {door.app_url} reach {bind}:{door.port} as {door.public_url}.")
+            # Only now, so that a start that fails leaves these as the last good one had them.
+            keep_validation(folder.store, validation)
+            folder.store.keep_note("command", service.command)
+            folder.store.keep_note("command_folder", str(Path.cwd()))
             folder.store.keep_note("phones", door and door.for_invitations)
             say(
                 f"Serving {folder.address} on {service.bind}, with {folder.settings.privacy}. "
@@ -182,7 +189,7 @@ async def _answer(
         while not any(server.should_exit for server in servers.values()):
             try:
                 gateway.tick()
-            except (sqlite3.Error, InputError) as error:
+            except (sqlite3.Error, OSError, InputError) as error:
                 say(f"warning: {path}: cannot be used just now ({error})")
                 await asyncio.sleep(_RESTART_AFTER_S)
             await asyncio.sleep(_TICK_S)

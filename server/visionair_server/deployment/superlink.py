@@ -107,6 +107,12 @@ class SuperLink(InMemoryGrid):
     def is_open(self, node: int) -> bool:
         return node in self._open
 
+    def open_nodes(self) -> list[int]:
+        return list(self._open)
+
+    def make_private(self, node: int) -> None:
+        self._open.discard(node)
+
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> list[Message]:

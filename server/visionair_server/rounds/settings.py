@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from visionair_model.errors import InputError
 from visionair_model.model.recipe import Recipe
-from visionair_model.protocol.accounting import DELTA
+from visionair_model.protocol.accounting import DELTA, DEVICE_EPSILON
 
 ROBUST = "median"
 """The one strategy for which a real server asks for unmasked updates."""
@@ -60,6 +60,14 @@ class Settings:
         if self.noisy:
             return "secure aggregation and differential privacy"
         return "secure aggregation" if self.secure else "unmasked updates"
+
+    def protocol(self, *, is_deployed: bool) -> str:
+        """Return a simulation's protocol, in words."""
+        if is_deployed:
+            return f"the deployed protocol, ε = {self.epsilon or DEVICE_EPSILON:g} for each device"
+        if self.epsilon is not None:
+            return f"private rounds, ε = {self.epsilon:g} for the run"
+        return f"exact rounds{', masked but' * self.secure} without noise"
 
     def recipe_for(self, round_number: int) -> Recipe:
         """Steps shrink as rounds go by, so that one round's few devices do not jolt the model.

@@ -29,7 +29,7 @@ KEY_HEADER, TIME_HEADER, SIGNATURE_HEADER = "flwr-public-key", "flwr-timestamp",
 READY_HEADER = "visionair-ready"
 """From a device: 1 if it would take part in a round now."""
 OPEN_HEADER = "visionair-open"
-"""From a device: 1 if its owner has made it an open camera."""
+"""From a device: 1 if it is an open camera. To one: 1 if the operator allows it to be."""
 QUERY_HEADER = "visionair-query"
 """To a device that calls in: the digest of the open query, if it has not answered that yet."""
 SERIAL_HEADER = "visionair-serial"
@@ -87,6 +87,7 @@ class Announcement:
     version_difference: str | None = None
     query: str = ""
     serial: int = 0
+    allows_open_camera: bool = False
 
 
 def digest(content: bytes) -> str:

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 from visionair_model.errors import InputError
 from visionair_model.model.recipe import Recipe
-from visionair_model.protocol.accounting import DEVICE_EPSILON
 from visionair_server.rounds.settings import PRIVATE_ROUNDS, REAL_PER_ROUND, Settings
 from visionair_sim.runs.network_choice import NetworkChoice, spelled
 
@@ -180,12 +179,7 @@ class Simulation:
     @property
     def protocol(self) -> str:
         """In words."""
-        epsilon = self.settings.epsilon
-        if self.deployed:
-            return f"the deployed protocol, ε = {epsilon or DEVICE_EPSILON:g} for each device"
-        if epsilon is not None:
-            return f"private rounds, ε = {epsilon:g} for the run"
-        return f"exact rounds{', masked but' * self.settings.secure} without noise"
+        return self.settings.protocol(is_deployed=self.deployed)
 
     @property
     def phones_rendered(self) -> int:

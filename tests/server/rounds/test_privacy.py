@@ -17,6 +17,7 @@ from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.spec import MEMBERS
 from visionair_model.protocol.accounting import Account, epsilon_of, rho_of
 from visionair_model.protocol.masking import packed, unpacked
+from visionair_model.protocol.messages import DeclineReason
 from visionair_model.protocol.noise import NOISE_SD, discrete_gaussian
 from visionair_model.protocol.query import Contribution, Query
 from visionair_server.rounds.policy import RoundPolicy
@@ -203,6 +204,29 @@ def test_a_sealed_sum_waits_for_its_helpers_and_comes_out_the_same(from_start, d
     )
     assert (prompt.record.number, late.record.number) == (1, 3)
     assert prompt.checkpoint.id == late.checkpoint.id
+
+
+def test_helpers_that_have_paused_still_release_their_sum(from_start, dirtier):
+    paused = set()
+
+    class Pausing(Phone):
+        def decline_reason(self, *, private):
+            return DeclineReason.PAUSED if self.number in paused else None
+
+    class ThreePauseAfterRoundOne(RoundPolicy):
+        def wait_for_round(self, grid, store):
+            self.everyone = sorted(grid.get_node_ids())
+            paused.update(range(3 * store.rounds_run()))
+            return self.everyone[len(paused) :] if store.rounds_run() < 2 else None
+
+        def connected(self, online):
+            return self.everyone
+
+    devices = [Pausing(dirtier(30, n), n, epsilon=8) for n in range(5)]
+    policy = ThreePauseAfterRoundOne(private(9))
+    run = from_start(devices, policy, delay_s=gone_at("release", range(3), [1]))
+    assert [record.has_published for record in run.records] == [False, True]
+    assert run.record.answered == 5
 
 
 def test_a_query_whose_helpers_never_return_gives_way_to_one_without(from_start, dirtier):

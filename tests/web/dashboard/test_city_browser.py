@@ -147,3 +147,8 @@ def test_a_servers_map_appears_with_its_first_readings(serve, visit, server, tmp
     expect(page.get_by_role("heading", name="5 of 5 stations reporting")).to_be_visible()
     expect(page.get_by_text("Synthetic")).to_have_count(0)
     assert board.get("/api/city/hours/170").status_code == 404
+
+    (server.path / "city-readings.csv").unlink()
+    expect(page.get_by_text("No station readings yet")).to_be_visible()
+    page.close()  # Its patterns may have been on their way.
+    page.complaints[:] = [one for one in page.complaints if "404" not in one]

@@ -53,10 +53,13 @@ def test_each_stage_is_told_apart_and_one_broken_run_spoils_no_other(
     with closing(RunStore.open(write_run("old-failure", (), finished=False, rounds=2))) as store:
         add_rounds(store, [9, 9], held_back="no usable reply")
     alive = [
-        write_run("sweep/slow", finished=False, rounds=9),
+        write_run("sweep/slow", (), finished=False, rounds=9),
+        write_run("frozen", finished=False, rounds=9),
         write_run("new", (), finished=False, rounds=9),
         write_run("last-round", finished=False),
     ]
+    with closing(RunStore.open(alive[0])) as store:
+        add_rounds(store, [9], seconds=10_000)
     for folder in alive:
         os.utime(folder / "run.sqlite", (0, time.time() - 86_400))
         cleanup.enter_context(held(folder / RUN_LOCK, ""))
@@ -71,6 +74,7 @@ def test_each_stage_is_told_apart_and_one_broken_run_spoils_no_other(
         "sweep/queued": ("waiting", False),
         "old-failure": ("failed", False),
         "sweep/slow": ("training", False),
+        "frozen": ("stalled", False),
         "new": ("preparing", False),
         "last-round": ("scoring", False),
     }
@@ -195,9 +199,51 @@ def test_a_curve_of_any_length_is_short_and_ends_at_the_last_round(length):
     ]
 
 
-def test_the_trend_compares_the_latest_rounds_with_those_before():
-    assert recent_of(records([99] * 80 + [20] * 10 + [15] * 10)).error_change == -0.25
-    assert recent_of(records([20, 10])).error_change is None
+@pytest.mark.parametrize(
+    ("latest", "trend"),
+    [
+        ([21.0, 20.7, 21.0, 21.4, 21.2], "level"),
+        ([20.9, 21.6, 22.8, 23.5, 24.5], "worse"),
+        ([20.9, 21.0, 21.0, 21.0, 24.5], "unsteady"),
+        ([20, 19, 18, 17, 16], "better"),
+    ],
+)
+def test_the_trend_is_that_of_the_curves_end_whatever_came_before(latest, trend):
+    idle = [RoundRecord(99, is_idle=True)] * 9
+    for before in (10, 22.2, 40):
+        recent = recent_of(records([before] * 5 + latest) + idle)
+        assert (recent.trend, recent.answered) == (trend, 25)
+
+
+def test_a_trend_needs_five_rounds_and_is_a_share_of_the_first():
+    assert recent_of(records([20, 19, 18, 17, 16])).error_change == pytest.approx(-0.2)
+    assert recent_of(records([20, 10])).trend is None
+
+
+def test_a_run_names_its_protocol_and_what_it_needs_to_resume(board, write_run):
+    unfinished = {"finished": False, "rounds": 9}
+    write_run("plain", **unfinished)
+    write_run("modded", world={"mods": "mine:TopK"}, epsilon=4, **unfinished)
+    own = write_run("own", strategy="mine:Midhinge", world={"deployed": True}, **unfinished)
+    with closing(RunStore.open(own)) as store:
+        store.keep_note("code", {"strategy": "a digest"})
+    assert {
+        name: (run["protocol"], run["resumable"], run["own_code"])
+        for name, run in runs_by_name(board).items()
+    } == {
+        "plain": ("exact rounds without noise", True, []),
+        "modded": ("private rounds, ε = 4 for the run", False, []),
+        "own": ("the deployed protocol, ε = 8 for each device", True, ["mine:Midhinge"]),
+    }
+
+
+def test_a_server_that_is_made_later_gets_its_tab(serve, tmp_path, request):
+    board = serve(dashboard, tmp_path / "runs", tmp_path / "server")
+    assert "#/federation" not in board.get("/").text
+    assert ("visionair_server_running",) not in samples(board)
+    request.getfixturevalue("server")
+    assert "#/federation" in board.get("/").text
+    assert board.get("/api/federation").json()["status"]["state"] == "stopped"
 
 
 def test_each_checkpoint_has_its_own_error_on_the_one_table_in_use(

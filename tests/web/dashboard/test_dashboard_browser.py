@@ -12,7 +12,10 @@ from playwright.sync_api import expect
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol.wire import Invitation
+from visionair_model.storage.private_files import held
 from visionair_server.dashboard.site import dashboard
+from visionair_server.deployment.folder import LOCK_FILE, ServerFolder
+from visionair_server.deployment.roster import Kind
 from visionair_server.rounds.settings import Settings
 
 MARKUP = "<img src=x onerror=alert(1)> <b>&amp;"
@@ -134,6 +137,7 @@ def test_a_run_on_real_photos_shows_its_own_settings_and_whole_words_on_a_phone(
     expect(settings.locator("div", has_text="Devices").last).to_have_text("Devices7")
     assert not {"City", "Rendered"} & set(settings.locator("dt").all_inner_texts())
     expect(page.locator(".tile", has_text="Privacy spent")).to_contain_text("ε 6.00 of 6")
+    expect(page.get_by_text("Protocol: private rounds, ε = 6 for the run.")).to_be_visible()
 
 
 def test_a_run_that_fails_says_why_and_offers_to_resume_only_if_that_can_help(
@@ -239,6 +243,39 @@ def test_an_operator_runs_a_federation_from_the_page(
     curve = card(page, "Held-out error by round")
     curve.locator(".trace").last.locator(".point").hover(force=True, position={"x": 5, "y": 1})
     expect(curve.locator(".hoverlayer")).to_contain_text("Rolled back to round 11, then 9")
+
+
+def test_the_federation_tab_says_what_is_amiss(
+    serve, add_rounds, validate, visit, cleanup, monkeypatch, tmp_path
+):
+    settings = Settings(strategy="median")
+    server = ServerFolder.create(tmp_path / "s", "localhost", 1, settings, Checkpoint.load())
+    cleanup.enter_context(server)
+    cleanup.enter_context(held(server.path / LOCK_FILE, ""))
+    monkeypatch.setattr("visionair_server.deployment.folder.SILENT_AFTER_S", 3600)
+    server.note_heartbeat()
+    server.roster.enrol(server.roster.invite("roof", 1)[1], b"key")
+    server.roster.note_presence({b"key": (False, Kind.ALWAYS_ON)})
+    server.store.keep_note("newest_pm25_at", time.time() - 9 * 86_400)
+    server.store.keep_note("activity", {"doing": "waiting", "next": time.time() + 100})
+    table = validate(server, times=9)
+    add_rounds(server.store, [None], shift=-0.02)
+    first, now = (table.rmse(server.checkpoint(number)) for number in (0, 1))
+    assert now > table.pm25.std()
+
+    page = visit(f"{serve(dashboard, tmp_path, server.path).base_url}#/city")
+    page.get_by_role("link", name="Federation").click()
+    for text in ("reading is 9 days old", "join --allow-unmasked", "always answering the mean"):
+        expect(page.get_by_text(text)).to_be_visible()
+    gain = f"{abs(1 - now / first):.0%} {'better' if now < first else 'worse'}Against {first:.1f}"
+    expect(page.locator(".tile", has_text="Gain")).to_contain_text(gain)
+    expect(page.locator(".tile", has_text="Next round")).to_contain_text(re.compile(r"\d:\d\d"))
+
+    page.get_by_role("button", name="Roll back to the start").click()
+    expect(page.get_by_role("dialog")).to_contain_text("A device keeps its present model if")
+    page.go_back()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert not server.store.rollbacks()
 
 
 def test_failures_are_explained_and_the_api_docs_work_offline(launch, visit, write_run):

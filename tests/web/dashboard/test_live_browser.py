@@ -15,6 +15,7 @@ import pytest
 from playwright.sync_api import expect
 
 from visionair_server.dashboard.site import dashboard
+from visionair_server.deployment.folder import ServerFolder
 
 VISIONAIR = [sys.executable, "-m", "visionair"]
 NEW_NETWORK = ["unshare", "--net", "--map-root-user"]
@@ -167,7 +168,7 @@ def test_a_page_on_a_network_needs_its_token_and_tls(
     }
 
 
-def test_a_servers_own_page_stops_saying_running_when_it_is_killed(
+def test_a_servers_own_page_stops_saying_running_while_it_is_frozen(
     visionair, board, start, visit, tmp_path
 ):
     """Its dashboard's port is taken too, so it has to find another."""
@@ -178,13 +179,19 @@ def test_a_servers_own_page_stops_saying_running_when_it_is_killed(
     server = start(*VISIONAIR, "server", "run", *options, cwd=tmp_path, stderr=subprocess.PIPE)
     link = next(line for line in server.stderr if "Dashboard: " in line).split()[-1]
     assert link.startswith("http://127.0.0.1:")
-    page = visit(link)
+    page, path = visit(link), tmp_path / "visionair-server"
     expect(page.locator(".badge").first).to_have_text("Running")
+    with ServerFolder(path) as folder:
+        folder.roster.enrol(folder.roster.invite("roof", 1)[1], b"key")
+    expect(page.get_by_role("row", name="roof")).to_contain_text("Offline")
 
-    server.kill()
+    server.send_signal(signal.SIGSTOP)
 
     expect(page.locator(".badge").first).to_have_text("Not answering")
+    expect(page.get_by_role("row", name="roof")).to_contain_text("Unknown")
     expect(page.locator(".notice.bad code")).to_contain_text("server run --every 1h")
+    server.send_signal(signal.SIGCONT)
+    expect(page.locator(".badge").first).to_have_text("Running")
     page.close()
     page.complaints[:] = [one for one in page.complaints if "Failed to load resource" not in one]
 

@@ -69,7 +69,8 @@ def join(
         typer.Option(
             "--open-camera/--private-camera",
             help="Teach the model in full, without privacy: the server and other members can then "
-            "work out this camera's place and labels. Default: private.",
+            "work out this camera's place and labels. The operator must allow it too. "
+            "Default: private.",
             show_default=False,
         ),
     ] = None,
@@ -164,4 +165,6 @@ def sent(
     spent, budget = standing.epsilon_spent, standing.epsilon_budget
     console.out.print(f"Privacy budget used in noisy rounds: ε = {spent:.2f} of {budget:g}.")
     if standing.is_open_camera:
-        console.out.print("It is an open camera: its updates have no noise, and no budget.")
+        console.out.print(
+            "It is set to be an open camera, whose updates have no noise and no budget."
+        )

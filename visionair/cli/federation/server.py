@@ -258,6 +258,51 @@ def revoke(
 
 
 @app.command()
+def allow_open(
+    name: Annotated[str, typer.Argument(help="A device or an invitation, from `server status`.")],
+    folder: Folder = _FOLDER,
+    off: Annotated[bool, typer.Option("--off", help="Make it a private device again.")] = False,
+) -> None:
+    """Let a device that you trust be an open camera, which counts in full in every round."""
+    from visionair_server.deployment.folder import ServerFolder
+
+    with ServerFolder(folder) as server:
+        server.roster.allow_open(name, is_allowed=not off)
+    allowed = "may be an open camera, once its owner runs `visionair join --open-camera`"
+    console.out.print(f"{name} {'takes part only privately' if off else allowed}.")
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new ZIP file.")], folder: Folder = _FOLDER
+) -> None:
+    """Write the server's whole state to one file. It may be running."""
+    from visionair_server.deployment.backup import back_up
+
+    back_up(folder, file)
+    console.out.print(f"Wrote {file}. It holds the server's private key, so keep it private.")
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="From `server backup`.")],
+    folder: Folder = _FOLDER,
+    last_round: Annotated[
+        int | None, typer.Option(min=0, help="For a server with --epsilon: the last that it ran.")
+    ] = None,
+) -> None:
+    """Make a server's folder from a backup."""
+    from visionair_server.deployment.backup import restore as restore_folder
+
+    restore_folder(file, folder, last_round)
+    console.out.print(
+        f"Restored {folder}. The backup's open query and unused invitations are withdrawn.\n"
+        "Revoke again any device that was revoked since, and invite again any that joined since.\n"
+        f"Next: visionair server run{_dir_option(folder)}, with the options that it had"
+    )
+
+
+@app.command()
 def rollback(
     to_round: Annotated[
         int, typer.Argument(metavar="ROUND", help="A round from `server status`; 0 is the start.")
@@ -281,7 +326,6 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="For a program to read.")] = False,
 ) -> None:
     """Show the devices, the latest rounds, the published checkpoint, the bulletin and privacy."""
-    from visionair_data.bulletin.staleness import stale_in_words
     from visionair_server.deployment.folder import ServerFolder
     from visionair_server.deployment.roster import Kind
 
@@ -292,25 +336,25 @@ def status(
                 raise InputError(f"{save}: already exists; choose another --save")
             server.checkpoint().save(save)
         now = server.status()
-        bulletin = server.store.note("bulletin") if now.running else None
-        if bulletin and (stale := stale_in_words(server.store.note("newest_pm25_at"))):
-            console.warn(f"{stale}; renew the files of --readings")
+        if now.warning:
+            console.warn(now.warning)
         records = server.store.records(first=now.rounds - 9)
         if as_json:
             lists = {"devices": server.members(), "latest_rounds": records}
-            print(json.dumps(asdict(now) | {"bulletin": bulletin} | lists, default=asdict))
+            print(json.dumps(asdict(now) | lists, default=asdict))
             return
         ahead = (now.next_round_at or 0) > datetime.now().astimezone().timestamp()
         say(f"{now.address}: {now.activity}{f', at {_clock(now.next_round_at)}' * ahead}.")
         spent = f", ε = {now.epsilon_spent or 0:.2f} of {now.epsilon_budget or 0:g}"
         say(f"Privacy: {now.privacy}{spent * (now.epsilon_budget is not None)}.")
         say(f"Published: round {now.published_round} ({now.published_id}).")
-        if bulletin:
-            say(f"Bulletin: {bulletin}.")
+        if now.bulletin:
+            say(f"Bulletin: {now.bulletin}.")
         say(f"Devices: {now.enrolled} enrolled, {now.online} online, {now.ready} ready.")
         for member in server.members():
             state = "ready" if member.ready else "online" if member.online else member.standing
             kind = f", {member.kind}" * (member.kind is not Kind.ALWAYS_ON)
+            kind = kind or ", may be an open camera" * member.may_be_open
             seen = f", last seen {_clock(member.last_seen_at)}" * bool(member.last_seen_at)
             joined = f", used by {member.phones_joined} of {member.phones} phones"
             say(f"  {member.name}: {state}{kind}{seen}{joined * bool(member.phones)}")

@@ -9,7 +9,7 @@ import { quoted, runsQuery } from "./labels.js";
 import { membersCard } from "./members.js";
 import { againstTruth } from "./plots.js";
 import { roundsCard } from "./rounds.js";
-import { answeredTile, checkpointButton, csvButton, errorTile, trainingCharts } from "./training.js";
+import { answeredTile, checkpointButton, csvButton, errorTile, gainTile, trainingCharts, worseThanTheMean } from "./training.js";
 
 const RUN = "federation";
 
@@ -28,9 +28,7 @@ export async function show(main, { signal }) {
 
   // `server run` serves this page itself, so its end must not leave the page saying "Running".
   function lost() {
-    const unknown = { running: null, online: null, ready: null, next_round_at: null };
-    const members = latest.members.map((member) => ({ ...member, online: null }));
-    draw({ ...latest, members, status: { ...latest.status, ...unknown } });
+    draw({ ...latest, status: { ...latest.status, state: "not answering", running: false, next_round_at: null } });
   }
 
   function draw(federation) {
@@ -42,7 +40,7 @@ export async function show(main, { signal }) {
     update(heading, title(federation));
     update(remarks, remarksOn(federation));
     update(tiles, tilesOf(federation));
-    members.draw(federation.members);
+    members.draw(federation.members, status);
     update(checkpoints, checkpointTable(federation, () => refresh()));
     history.hidden = !training.latest;
     charts.curve.hidden = !validated || !training.latest;
@@ -60,24 +58,26 @@ export async function show(main, { signal }) {
   const refresh = await watch("federation", draw, { signal, lost });
 }
 
-const runningBadge = (running) => (running ? badge("good", "Running") : running === null ? badge("warn", "Not answering") : badge("bad", "Stopped"));
+const TONES = { running: "good", "not answering": "warn", stopped: "bad" };
 
 const title = ({ status, training }) =>
   h("div.row.apart",
     h("div",
-      h("div.row", h("h1", "Federation"), runningBadge(status.running)),
+      h("div.row", h("h1", "Federation"), badge(TONES[status.state], capitalised(status.state))),
       note(status.address, status.running && ` · ${capitalised(status.activity)}`)),
     training.latest && csvButton(() => runsQuery([RUN])));
 
 function remarksOn({ status, command: started, validated, training: { latest, folder } }) {
-  const trouble = status.running === null
-    ? "The server is not answering. If it has stopped, start it again"
+  const trouble = status.state === "not answering"
+    ? "The server is not answering. If it has frozen or stopped, end it and start it again"
     : "The server is not running, so devices cannot connect. Start it";
   return [
     !status.running && notice("bad", trouble, started ? " as before:" : ", and add any options that it ran with before:",
       command(started ?? `visionair server run --dir ${quoted(folder)}`)),
+    status.warning && notice("warn", `${capitalised(status.warning)}.`),
+    validated && worseThanTheMean(validated.rmse, validated.mean_rmse),
     latest?.held_back && notice("warn", `Round ${number(latest.number)} was held back: ${latest.held_back}. Devices keep the model that they have.`),
-    notice("plain", status.outlook.in_words.map((sentence) => `${sentence} `)),
+    notice("plain", status.outlook.in_words.join(" ").split("`").map((part, at) => (at % 2 ? h("code", part) : part))),
     !validated && notice("plain",
       "No errors are shown, because devices report none. To see them, make a table from labelled photos of your own, ",
       "and add ", h("code", "--validation validation.csv"), " to the server’s command:",
@@ -89,13 +89,17 @@ function tilesOf({ status, training, validated, checkpoints }) {
   // The latest rounds' trend says nothing of an earlier checkpoint.
   const rolledBack = status.published_round !== checkpoints[0].round;
   const { online, enrolled, ready, next_round_at, epsilon_spent, epsilon_budget, delta, secure, privacy } = status;
-  const due = 1000 * next_round_at <= Date.now();
+  const isKnown = status.state !== "not answering";
+  const next = new Date(1000 * next_round_at);
+  // By the clock, since "in a minute" would turn into "just now" while the server is busy.
+  const nextRound = next <= Date.now() ? "Due" : next.toLocaleString(undefined, { weekday: "short", hour: "numeric", minute: "2-digit" });
   return [
     validated && (rolledBack || !training.latest
       ? tile("Held-out error", [number(validated.rmse, 1), h("small", " µg/m³")], `The checkpoint of ${name(validated.round)}`)
       : errorTile(validated.rmse, training.recent)),
-    tile("Devices online", [number(online), h("small", ` of ${number(enrolled)}`)], `${number(ready)} ready for a round`),
-    tile("Next round", next_round_at === null ? "–" : due ? "Due" : when(1000 * next_round_at), `${count(status.rounds, "round")} so far`),
+    validated && gainTile(validated.rmse, checkpoints.at(-1).rmse, "at the start"),
+    tile("Devices online", [number(isKnown ? online : null), h("small", ` of ${number(enrolled)}`)], isKnown ? `${number(ready)} ready for a round` : "Unknown until the server answers"),
+    tile("Next round", next_round_at === null ? "–" : nextRound, `${count(status.rounds, "round")} so far`),
     answeredTile(training),
     epsilon_budget === null
       ? tile("Privacy", secure ? "Masked" : "Unmasked", `${capitalised(privacy)}${secure ? "; each device keeps its own ε budget" : ""}`)
@@ -105,7 +109,8 @@ function tilesOf({ status, training, validated, checkpoints }) {
 
 function checkpointTable({ checkpoints, status, rollbacks, validated }, refresh) {
   async function rollBack(round) {
-    const consequence = "Every device goes back to that model, and training carries on from it. Privacy that was spent stays spent.";
+    const consequence = "That model is published again, and training carries on from it. A device keeps its present model if that one is clearly better on its own labels. " +
+      "The open query is withdrawn with its contributions, and privacy that was spent stays spent.";
     if (!(await confirmed(`Roll back to ${name(round)}?`, consequence, "Roll back"))) return;
     await api("federation/rollbacks", { method: "POST", json: { round } });
     toast(`Rolled back to ${name(round)}.`);

@@ -3,7 +3,7 @@
 import { capitalised, number, percent } from "/static/web/format.js";
 import { badge, h } from "/static/web/ui.js";
 
-const TONES = { finished: "good", waiting: "plain", stopped: "warn", failed: "bad", unreadable: "bad" };
+const TONES = { finished: "good", waiting: "plain", stalled: "warn", stopped: "warn", failed: "bad", unreadable: "bad" };
 
 export const stageBadge = ({ stage }) => badge(TONES[stage] ?? "busy", capitalised(stage));
 

@@ -14,6 +14,13 @@ function state({ standing, online, ready, kind, phones, phones_joined }) {
   return { invited: badge("plain", "Invited"), expired: badge("plain", "Expired"), revoked: badge("bad", "Revoked") }[standing];
 }
 
+const openness = ({ kind, may_be_open }) =>
+  may_be_open && [" ", badge("plain", kind === "open camera" ? "Open camera" : "May be open")];
+
+const whyNotReady = ({ secure }) =>
+  ["A device that is online but not ready is paused, has done its work for the hour, ",
+    secure ? "" : ["has no labels yet, lacks ", h("code", "join --allow-unmasked"), ", "], "or runs another version. Its own log says which."];
+
 // To the minute, so that the table is not redrawn at every heartbeat.
 const minute = (seconds) => seconds && 60_000 * Math.floor(seconds / 60);
 
@@ -58,7 +65,7 @@ export function membersCard(refresh) {
   }
 
   const columns = [
-    ["Name", ({ name }) => h("span.name", breakable(name))], ["State", (member) => [state(member), member.kind === "open camera" && [" ", badge("plain", "Open camera")], note(seen(member))]],
+    ["Name", ({ name }) => h("span.name", breakable(name))], ["State", (member) => [state(member), openness(member), note(seen(member))]],
     [h("span.unseen", "Action"), (member) => ["enrolled", "invited"].includes(member.standing)
       ? h("button.small.danger", { onclick: action(() => revoke(member)), "aria-label": `Revoke ${member.name}` }, "Revoke")
       : h("button.small", { onclick: action(() => remove(member)), "aria-label": `Remove ${member.name}` }, "Remove")],
@@ -68,12 +75,12 @@ export function membersCard(refresh) {
       field("New device’s name", { name: "device", maxlength: 64, placeholder: "optional", autocomplete: "off" }),
       field("Days valid", { name: "days", type: "number", min: 1, max: 90, value: 3, required: true }),
       h("button.primary", "Invite")));
-  section.draw = (members) =>
-    update(list, members.length
-      ? [
-        h("div.capped", table("Devices", columns, members.toSorted((a, b) => ORDER.indexOf(a.standing) - ORDER.indexOf(b.standing)), { numbersFrom: 2 })),
-        note("Ready means online and not paused."),
-      ]
+  section.draw = (members, status) => {
+    const known = status.state === "not answering" ? members.map((member) => ({ ...member, online: null })) : members;
+    const rows = known.toSorted((a, b) => ORDER.indexOf(a.standing) - ORDER.indexOf(b.standing));
+    update(list, rows.length
+      ? [h("div.capped", table("Devices", columns, rows, { numbersFrom: 2 })), rows.some((one) => one.online && !one.ready) && note(whyNotReady(status))]
       : h("p", "No devices yet. Invite the first one."));
+  };
   return section;
 }

@@ -8,7 +8,7 @@ import { confusion } from "./confusion.js";
 import { SYNTHETIC, breakable, quoted, runsQuery, scoreColumns, settingName, settingValue, stageBadge, syntheticBadge } from "./labels.js";
 import { againstTruth } from "./plots.js";
 import { roundsCard } from "./rounds.js";
-import { answeredTile, checkpointButton, csvButton, errorTile, trainingCharts } from "./training.js";
+import { answeredTile, checkpointButton, csvButton, errorTile, gainTile, trainingCharts, worseThanTheMean } from "./training.js";
 
 export async function showRun(main, id, signal) {
   const [heading, status, scores, matrix, checkpoints, settings] = Array.from({ length: 6 }, () => h("div.stack"));
@@ -47,16 +47,22 @@ const title = (summary) =>
     h("div.row", h("a.button.small", { href: "#/runs" }, "← Runs"), h("h1", breakable(summary.name)), stageBadge(summary), syntheticBadge(summary)),
     summary.round > 0 && csvButton(() => runsQuery([summary.id])));
 
-function statusOf({ summary, folder }) {
-  const { stage, problem, resumable, updated_at, synthetic } = summary;
-  const carryOn = resumable && [" To carry on:", command(`visionair simulate --resume --out ${quoted(folder)}`)];
+function statusOf({ summary, folder, baselines }) {
+  const { stage, problem, resumable, own_code, updated_at, synthetic, protocol, final } = summary;
+  const carryOn = resumable && (own_code.length
+    ? [` Your own ${own_code.join(" and ")} is not stored with it. To carry on, repeat the call that started it with `, h("code", "resume=True"), ", or the command with:",
+      command(`--resume --out ${quoted(folder)}`)]
+    : [" To carry on:", command(`visionair simulate --resume --out ${quoted(folder)}`)]);
   return [
     stage === "unreadable" && notice("bad", problem),
     stage === "preparing" && h("section.card", loading("Preparing the photos. The curve appears with the first round.")),
     stage === "waiting" && notice("plain", "This run waits for its turn in a sweep."),
-    stage === "stopped" && notice("warn", "This run is unfinished, and no process is working on it. It last wrote ", when(updated_at), ".", carryOn),
+    stage === "stalled" && notice("warn", "This run’s process is still there, but its last round ended ", when(updated_at), "."),
+    stage === "stopped" && notice("warn", "This run is unfinished, and no process is working on it. It last wrote ", when(updated_at), ".",
+      carryOn || " It cannot be resumed, so start a new run."),
     stage === "failed" && notice("bad", `This run failed: ${problem}.`, carryOn),
-    synthetic && note(SYNTHETIC),
+    final && worseThanTheMean(final.rmse, baselines["the mean"]?.rmse),
+    (protocol || synthetic) && note(protocol && `Protocol: ${protocol}. `, synthetic && SYNTHETIC),
   ];
 }
 
@@ -78,6 +84,7 @@ function tilesOf(detail) {
       ? tile("Final error", [number(final.rmse, 1), h("small", " µg/m³")],
         weather ? `${percent(Math.abs(gain))} ${gain > 0 ? "below" : "above"} weather alone` : "RMSE on held-out days")
       : errorTile(summary.rmse, recent),
+    final && gainTile(final.rmse, results.scores["no rounds"]?.rmse, "with no rounds"),
     tile("Round", [number(round), h("small", ` of ${number(rounds)}`)], left || `${duration(recent.median_seconds)} each`),
     answeredTile(detail),
     final && tile("Interval coverage", percent(final.coverage), "90% is promised"),
@@ -92,5 +99,5 @@ const scoresOf = ({ scores, test_photos, refused_photos, training_photos, device
     refused_photos > 0 && ` (${refused_photos} refused, and scored by weather alone)`,
     `, in µg/m³. ${count(devices, "device")} trained on ${count(training_photos, "photo")}.`,
     devices_reusing > 0 && ` ${number(devices_reusing)} of them reuse the photos of the rest.`),
-  "no rounds" in scores && note("“No rounds” starts from untrained weights, and has only each device’s own tuning and calibration. Its gap to “Federated” is what the rounds add."),
+  "no rounds" in scores && note("“No rounds” is the starting model, with only each device’s own tuning and calibration. Its gap to “Federated” is what the rounds add."),
 ];

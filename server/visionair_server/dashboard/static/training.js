@@ -3,21 +3,29 @@
 import { download } from "/static/web/api.js";
 import { chart } from "/static/web/charts.js";
 import { count, number, percent } from "/static/web/format.js";
-import { action, card, h, note, tile } from "/static/web/ui.js";
+import { action, card, h, note, notice, tile } from "/static/web/ui.js";
 import * as plots from "./plots.js";
 
-const LEVEL_WITHIN = 0.02;
+const TRENDS = { better: "↓ Better by", worse: "↑ Worse by", level: "→ Level", unsteady: "↕ Unsteady" };
 
-export function errorTile(rmse, recent) {
-  const change = recent.error_change;
-  const over = `over the last ${count(recent.rounds, "round")}`;
-  const trend =
-    change === null ? "Too early for a trend"
-    : Math.abs(change) < LEVEL_WITHIN ? `→ Level ${over}`
-    : Math.abs(change) < recent.error_scatter ? `↕ Unsteady ${over}`
-    : `${change < 0 ? "↓ Better" : "↑ Worse"} by ${percent(Math.abs(change))} ${over}`;
-  return tile("Held-out error", [number(rmse, 1), h("small", " µg/m³")], trend);
+export function errorTile(rmse, { trend, error_change, rounds }) {
+  const by = ["better", "worse"].includes(trend) ? ` ${percent(Math.abs(error_change))}` : "";
+  const words = trend ? `${TRENDS[trend]}${by} over the last ${count(rounds, "round")}` : "Too early for a trend";
+  return tile("Held-out error", [number(rmse, 1), h("small", " µg/m³")], words);
 }
+
+/** How the error compares with that of `rival`, which has had no rounds. */
+export function gainTile(rmse, rivalRmse, rival) {
+  if (!rivalRmse || rmse === null) return null;
+  const gain = 1 - rmse / rivalRmse;
+  const isNone = Math.abs(gain) < 0.005;
+  return tile("Gain from the rounds", isNone ? "None" : [percent(Math.abs(gain)), h("small", gain > 0 ? " better" : " worse")],
+    `Against ${number(rivalRmse, 1)} µg/m³ ${rival}`);
+}
+
+export const worseThanTheMean = (rmse, meanRmse) =>
+  meanRmse != null && rmse > meanRmse && notice("warn",
+    `This model’s error, ${number(rmse, 1)} µg/m³, is above that of always answering the mean, ${number(meanRmse, 1)}.`);
 
 export const answeredTile = ({ recent }) =>
   tile("Devices answering", percent(recent.asked ? recent.answered / recent.asked : null),

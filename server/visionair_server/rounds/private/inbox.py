@@ -124,6 +124,11 @@ class Inbox:
             self._db.executemany("INSERT INTO uploads VALUES (NULL, ?, ?)", rows)
             self._db.execute("UPDATE query SET is_sealed = 1")
 
+    def withdraw(self) -> None:
+        """Drop the query and its contributions. The devices' serial numbers stay."""
+        with self._db:
+            self.clear()
+
     def clear(self) -> None:
         """Within the caller's transaction."""
         self._db.execute("DELETE FROM query")
