@@ -1,6 +1,12 @@
-"""The time zone of a place."""
+"""Time zones: by place, by name and as written offsets."""
 
-from zoneinfo import ZoneInfo
+import re
+from datetime import datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, available_timezones
+
+from visionair_model.errors import InputError
+
+_OFFSET = re.compile(r"z|utc|gmt|(?:utc|gmt)?\s*([-+])(0?\d|1[0-4])(?::?([0-5]\d))?", re.IGNORECASE)
 
 
 def zone_at(lat: float, lon: float) -> ZoneInfo:
@@ -9,3 +15,30 @@ def zone_at(lat: float, lon: float) -> ZoneInfo:
 
     # The sign of an Etc zone is the reverse of its offset.
     return ZoneInfo(get_tz(lon, lat) or f"Etc/GMT{-round(lon / 15):+d}")
+
+
+def parse_offset(text: str) -> timedelta | None:
+    """Return the offset from UTC in a text such as `Z`, `+05:30` or `UTC+1`, if it is one."""
+    if not (match := _OFFSET.fullmatch(text)):
+        return None
+    offset = timedelta(hours=int(match[2] or 0), minutes=int(match[3] or 0))
+    return -offset if match[1] == "-" else offset
+
+
+def parse_zone(name: str) -> tzinfo:
+    """Return the zone with this name (`Asia/Kolkata`) or fixed offset (`+05:30`)."""
+    wanted = name.strip().casefold()
+    if (offset := parse_offset(wanted)) is not None:
+        return timezone(offset)
+    for known in available_timezones():
+        if known.casefold() == wanted:
+            return ZoneInfo(known)
+    raise InputError(f"unknown time zone {name!r}; give one like Asia/Kolkata, UTC or +05:30")
+
+
+def with_offset(clock: datetime, zone: tzinfo) -> datetime | None:
+    """Return the moment that `clock` shows in `zone`, unless clocks skipped or repeated it."""
+    offset = zone.utcoffset(clock)
+    if offset is None or offset != zone.utcoffset(clock.replace(fold=1)):
+        return None
+    return clock.replace(tzinfo=timezone(offset))

@@ -44,7 +44,7 @@ class Bulletin:
     def of(
         cls, readings: "pd.DataFrame", days: float, now: datetime, unsure: Mask | None = None
     ) -> Self:
-        """The `days` up to the newest reading, even if that is among the `unsure` rows.
+        """Make a bulletin of the `days` up to the newest reading, even if that is `unsure`.
 
         Their PM2.5 is withheld. Interpolated PM2.5 is left out, forecasts too.
         """
@@ -67,7 +67,7 @@ class Bulletin:
         return table.assign(time=pd.to_datetime(table["time"], unit="s", utc=True))
 
     def begins_s(self, quantity: str) -> float:
-        """From when on it speaks of a quantity, if only to withhold it. Infinite if never."""
+        """Return the time of the first given or withheld value of a quantity, or infinity."""
         rows = ~np.isnan(self.columns[quantity])
         if quantity == "pm25":
             rows |= np.isin(np.arange(len(rows)), self.withheld)

@@ -42,7 +42,7 @@ class BulletinMap:
 
     @classmethod
     def from_document(cls, document: Any) -> Self:
-        """Raises what `Bulletin.from_bytes` takes for damage."""
+        """Read a map from JSON. `Bulletin.from_bytes` reports the errors of a damaged one."""
         box, end_s, stations = (np.array(document[n], float) for n in ("box", "end_s", "stations"))
         cells, without, without_km = (_unpacked(document[name]) for name in _ARRAYS)
         if not (
@@ -57,7 +57,7 @@ class BulletinMap:
         return cls(box, end_s, stations, cells, without, without_km)
 
     def refined(self, past: Columns, photos: Columns, label: Columns, max_km: float) -> Columns:
-        """`past`, one station's reading for each photo, with the map's value wherever it has one.
+        """Replace each photo's `past` reading with the map's value, wherever it has one.
 
         `label` is from `nearest_station`. No photo gets a value made from its label's station.
         """

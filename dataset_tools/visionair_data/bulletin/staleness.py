@@ -11,7 +11,7 @@ _STALE_DAYS = 3
 
 
 def newest_pm25_at(bulletin: Bulletin) -> float | None:
-    """In Unix seconds."""
+    """Return the Unix time of the newest PM2.5 reading, if there is one."""
     times = bulletin.columns["time"][~np.isnan(bulletin.columns["pm25"])]
     return float(times.max()) if len(times) else None
 

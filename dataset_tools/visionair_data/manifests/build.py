@@ -13,7 +13,7 @@ from visionair_data.live import openaq
 from visionair_data.live.json_client import rounded
 from visionair_data.live.weather import fetch_weather
 from visionair_data.manifests import contact_sheet, labels
-from visionair_data.manifests.doubted import doubts_told, split_doubted
+from visionair_data.manifests.doubted import describe_doubts, split_doubted
 from visionair_data.manifests.groups import Groups, find_groups
 from visionair_data.manifests.survey import NO_ZONE, SurveyedPhoto, survey
 from visionair_data.photos.file_names import NamePattern
@@ -22,8 +22,8 @@ from visionair_data.readings import matching
 from visionair_data.readings.calibration import MIN_USABLE_R2, Calibration
 from visionair_data.readings.reader import no_readings
 from visionair_data.readings.series import columns_of, distance_km
-from visionair_data.tables.times import parse_zone
 from visionair_data.tables.writing import write_csv
+from visionair_data.time_zones import parse_zone
 from visionair_model.conditions import WEATHER, Conditions
 from visionair_model.errors import InputError
 from visionair_model.progress import OnProgress, no_progress
@@ -150,7 +150,7 @@ def _check(inputs: BuildInputs) -> None:
 def _join(
     shots: list[SurveyedPhoto], inputs: BuildInputs, problems: list[str]
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The manifest's columns that come from readings, and why each photo has no label, if so."""
+    """Return the manifest's columns that come from readings, and why a photo has no label."""
     conditions = [shot.conditions for shot in shots]
     photos = pd.DataFrame(
         [(c.taken_at.timestamp() if c.taken_at else None, c.lat, c.lon) for c in conditions],
@@ -175,7 +175,7 @@ def _join(
     if not inputs.trust_readings:
         (readings, of_stations), (sensor, of_sensor) = map(split_doubted, (readings, sensor))
         doubted = pd.concat([of_stations, of_sensor], ignore_index=True)
-        problems += doubts_told(_around(doubted, photos["time_s"]))
+        problems += describe_doubts(_near_in_time(doubted, photos["time_s"]))
     with_weather = columns_of(photos.join(weather))
     label = labels.labels(with_weather, readings, sensor, inputs.calibration, inputs.max_km)
     would_label = labels.covered_by(places, matching.momentary(columns_of(doubted)), inputs.max_km)
@@ -192,8 +192,8 @@ def _join(
     return photos[["lat", "lon"]].round(6).join(joined.round(3)), why_not
 
 
-def _around(readings: pd.DataFrame, time_s: "pd.Series[float]") -> pd.DataFrame:
-    """Those that are near enough in time to be a label, or past PM2.5."""
+def _near_in_time(readings: pd.DataFrame, time_s: "pd.Series[float]") -> pd.DataFrame:
+    """Return the readings that are near enough in time to be a label or past PM2.5."""
     start_s = readings["time"].dt.as_unit("s").astype("int64")
     reach_s = 3600 * matching.MAX_PAST_AGE_H + 60 * matching.MAX_PERIOD_MINUTES
     is_near: pd.Series[bool] = start_s.between(time_s.min() - reach_s, time_s.max())
@@ -212,24 +212,16 @@ def _fetch_readings(
         # The radius must not depend on the photos' exact places, which it would give away.
         lat, lon = rounded(near["lat"].iloc[0]), rounded(near["lon"].iloc[0])
         radius_km = max(max_km, _FETCH_RADIUS_KM) + float(distance_km(0, 0, 0.05, 0.05))
+        radius_km = min(radius_km, openaq.MAX_RADIUS_KM)
         first, last = (datetime.fromtimestamp(s, UTC) for s in near["time_s"].agg(["min", "max"]))
         first -= timedelta(hours=matching.MAX_PAST_AGE_H)
         try:
-            fetched.append(
-                openaq.fetch_readings(
-                    lat,
-                    lon,
-                    min(radius_km, openaq.MAX_RADIUS_KM),
-                    first,
-                    last,
-                    key,
-                    problems.append,
-                )
-            )
+            table = openaq.fetch_readings(lat, lon, radius_km, first, last, key, problems.append)
         except InputError as error:
             problems.append(f"no readings fetched: {error}")
             break
-        if fetched[-1].empty:
+        fetched.append(table)
+        if table.empty:
             problems.append(f"OpenAQ has no station readings near {lat}, {lon} for these days")
     return fetched
 

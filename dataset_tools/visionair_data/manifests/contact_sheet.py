@@ -22,7 +22,7 @@ _FONT = Path(__file__).parent / "font" / "DejaVuSans.ttf"
 
 
 def contact_sheet(manifest: pd.DataFrame, paths: Sequence[Path]) -> bytes:
-    """A PNG of photos spread from the cleanest label to the dirtiest, then unlabelled ones."""
+    """Return a PNG of photos from the cleanest label to the dirtiest, then unlabelled ones."""
     labelled = manifest.dropna(subset="pm25").sort_values("pm25")
     unlabelled = manifest[manifest["pm25"].isna()]
     sections = [

@@ -8,7 +8,7 @@ from visionair_data.readings.matching import MAX_PERIOD_MINUTES
 
 
 def split_doubted(readings: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The readings without the doubted PM2.5, and the rows that held it, with their `doubt`."""
+    """Return the readings without doubted PM2.5, and the rows that held it with their `doubt`."""
     found = np.full(len(readings), None, object)
     if "pm25" in readings:
         time_s = readings["time"].dt.as_unit("s").astype("int64").to_numpy(float)
@@ -23,8 +23,8 @@ def split_doubted(readings: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return readings, doubted
 
 
-def doubts_told(doubted: pd.DataFrame) -> list[str]:
-    """One line for each station and kind of doubt."""
+def describe_doubts(doubted: pd.DataFrame) -> list[str]:
+    """Return one line for each station and kind of doubt."""
     return [
         f"{station}: left out {len(rows):,} reading{'s' * (len(rows) > 1)}, such as "
         f"{rows['pm25'].mode().iloc[0]:g}, from {rows['time'].min():%Y-%m-%d %H:%M} to "

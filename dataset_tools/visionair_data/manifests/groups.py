@@ -28,7 +28,7 @@ class Groups:
 
 
 def find_groups(shots: list[SurveyedPhoto]) -> Groups:
-    """A photo's group is its day, but copies and bursts all take the day of their earliest."""
+    """Group photos by day. Copies and bursts take the day of their earliest photo."""
     times = [shot.conditions.taken_at for shot in shots]
     time_s = [time.timestamp() if time else math.inf for time in times]
     order = sorted(range(len(shots)), key=time_s.__getitem__)
@@ -46,7 +46,7 @@ def find_groups(shots: list[SurveyedPhoto]) -> Groups:
 
 
 def _copies(shots: list[SurveyedPhoto]) -> list[tuple[int, int]]:
-    """Pairs of a copy and its original.
+    """Return pairs of a copy and its original.
 
     A perceptual hash would call every frame of a fixed camera a copy, since it ignores exactly
     what changes: brightness and contrast. So thumbnails are compared as they are.

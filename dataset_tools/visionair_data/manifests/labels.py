@@ -33,7 +33,7 @@ def labels(
     chosen = pd.DataFrame(dict(nearest_station(photos, columns_of(readings), max_km)))
     chosen["kind"] = np.where(chosen["value"].notna(), "station", "")
     carried = _sensor_values(photos, momentary(columns_of(sensor)), "pm25", max_km)
-    why_not = _why_not(photos, pd.concat([readings, sensor], ignore_index=True), max_km)
+    why_not = _reasons_unlabelled(photos, pd.concat([readings, sensor], ignore_index=True), max_km)
     if calibration:
         why_not[carried["value"].notna()] = (
             "the sensor's calibration needs humidity, and there is none at that time"
@@ -67,7 +67,7 @@ def _sensor_values(photos: Columns, sensor: Columns, name: str, max_km: float) -
     return found.fillna({"km": 0, "lat": pd.Series(photos["lat"]), "lon": pd.Series(photos["lon"])})
 
 
-def _why_not(photos: Columns, table: pd.DataFrame, max_km: float) -> "pd.Series[str]":
+def _reasons_unlabelled(photos: Columns, table: pd.DataFrame, max_km: float) -> "pd.Series[str]":
     """Return, for every photo, the most useful thing to say if it has no label."""
     why = pd.Series("no PM2.5 reading covers its time", range(len(photos["time_s"])), object)
     if "pm25" not in table or table["pm25"].isna().all():

@@ -75,7 +75,7 @@ _OR_IN_BRACKETS = {
 
 
 def manifest_sources(path: Path, given: Conditions | None = None) -> list[Source]:
-    """A manifest's rows. Each photo's path starts from the manifest's folder, and may not exist.
+    """Return a manifest's rows. A photo's path starts from its folder, and may not exist.
 
     A time without an offset is in the zone that the table names, or else in that of the row's
     place. Failing both, it is read at the `given` place or at the photo's own.
@@ -98,7 +98,7 @@ def manifest_sources(path: Path, given: Conditions | None = None) -> list[Source
 
 
 def _merit_as_header(keys: set[str]) -> float:
-    """A title may hold a heading too: `File, winter.xlsx`."""
+    """Score a row as the header, since a title may hold a heading too: `File, winter.xlsx`."""
     known = len(keys & _KNOWN_KEYS)
     return math.inf if "photo" in keys and known > 1 else known + ("photo" in keys) / 2
 
@@ -119,7 +119,7 @@ def _without_columns_of_words(table: Table) -> Table:
 
 
 def _rows(table: Table, folder: Path) -> list[tuple[Source, datetime | None]]:
-    """Each row, and its time if the table does not tell that time's zone."""
+    """Return each row, with its time beside it if the table does not tell that time's zone."""
     names = _names(table, folder)
     missing = (name for name in names if name and not _exists(folder, name))
     if example := next(islice(missing, MAX_MISSING_PHOTOS, None), None):
@@ -155,7 +155,7 @@ def _on_line(table: Table, line: int) -> Iterator[None]:
 
 
 def _names(table: Table, folder: Path) -> list[str | None]:
-    """Each photo's path, which may take two columns: `Path` or `Folder`, and `File name`."""
+    """Return each photo's path, which may take two columns, such as `Folder` and `File name`."""
     names = _texts(table, "photo")
     column, beside = (find_column(table, _SHEET, name) for name in ("photo", "folder"))
     if column is None or beside in (None, column):
@@ -219,7 +219,7 @@ def _numbers(table: Table, name: str, american: Callable[[], bool] = bool) -> li
 
 
 def _times(table: Table) -> list[datetime | None]:
-    """Each with its offset, if the table gives a zone or a place."""
+    """Return each row's time, with an offset if the table gives a zone or a place."""
     times, heading_zone = read_times(table, _SHEET)
     zones, lats, lons = _texts(table, "zone"), _numbers(table, "lat"), _numbers(table, "lon")
     is_own = has_own_heading(table, _SHEET)

@@ -11,8 +11,7 @@ import cv2
 from visionair_data.photos.exif import Metadata
 from visionair_data.photos.file_names import NamePattern, place_in_name, time_in_name
 from visionair_data.photos.photo import read_photo
-from visionair_data.tables.times import with_offset
-from visionair_data.time_zones import zone_at
+from visionair_data.time_zones import with_offset, zone_at
 from visionair_model.arrays import Pixels
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
@@ -47,7 +46,7 @@ def survey(
     on_progress: OnProgress,
     pattern: NamePattern | None = None,
 ) -> tuple[list[SurveyedPhoto], list[str]]:
-    """The photos that can be read, and a line about each of the others."""
+    """Return the photos that can be read, and a line about each of the others."""
     shots, unreadable = [], []
     for done, path in enumerate(paths, 1):
         name = path.relative_to(folder).as_posix()
@@ -74,7 +73,7 @@ def survey(
 
 
 def _site(folder: Path, name: str) -> str:
-    """The first subfolder, unless it is a date or a camera's own; else the folder itself."""
+    """Name a photo's site after its first subfolder, unless that is a date or a camera's own."""
     first, _, rest = name.partition("/")
     is_place = rest and not re.fullmatch(r"[\d\W_]+|DCIM|\d{3}\w{5}", first, re.IGNORECASE)
     return first if is_place else folder.resolve().name

@@ -3,8 +3,7 @@
 import math
 import re
 from dataclasses import replace
-from datetime import datetime, timedelta, tzinfo
-from datetime import timezone as fixed_offset
+from datetime import datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 
 import pandas as pd
@@ -14,8 +13,8 @@ from visionair_data.readings.providers.description import Provider
 from visionair_data.readings.providers.periods import written_stamps
 from visionair_data.readings.providers.values import find_column
 from visionair_data.tables.table import Table, key
-from visionair_data.tables.times import DayOrderError, parse_stamps, parse_zone, with_offset
-from visionair_data.time_zones import zone_at
+from visionair_data.tables.times import DayOrderError, parse_stamps
+from visionair_data.time_zones import parse_zone, with_offset, zone_at
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 
@@ -33,7 +32,7 @@ def has_own_heading(table: Table, sheet: Provider) -> bool:
 
 
 def read_times(table: Table, sheet: Provider) -> tuple[list[datetime | None], tzinfo | None]:
-    """Each row's time as written, and the zone that their heading names.
+    """Return each row's time as written, and the zone that their heading names.
 
     Unless they are under `taken_at`, dates alone and clocks alone are no times.
     """
@@ -47,13 +46,9 @@ def read_times(table: Table, sheet: Provider) -> tuple[list[datetime | None], tz
         return [None] * len(table.cells), None
     try:
         stamps = parse_stamps(cells)
-    except DayOrderError as date:
-        raise InputError(
-            f"{table.name}: the date {date} could have its day or its month first; "
-            f"write it year first, like {EXAMPLE_TIME}"
-        ) from None
     except InputError as error:
-        raise InputError(f"{table.name}: {error}") from None
+        remedy = f"; write it year first, like {EXAMPLE_TIME}" * isinstance(error, DayOrderError)
+        raise InputError(f"{table.name}: {error}{remedy}") from None
     if (unusable := stamps.unreadable | stamps.date_only).any():
         line, cell = unusable.idxmax(), cells[unusable].iloc[0][:60]
         raise InputError(
@@ -61,18 +56,16 @@ def read_times(table: Table, sheet: Provider) -> tuple[list[datetime | None], tz
             f"is not a date and time; write it like {EXAMPLE_TIME}, or rename the column to "
             "use each photo's own time"
         )
-    return [
-        None
-        if pd.isna(clock)
-        else clock.to_pydatetime().replace(
-            tzinfo=None if math.isnan(offset_s) else fixed_offset(timedelta(seconds=offset_s))
-        )
-        for clock, offset_s in zip(stamps.clock, stamps.offset_s, strict=True)
-    ], zone
+    return list(map(_as_datetime, stamps.clock, stamps.offset_s)), zone
+
+
+def _as_datetime(clock: pd.Timestamp, offset_s: float) -> datetime | None:
+    zone = None if math.isnan(offset_s) else timezone(timedelta(seconds=offset_s))
+    return None if pd.isna(clock) else clock.to_pydatetime().replace(tzinfo=zone)
 
 
 def _dates_alone(cells: "pd.Series[str]") -> bool:
-    """A spreadsheet stores a date as its midnight. The order of day and month does not matter."""
+    """Return whether no cell has a clock. A spreadsheet stores a date as its midnight."""
     try:
         stamps = parse_stamps(cells, "day-first")
     except InputError:
@@ -83,7 +76,7 @@ def _dates_alone(cells: "pd.Series[str]") -> bool:
 
 
 def zone_called(name: str, clock: datetime, local: tzinfo | None) -> tzinfo:
-    """An abbreviation such as IST means several zones, and `local`, the place's, settles which."""
+    """Return the named zone. The place's zone, `local`, settles an abbreviation such as IST."""
     if local is None:
         return _zone_named(name)
     if name.upper() in (local.tzname(clock), "LOCAL"):
@@ -105,7 +98,7 @@ def in_zone(clock: datetime, zone: tzinfo) -> datetime:
 
 
 def with_photo_zone(clock: datetime, recorded: Metadata, given: Conditions) -> datetime | None:
-    """When a manifest's `clock` was; None if nothing tells its zone."""
+    """Return a manifest's `clock` in the zone of its photo, or None if nothing tells that."""
     own = located(recorded, replace(given, taken_at=None))
     # Copied from the camera, so in the camera's zone.
     agrees = recorded.clock is not None and abs(recorded.clock - clock) <= _SAME_CLOCK

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from PIL.ExifTags import GPS, IFD, Base
 
-from visionair_data.time_zones import zone_at
+from visionair_data.time_zones import parse_offset, zone_at
 from visionair_model.conditions import Conditions
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def metadata_from_exif(exif: "Exif") -> Metadata:
 
 
 def located(recorded: Metadata, given: Conditions) -> Conditions:
-    """What the user gave, with the gaps filled from what the camera recorded.
+    """Return what the user gave, with the gaps filled from what the camera recorded.
 
     A camera clock that came without an offset is read in the zone of the given place.
     """
@@ -98,7 +98,7 @@ def _text(value: object) -> str:
 
 
 def _number(value: Any) -> float:
-    """A tag's first number; NaN where there is none, as for the rational 0/0."""
+    """Return a tag's first number, or NaN where there is none, as for the rational 0/0."""
     try:
         return float(value[0] if isinstance(value, tuple) else value)
     except (TypeError, ValueError, IndexError):
@@ -106,7 +106,7 @@ def _number(value: Any) -> float:
 
 
 def _sexagesimal(value: object) -> float:
-    """Degrees or hours, from a tag of those, minutes and seconds."""
+    """Return degrees or hours, from a tag of those, minutes and seconds."""
     parts = value if isinstance(value, tuple) and value else (value,)
     return math.fsum(abs(_number(part)) / 60**place for place, part in enumerate(parts[:3]))
 
@@ -124,15 +124,12 @@ def _clock(value: object) -> datetime | None:
 
 
 def _offset_h(value: object) -> float | None:
-    text = _text(value)
-    match = re.fullmatch(r"([+-])(0?\d|1[0-4]):?([0-5]\d)", "+00:00" if text == "Z" else text)
-    if not match:
-        return None
-    return (int(match[2]) + int(match[3]) / 60) * (-1 if match[1] == "-" else 1)
+    offset = parse_offset(_text(value))
+    return None if offset is None else offset / timedelta(hours=1)
 
 
 def _gps_offset_h(clock: datetime, gps: Tags) -> float | None:
-    """How far the camera's clock is ahead of the GPS receiver's UTC, if by a real zone's offset."""
+    """Return how far the camera's clock is ahead of the GPS clock, if by a real zone's offset."""
     midnight = _clock(f"{_text(gps.get(GPS.GPSDateStamp))} 00:00")
     if midnight is None:
         return None
@@ -157,7 +154,7 @@ def _place(gps: Tags) -> tuple[float, float] | None:
 
 
 def _ev100(capture: Tags) -> float | None:
-    """The exposure value at ISO 100, log2(N² / t) - log2(ISO / 100), plus any compensation."""
+    """Return the exposure value at ISO 100, log2(N² / t) - log2(ISO / 100), plus compensation."""
     f_number = _number(capture.get(Base.FNumber))
     seconds = _number(capture.get(Base.ExposureTime))
     iso = _number(capture.get(Base.ISOSpeedRatings))

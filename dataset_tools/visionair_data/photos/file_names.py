@@ -3,16 +3,17 @@
 import re
 from collections import defaultdict
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
+from visionair_data.time_zones import parse_zone
 from visionair_model.errors import InputError
 
 _DATE = r"(?<!\d)(?P<year>(?:19|20)\d\d)(?P<dash>[-_./]?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d)"
 _AFTER_CLOCK = r"""(?:[-_.\s]?(?P<half>[AP])\.?M(?![A-Z\d]|[-_\ ](?:2[._]?5|10)(?!\d))  # not PM2.5
     |[_\ ]?(?P<utc>Z|UTC)(?![A-Z])
-    |(?P<sign>[-+])(?P<hours>0\d|1[0-4]):?(?P<minutes>00|30|45)(?!\d))?
+    |(?P<offset>[-+](?:0\d|1[0-4]):?(?:00|30|45))(?!\d))?
     [^/]*$"""  # A folder's name holds no more than when a series began, or an event's number.
 _TIME = re.compile(
     _DATE
@@ -54,7 +55,7 @@ _PLACE = re.compile(
 
 
 def time_in_name(name: str, file: Path | None = None) -> datetime | None:
-    """A year-first date with a clock, as in `IMG_20250129_160000`, or a Unix time.
+    """Return the time in a name: a Unix time, or year first as in `IMG_20250129_160000`.
 
     The date may be in the folders of `name`, as in `2025/01/29/roof_16-00-00.jpg`. The files beside
     `file` show whether bare digits are a clock. The time has an offset only if the name gives one.
@@ -76,7 +77,7 @@ def time_in_name(name: str, file: Path | None = None) -> datetime | None:
 
 
 def may_hold_a_counter(name: str) -> bool:
-    """Whether only the files beside it could tell the name's clock from a frame's number."""
+    """Return whether only the files beside it could tell the name's clock from a frame number."""
     return bool((match := _TIME.search(name)) and _bare_digits(match))
 
 
@@ -88,22 +89,14 @@ class NamePattern:
         codes = set(self._codes)
         has_date = codes & {*"Yy"} and ("j" in codes or ("d" in codes and codes & {*"mbB"}))
         has_hour = "H" in codes or codes >= {*"Ip"}
-        if not (has_date and has_hour and codes <= _DIRECTIVES.keys()) or len(codes) < len(
-            self._codes
-        ):
+        are_known_and_distinct = codes <= _DIRECTIVES.keys() and len(codes) == len(self._codes)
+        if not (has_date and has_hour and are_known_and_distinct):
             raise InputError(
                 f"--name-time {pattern}: give the year, month, day and hour, each once, as in "
                 f"'%d-%m-%Y_%H%M'; the codes are {' '.join(f'%{code}' for code in _DIRECTIVES)}"
             )
-        parts = [part for part in re.split(r"(%.|\*)", pattern) if part]
-        pieces = [
-            f"({_DIRECTIVES[part[1]]})"
-            if part[0] == "%"
-            else ".*?"
-            if part == "*"
-            else re.escape(part)
-            for part in parts
-        ]
+        wildcards = {f"%{code}": f"({regex})" for code, regex in _DIRECTIVES.items()} | {"*": ".*?"}
+        pieces = [wildcards.get(part, re.escape(part)) for part in re.split(r"(%.|\*)", pattern)]
         # Where numbers touch, each has its full width; and none is cut out of a longer one.
         body = re.sub(r"\\d\?\)(?=\(\\d)|(?<=[?}d]\)\(\\d)\\d\?\)", r"\\d)", "".join(pieces))
         self._regex = re.compile(rf"(?<!\d){body}(?!\d)", re.IGNORECASE)
@@ -123,9 +116,8 @@ def _time(match: re.Match[str]) -> datetime | None:
     is_pixel = PurePosixPath(match.string).name.startswith("PXL_")  # These phones name in UTC.
     zone = UTC if match["utc"] or is_pixel else None
     # After any other joint than T, a minus sign is a separator.
-    if match["sign"] == "+" or (match["sign"] and match["joint"] == "T"):
-        offset = timedelta(hours=int(match["hours"]), minutes=int(match["minutes"]))
-        zone = timezone(offset if match["sign"] == "+" else -offset)
+    if match["offset"] and (match["offset"][0] == "+" or match["joint"] == "T"):
+        zone = parse_zone(match["offset"])
     try:
         year, month, day, hour, minute, second = parts.values()
         return datetime(year, month, day, hour, minute, second, tzinfo=zone)
@@ -134,7 +126,7 @@ def _time(match: re.Match[str]) -> datetime | None:
 
 
 def _bare_digits(match: re.Match[str]) -> tuple[str, int] | None:
-    """The series that a name belongs to and its number, if the "clock" could be a counter."""
+    """Return the name's series and its number in that, if its "clock" could be a counter."""
     if match["dot"] or match["half"] or match["utc"] or (match["second"] and match["hour"] != "00"):
         return None
     digits = match["hour"] + match["minute"] + (match["second"] or "")
@@ -143,7 +135,7 @@ def _bare_digits(match: re.Match[str]) -> tuple[str, int] | None:
 
 
 def _is_counter(match: re.Match[str], file: Path) -> bool:
-    """Whether the day's numbers pass 59, or count on by one without ever leaving the hour."""
+    """Return whether the day's numbers pass 59, or count on by one without leaving the hour."""
     if not (own := _bare_digits(match)):
         return False
     try:
@@ -159,7 +151,7 @@ def _is_counter(match: re.Match[str], file: Path) -> bool:
 
 @lru_cache(maxsize=4)
 def _numbered(folder: Path, modified_ns: int) -> dict[str, list[int]]:
-    """The numbers in each series of a folder's names. `modified_ns` keeps the cache true."""
+    """Return the numbers in each series of a folder's names. `modified_ns` renews the cache."""
     series = defaultdict(list)
     for file in folder.iterdir():
         match = _TIME.search(file.name) or _TIME.search(file.as_posix())
@@ -169,7 +161,7 @@ def _numbered(folder: Path, modified_ns: int) -> dict[str, list[int]]:
 
 
 def place_in_name(name: str) -> tuple[float, float] | None:
-    """Latitude and longitude, as in `lat45.52_lon9.2` or `cam_45.5201_9.2003`."""
+    """Return the latitude and longitude in a name such as `lat45.52_lon9.2`."""
     if not (match := _PLACE.search(PurePosixPath(name).name)):
         return None
     lat, lon = (float(number) for number in match.groups() if number)

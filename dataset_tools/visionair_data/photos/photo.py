@@ -41,7 +41,7 @@ def read_photo(source: Path | bytes, *, max_side_px: int | None = WORKING_SIDE_P
 
 
 def read_metadata(source: Path | bytes) -> Metadata:
-    """The time, place and exposure of a photo, without decoding it."""
+    """Return the time, place and exposure of a photo, without decoding it."""
     return metadata_of(source, _name(source))
 
 
@@ -56,15 +56,17 @@ def find_photos(folder: Path) -> list[Path]:
             continue
         for parent, folders, files in os.walk(top):
             seen.add(Path(parent).resolve())
-            below = [Path(parent, name) for name in sorted(folders) if _is_users(name)]
+            below = [
+                Path(parent, name) for name in sorted(folders) if _is_not_hidden_or_system(name)
+            ]
             waiting += filter(Path.is_symlink, below)
             folders[:] = [path.name for path in below if path.resolve() not in seen]
-            shown = (Path(parent, name) for name in files if _is_users(name))
+            shown = (Path(parent, name) for name in files if _is_not_hidden_or_system(name))
             photos += (path for path in shown if path.suffix.lower() in PHOTO_SUFFIXES)
     return sorted(photos)
 
 
-def _is_users(name: str) -> bool:
+def _is_not_hidden_or_system(name: str) -> bool:
     return not name.startswith(".") and name.casefold() not in _SYSTEM_FOLDERS
 
 

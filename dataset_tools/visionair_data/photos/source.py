@@ -26,7 +26,7 @@ class Source:
     """Why this folder or manifest gave no photos."""
 
     def id(self) -> str | None:
-        """The same for the same content, wherever the file has moved; None if it cannot be read."""
+        """Return a hash of the photo's content, or None if it cannot be read."""
         if isinstance(self.photo, bytes):
             return hashlib.sha256(self.photo).hexdigest()[:16]
         if not (self.photo.is_file() and os.access(self.photo, os.R_OK)):
@@ -35,7 +35,7 @@ class Source:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
     def metadata(self) -> Metadata:
-        """What the file and its name say of its time and place, read without decoding it."""
+        """Return what the file and its name say of its time and place, without decoding it."""
         try:
             return dated(read_metadata(self.photo), self.name, self.photo)
         except InputError:
@@ -43,7 +43,7 @@ class Source:
 
 
 def dated(recorded: Metadata, name: str, photo: Path | bytes = b"") -> Metadata:
-    """A webcam leaves its time in the file's name instead of its tags.
+    """Fill in a missing time from the file's name, where webcams leave it.
 
     Where the photo is a file, its folders may hold the date, and its neighbours expose a counter.
     """

@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -50,7 +50,7 @@ class Calibration:
     held_out_r2: float = 0.0
 
     def apply(self, raw: Doubles, humidity_pct: Doubles) -> Doubles:
-        """NaN where the fit uses humidity and there is none."""
+        """Return the corrected PM2.5, or NaN where the fit uses humidity and there is none."""
         if self.humidity_from == "nowhere":
             humidity_pct = np.zeros_like(raw)
         humidity_pct = np.clip(humidity_pct, self.min_humidity_pct, self.max_humidity_pct)
@@ -67,11 +67,10 @@ class Calibration:
         try:
             content = json.loads(text)
             refuse_newer(path, "a calibration", content.pop("format"), FORMAT_VERSION)
-            provider = content.pop("humidity_from")
+            source = content.pop("humidity_from")
             numbers = {name: float(value) for name, value in content.items()}
-            known = provider in ("sensor", "weather", "nowhere")
-            if known and all(map(math.isfinite, numbers.values())):
-                return cls(humidity_from=provider, **numbers)
+            if source in get_args(HumidityFrom) and all(map(math.isfinite, numbers.values())):
+                return cls(humidity_from=source, **numbers)
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
             pass
         raise InputError(f"{path}: not a calibration, or a damaged one; run `dataset calibrate`")
@@ -126,8 +125,8 @@ def calibrate(
 ) -> CalibrationReport:
     """Fit the readings of one sensor to those of a station, named if there are several."""
     sensor, reference = measured(sensor), measured(reference)
-    raw = _only(sensor, None, "the sensor's files", "give the files of one sensor")
-    truth = _only(reference, station, "the station's files", "choose one with --station")
+    raw = _one_series(sensor, None, "the sensor's files", "give the files of one sensor")
+    truth = _one_series(reference, station, "the station's files", "choose one with --station")
     apart_km = distance_km(raw.lat, raw.lon, truth.lat[0], truth.lon[0])
     if (apart_km > _MAX_APART_KM).all():
         raise InputError(
@@ -167,7 +166,7 @@ def calibrate(
     )
 
 
-def _only(readings: pd.DataFrame, station: str | None, files: str, remedy: str) -> Series:
+def _one_series(readings: pd.DataFrame, station: str | None, files: str, remedy: str) -> Series:
     found = list(Series.each(columns_of(readings), "pm25"))
     if not found:
         raise InputError(f"{files} hold no measured PM2.5; check them with `dataset read`")
@@ -180,7 +179,7 @@ def _only(readings: pd.DataFrame, station: str | None, files: str, remedy: str) 
 def _pairs(
     raw: Series, truth: Series, sensor: pd.DataFrame, reference: pd.DataFrame
 ) -> tuple[pd.DataFrame, HumidityFrom]:
-    """The sensor's mean over each of the station's periods."""
+    """Pair each of the station's readings with the sensor's mean over the same period."""
     spans = (truth.start_s, truth.end_s, _MIN_COVERAGE)
     pairs = pd.DataFrame({"truth": truth.values, "raw": raw.mean_over(*spans)})
     pairs["length_s"] = truth.end_s - truth.start_s
@@ -189,17 +188,17 @@ def _pairs(
     # Counted from the first pair, so that no zone is needed.
     pairs["day"] = (pairs["start_s"] - pairs["start_s"].min()) // _DAY_S
     places: dict[HumidityFrom, pd.DataFrame] = {"sensor": sensor, "weather": reference}
-    for provider, readings in places.items():
+    for source, readings in places.items():
         candidates = Series.each(columns_of(readings), "humidity_pct")
         for series in sorted(candidates, key=lambda series: series.station != truth.station):
             damp = pairs.assign(humidity=pd.Series(series.mean_over(*spans))).dropna()
             if len(damp) > len(pairs) / 2:
-                return damp, provider
+                return damp, source
     return pairs.assign(humidity=0.0), "nowhere"
 
 
 def _check_clocks(raw: Series, truth: Series) -> None:
-    """A wrong zone spoils a fit without showing, so see whether a shift would fit far better."""
+    """Refuse if shifting the sensor's times would fit far better, as with a wrong time zone."""
 
     def r2(shift_h: float) -> float:
         start_s, end_s = truth.start_s + 3600 * shift_h, truth.end_s + 3600 * shift_h

@@ -43,7 +43,7 @@ _REASONS = {
 
 
 def doubts(times_s: Floats, pm25: Floats) -> list[Doubt | None]:
-    """For each reading of one sensor, in any order. Times are Unix times; NaN is passed over."""
+    """Return the doubt, if any, about each of one sensor's readings, at Unix times in any order."""
     found = np.full(len(pm25), None, object)
     known = np.flatnonzero(np.isfinite(times_s) & np.isfinite(pm25))
     if len(known):
@@ -62,7 +62,7 @@ def _is_stuck(times_s: Floats, pm25: Floats) -> Mask:
 
 
 def _is_absurd(times_s: Floats, pm25: Floats) -> Mask:
-    """An error code that no real reading leads up to, or a peak that stands alone."""
+    """Mark error codes that no real reading leads up to, and peaks that stand alone."""
     is_code = np.isin(np.round(pm25, 2), _ERROR_CODES)
     absurd = np.zeros(len(pm25), bool)
     for row in np.flatnonzero(pm25 >= _LOWEST_PEAK_PM25):

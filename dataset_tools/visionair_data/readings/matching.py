@@ -25,8 +25,10 @@ Offer = tuple[Series, Rows, Doubles]
 
 
 def weather(photos: Columns, readings: Columns) -> Columns:
-    """Each quantity from the nearest place that has it. Weather services come before monitors,
-    whose instruments are often indoors or inside a warm housing."""
+    """Return each weather quantity from the nearest place that has it.
+
+    Weather services come before monitors, whose instruments are often inside a warm housing.
+    """
     monitors = {series.station for series in Series.each(momentary(readings), "pm25")}
     readings = momentary(readings, or_filled=True)
     time_s = photos["time_s"]
@@ -55,7 +57,7 @@ def weather(photos: Columns, readings: Columns) -> Columns:
 
 
 def past(photos: Columns, readings: Columns, label: Columns, max_km: float) -> Columns:
-    """A reading that was over before the photo, from another instrument than the label's."""
+    """Return each photo's best earlier reading, from another instrument than its label's."""
     time_s = photos["time_s"]
 
     def offers() -> Iterator[Offer]:
@@ -79,12 +81,12 @@ def past(photos: Columns, readings: Columns, label: Columns, max_km: float) -> C
 
 
 def nearest_station(photos: Columns, readings: Columns, max_km: float) -> Columns:
-    """The PM2.5 that labels each photo, as `cheapest` gives it."""
+    """Return the PM2.5 that labels each photo, in the columns of `cheapest`."""
     return cheapest(photos, covering(photos, momentary(readings), "pm25", max_km))
 
 
 def momentary(readings: Columns, *, or_filled: bool = False) -> Columns:
-    """The rows that are short enough to describe a photo, and were not interpolated or modelled."""
+    """Return the measured rows whose period is short enough to describe a photo."""
     chosen = readings["minutes"] <= MAX_PERIOD_MINUTES
     if "filled" in readings and not or_filled:
         chosen &= ~np.equal(readings["filled"], True)
@@ -107,7 +109,7 @@ def covering(
 
 
 def cheapest(photos: Columns, offers: Iterable[Offer]) -> Columns:
-    """For each photo: `station`, `value`, `end_s`, `lat`, `lon` and `km`; NaN with no offer."""
+    """Return `station`, `value`, `end_s`, `lat`, `lon` and `km` of each photo's best offer."""
     lowest = np.full(len(photos["time_s"]), np.inf)
     stations = np.full(len(photos["time_s"]), "", dtype=object)
     facts = np.full((len(photos["time_s"]), 4), np.nan)

@@ -16,7 +16,7 @@ from visionair_data.readings.layout.pm25_column import (
     pm25_remedy,
 )
 from visionair_data.readings.providers.catalog import OWN_SHEET, known_provider, providers_with
-from visionair_data.readings.providers.convert import IDENTITY, convert, tidy
+from visionair_data.readings.providers.convert import IDENTITY, convert, merge_periods
 from visionair_data.readings.providers.description import Provider, ReadOptions
 from visionair_data.readings.providers.indices import refuse_disguised_index
 from visionair_data.readings.providers.places import place_stations
@@ -25,9 +25,9 @@ from visionair_data.readings.providers.saved_json import read_json
 from visionair_data.readings.providers.values import QUANTITIES, STAND_INS, find_column
 from visionair_data.tables.files import MAX_TITLE_ROWS, FileFormat, is_in_a_code_page, read_grids
 from visionair_data.tables.table import Table, find_tables, key
-from visionair_data.tables.times import parse_zone
 from visionair_data.tables.units import LIMITS, POLLUTANTS, UNITS, conversion, is_index
 from visionair_data.tables.writing import csv_text
+from visionair_data.time_zones import parse_zone
 from visionair_model.errors import InputError
 
 __all__ = ["ReadLog", "ReadOptions", "Readings", "no_readings", "read_readings", "readings_csv"]
@@ -89,7 +89,7 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Readings:
     if parts := [part for part in parts if len(part)]:
         readings = place_stations(pd.concat(parts, ignore_index=True), options, read_log)
         _refuse_shifted_copies(readings, list(dict.fromkeys(paths)))
-        if len(table_of_all := tidy(readings, read_log)):
+        if len(table_of_all := merge_periods(readings, read_log)):
             return Readings(table_of_all, read_log)
     causes = [f"{count:,} × {reason}" for (_, reason), count in read_log.dropped.items()]
     causes += [remark for _, remark in read_log.notes if remark.startswith("left out")]
@@ -173,7 +173,7 @@ def _find_tables(path: Path, options: ReadOptions) -> list[Table]:
         return is_general or any(providers_with(row))
 
     def merit(row: Sequence[str]) -> float:
-        """A title may hold a heading or two as well."""
+        """Count a row's known headings, since a title may hold one or two as well."""
         return sum(
             bool(key(cell) in named or quantity_in(cell) or roles.role_in(cell, OWN_SHEET))
             for cell in set(row)
@@ -193,11 +193,9 @@ def _time_remedy(path: Path, options: ReadOptions) -> str:
         dated = grid.head(2 * MAX_TITLE_ROWS).map(lambda cell: bool(_DATE.match(cell)))
         if dated.any(axis=None):
             column = int(dated.sum().argmax())
-            line = int(dated[column].idxmax())
-            return (
-                f"if {str(grid.at[line, column])[:60]!r} is a reading's time, give "
-                f"--column 'time=#{column + 1}'" + " --header-rows 0" * (line == 1)
-            )
+            line = int(dated[column].argmax()) + 1
+            option = f"--column 'time=#{column + 1}'" + " --header-rows 0" * (line == 1)
+            return f"if {str(grid.at[line, column])[:60]!r} is a reading's time, give {option}"
     return "name them with --column time=HEADING --column pm25=HEADING, or by position, as time=#1"
 
 

@@ -19,7 +19,7 @@ _EARTH_RADIUS_KM = 6371.0088
 
 
 def distance_km(lat: ArrayLike, lon: ArrayLike, to_lat: ArrayLike, to_lon: ArrayLike) -> Doubles:
-    """The great-circle distance, by the haversine formula; NaN where a place is unknown."""
+    """Return the great-circle distance by the haversine formula, or NaN for an unknown place."""
     lat, lon, to_lat, to_lon = (np.radians(degrees) for degrees in (lat, lon, to_lat, to_lon))
     north, east = np.sin((to_lat - lat) / 2), np.sin((to_lon - lon) / 2)
     haversine = north**2 + np.cos(lat) * np.cos(to_lat) * east**2
@@ -39,7 +39,7 @@ class Series:
 
     @classmethod
     def each(cls, readings: Columns, quantity: str) -> Iterator[Self]:
-        """The series of every station that has the quantity."""
+        """Yield the series of every station that has the quantity."""
         if quantity not in readings:
             return
         start_s, minutes, values, lat, lon = (
@@ -55,7 +55,7 @@ class Series:
             yield cls(station, *(column[own] for column in (start_s, end_s, values, lat, lon)))
 
     def covering(self, time_s: Doubles) -> tuple[Rows, NDArray[np.bool_]]:
-        """For each time, a period that holds it, and whether there is one."""
+        """Return, for each time, a period that holds it, and whether there is one."""
         first = np.minimum(np.searchsorted(self.end_s, time_s), len(self.end_s) - 1)
         # The first period to end may start too late while a longer one that ends later does not.
         earliest_s = np.minimum.accumulate(self.start_s[::-1])[::-1]
@@ -65,12 +65,12 @@ class Series:
         return rows, (self.start_s[rows] < time_s) & (time_s <= self.end_s[rows])
 
     def before(self, time_s: Doubles) -> tuple[Rows, NDArray[np.bool_]]:
-        """For each time, the last period that was over by then, and whether there is one."""
+        """Return the last period that was over by each time, and whether there is one."""
         rows = np.maximum(np.searchsorted(self.end_s, time_s) - 1, 0)
         return rows, self.end_s[rows] < time_s
 
     def mean_over(self, start_s: Doubles, end_s: Doubles, min_coverage: float) -> Doubles:
-        """The time-weighted mean over each span; NaN where too little of it was measured."""
+        """Return the time-weighted mean over each span, or NaN where too little was measured."""
         # Where periods overlap, the later one counts from the end of the earlier.
         begins = np.maximum(self.start_s, np.append(-np.inf, self.end_s[:-1]))
         edges = np.column_stack([begins, self.end_s]).ravel()
@@ -96,5 +96,5 @@ def rows_of(table: Columns, chosen: NDArray[Any]) -> Columns:
 
 
 def measured(readings: "pd.DataFrame") -> "pd.DataFrame":
-    """Without the rows that were interpolated or modelled."""
+    """Return the readings without the rows that were interpolated or modelled."""
     return readings[~readings["filled"].eq(True)] if "filled" in readings else readings

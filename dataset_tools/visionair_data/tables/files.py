@@ -169,7 +169,7 @@ def _as_text(column: Sequence[object]) -> list[str]:
 
 
 def _check_zipped_workbook(path: Path) -> None:
-    """The reader allocates the whole rectangle up to the farthest cell, so measure it first."""
+    """Refuse a workbook that is too large, before its reader allocates every cell of it."""
     with zipfile.ZipFile(path) as archive:
         _check_size(path, sum(member.file_size for member in archive.infolist()))
         for name in archive.namelist():
@@ -179,7 +179,7 @@ def _check_zipped_workbook(path: Path) -> None:
 
 
 def _extent(sheet: IO[bytes]) -> tuple[int, int]:
-    """The last row and column with a value. A cell that only has a style takes no memory."""
+    """Return the last row and column with a value. A cell with only a style takes no memory."""
     row = column = last_row = last_column = 0
 
     def start(tag: str, attributes: dict[str, str]) -> None:
@@ -204,7 +204,7 @@ def _extent(sheet: IO[bytes]) -> tuple[int, int]:
 
 @lru_cache(maxsize=MAX_COLUMNS)
 def _column_number(letters: str) -> int:
-    """A is 1, and AA is 27. Four letters are already past every limit."""
+    """Return 1 for A and 27 for AA. Four letters are already past every limit."""
     return reduce(lambda number, letter: 26 * number + int(letter, 36) - 9, letters[:4], 0)
 
 

@@ -31,8 +31,8 @@ class Numbers:
     ambiguous: "pd.Series[bool]"
 
 
-def _readings(cell: str) -> dict[str, float]:
-    """What the cell is worth under each decimal mark that it allows."""
+def _values_by_mark(cell: str) -> dict[str, float]:
+    """Return the cell's value under each decimal mark that it allows."""
     if len(cell := cell.strip()) > _LONGEST_NUMBER:
         return {}
     cell = _THOUSANDS_SPACE.sub("", cell.lower().replace("−", "-").lstrip("'").rstrip("% "))
@@ -44,14 +44,16 @@ def _readings(cell: str) -> dict[str, float]:
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The marks that some cell proves: `12,5` proves the comma, `1,250` nothing."""
-    return {mark for cell in set(cells) if len(found := _readings(cell)) == 1 for mark in found}
+    """Return the marks that some cell proves: `12,5` proves the comma, and `1,250` nothing."""
+    return {
+        mark for cell in set(cells) if len(found := _values_by_mark(cell)) == 1 for mark in found
+    }
 
 
 def parse_numbers(cells: "pd.Series[str]", table_marks: set[str]) -> Numbers:
     """Read a column. For cells like `1,250` its other cells decide, then the rest of the table."""
     codes, distinct = pd.factorize(cells.to_numpy())
-    options = [_readings(cell) for cell in distinct]
+    options = [_values_by_mark(cell) for cell in distinct]
     marks = {mark for found in options if len(found) == 1 for mark in found} or table_marks
     values = np.full(len(distinct), math.nan)
     unreadable, ambiguous = np.zeros(len(distinct), np.bool_), np.zeros(len(distinct), np.bool_)

@@ -27,7 +27,7 @@ _NUMBER_OR_TIME = re.compile(r"[-+]?\d[\d.,:/ +TZ-]*")
 
 
 def key(heading: str) -> str:
-    """A heading without its case, punctuation and bracketed unit: `PM2.5 (µg/m³)` is `pm25`."""
+    """Return a heading without case, punctuation or bracketed unit: `PM2.5 (µg/m³)` is `pm25`."""
     name = BRACKETS.sub("", heading).casefold().replace("₂", "2").replace("₅", "5")
     # Without this, PM1.0 would pass for PM10.
     name = re.sub(r"(?<=pm)[ _]?(10?)[._,]0(?!\d)", r"\1", name)
@@ -35,7 +35,7 @@ def key(heading: str) -> str:
 
 
 def bracketed(heading: str) -> str:
-    """What a heading holds in brackets, which is usually its unit."""
+    """Return what a heading holds in brackets, which is usually its unit."""
     return " ".join(BRACKETS.findall(heading)).strip()
 
 
@@ -92,7 +92,7 @@ class Table:
         return numbers
 
     def error(self, rows: "pd.Series[bool]", column: int, problem: str) -> InputError:
-        """A refusal that points at the first of `rows`."""
+        """Return a refusal that points at the first of `rows`."""
         return InputError(f"{self.name}, {self.point_at(rows, column)} {problem}")
 
     def point_at(self, rows: "pd.Series[bool]", column: int | None = None) -> str:
@@ -110,16 +110,17 @@ class Table:
     def only(self, rows: pd.Index) -> "Table":
         return self if len(rows) == len(self.cells) else replace(self, cells=self.cells.loc[rows])
 
-    def with_column(self, cells: "pd.Series[str] | str") -> "Table":
-        """With a last column that has no heading."""
-        extended = self.cells.copy(deep=False)
-        extended[len(self.headings)] = pd.Series(cells, self.cells.index, object)
-        return replace(self, headings=[*self.headings, ""], cells=extended)
+    def with_column(self, cells: "pd.Series[str] | str", column: int | None = None) -> "Table":
+        """Return a copy with these cells in `column`, or else in a new one without a heading."""
+        changed = self.cells.copy(deep=False)
+        position = len(self.headings) if column is None else column
+        changed[position] = pd.Series(cells, self.cells.index, object)
+        return replace(self, headings=self.headings + [""] * (column is None), cells=changed)
 
     def stacked(
         self, kept: Sequence[int], labels: Mapping[int, str], groups: Mapping[str, Sequence[int]]
     ) -> "Table":
-        """A row for each cell in the columns of `labels`.
+        """Return a table with a row for each cell in the columns of `labels`.
 
         After the `kept` columns come the label, and then one column for each of `groups`, which
         lists under its new heading as many columns as there are labels.
@@ -148,7 +149,7 @@ def read_tables(
     needs: str,
     merit: Callable[[set[str]], float] = lambda _: 0,
 ) -> list[Table]:
-    """Every table in a CSV or workbook: one for each sheet, and each time the header recurs.
+    """Return the tables of a CSV or workbook: one for each sheet and each repeated header.
 
     `is_header` is asked about the keys of a row's cells. `needs` completes the refusal of a file
     in which it accepts no row: "found no header with ...". Of several rows that it accepts, the

@@ -4,18 +4,19 @@ import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta, timezone, tzinfo
+from datetime import date, datetime, timedelta
 from itertools import product
 from typing import Literal
-from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
 from dateutil import parser
 
 from visionair_data.tables.numbers import MISSING_WORDS
-from visionair_data.time_zones import zone_at as zone_at
+from visionair_data.time_zones import parse_offset, parse_zone, with_offset, zone_at
 from visionair_model.errors import InputError
+
+__all__ = ["parse_zone", "with_offset", "zone_at"]
 
 DayOrder = Literal["day-first", "month-first"]
 
@@ -29,13 +30,12 @@ _OTHER_CLOCK_START = re.compile(
 _CLOCK = re.compile(
     r"(\d\d?)(?:[:.h]?(\d\d)(?:[:.]?(\d\d(?:[.,]\d+)?))?)?\s*(?:([ap])\.?m\.?)?\s*(.*)"
 )
-_OFFSET = re.compile(r"z|utc|gmt|(?:utc|gmt)?\s*([-+])(\d\d?)(?::?([0-5]\d))?")
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.:]?)(\d\d?)\2(\d\d?)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<!-)\d\d)")
 
 
-class DayOrderError(Exception):
-    """Nothing says whether the date, which is the message, has its day or its month first."""
+class DayOrderError(InputError):
+    """Nothing says whether a date has its day or its month first. The message lacks a remedy."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def parse_stamps(
     """
     codes, distinct = pd.factorize(cells.to_numpy())
     # A million stamps have few distinct dates and few distinct clocks.
-    halves = np.array([_halves(cell) for cell in distinct], dtype=object).reshape(-1, 2)
+    halves = np.array([_date_and_clock(cell) for cell in distinct], dtype=object).reshape(-1, 2)
     date_codes, dates = pd.factorize(halves[:, 0])
     clock_codes, clocks = pd.factorize(halves[:, 1])
     day_first = _day_first(list(dates), order, order_by_mark)
@@ -82,7 +82,7 @@ def parse_stamps(
     )
 
 
-def rewritten(cells: "pd.Series[str]", pattern: str) -> "pd.Series[str]":
+def times_in_iso(cells: "pd.Series[str]", pattern: str) -> "pd.Series[str]":
     """Return times in a `strptime` pattern as ISO 8601, or unchanged if it fits none of them."""
     iso = {cell: _by_pattern(cell, pattern) for cell in cells.unique()}
     return cells.map(iso) if any(iso.values()) else cells
@@ -111,26 +111,7 @@ def _by_pattern(cell: str, pattern: str) -> str:
     return ""
 
 
-def parse_zone(name: str) -> tzinfo:
-    """A zone given by its name (`Asia/Kolkata`) or as a fixed offset (`+05:30`, `UTC+1`)."""
-    wanted = name.strip().casefold()
-    if not math.isnan(offset_s := _offset_s(wanted)):
-        return timezone(timedelta(seconds=offset_s))
-    for known in available_timezones():
-        if known.casefold() == wanted:
-            return ZoneInfo(known)
-    raise InputError(f"unknown time zone {name!r}; give one like Asia/Kolkata, UTC or +05:30")
-
-
-def with_offset(clock: datetime, zone: tzinfo) -> datetime | None:
-    """The moment that `clock` shows in `zone`; None if the clocks skipped it or showed it twice."""
-    offset = zone.utcoffset(clock)
-    if offset is None or offset != zone.utcoffset(clock.replace(fold=1)):
-        return None
-    return clock.replace(tzinfo=timezone(offset))
-
-
-def _halves(cell: str) -> tuple[str, str]:
+def _date_and_clock(cell: str) -> tuple[str, str]:
     if len(cell) > _LONGEST_STAMP:
         return "too long", ""
     if cell[10:11] == "T" and cell[13:14] == ":":  # ISO 8601, without the cost of a search
@@ -166,7 +147,7 @@ def _day_first(dates: list[str], order: DayOrder | None, order_by_mark: str) -> 
     for match in found:
         # No country writes month.day.year.
         if int(match[1]) != int(match[3]) and match[2] not in (".", order_by_mark[1:2]):
-            raise DayOrderError(match[0])
+            raise DayOrderError(f"the date {match[0]} could have its day or its month first")
     return not (order_by_mark.startswith("m") and found and found[0][2] != ".")
 
 
@@ -194,7 +175,7 @@ def _days(text: str, day_first: bool) -> float:
 
 
 def _clock(text: str) -> tuple[float, float]:
-    """Seconds since midnight, NaN if unreadable, and the offset in seconds, NaN if absent."""
+    """Return the seconds since midnight (NaN if unreadable) and of the offset (NaN if absent)."""
     if not text:
         return 0, math.nan
     if not (match := _CLOCK.fullmatch(text.strip().lower())):
@@ -204,12 +185,6 @@ def _clock(text: str) -> tuple[float, float]:
     valid = minute < 60 and second < 61 and (hour <= 12 or hour == 24 or not match[4])
     if match[4] and hour != 24:  # Loggers end a day with "24:00 AM".
         hour = hour % 12 + 12 * (match[4] == "p")
-    seconds, offset_s = hour * 3600 + minute * 60 + second, _offset_s(match[5])
-    valid = valid and seconds <= 86400 and not (match[5] and math.isnan(offset_s))
-    return seconds if valid else math.nan, offset_s
-
-
-def _offset_s(text: str) -> float:
-    if not (match := _OFFSET.fullmatch(text)) or int(match[2] or 0) > 14:
-        return math.nan
-    return (-60 if match[1] == "-" else 60) * (int(match[2] or 0) * 60 + int(match[3] or 0))
+    seconds, offset = hour * 3600 + minute * 60 + second, parse_offset(match[5])
+    valid = valid and seconds <= 86400 and not (match[5] and offset is None)
+    return seconds if valid else math.nan, math.nan if offset is None else offset.total_seconds()

@@ -86,7 +86,7 @@ UNITS: dict[str, _Units] = {
 
 
 def unit_key(unit: str) -> str:
-    """One spelling for `µg/m³`, `μg/m3` and `UG/M3`. Bare signs such as % and ° come out empty."""
+    """Return one spelling for `µg/m³`, `μg/m3` and `UG/M3`. Signs such as % come out empty."""
     plain = unicodedata.normalize("NFKC", unit.replace("º", "")).casefold().replace("μ", "u")
     # What follows a mass per volume says how it was measured: "ug/m3 LC", "ugm-3 (TEOM)".
     plain = re.sub(r"(3|meter) *(lc?|stp|s|\(.*\))$", r"\1", plain.strip())
@@ -108,14 +108,14 @@ def is_index(heading: str) -> bool:
 
 
 def conversion(quantity: str, unit: str) -> tuple[float, float] | None:
-    """The scale and shift from `unit` to ours; no unit means ours, and an unknown one None."""
+    """Return the scale and shift from `unit` to ours, or None if it is unknown. Empty is ours."""
     return UNITS[quantity].get(name) if (name := unit_key(unit)) else (1, 0)
 
 
 def converted(
     quantity: str, values: "pd.Series[float]", scale: float, shift: float
 ) -> tuple["pd.Series[float]", "pd.Series[bool]", "pd.Series[bool]"]:
-    """Believable values in our unit; which others were missing-value codes; which impossible."""
+    """Return the values in our unit, and which were dropped as missing codes or as impossible."""
     ours = values * scale + shift
     outside = ours.notna() & ~ours.between(*LIMITS[quantity])
     coded = outside & values.isin(MISSING_CODES)

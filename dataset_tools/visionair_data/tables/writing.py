@@ -14,7 +14,7 @@ _FORMULA = re.compile(r"'*\s*[-=+@]")
 
 
 def csv_text(table: pd.DataFrame) -> str:
-    """The table as CSV. Text that starts like a formula gets an apostrophe, which we read past."""
+    """Return the table as CSV, with an apostrophe before text that starts like a formula."""
     columns = []
     for _, column in table.items():
         # Several times quicker than `to_csv`, because each distinct value is spelled once.

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from visionair_data.tables import files
 from visionair_data.tables.numbers import parse_numbers
 from visionair_data.tables.table import key, read_tables
-from visionair_data.tables.times import DayOrderError, parse_stamps, parse_zone
+from visionair_data.tables.times import DayOrderError, parse_stamps
 from visionair_data.tables.writing import write_csv
+from visionair_data.time_zones import parse_zone
 from visionair_model.errors import InputError
 
 

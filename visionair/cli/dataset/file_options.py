@@ -157,7 +157,7 @@ def read_and_tell(paths: Sequence[Path] | None, options: "ReadOptions") -> "pd.D
 
 
 def _tables_at(path: Path) -> list[Path]:
-    """The file itself, or the tables directly in a folder."""
+    """Return the file itself, or the tables directly in a folder."""
     if not path.is_dir():
         return [path]
     files = [file for file in sorted(path.iterdir()) if _TABLE_NAME.fullmatch(file.name)]

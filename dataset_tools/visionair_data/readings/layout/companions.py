@@ -16,13 +16,8 @@ from visionair_data.tables.table import BRACKETS, Table, key
 NO = {"0", "false", "no", "n"}
 YES = {"1", "true", "yes", "y"}
 UNIT_HEADINGS = (
-    "unit",
-    "units",
-    "units of measure",
-    "unit of measurement",
-    "unit of measure",
-    "unité de mesure",
-    "einheit",
+    *("unit", "units", "units of measure", "unit of measurement", "unit of measure"),
+    *("unité de mesure", "einheit"),
 )
 _GOOD = {"", "valid", "validated", "verified", "ratified", "provisional", "ok", "good", "pass", "v"}
 _BAD = re.compile(
@@ -61,7 +56,7 @@ class _Companion:
 
 
 def companion_kind(table: Table, column: int) -> str | None:
-    """Such as "flag" or "unit"; None if the column qualifies no other."""
+    """Return a kind such as "flag" or "unit", or None if the column qualifies no other."""
     companions = _companions(tuple(table.headings))
     return next((one.kind for one in companions if one.column == column), None)
 
@@ -69,7 +64,7 @@ def companion_kind(table: Table, column: int) -> str | None:
 def flagged(
     table: Table, owner: int | None, provider: Provider, options: ReadOptions, read_log: ReadLog
 ) -> "pd.Series[bool]":
-    """The rows in which the column `owner` is not to be used; for None, the whole row."""
+    """Mark the rows in which flags reject the column `owner`, or the whole row if that is None."""
     rejected = pd.Series(False, index=table.cells.index)
     allowed = {flag.casefold() for flag in options.good_flags}
     for column, kind in _flag_columns(table, owner, provider.positions or {}):
@@ -91,7 +86,7 @@ def flagged(
 def units_beside(
     table: Table, owner: int, is_alone: bool, read_log: ReadLog
 ) -> "pd.Series[str] | None":
-    """Each row's unit, if a column gives it. `is_alone`: no other column holds values."""
+    """Return each row's unit, if a column gives it. `is_alone` means no other holds values."""
     companions = _companions(tuple(table.headings))
     own = [
         one
@@ -143,7 +138,7 @@ def _companions(headings: tuple[str, ...]) -> list[_Companion]:
     for column, heading in enumerate(headings):
         for pattern in _ABOUT_A_COLUMN if keys[column] not in _KINDS else ():
             if named := pattern.fullmatch(BRACKETS.sub("", plain(heading)).strip()):
-                owners = _columns_called(named["subject"], headings)
+                owners = _columns_qualified_by(named["subject"], headings)
                 kind = _KINDS[named["kind"].lower()]
                 found += [_Companion(column, kind, owner) for owner in owners]
     return found
@@ -154,8 +149,8 @@ def _left_of(column: int, companions: list[_Companion]) -> int:
     return next((c for c in range(column - 1, -1, -1) if c not in passed), -1)
 
 
-def _columns_called(subject: str, headings: tuple[str, ...]) -> list[int]:
-    """Those that `Temp Flag` or `pm25_qc` is about."""
+def _columns_qualified_by(subject: str, headings: tuple[str, ...]) -> list[int]:
+    """Return the columns that a heading such as `Temp Flag` or `pm25_qc` is about."""
 
     def identity(heading: str) -> tuple[str, str]:
         quantity = quantity_in(heading)

@@ -98,12 +98,12 @@ class Moment:
 
 
 def plain(heading: str) -> str:
-    """Without HTML, the translation after `//`, and variant forms of letters."""
+    """Return a heading without HTML, the translation after `//`, or variant forms of letters."""
     return unicodedata.normalize("NFKC", re.sub(r"</?\w+>|//.*", "", heading)).strip()
 
 
 def words(text: str) -> list[str]:
-    """`ReadingDateTime` and `reading_date_time` have the same three."""
+    """Split a heading into words, so that `ReadingDateTime` equals `reading_date_time`."""
     return re.findall(r"[^\W_]+", _NEW_WORD.sub(" ", text).lower())
 
 
@@ -127,14 +127,14 @@ def has_known_word(heading: str) -> bool:
 
 @lru_cache(maxsize=10_000)
 def quantity_in(heading: str) -> Quantity | None:
-    """None unless the heading names the measured value of one of our quantities."""
+    """Return the quantity whose measured value the heading names, if it is one of ours."""
     text = plain(heading)
     for name, pattern in _PATTERNS.items():
         if found := pattern.search(text):
             before, after = text[: found.start()], text[found.end() :]
             # The phrase may begin or end inside brackets, as in "Pressure (msl)".
             after = re.sub(r"^[^(\[]*?[)\]]", "", after)
-            return _qualified(name, before.rstrip(" (["), pattern.sub("", after))
+            return _quantity_between(name, before.rstrip(" (["), pattern.sub("", after))
     for name, phrases in QUANTITY_PHRASES.items():
         if unit := unit_in_name(key(text), name, phrases):
             return Quantity(name, unit, "", 0)
@@ -142,7 +142,7 @@ def quantity_in(heading: str) -> Quantity | None:
 
 
 def unit_in_name(heading_key: str, quantity: str, names: Iterable[str]) -> str | None:
-    """The unit that ends a heading such as `tempf`, if the rest is one of `names`."""
+    """Return the unit that ends a heading such as `tempf`, if the rest is one of `names`."""
     for name in map(key, names):
         rest = unit_key(heading_key.removeprefix(name))
         if heading_key.startswith(name) and rest in UNITS.get(quantity, ()):
@@ -150,8 +150,8 @@ def unit_in_name(heading_key: str, quantity: str, names: Iterable[str]) -> str |
     return None
 
 
-def _qualified(name: str, before: str, after: str) -> Quantity | None:
-    """The quantity `name`, given the text on either side of its phrase."""
+def _quantity_between(name: str, before: str, after: str) -> Quantity | None:
+    """Return the quantity `name`, unless the words around its phrase make it something else."""
     known = {*_PLAIN, *(_PLAIN_OF_POLLUTANTS if name in POLLUTANTS else ())}
     brackets = [text.strip() for text in BRACKETS.findall(after)]
     unit, following = _split_unit(name, words(BRACKETS.sub(" ", after)))
@@ -186,7 +186,7 @@ def _is_unit_of(name: str, text: str) -> bool:
 
 
 def _split_unit(name: str, following: list[str]) -> tuple[str, list[str]]:
-    """The longest run of the words that is a unit, and the other words."""
+    """Return the longest run of the words that is a unit, and the other words."""
     for length in range(min(len(following), 4), 0, -1):
         for start in range(len(following) - length + 1):
             if _is_unit_of(name, unit := " ".join(following[start : start + length])):
@@ -197,7 +197,7 @@ def _split_unit(name: str, following: list[str]) -> tuple[str, list[str]]:
 
 @lru_cache(maxsize=10_000)
 def moment_in(heading: str) -> Moment | None:
-    """None unless the heading names the time of a reading, or a part of it."""
+    """Return what part of a reading's time the heading names, if any."""
     text = re.sub(r"(?i)(?<=utc|gmt) ?[-+][\d:]+", "", plain(heading))
     named, every = _time_words(BRACKETS.sub(" ", text)), _time_words(text)
     abbreviations = {word for word in every if ZONE_ABBREVIATION.fullmatch(word)}
@@ -214,7 +214,7 @@ def moment_in(heading: str) -> Moment | None:
 
 
 def _time_words(text: str) -> set[str]:
-    """Also where nothing shows their ends, as in `READINGDATETIME`."""
+    """Return a time heading's words, even if they are run together as in `READINGDATETIME`."""
     found = set()
     for word in words(text):
         parts = _JOINED_TIME_WORD.findall(word)
@@ -223,6 +223,6 @@ def _time_words(text: str) -> set[str]:
 
 
 def hour_in(heading: str) -> int | None:
-    """The hour that heads a column, as in `07`, `H07`, `7:00` or `7時`."""
+    """Return the hour that heads a column, as in `07`, `H07`, `7:00` or `7時`."""
     found = re.fullmatch(r"(?i)(?:h|hr|hour)?[ _]?(\d\d?)(?::00(?::00)?|h|時|时)?", plain(heading))
     return int(found[1]) if found else None

@@ -17,7 +17,7 @@ _ENTITY = re.compile(r"[a-z]+\.([a-z\d_]+)")
 
 
 def parameter_quantities(written: Iterable[str], named: Mapping[str, str]) -> dict[str, Quantity]:
-    """Those of the `written` parameters that are ours. `named` is what the user says they are.
+    """Return the quantity of each `written` parameter that we know or the user has `named`.
 
     `other_words` is the device that measured it, if the parameter's name tells.
     """
@@ -40,13 +40,13 @@ def parameter_quantities(written: Iterable[str], named: Mapping[str, str]) -> di
         or (
             quantity.name not in replaced
             and quantity.other_words in {"", *monitors}
-            and not _has_a_better_twin(text, found)
+            and not _has_a_better_form(text, found)
         )
     }
 
 
-def _has_a_better_twin(text: str, found: Mapping[str, Quantity]) -> bool:
-    """A device may give one quantity raw, corrected and as a day's mean, each at its own second."""
+def _has_a_better_form(text: str, found: Mapping[str, Quantity]) -> bool:
+    """Return whether the device gives this quantity in a better form, such as corrected."""
 
     def order(entity: str) -> tuple[bool, int]:
         return OUTDOORS.isdisjoint(words(entity)), found[entity].rank

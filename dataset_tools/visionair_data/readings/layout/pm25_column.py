@@ -59,17 +59,17 @@ def refuse_another_quantity(table: Table, column: int) -> None:
 
 def pm25_remedy(table: Table) -> str | None:
     """Return the option that reads PM2.5, if the table names it anywhere above some numbers."""
-    top = table.cells.head(_MAX_SUBHEADINGS)
-    lines = [line for line, *row in top.itertuples() if any(map(_names_pm25, row))]
-    if lines and not any(map(_names_pm25, table.headings)):
-        # The header ends before the first number under the heading of PM2.5.
-        under = top.loc[lines[0] :, next(c for c in top if _names_pm25(top.at[lines[0], c]))]
-        if numbers := [line for line, cell in under.items() if re.match(r"[-\d]", cell)]:
-            header = f"{table.header_line}-{int(str(numbers[0])) - 1}"
+    columns = range(len(table.headings))
+    for column in () if any(map(_names_pm25, table.headings)) else columns:
+        top = table.cells[column].head(_MAX_SUBHEADINGS)
+        # The header ends before the first number under the name of PM2.5.
+        under_it = top[top.map(_names_pm25).astype(bool).cummax()]
+        if len(lines := under_it.index[under_it.str.match(r"[-\d]")]):
+            header = f"{table.header_line}-{lines[0] - 1}"
             return f"its header has several rows, so add --header-rows {header}"
     choices = [
         f"--column {shlex.quote(f'pm25=#{column + 1}')} for {name!r}"
-        for column in range(len(table.headings))
+        for column in columns
         if (name := next(filter(_names_pm25, descriptions(table, column)), None))
         and holds_numbers(table, column)
         and any(re.match(r"\d", cell) for cell in table.cells[column])

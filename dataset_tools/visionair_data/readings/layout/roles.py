@@ -33,7 +33,7 @@ _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def role_in(heading: str, provider: Provider) -> str | None:
-    """The role for which the provider lists this very heading."""
+    """Return the role for which the provider lists this very heading."""
     return _roles(tuple(provider.columns.items())).get(key(plain(heading)))
 
 
@@ -46,13 +46,13 @@ def moment_of(heading: str, provider: Provider) -> Moment | None:
 
 
 def named_columns(table: Table, named: Mapping[str, str]) -> dict[str, int]:
-    """The columns that the user named and the table has."""
+    """Return the columns that the user named and the table has."""
     found = {name: table.find([text]) for name, text in named.items() if key(text)}
     return {name: column for name, column in found.items() if column is not None}
 
 
 def other_columns(table: Table, provider: Provider, taken: Mapping[str, int]) -> dict[str, int]:
-    """Every role but the quantities. `taken` comes first."""
+    """Return the column of every role but the quantities. Those in `taken` keep their roles."""
     free = [c for c in range(len(table.headings)) if c not in taken.values()]
     keys = {column: key(plain(table.headings[column])) for column in free}
     found = {}
@@ -73,7 +73,7 @@ def other_columns(table: Table, provider: Provider, taken: Mapping[str, int]) ->
 
 
 def parameter_column(table: Table, columns: Mapping[str, int]) -> int | None:
-    """The column whose cells name quantities, whatever its heading; else the one headed so."""
+    """Return the column whose cells name quantities, or else the one headed as such."""
     headed = columns.get("parameter")
     others = [c for c in range(len(table.headings)) if c not in columns.values()]
     others += [columns["station"]] if "station" in columns else []  # as in "Sensor: PM2.5"
@@ -94,7 +94,7 @@ def quantity_columns(table: Table, columns: Iterable[int]) -> dict[int, Quantity
 def best_columns(
     table: Table, candidates: Mapping[int, Quantity], read_log: ReadLog
 ) -> dict[str, int]:
-    """One column for each quantity. Where two are equally good and differ, neither is."""
+    """Choose one column for each quantity. If two are equally good and differ, choose neither."""
 
     def order(column: int) -> tuple[bool, bool, int]:
         is_empty = all(cell.strip().casefold() in MISSING_WORDS for cell in table.cells[column])
@@ -129,7 +129,7 @@ def best_columns(
 
 
 def holds_numbers(table: Table, column: int) -> bool:
-    """Whether most of the column's different values are numbers. An empty column counts."""
+    """Return whether most of the column's different values are numbers, or it is empty."""
     distinct = pd.unique(table.cells[column].to_numpy())[:_SAMPLE_ROWS]
     cells = [cell for cell in map(str.strip, distinct) if cell.casefold() not in MISSING_WORDS]
     return 2 * sum(bool(_NUMBER.fullmatch(split_unit(cell)[0])) for cell in cells) >= len(cells)
@@ -138,7 +138,7 @@ def holds_numbers(table: Table, column: int) -> bool:
 def _time_columns(
     table: Table, provider: Provider, free: Sequence[int], clock: str | None
 ) -> dict[str, int]:
-    """The columns of one clock. By default that is UTC, if the table has it beside local time."""
+    """Return the columns that give the time, preferring UTC if local time stands beside it."""
     moments = {c: one for c in free if (one := moment_of(table.headings[c], provider))}
     samples = {c: table.cells[c].head(_SAMPLE_ROWS).tolist() for c in moments}
     moments = {c: moments[c] for c in moments if re.search(r"\d", "".join(samples[c]))} or moments

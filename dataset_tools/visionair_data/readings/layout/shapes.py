@@ -38,7 +38,7 @@ Columns = dict[str, int]
 
 
 def has_time(row: Sequence[str], provider: Provider, named: Mapping[str, str]) -> bool:
-    """Whether a row could be a header, in that it has a heading for the time and another."""
+    """Return whether a row could be a header, in that it has a time's heading and another."""
     own = {key(named[name]) for name in (*roles.TIME_ROLES, "year") if name in named}
     cells = [cell.strip() for cell in row if cell.strip()]
     for position in (position_in(named[name]) for name in roles.TIME_ROLES if name in named):
@@ -70,18 +70,22 @@ def has_values(row: Sequence[str], provider: Provider, named: Mapping[str, str])
 def arrange(
     table: Table, provider: Provider, options: ReadOptions, read_log: ReadLog
 ) -> list[tuple[Table, Provider]]:
-    """One pair for the table, or one for each station that has its own columns in it."""
+    """Return the table with its columns' positions, once for each station with its own columns."""
     named = roles.named_columns(table, options.columns)
     columns = roles.other_columns(table, provider, named)
     measured = roles.quantity_columns(table, _free(table, columns))
-    provider = _with_stated_facts(table, provider, columns)
-    if "value" in columns or not measured or _names_a_value(table, provider, named):
+    provider = _with_zone_and_stamp_of_titles(table, provider, columns)
+    if "value" in columns or not measured or _user_named_the_value_column(table, provider, named):
         columns = _with_parameter_column(table, columns, named)
     if not measured and not columns.keys() & {*QUANTITY_PHRASES, "value"}:
         table, columns = _stacked(table, columns, options)
     if "value" in columns:
         table, columns = _with_parameters(table, provider, columns, options)
-    _check_named(table, provider, columns, named, options, read_log)
+    if lacking := _lacking(table, columns, named, options):
+        if not provider.signature:
+            problem = f"has no column {lacking[0]!r}, only {listed(table.headings)}"
+            raise InputError(f"{table.name}: {problem}; check --column")
+        read_log.note(table.name, "--column does not apply to this file")
 
     if "pm25" in columns:
         refuse_another_quantity(table, columns["pm25"])
@@ -117,7 +121,7 @@ def _free(table: Table, columns: Columns) -> list[int]:
     return [c for c, heading in enumerate(table.headings) if heading and c not in taken]
 
 
-def _names_a_value(table: Table, provider: Provider, named: Columns) -> bool:
+def _user_named_the_value_column(table: Table, provider: Provider, named: Columns) -> bool:
     return any(roles.role_in(table.headings[c], provider) == "value" for c in named.values())
 
 
@@ -134,7 +138,7 @@ def _with_parameter_column(table: Table, columns: Columns, named: Columns) -> Co
     return {name: c for name, c in columns.items() if c != parameter} | {"parameter": parameter}
 
 
-def _with_stated_facts(table: Table, provider: Provider, columns: Columns) -> Provider:
+def _with_zone_and_stamp_of_titles(table: Table, provider: Provider, columns: Columns) -> Provider:
     titles = Titles(table.titles)
     headings = [table.headings[columns[name]] for name in roles.TIME_ROLES if name in columns]
     is_standard = not {*words(" ".join(headings))}.isdisjoint(("lst", "standard"))
@@ -154,7 +158,7 @@ def _hour_columns(headings: Sequence[str]) -> dict[int, str]:
 
 
 def _stacked(table: Table, columns: Columns, options: ReadOptions) -> tuple[Table, Columns]:
-    """With a row for each value, if columns are headed by nothing but an hour or a station."""
+    """Give each value its own row, if columns are headed by nothing but an hour or a station."""
     role, labels = "hour", _hour_columns(table.headings)
     if not labels and "station" not in columns:
         free = [c for c in _free(table, columns) if not companion_kind(table, c)]
@@ -184,7 +188,7 @@ def _span(table: Table, columns: Sequence[int]) -> str:
 
 
 def _flags_beside(table: Table, values: Sequence[int]) -> dict[str, list[int]]:
-    """If a flag follows each column of values: those columns, under a heading of their kind."""
+    """Return the flag columns under a heading of their kind, if one follows each of `values`."""
     flags = [column + 1 for column in values]
     if flags[-1] >= len(table.headings) or not {*flags}.isdisjoint(values):
         return {}
@@ -201,7 +205,7 @@ def _flags_beside(table: Table, values: Sequence[int]) -> dict[str, list[int]]:
 def _with_parameters(
     table: Table, provider: Provider, columns: Columns, options: ReadOptions
 ) -> tuple[Table, Columns]:
-    """With columns for what the titles, the user or the parameters' names say of the values."""
+    """Add columns for what the titles, the user or the parameters' names say of the values."""
     titles, added = Titles(table.titles), dict[str, "pd.Series[str] | str"]()
     if "parameter" in columns:
         written = table.text(columns["parameter"])
@@ -224,32 +228,18 @@ def _with_parameters(
     return table, columns
 
 
-def _check_named(
-    table: Table,
-    provider: Provider,
-    columns: Columns,
-    named: Columns,
-    options: ReadOptions,
-    read_log: ReadLog,
-) -> None:
-    lacking = [text for name, text in options.columns.items() if name not in named]
-    lacking = [text for text in lacking if text != EVERY_OTHER_COLUMN]
-    if lacking and "parameter" in columns:
-        parameters = {text.casefold() for text in table.text(columns["parameter"]).unique()}
-        lacking = [text for text in lacking if text.casefold() not in parameters]
-    if lacking and provider.signature:
-        read_log.note(table.name, "--column does not apply to this file")
-    elif lacking:
-        raise InputError(
-            f"{table.name}: has no column {lacking[0]!r}, only {listed(table.headings)}; "
-            "check --column"
-        )
+def _lacking(table: Table, columns: Columns, named: Columns, options: ReadOptions) -> list[str]:
+    """Return what --column names that is neither a column of the table nor a listed parameter."""
+    parameters = table.text(columns["parameter"]).unique() if "parameter" in columns else ()
+    known = {EVERY_OTHER_COLUMN, *(text.casefold() for text in parameters)}
+    unfound = (text for name, text in options.columns.items() if name not in named)
+    return [text for text in unfound if text.casefold() not in known]
 
 
 def _by_station(
     table: Table, provider: Provider, columns: Columns, measured: dict[int, Quantity]
 ) -> dict[str, dict[int, Quantity]]:
-    """The quantities' columns for each station that the headings name; "" if they name none."""
+    """Group the quantities' columns by the station that their headings name, or else under ""."""
     understood = {c: quantity for c, quantity in measured.items() if not quantity.other_words}
     above = {} if "station" in columns else _names_above(table, provider, understood)
     names = _names_in_headings(measured)
@@ -270,7 +260,7 @@ def _by_station(
 
 
 def _names_in_headings(measured: dict[int, Quantity]) -> set[str]:
-    """Unknown words beside a pollutant name a station if a unit or a like column bears that out."""
+    """Return the unknown words in headings that a unit or a like column shows to be stations."""
     understood = {quantity.name for quantity in measured.values() if not quantity.other_words}
     named = [q for q in measured.values() if q.name in POLLUTANTS and q.name not in understood]
     pollutants, names = Counter(q.name for q in named), Counter(q.other_words for q in named)
@@ -284,7 +274,7 @@ def _names_in_headings(measured: dict[int, Quantity]) -> set[str]:
 
 
 def _names_above(table: Table, provider: Provider, measured: dict[int, Quantity]) -> dict[int, str]:
-    """Stations that a title row names, each above the first of its columns."""
+    """Return the stations that a title row names, each above the first of its columns."""
     titles = Titles(table.titles)
     names = titles.values(provider.columns["station"])
     if not names and table.titles and not table.titles[-1][0]:

@@ -18,7 +18,7 @@ _DEFINITION = re.compile(r"(?<!\S)([A-Z]\*?) ?= ?(.+?)(?=\s+[A-Z]\*? ?=|[;,\[]|$
 
 
 def value_over(cells: Mapping[int, str], column: int) -> str:
-    """A title's cell holds for the columns up to the next, and the first for those before it."""
+    """Return the nearest of a row's cells at or left of `column`, or else its first cell."""
     return cells.get(max((c for c in cells if c <= column), default=min(cells, default=0)), "")
 
 
@@ -27,7 +27,7 @@ class Titles:
     rows: list[list[str]]
 
     def values(self, labels: Sequence[str]) -> dict[int, str]:
-        """By column, the cells that follow the first of `labels` to begin a row."""
+        """Return, by column, the cells that follow the first of `labels` to begin a row."""
         for label in map(key, labels):
             for first, *rest in self.rows:
                 name, _, beside = plain(first).partition(":")
@@ -54,7 +54,7 @@ class Titles:
         return "local standard time" in self._text().casefold()
 
     def pollutant(self) -> tuple[str, str] | None:
-        """The pollutant and its unit, if the titles name exactly one, and no index."""
+        """Return the pollutant and its unit, if the titles name exactly one, and no index."""
         if is_index(self._text()):
             return None
         found = [quantity_in(cell) for row in self.rows for cell in row]
@@ -62,7 +62,7 @@ class Titles:
         return pollutants.pop() if len(pollutants) == 1 else None
 
     def legend(self) -> dict[str, str]:
-        """The meaning of each flag, from `S=Suspect` or from a row of `S` and `Suspect`."""
+        """Return the meaning of each flag, from `S=Suspect` or from a row of `S` and `Suspect`."""
         pairs = [pair for row in self.rows for cell in row for pair in _DEFINITION.findall(cell)]
         pairs += [row[:2] for row in self.rows if len(row) > 1 and 0 < len(row[0]) < 3 and row[1]]
         return {flag.casefold(): meaning.casefold() for flag, meaning in pairs}

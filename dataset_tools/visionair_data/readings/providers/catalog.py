@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from visionair_data.readings.layout.companions import UNIT_HEADINGS
 from visionair_data.readings.layout.headings import QUANTITY_PHRASES, plain
@@ -12,12 +13,8 @@ from visionair_data.tables.table import BRACKETS, Table, key
 from visionair_data.tables.units import POLLUTANTS
 
 _PLACE = {"lat": ("lat", "latitude"), "lon": ("lon", "longitude", "lng", "long")}
+_PLACED = ("site", "station", "location")
 _POLLUTANTS = {name: (name,) for name in POLLUTANTS} | {"o3": ("o3", "ozone")}
-_LONG_FORM = {
-    "parameter": ("parameter", "pollutant"),
-    "value": ("value",),
-    "unit": ("unit", "units"),
-}
 
 OWN_SHEET = Provider(
     "a general table",
@@ -39,34 +36,15 @@ OWN_SHEET = Provider(
         "station": (
             *("station", "station name", "station id", "site", "site name", "location"),
             *("location name", "local site name", "observation station", "air quality station"),
-            *(
-                "station code",
-                "site id",
-                "site code",
-                "site num",
-                "site number",
-                "location id",
-                "naps id",
-            ),
+            *("station code", "site id", "site code", "site num", "site number"),
+            *("location id", "naps id"),
             *("sensor", "sensor id", "device", "device id", "sampling point"),
             *("nom site", "stazione", "estación", "測站", "站点", "stationsname", "city"),
         ),
         "instrument": ("instrument", "poc", "sampling point", "method code", "sample duration"),
         "duration": ("duration", "sample duration", "averaging time", "averaging period"),
-        "lat": (
-            *_PLACE["lat"],
-            "site latitude",
-            "station latitude",
-            "location latitude",
-            "geo lat",
-        ),
-        "lon": (
-            *_PLACE["lon"],
-            "site longitude",
-            "station longitude",
-            "location longitude",
-            "geo lon",
-        ),
+        "lat": (*_PLACE["lat"], *(f"{of} latitude" for of in _PLACED), "geo lat"),
+        "lon": (*_PLACE["lon"], *(f"{of} longitude" for of in _PLACED), "geo lon"),
         "elevation_m": ("elevation", "altitude", "elevation m"),
         "parameter": (
             *("parameter", "pollutant", "parameter name", "air pollutant", "species"),
@@ -85,8 +63,11 @@ OWN_SHEET = Provider(
     stamp=None,
     by_meaning=True,
 )
-# A source whose columns speak for themselves needs only what its files leave unsaid.
-_SELF_EXPLAINING = replace(OWN_SHEET, stamp="start")
+
+
+def _general(name: str, *signature: str, **facts: Any) -> Provider:
+    """Describe a source whose columns are found as anyone's are, by what its files leave unsaid."""
+    return replace(OWN_SHEET, name=name, signature=signature, **{"stamp": "start", **facts})
 
 
 _CPCB = Provider(
@@ -109,18 +90,6 @@ _CPCB = Provider(
     context=quirks.cpcb_station,
     adjust=quirks.cpcb_pressure,
     confirm=quirks.is_cpcb_portal,
-)
-
-_OPENAQ = Provider(
-    "OpenAQ",
-    signature=("utc", "local", "parameter", "value"),
-    columns={
-        "time": ("utc", "datetimeUtc", "datetime"),
-        "station": ("location", "location_name", "location_id"),
-        **_PLACE,
-        **_LONG_FORM,
-    },
-    stamp="end",
 )
 
 _AIRNOW = Provider(
@@ -192,9 +161,9 @@ PROVIDERS = (
         signature=("Timestamp", "NOx", "NH3", "Ozone"),
         confirm=quirks.is_cpcb_repository,
     ),
-    _OPENAQ,
-    replace(_OPENAQ, signature=("datetimeUtc", "parameter", "value")),
-    replace(_OPENAQ, signature=("sensors_id", "datetime", "parameter", "value")),
+    _general("OpenAQ", "utc", "local", "parameter", "value", stamp="end"),
+    _general("OpenAQ", "datetimeUtc", "parameter", "value", stamp="end"),
+    _general("OpenAQ", "sensors_id", "datetime", "parameter", "value", stamp="end"),
     _AIRNOW,
     replace(
         _AIRNOW,
@@ -223,20 +192,7 @@ PROVIDERS = (
         adjust=quirks.stuck_humidity,
         stamp_is_inferred=True,
     ),
-    Provider(
-        "AirGradient",
-        signature=("Location Name", "UTC Date/Time"),
-        stamp_is_inferred=True,
-        columns={
-            "time": ("UTC Date/Time",),
-            "station": ("Location Name",),
-            "pm25": ("PM2.5 corrected", "PM2.5 raw", "PM2.5"),
-            "pm10": ("PM10",),
-            "temperature_c": ("Temperature corrected", "Temperature raw", "Temperature"),
-            "humidity_pct": ("Humidity corrected", "Humidity raw", "Humidity"),
-        },
-        zone="UTC",
-    ),
+    _general("AirGradient", "Location Name", "UTC Date/Time", stamp_is_inferred=True),
     Provider(
         "UCI Beijing",
         signature=("year", "month", "day", "hour", "DEWP", "WSPM"),
@@ -255,58 +211,47 @@ PROVIDERS = (
         minutes=60,
     ),
     _METEOSTAT,
-    replace(
-        _SELF_EXPLAINING,
-        name="VisionAir readings",
-        signature=("station", "lat", "lon", "time", "minutes"),
-    ),
-    replace(
-        _SELF_EXPLAINING,
-        name="London Air",
+    _general("VisionAir readings", "station", "lat", "lon", "time", "minutes"),
+    _general(
+        "London Air",
+        *("Site", "Species", "ReadingDateTime", "Provisional or Ratified"),
         stamp_is_inferred=True,
-        signature=("Site", "Species", "ReadingDateTime", "Provisional or Ratified"),
         zone="UTC",
         day_order="d/m",
     ),
-    replace(
-        _SELF_EXPLAINING,
-        name="US EPA daily data",
-        signature=("Date", "Site ID", "POC", "Daily AQI Value"),
+    _general(
+        "US EPA daily data",
+        *("Date", "Site ID", "POC", "Daily AQI Value"),
         standard_time=True,
         day_order="m/d",
     ),
-    replace(
-        _SELF_EXPLAINING,
-        name="US EPA AirData",
-        signature=("State Code", "County Code", "Site Num", "POC"),
+    _general(
+        "US EPA AirData",
+        *("State Code", "County Code", "Site Num", "POC"),
         standard_time=True,
         adjust=quirks.epa_site_codes,
     ),
-    replace(
-        _SELF_EXPLAINING,
-        name="Environment Canada",
-        signature=("Temp Flag", "Rel Hum Flag", "Wind Dir Flag", "Stn Press Flag"),
+    _general(
+        "Environment Canada",
+        *("Temp Flag", "Rel Hum Flag", "Wind Dir Flag", "Stn Press Flag"),
         standard_time=True,
     ),
-    replace(
-        _SELF_EXPLAINING,
-        name="British Columbia's air data",
-        signature=("DATE_PST", "STATION_NAME", "EMS_ID", "PARAMETER"),
+    _general(
+        "British Columbia's air data",
+        *("DATE_PST", "STATION_NAME", "EMS_ID", "PARAMETER"),
         zone="-08:00",
         stamp_is_inferred=True,
         stamp="end",
     ),
-    replace(
-        _SELF_EXPLAINING,
-        name="IQAir",
-        signature=("Source", "AQI US", "AQI CN"),
+    _general(
+        "IQAir",
+        *("Source", "AQI US", "AQI CN"),
         columns={**OWN_SHEET.columns, "station": ("Source",)},
         stamp=None,
     ),
-    replace(
-        _SELF_EXPLAINING,
-        name="Taiwan's Ministry of Environment",
-        signature=("日期", "測站", "測項"),
+    _general(
+        "Taiwan's Ministry of Environment",
+        *("日期", "測站", "測項"),
         units={"no2": "ppb", "so2": "ppb", "o3": "ppb", "co": "ppm", "wind_speed_ms": "m/s"},
         zone="Asia/Taipei",
         stamp_is_inferred=True,
@@ -318,7 +263,7 @@ _OPEN_METEO_VARIABLES = {key(name): name for names in OPEN_METEO.columns.values(
 
 
 def providers_with(headings: Sequence[str]) -> Iterator[Provider]:
-    """Those whose signature is among the headings. A short one must be spelled just so."""
+    """Yield the providers whose signature is among the headings. A short one must be exact."""
     keys = {key(heading) for heading in headings}
     spelled = {BRACKETS.sub("", plain(heading)).strip().casefold() for heading in headings}
     for provider in PROVIDERS:
@@ -330,7 +275,7 @@ def providers_with(headings: Sequence[str]) -> Iterator[Provider]:
 
 
 def known_provider(table: Table, titles: list[list[str]]) -> Provider | None:
-    """The table's provider, if the evidence is firm. `titles` are those that open the file."""
+    """Return the table's provider, if the evidence is firm. `titles` are the file's first rows."""
     if any(key(cell) == "utcoffsetseconds" for row in titles for cell in row):
         return OPEN_METEO
     if _has_only_open_meteos_headings(table):
@@ -342,7 +287,7 @@ def known_provider(table: Table, titles: list[list[str]]) -> Provider | None:
 
 
 def _has_only_open_meteos_headings(table: Table) -> bool:
-    """As in an export whose title rows were deleted: `time`, `temperature_2m (°C)` and so on."""
+    """Recognise an Open-Meteo export whose title rows were deleted."""
     first, *rest = [*filter(None, table.headings)] or [""]
     found = [re.fullmatch(r"([a-z\d_]+) \(.*\)", heading) for heading in rest]
     names = [match[1] for match in found if match]

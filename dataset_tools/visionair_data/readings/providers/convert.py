@@ -20,10 +20,11 @@ from visionair_data.readings.providers.values import (
     parameters_in,
     read_quantity,
     read_values,
+    use_column,
 )
 from visionair_data.tables.table import Table
-from visionair_data.tables.times import parse_zone
 from visionair_data.tables.units import LIMITS
+from visionair_data.time_zones import parse_zone
 
 IDENTITY = ("station", "lat", "lon", "time", "minutes")
 
@@ -31,7 +32,7 @@ IDENTITY = ("station", "lat", "lon", "time", "minutes")
 def convert(
     table: Table, provider: Provider, options: ReadOptions, read_log: ReadLog
 ) -> pd.DataFrame:
-    """The table's readings by line. `named` says whether the file itself names the station."""
+    """Return the table's readings by line. `named` says whether the file names the station."""
     read_log.note(
         table.name, f"read as {provider.name}" + f"; {provider.note}" * bool(provider.note)
     )
@@ -46,8 +47,7 @@ def convert(
         return pd.DataFrame()
     stem = re.sub(r"\.\w+(\.gz)?(?=$|, sheet )", "", PurePath(table.name).name)
     stations = pd.Series(context.station or "", index=table.cells.index, dtype=object)
-    if (column := find_column(table, provider, "station")) is not None:
-        read_log.use(table, column, "station")
+    if (column := use_column(table, provider, "station", read_log)) is not None:
         stations = table.text(column)
     named = stations != ""
     stations = stations.where(named, options.station or stem)
@@ -57,21 +57,18 @@ def convert(
     readings = readings.join(pd.DataFrame({"station": stations, "named": named}))
     for name, given in (("lat", context.lat), ("lon", context.lon)):
         readings[name] = math.nan if given is None else given
-        if (column := find_column(table, provider, name)) is not None:
-            read_log.use(table, column, name)
+        if (column := use_column(table, provider, name, read_log)) is not None:
             readings[name] = read_quantity(table, column, name, "", read_log)
     # 0, 0 is what a receiver without a fix reports.
-    unplaced = readings[["lat", "lon"]].isna().any(axis=1) | readings[["lat", "lon"]].eq(0).all(
-        axis=1
-    )
+    unplaced = readings[["lat", "lon"]].isna().any(axis=1)
+    unplaced |= readings[["lat", "lon"]].eq(0).all(axis=1)
     readings.loc[unplaced, ["lat", "lon"]] = math.nan
     readings = readings.dropna(subset="time")
     readings = readings[~flagged(table, None, provider, options, read_log)[readings.index]]
     offsets_s = readings.pop("offset_s").unique().tolist()
     table = table.only(readings.index)
     readings = readings.join(read_values(table, provider, options, read_log, offsets_s))
-    if (column := find_column(table, provider, "filled")) is not None:
-        read_log.use(table, column, "filled")
+    if (column := use_column(table, provider, "filled", read_log)) is not None:
         readings["filled"] = is_true(table, column)
     if provider.adjust:
         provider.adjust(readings, table, read_log)
@@ -97,7 +94,7 @@ def _rows_of_our_quantities(
     if not (parameters := parameters_in(table, provider, options)):
         return table
     written, quantities = parameters
-    read_log.use(table, find_column(table, provider, "parameter") or 0, "parameters")
+    use_column(table, provider, "parameter", read_log)
     read_log.see(table.name, written.unique())
     if any(find_column(table, provider, name) is not None for name in QUANTITIES):
         return table
@@ -112,8 +109,8 @@ def _rows_of_our_quantities(
     return table.only(written.index[written.isin(quantities)])
 
 
-def tidy(readings: pd.DataFrame, read_log: ReadLog) -> pd.DataFrame:
-    """One row for each station and period, in order. Values that contradict each other go."""
+def merge_periods(readings: pd.DataFrame, read_log: ReadLog) -> pd.DataFrame:
+    """Return one row for each station and period, sorted, without values that conflict."""
     quantities = [name for name in QUANTITIES if name in readings and readings[name].notna().any()]
     columns = [*IDENTITY, *quantities]
     if "filled" in readings:

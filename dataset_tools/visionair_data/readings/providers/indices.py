@@ -16,7 +16,7 @@ _WAQI_CITIES = {"date", "city", "specie", "median", "variance"}
 
 
 def refuse_disguised_index(table: Table, provider: Provider, options: ReadOptions) -> None:
-    """A unit, from the file or from the user, settles that the values are concentrations."""
+    """Refuse values that are evidently an AQI, unless the file or the user gives a unit."""
     units = find_column(table, provider, "unit")
     if "pm25" in {*options.units, *provider.units} or (
         units is not None and any(table.text(units))
@@ -57,7 +57,7 @@ def _is_like_waqis_history(table: Table) -> bool:
 
 
 def _overall_index(table: Table, provider: Provider, pm25: "pd.Series[float]") -> str | None:
-    """The heading of an index that is each row's highest value, as in the US EPA's AQI reports."""
+    """Return the heading of an index that is each row's highest value, as in US EPA reports."""
     pollutants = {find_column(table, provider, name) for name in POLLUTANTS}
     for column, heading in enumerate(table.headings):
         if is_index(heading) and column not in pollutants and holds_numbers(table, column):

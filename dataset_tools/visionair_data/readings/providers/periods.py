@@ -17,8 +17,8 @@ from visionair_data.tables.times import (
     DayOrderError,
     Stamps,
     parse_stamps,
-    rewritten,
     suggest_pattern,
+    times_in_iso,
 )
 from visionair_model.errors import InputError
 
@@ -120,7 +120,7 @@ def read_periods(
 
 
 def read_stamps(table: Table, provider: Provider, options: ReadOptions) -> tuple[int, Stamps]:
-    """Each row's time as written, and the main column that holds it."""
+    """Return the main column that holds the times, and each row's time as written."""
     column, cells, *_ = _required(table, written_stamps(table, provider))
     return column, _parse(table, cells, provider, options)
 
@@ -144,7 +144,7 @@ def refuse_assumed_stamp(periods: pd.DataFrame, table: Table, provider: Provider
 
 
 def written_stamps(table: Table, provider: Provider) -> TimeCells | None:
-    """None if the table has no dates."""
+    """Return the cells that give each row's time, or None if the table has no dates."""
     found = _columns(table, provider)
     if "end" in found and not found.keys() & {"time", "hour"}:
         return _stamp_cells(table, found, "end")
@@ -153,9 +153,7 @@ def written_stamps(table: Table, provider: Provider) -> TimeCells | None:
 
 def _required(table: Table, written: TimeCells | None) -> TimeCells:
     if written is None:
-        raise InputError(
-            f"{table.name}: has no dates; name their column with --column time=HEADING"
-        )
+        raise InputError(f"{table.name}: has no dates; name them with --column time=HEADING")
     return written
 
 
@@ -181,7 +179,7 @@ def _refuse_a_second_clock(
     stations: "pd.Series[str]",
     options: ReadOptions,
 ) -> None:
-    """A form stamps each row when it is sent, beside the date and time that were typed in it."""
+    """Refuse a table with two times that disagree, such as a form's own and a typed one."""
     found = {name: c for name, c in _columns(table, provider).items() if c != written.column}
     if "hour" not in found or found["hour"] in written.columns:
         return
@@ -216,7 +214,7 @@ def _edge_in_headings(table: Table, written: TimeCells) -> Stamp | None:
 def _stated_minutes(
     table: Table, provider: Provider, stamps: Stamps, read_log: ReadLog
 ) -> "pd.Series[float]":
-    """From a column of `24 HOUR`, `15 min` or `day`. A date without a clock stays a whole day."""
+    """Read each period's length from a column of `24 HOUR`, `15 min` or `day`, or return NaN."""
     if (column := find_column(table, provider, "duration")) is None:
         return pd.Series(np.nan, index=table.cells.index)
     written = table.text(column)
@@ -236,7 +234,7 @@ def _lengths(
     date_only: "pd.Series[bool]",
     shares_date: bool,
 ) -> "pd.Series[float]":
-    """Minutes from each start to its end, which may be the period's last second, minute or day."""
+    """Return the minutes from each start to its end, which may be the last second or day of it."""
     seconds = (ends - starts).dt.total_seconds()
     if shares_date:
         seconds = seconds.mask(seconds < 0, seconds + 60 * DAY_MINUTES)
@@ -286,17 +284,13 @@ def _parse(
     table: Table, cells: "pd.Series[str]", provider: Provider, options: ReadOptions
 ) -> Stamps:
     if options.time_format:
-        cells = rewritten(cells, options.time_format)
+        cells = times_in_iso(cells, options.time_format)
     own_order = provider.day_order and cells.head(9).str.contains(provider.day_order[1]).any()
     try:
         return parse_stamps(cells, None if own_order else options.day_order, provider.day_order)
-    except DayOrderError as date:
-        raise InputError(
-            f"{table.name}: the date {date} could have its day or its month first; "
-            "add --day-first or --month-first"
-        ) from None
     except InputError as error:
-        raise InputError(f"{table.name}: {error}") from None
+        remedy = "; add --day-first or --month-first" * isinstance(error, DayOrderError)
+        raise InputError(f"{table.name}: {error}{remedy}") from None
 
 
 def _instants(stamps: Stamps, zones: Zones, series: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
@@ -324,7 +318,7 @@ def _localised(
 def _spacing(
     time: "pd.Series[pd.Timestamp]", stamps: Stamps, stations: "pd.Series[str]", provider: Provider
 ) -> "pd.Series[float]":
-    """Each row's period in minutes, from how far apart its station's rows are."""
+    """Infer each row's period in minutes from how far apart its station's rows are."""
     seconds = time.dt.as_unit("s").astype("int64").to_numpy()
     clock = stamps.clock[time.index]
     midnight = (clock == clock.dt.normalize()).to_numpy()

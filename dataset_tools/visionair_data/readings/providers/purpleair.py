@@ -21,7 +21,7 @@ def corrected_cf1(cf1: "pd.Series[float]", humidity_pct: "pd.Series[float]") -> 
     line = 0.524 * cf1 - 0.0862 * humidity_pct + 5.75
     smoke = 4.21e-4 * cf1**2 + 0.392 * cf1 + 3.44
     weight = (0.0244 * cf1 - 13.9).clip(0, 1)
-    return _unless_dead((1 - weight) * line + weight * smoke, cf1)
+    return _keep_dead_zeros((1 - weight) * line + weight * smoke, cf1)
 
 
 def corrected_atm(atm: "pd.Series[float]", humidity_pct: "pd.Series[float]") -> "pd.Series[float]":
@@ -29,11 +29,11 @@ def corrected_atm(atm: "pd.Series[float]", humidity_pct: "pd.Series[float]") -> 
     line = atm * np.interp(atm, [30, 50], [0.524, 0.786]) - 0.0862 * humidity_pct + 5.75
     smoke = 2.966 + 0.69 * atm + 8.84e-4 * atm**2
     weight = ((atm - 210) / 50).clip(0, 1)
-    return _unless_dead((1 - weight) * line + weight * smoke, atm)
+    return _keep_dead_zeros((1 - weight) * line + weight * smoke, atm)
 
 
-def _unless_dead(corrected: "pd.Series[float]", raw: "pd.Series[float]") -> "pd.Series[float]":
-    """A dead sensor's zeros would vary with the humidity, and no longer look stuck.
+def _keep_dead_zeros(corrected: "pd.Series[float]", raw: "pd.Series[float]") -> "pd.Series[float]":
+    """Leave a dead sensor's zeros uncorrected, so that they still look stuck.
 
     Clean air gives a few zeros too, so only a long run of them counts, or all that there is.
     """

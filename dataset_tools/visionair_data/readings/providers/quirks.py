@@ -9,14 +9,13 @@ import pandas as pd
 from visionair_data.readings.providers.description import ReadOptions, TableContext
 from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.tables.table import Table, key
-from visionair_data.tables.times import parse_zone
 from visionair_data.tables.units import POLLUTANTS
-from visionair_data.time_zones import zone_at
+from visionair_data.time_zones import parse_zone, zone_at
 from visionair_model.errors import InputError
 
 
 def is_cpcb_portal(table: Table) -> bool:
-    """Anyone may head columns "From Date" and "To Date", but not with CPCB's title or dates."""
+    """Return whether a table with "From Date" and "To Date" has CPCB's title or dates too."""
     title = " ".join(cell for row in table.titles for cell in row)
     dates = table.cells[table.keys.index("fromdate")].head(20)
     return bool(re.search("pollution control board|cpcb", title, re.IGNORECASE)) or any(
@@ -25,19 +24,15 @@ def is_cpcb_portal(table: Table) -> bool:
 
 
 def is_cpcb_repository(table: Table) -> bool:
-    """Some of the columns that only India's stations report, or abbreviate so."""
+    """Return whether the table has a column that only India's stations report under that name."""
     return not {"ethbenzene", "mpxylene", "totrf", "vws", "at", "bp"}.isdisjoint(table.keys)
 
 
 def cpcb_station(table: Table, options: ReadOptions) -> TableContext:
-    """A workbook of one station names it in its title block, one of several above each header."""
+    """Find the station's name above the header, in the title block or in the file's name."""
     titles = [[cell for cell in row if cell] for row in table.titles]
-    if (
-        titles
-        and len(titles[-1]) == 1
-        and not table.titles[-1][0]
-        and key(titles[-1][0]) != "remarks"
-    ):
+    is_indented = titles and len(titles[-1]) == 1 and not table.titles[-1][0]
+    if is_indented and key(titles[-1][0]) != "remarks":
         return TableContext(titles[-1][0].replace("  ", ", "))
     if listed := [row[1] for row in titles if len(row) > 1 and key(row[0]) == "station"]:
         return TableContext(listed[0])
@@ -46,7 +41,7 @@ def cpcb_station(table: Table, options: ReadOptions) -> TableContext:
 
 
 def cpcb_pressure(readings: pd.DataFrame, table: Table, read_log: ReadLog) -> None:
-    """Headed mmHg, but many stations report hPa. No air has 820 mmHg; few Indian towns 820 hPa."""
+    """Read a column that is headed mmHg as hPa if it is over 820, which no air has in mmHg."""
     if (column := table.find(["BP"])) is not None:
         read_log.use(table, column, "pressure_hpa")
         values = table.numbers(column).values
@@ -72,7 +67,7 @@ def embassy_zone(table: Table, options: ReadOptions) -> TableContext:
 
 
 def epa_site_codes(readings: pd.DataFrame, table: Table, read_log: ReadLog) -> None:
-    """Each county numbers its sites from 1, so a site's code has three parts."""
+    """Name each site by state, county and number, since each county counts from 1."""
     columns = [table.keys.index(name) for name in ("statecode", "countycode", "sitenum")]
     for column in columns:
         read_log.use(table, column, "station")
@@ -81,7 +76,7 @@ def epa_site_codes(readings: pd.DataFrame, table: Table, read_log: ReadLog) -> N
 
 
 def stuck_humidity(readings: pd.DataFrame, table: Table, read_log: ReadLog) -> None:
-    """A worn DHT22 reports the ends of its range, whatever the air."""
+    """Drop the humidities at the ends of a DHT22's range, which a worn one reports in any air."""
     if "humidity_pct" in readings:
         stuck = readings["humidity_pct"].isin([1, 99.9])
         read_log.drop_rows(table, stuck, "humidity_pct at the sensor's limit of 1 or 99.9")
@@ -112,7 +107,7 @@ def open_meteo_place(table: Table, options: ReadOptions) -> TableContext:
 
 
 def open_meteo_periods(readings: pd.DataFrame, table: Table, read_log: ReadLog) -> None:
-    """Precipitation is the sum before its stamp; everything else is the value at the stamp."""
+    """Move precipitation to the period before its stamp, and mark pollutants as modelled."""
     if "precip_mm" in readings:
         fallen = readings.drop_duplicates("time").set_index("time")["precip_mm"]
         ends = readings["time"] + pd.to_timedelta(readings["minutes"], unit="min")

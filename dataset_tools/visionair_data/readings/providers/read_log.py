@@ -12,7 +12,7 @@ _MAX_LISTED = 40
 
 
 def listed(texts: Iterable[str]) -> str:
-    """Quoted, without repeats, and cut off where a line could not hold them."""
+    """Join texts in quotes, without repeats, and cut the list off if it is long."""
     distinct = [repr(text[:80]) for text in dict.fromkeys(texts) if text]
     more = len(distinct) - _MAX_LISTED
     return ", ".join(distinct[:_MAX_LISTED]) + f" and {more:,} more" * (more > 0)
@@ -33,11 +33,11 @@ class ReadLog:
         self.notes[file, remark] = None
 
     def see(self, file: str, names: Iterable[str]) -> None:
-        """Headings or parameters, which count as not used until they are."""
+        """Record headings or parameters, which count as unused until `use` is called."""
         self.uses[file] = dict.fromkeys(names, "") | self.uses[file]
 
     def use(self, table: Table, column: int | str, role: str) -> None:
-        """`column` is a position, or the name of a parameter."""
+        """Record what a column, or a parameter given by its name, was read as."""
         self.uses[table.name][column if isinstance(column, str) else table.headings[column]] = role
 
     def forget_use(self, table: Table, role: str) -> None:
@@ -57,12 +57,12 @@ class ReadLog:
             self.drop(table.name, rows, reason, table.point_at(rows, column))
 
     def lines(self) -> list[str]:
-        """Files that were understood alike are told of once."""
+        """Return the log as text, in which files that were read alike share their lines."""
         remarks: dict[str, list[str]] = defaultdict(list)
         for file, remark in self.notes:
             remarks[file].append(remark)
         for file in self.uses.keys() & remarks.keys():
-            remarks[file] += self._uses_told(file)
+            remarks[file] += self._describe_uses(file)
         for file, _ in self.dropped:
             remarks.setdefault(file, [])
         alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
@@ -70,14 +70,14 @@ class ReadLog:
             alike[tuple(own)].append(file)
         lines = []
         for shared, files in alike.items():
-            first, *rest = (*shared, *self._drops_told(files))
+            first, *rest = (*shared, *self._describe_drops(files))
             lines.append(
                 files[0] + f" and {len(files) - 1:,} more" * bool(files[1:]) + f": {first}"
             )
             lines += [f"  {remark}" for remark in rest]
         return [*lines, self.closing_remark] if self.closing_remark else lines
 
-    def _drops_told(self, files: list[str]) -> list[str]:
+    def _describe_drops(self, files: list[str]) -> list[str]:
         counts: Counter[str] = Counter()
         examples: dict[str, str] = {}
         for (file, reason), count in self.dropped.items():
@@ -87,7 +87,7 @@ class ReadLog:
                 examples.setdefault(reason, example)
         return [f"dropped {n:,} × {why} (first: {examples[why]})" for why, n in counts.items()]
 
-    def _uses_told(self, file: str) -> list[str]:
+    def _describe_uses(self, file: str) -> list[str]:
         by_role: dict[str, list[str]] = defaultdict(list)
         for name, role in self.uses[file].items():
             if name:

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from visionair_data.readings.providers.catalog import OPEN_METEO, OWN_SHEET
-from visionair_data.readings.providers.convert import convert, tidy
+from visionair_data.readings.providers.convert import convert, merge_periods
 from visionair_data.readings.providers.description import Provider, ReadOptions
 from visionair_data.readings.providers.read_log import ReadLog
 from visionair_data.tables.files import read_text
@@ -26,7 +26,8 @@ def openaq_table(results: list[Json], station: str, lat: float, lon: float) -> p
     """A sensor's `hours` or `measurements` in the readings format, without the flagged ones."""
     with _expected_shape("OpenAQ's answer"):
         table = _openaq(results, "OpenAQ's answer", station, lat, lon)
-    return _readings(table, _OPENAQ)
+    read_log = ReadLog()
+    return merge_periods(convert(table, _OPENAQ, ReadOptions(), read_log), read_log)
 
 
 def read_json(path: Path) -> list[tuple[Table, Provider]]:
@@ -46,11 +47,6 @@ def read_json(path: Path) -> list[tuple[Table, Provider]]:
                 "download µg/m³ from the station's own agency or from OpenAQ"
             )
         return [(_open_meteo(document, name), OPEN_METEO)]
-
-
-def _readings(table: Table, provider: Provider) -> pd.DataFrame:
-    read_log = ReadLog()
-    return tidy(convert(table, provider, ReadOptions(), read_log), read_log)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from visionair_data.readings.layout.headings import Quantity, quantity_in, unit_
 from visionair_data.readings.layout.parameters import parameter_quantities
 from visionair_data.readings.providers.description import Provider, ReadOptions
 from visionair_data.readings.providers.read_log import ReadLog
-from visionair_data.readings.providers.weather import settle_humidity, surface_pressure_hpa
+from visionair_data.readings.providers.weather import complete_humidity, surface_pressure_hpa
 from visionair_data.tables.numbers import MISSING_CODES, MISSING_WORDS
 from visionair_data.tables.table import Table, bracketed, key
 from visionair_data.tables.units import (
@@ -50,7 +50,7 @@ class _Cells:
 
 
 def unit_in_heading(table: Table, provider: Provider, column: int, name: str) -> str:
-    """Empty if the heading names none."""
+    """Return the unit that the column's heading names, or an empty text."""
     heading = table.headings[column]
     if (quantity := quantity_in(heading)) and quantity.name == name:
         return quantity.unit
@@ -59,7 +59,7 @@ def unit_in_heading(table: Table, provider: Provider, column: int, name: str) ->
 
 
 def find_column(table: Table, provider: Provider, name: str) -> int | None:
-    """The best column that holds anything, for one of our names."""
+    """Return the best column for one of our names, preferring one that is not empty."""
     if provider.positions is not None:
         return provider.positions.get(name)
     headings = provider.columns.get(name, ())
@@ -75,6 +75,13 @@ def find_column(table: Table, provider: Provider, name: str) -> int | None:
     return next(filled, found[0] if found else None)
 
 
+def use_column(table: Table, provider: Provider, name: str, read_log: ReadLog) -> int | None:
+    """Return the column as `find_column` does, and log that it is read."""
+    if (column := find_column(table, provider, name)) is not None:
+        read_log.use(table, column, name)
+    return column
+
+
 def read_values(
     table: Table,
     provider: Provider,
@@ -82,7 +89,7 @@ def read_values(
     read_log: ReadLog,
     offsets_s: Collection[float] = (),
 ) -> pd.DataFrame:
-    """The table's quantities in our names and units, by line; NaN for what was dropped."""
+    """Return the table's quantities in our names and units by line, with NaN where dropped."""
     american = cache(partial(may_be_american, table, provider, options, offsets_s))
     every = list(_all_cells(table, provider, options, read_log))
     parts: dict[str, list[pd.Series[float]]] = {}
@@ -96,16 +103,16 @@ def read_values(
             parts.setdefault(cells.name, []).append(numbers.mask(rejected))
     columns = {name: reduce(pd.Series.combine_first, pieces) for name, pieces in parts.items()}
     values = pd.DataFrame(columns, index=table.cells.index)
-    settle_humidity(values, table, read_log)
+    complete_humidity(values, table, read_log)
     if "sea_level_pressure_hpa" in values:
-        _settle_pressure(values, table, provider, options, read_log)
+        _convert_sea_level_pressure(values, table, provider, options, read_log)
     return values
 
 
 def parameters_in(
     table: Table, provider: Provider, options: ReadOptions
 ) -> "tuple[pd.Series[str], dict[str, Quantity]] | None":
-    """If the table has a row for each quantity: what each row is of, and which of those we read."""
+    """Return each row's parameter and those that we read, if quantities are listed by row."""
     parameter, value = (find_column(table, provider, name) for name in ("parameter", "value"))
     if parameter is None or value is None:
         return None
@@ -116,51 +123,41 @@ def parameters_in(
 def _all_cells(
     table: Table, provider: Provider, options: ReadOptions, read_log: ReadLog
 ) -> Iterator[_Cells]:
-    def by_unit(cells: _Cells, units: "pd.Series[str] | None") -> Iterator[_Cells]:
-        cells, units = _with_units_in_cells(cells, units)
-        if units is None:
-            yield cells
-            return
-        units = units[cells.table.cells.index]
-        for unit, rows in units.groupby(units, sort=False):
-            part = cells.table.only(rows.index)
-            if any(cell.casefold() not in MISSING_WORDS for cell in part.text(cells.column)):
-                yield _Cells(cells.name, part, cells.column, str(unit) or cells.unit, cells.label)
-
     found = {name: find_column(table, provider, name) for name in (*QUANTITIES, *STAND_INS)}
     columns = {name: column for name, column in found.items() if column is not None}
     value = find_column(table, provider, "value")
     if value is not None and (parameters := parameters_in(table, provider, options)):
         written, quantities = parameters
         read_log.use(table, value, "values")
-        if (unit_column := find_column(table, provider, "unit")) is not None:
-            read_log.use(table, unit_column, "units")
+        unit_column = use_column(table, provider, "unit", read_log)
         units = None if unit_column is None else table.text(unit_column)
         for text, quantity in quantities.items():
             part = table.only(written.index[written == text])
             unit = quantity.unit or bracketed(table.headings[value])
-            yield from by_unit(_Cells(quantity.name, part, value, unit, text), units)
+            yield from _by_unit(_Cells(quantity.name, part, value, unit, text), units)
     for name, column in columns.items():
         unit = unit_in_heading(table, provider, column, name)
         is_alone = len(columns) == 1 and value is None
         units = (
             None if unit or value is not None else units_beside(table, column, is_alone, read_log)
         )
-        yield from by_unit(_Cells(name, table, column, unit, table.headings[column]), units)
+        yield from _by_unit(_Cells(name, table, column, unit, table.headings[column]), units)
 
 
-def _with_units_in_cells(
-    cells: _Cells, units: "pd.Series[str] | None"
-) -> "tuple[_Cells, pd.Series[str] | None]":
-    """Move the unit of each cell such as `12.5 µg/m³` into the rows' `units`."""
-    written = cells.table.cells[cells.column]
+def _by_unit(cells: _Cells, units: "pd.Series[str] | None") -> Iterator[_Cells]:
+    """Split the cells by their own units, as in `12.5 µg/m³`, or else by their rows' `units`."""
+    table, written = cells.table, cells.table.cells[cells.column]
     split = {cell: split_unit(cell) for cell in written.unique()}
-    if not (own := {cell: unit for cell, (_, unit) in split.items() if unit}):
-        return cells, units
-    frame = cells.table.cells.copy(deep=False)
-    frame[cells.column] = written.map({cell: n for cell, (n, _) in split.items()}).astype(object)
-    units = written.map(own).fillna("" if units is None else units)
-    return replace(cells, table=replace(cells.table, cells=frame)), units
+    if own := {cell: unit for cell, (_, unit) in split.items() if unit}:
+        numbers = written.map({cell: number for cell, (number, _) in split.items()})
+        table = table.with_column(numbers, cells.column)
+        units = written.map(own).fillna("" if units is None else units)
+    if units is None:
+        yield cells
+        return
+    for unit, rows in written.groupby(units[written.index], sort=False):
+        if any(cell.strip().casefold() not in MISSING_WORDS for cell in rows):
+            yield replace(cells, table=table.only(rows.index), unit=str(unit) or cells.unit)
 
 
 def _unit(
@@ -170,7 +167,7 @@ def _unit(
     american: Callable[[], bool],
     read_log: ReadLog,
 ) -> str | None:
-    """The unit to read the cells in. None, and the reason is logged, if it is not known."""
+    """Return the unit to read the cells in. If it is not known, log why and return None."""
     name, table, unit = cells.name, cells.table, cells.unit
     everyone = pd.Series(True, index=table.cells.index)
     if is_index(unit):
@@ -202,18 +199,16 @@ def _unit(
     return None
 
 
-def _settle_pressure(
+def _convert_sea_level_pressure(
     values: pd.DataFrame, table: Table, provider: Provider, options: ReadOptions, read_log: ReadLog
 ) -> None:
-    """Ours is the pressure at the ground, which falls by about 12 hPa with each 100 m."""
+    """Convert pressure at sea level to that at the ground, or drop it if no height is known."""
     sea_level_hpa = values.pop("sea_level_pressure_hpa")
     elevation_m = pd.Series(options.elevation_m, index=values.index, dtype=float)
-    if (column := find_column(table, provider, "elevation_m")) is not None:
-        read_log.use(table, column, "elevation")
+    if (column := use_column(table, provider, "elevation_m", read_log)) is not None:
         unit = unit_in_heading(table, provider, column, "elevation_m")
-        elevation_m = read_quantity(table, column, "elevation_m", unit, read_log).fillna(
-            elevation_m
-        )
+        written_m = read_quantity(table, column, "elevation_m", unit, read_log)
+        elevation_m = written_m.fillna(elevation_m)
     if elevation_m.count():
         temperature_c = values.get("temperature_c")
         values["pressure_hpa"] = surface_pressure_hpa(sea_level_hpa, elevation_m, temperature_c)
@@ -230,7 +225,7 @@ def _settle_pressure(
 def written_values(
     table: Table, column: int, name: str
 ) -> tuple["pd.Series[float]", "pd.Series[bool]"]:
-    """A column's numbers in its own unit, and which of its cells could not be read."""
+    """Return a column's numbers in its own unit, and which of its cells could not be read."""
     numbers = table.numbers(column)
     values, unreadable = numbers.values, numbers.unreadable
     if name == "wind_dir_deg" and unreadable.any():
@@ -255,7 +250,7 @@ def read_quantity(
 
 
 def is_true(table: Table, column: int) -> "pd.Series[bool]":
-    """A column of true and false. Any other word is refused, since it might mean true."""
+    """Read a column of true and false. Any other word is refused, since it might mean true."""
     words = table.text(column).str.casefold()
     if (unknown := ~words.isin(YES | NO | MISSING_WORDS)).any():
         raise table.error(unknown, column, "is neither true nor false; write one of them")
@@ -263,14 +258,14 @@ def is_true(table: Table, column: int) -> "pd.Series[bool]":
 
 
 def are_fractions(table: Table, column: int) -> bool:
-    """Whether a humidity is written from 0 to 1, which is also how a workbook stores 61%."""
+    """Return whether a humidity is written from 0 to 1, which is how a workbook stores 61%."""
     values = table.numbers(column).values
     values = values[values.between(0, 100)]
     return bool(values.max() <= 1 and values.between(0, 1, "neither").any())
 
 
 def needs_unit(table: Table, column: int, name: str, american: Callable[[], bool]) -> bool:
-    """Whether a column of someone's own sheet that names no unit may well be in another."""
+    """Return whether a column that names no unit may well be in another than ours."""
     if name not in ("co", "no2", "so2", "o3") and (
         name not in WEATHER or table.keys[column] == key(name)
     ):
@@ -296,7 +291,7 @@ def needs_unit(table: Table, column: int, name: str, american: Callable[[], bool
 def may_be_american(
     table: Table, provider: Provider, options: ReadOptions, offsets_s: Collection[float]
 ) -> bool:
-    """By the place, or failing that by the offsets of the times. People anywhere write UTC."""
+    """Return whether US units are plausible, by the place or else by offsets other than UTC."""
     lat, lon = (find_column(table, provider, name) for name in ("lat", "lon"))
     if lat is not None and lon is not None:
         lats, lons = table.numbers(lat).values, table.numbers(lon).values

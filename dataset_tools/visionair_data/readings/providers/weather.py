@@ -11,8 +11,8 @@ from visionair_data.tables.table import Table
 _LAPSE_K_PER_M = 0.0065
 
 
-def settle_humidity(values: pd.DataFrame, table: Table, read_log: ReadLog) -> None:
-    """Work it out from the dew point where it is not given, and drop what cannot be."""
+def complete_humidity(values: pd.DataFrame, table: Table, read_log: ReadLog) -> None:
+    """Work out a missing humidity from the dew point, and drop impossible combinations."""
     dew_point_c = values.pop("dew_point_c") if "dew_point_c" in values else None
     if "temperature_c" not in values:
         return
@@ -32,7 +32,7 @@ def surface_pressure_hpa(
     elevation_m: "pd.Series[float]",
     temperature_c: "pd.Series[float] | None",
 ) -> "pd.Series[float]":
-    """The barometric formula, with the lapse rate of the ICAO standard atmosphere.
+    """Apply the barometric formula, with the lapse rate of the ICAO standard atmosphere.
 
     Where no temperature is known, it is that atmosphere's: 15 °C at sea level.
     """
@@ -44,6 +44,6 @@ def surface_pressure_hpa(
 
 
 def _vapour_pressure_hpa(temperature_c: "pd.Series[float]") -> "pd.Series[float]":
-    """Magnus's formula, with the constants of Alduchov and Eskridge (1996)."""
+    """Apply Magnus's formula, with the constants of Alduchov and Eskridge (1996)."""
     exponent = 17.625 * temperature_c / (temperature_c + 243.04)
     return pd.Series(6.1094 * np.exp(exponent), index=temperature_c.index)

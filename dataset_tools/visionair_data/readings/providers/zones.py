@@ -9,10 +9,9 @@ import pandas as pd
 from visionair_data.readings.layout.headings import ZONE_ABBREVIATION, words
 from visionair_data.readings.providers.description import Provider, ReadOptions
 from visionair_data.readings.providers.read_log import ReadLog
-from visionair_data.readings.providers.values import find_column
+from visionair_data.readings.providers.values import find_column, use_column
 from visionair_data.tables.table import Table, bracketed
-from visionair_data.tables.times import parse_zone
-from visionair_data.time_zones import zone_at
+from visionair_data.time_zones import parse_zone, zone_at
 from visionair_model.errors import InputError
 
 Zones = list[tuple[tzinfo, pd.Index]]
@@ -39,7 +38,7 @@ def row_zones(
     options: ReadOptions,
     read_log: ReadLog,
 ) -> Zones:
-    """What the file says comes before the option. `stated` is what it says of all its `clocks`."""
+    """Return the zones of the rows: `stated` for all, else by a column, a place or the option."""
     if clocks.empty:
         return []
     if stated:
@@ -47,8 +46,7 @@ def row_zones(
     given = parse_zone(options.timezone) if options.timezone else None
     year = clocks.iloc[0].year
     zones: list[tuple[tzinfo | None, pd.Index]]
-    if (zone_column := find_column(table, provider, "zone")) is not None:
-        read_log.use(table, zone_column, "zone")
+    if (zone_column := use_column(table, provider, "zone", read_log)) is not None:
         names = table.text(zone_column)[clocks.index]
         zones = [
             (_zone_called(str(name), given, year, names.nunique() == 1), rows.index)
@@ -66,27 +64,24 @@ def row_zones(
             _check_abbreviation(table, column, clocks, given, options)
     for zone, rows in zones:
         if zone is None:
-            raise table.error(
-                pd.Series(True, rows),
-                column,
-                f"has no zone; give one, such as {options.zone_option} Asia/Kolkata",
-            )
+            problem = f"has no zone; give one, such as {options.zone_option} Asia/Kolkata"
+            raise table.error(pd.Series(True, rows), column, problem)
     return [(zone, rows) for zone, rows in zones if zone]
 
 
-def _seasons(zone: tzinfo, year: int) -> dict[str, timedelta]:
-    """The zone's abbreviations, such as pst and pdt, and their offsets."""
+def _offsets_by_abbreviation(zone: tzinfo, year: int) -> dict[str, timedelta]:
+    """Return the zone's abbreviations, such as pst and pdt, with their offsets."""
     days = (datetime(year, month, 15, tzinfo=zone) for month in (1, 7))
     return {str(day.tzname()).casefold(): day.utcoffset() or timedelta() for day in days}
 
 
 def _standard(zone: tzinfo, year: int) -> tzinfo:
-    return timezone(min(_seasons(zone, year).values()))
+    return timezone(min(_offsets_by_abbreviation(zone, year).values()))
 
 
 def _zone_called(name: str, given: tzinfo | None, year: int, is_only: bool) -> tzinfo | None:
-    """An abbreviation means several zones, and the one that the user gave settles which."""
-    if given and (offset := _seasons(given, year).get(name.casefold())) is not None:
+    """Return the zone that a cell names. The user's zone settles what an abbreviation means."""
+    if given and (offset := _offsets_by_abbreviation(given, year).get(name.casefold())) is not None:
         return timezone(offset)
     with suppress(InputError):
         return parse_zone(written[0] if (written := _OFFSET.search(name)) else name)
@@ -96,7 +91,7 @@ def _zone_called(name: str, given: tzinfo | None, year: int, is_only: bool) -> t
 def _local_zones(
     table: Table, provider: Provider, rows: pd.Index, options: ReadOptions
 ) -> list[tuple[tzinfo | None, pd.Index]]:
-    """The zone of each row's place, where that is known."""
+    """Return the zone of each row's place, where that is known."""
     places = pd.DataFrame({"lat": options.lat, "lon": options.lon}, rows, dtype=float)
     for name, limit in (("lat", 90), ("lon", 180)):
         if (column := find_column(table, provider, name)) is not None:
@@ -111,8 +106,8 @@ def _local_zones(
 def _check_abbreviation(
     table: Table, column: int, clocks: "pd.Series[pd.Timestamp]", zone: tzinfo, options: ReadOptions
 ) -> None:
-    """A heading's "PST" may mean standard time all year, or be loosely said of Pacific time."""
-    seasons = _seasons(zone, clocks.iloc[0].year)
+    """Refuse if a heading says "PST" or the like, but the zone had another offset on some day."""
+    seasons = _offsets_by_abbreviation(zone, clocks.iloc[0].year)
     for word in words(table.headings[column]):
         if ZONE_ABBREVIATION.fullmatch(word) and word in seasons and word[-2] in "sd":
             noons = pd.DatetimeIndex(clocks.dt.normalize().unique()) + pd.Timedelta(hours=12)
