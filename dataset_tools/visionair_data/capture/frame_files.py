@@ -1,5 +1,6 @@
-"""Writing frames as JPEGs that say when and where they were taken."""
+"""Writing frames as JPEGs that say when they were taken, and where only if that is asked for."""
 
+import hashlib
 import io
 import math
 from datetime import UTC, datetime
@@ -25,13 +26,15 @@ def save_frame(
     stem: str,
     when: datetime | None,
     place: tuple[float, float] | None,
+    camera_name: str = "",
 ) -> Path:
     """Write `stem`.jpg, or a numbered name if another picture has that one.
 
-    `when` may lack an offset, if the camera that took the picture recorded none.
+    `when` may lack an offset, if the camera that took the picture recorded none. A file that
+    holds a `place` can be read by its owner alone.
     """
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "JPEG", quality=95, subsampling=0, exif=_exif(when, place))
+    file, exif = io.BytesIO(), _exif(when, place, camera_name)
+    Image.fromarray(pixels).save(file, "JPEG", quality=95, subsampling=0, exif=exif)
     jpeg = file.getvalue()
     folder.mkdir(parents=True, exist_ok=True)
     numbers = count(2)
@@ -41,23 +44,25 @@ def save_frame(
             return path
         path = folder / f"{stem}-{next(numbers)}.jpg"
     try:
-        write_atomically(path, jpeg)
+        write_atomically(path, jpeg, 0o600 if place else 0o666)
     except BaseException:
         path.unlink()
         raise
     return path
 
 
-def written_at(file: Path, place: tuple[float, float]) -> datetime | None:
-    """When the frame was taken, if `save_frame` wrote the file for this place."""
+def written_at(file: Path, place: tuple[float, float], camera_name: str) -> datetime | None:
+    """When the frame was taken, if `save_frame` wrote the file for this camera or this place."""
     try:
         with Image.open(file, formats=["JPEG"]) as image:
             exif = image.getexif()
             known = metadata_from_exif(exif).conditions
     except (OSError, SyntaxError, ValueError):
         return None
-    if exif.get(Base.Software) != _SOFTWARE or known.lat is None or known.lon is None:
+    if exif.get(Base.Software) != _SOFTWARE:
         return None
+    if known.lat is None or known.lon is None:
+        return known.taken_at if exif.get(Base.Model) == _mark(camera_name) else None
     return known.taken_at if math.dist((known.lat, known.lon), place) < 1e-5 else None
 
 
@@ -69,8 +74,15 @@ def _claim(path: Path) -> bool:
     return True
 
 
-def _exif(when: datetime | None, place: tuple[float, float] | None) -> Image.Exif:
+def _mark(camera_name: str) -> str:
+    """Tells the cameras of one folder apart, and is too short to give an address away."""
+    return f"camera {hashlib.sha256(camera_name.encode()).hexdigest()[:4]}"
+
+
+def _exif(when: datetime | None, place: tuple[float, float] | None, camera_name: str) -> Image.Exif:
     exif = Image.Exif()
+    if camera_name:
+        exif[Base.Model] = _mark(camera_name)
     exif[Base.Software] = _SOFTWARE
     capture, gps = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo)
     if when:

@@ -5,9 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from zoneinfo import ZoneInfo
-
-from tzfpy import get_tz
 
 from visionair_data.capture.cameras import FrameGrabber
 from visionair_data.capture.frame_files import HDR_ENDING, STEM_FORMAT, save_frame
@@ -16,6 +13,7 @@ from visionair_data.capture.hdr import merge_bracket
 from visionair_data.capture.retention import Retention
 from visionair_data.capture.video import LocalCamera
 from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
+from visionair_data.tables.times import zone_at
 from visionair_model.arrays import Pixels
 from visionair_model.conditions import check_range
 from visionair_model.errors import InputError
@@ -34,6 +32,7 @@ class CapturePlan:
     hdr: bool = False
     keep: timedelta | None = None
     """Frames older than this are deleted; by default none is."""
+    writes_place: bool = False
 
     def __post_init__(self) -> None:
         check_range("lat", self.lat)
@@ -50,8 +49,8 @@ def capture(
             "or bracket in the camera and give the files"
         )
     plan.folder.mkdir(parents=True, exist_ok=True)
-    zone = ZoneInfo(get_tz(plan.lon, plan.lat) or "UTC")
-    watch, retention = FreezeWatch(), Retention(plan.folder, (plan.lat, plan.lon))
+    zone = zone_at(plan.lat, plan.lon)
+    watch, retention = FreezeWatch(), Retention(plan.folder, (plan.lat, plan.lon), source.name)
     state = ""
     while True:
         started, wait_s = time.monotonic(), plan.every_s
@@ -68,7 +67,7 @@ def capture(
                 # Before saving, so that a full disk gets room.
                 if plan.keep:
                     retention.delete_before((datetime.now(UTC) - plan.keep).astimezone(zone))
-                saved, trouble = _save(plain, bracket, plan, datetime.now(zone))
+                saved, trouble = _save(plain, bracket, plan, datetime.now(zone), source.name)
         if trouble != state:
             say(f"{datetime.now(zone):%H:%M:%S} {source.name}: {trouble or 'capturing'}")
             state = trouble
@@ -91,11 +90,11 @@ def _frames(
 
 
 def _save(
-    plain: Pixels, bracket: dict[float, Pixels], plan: CapturePlan, when: datetime
+    plain: Pixels, bracket: dict[float, Pixels], plan: CapturePlan, when: datetime, camera_name: str
 ) -> tuple[list[Path], str]:
     """The files, and why the HDR picture is not among them."""
-    stem, place = when.strftime(STEM_FORMAT), (plan.lat, plan.lon)
-    saved = [save_frame(plain, plan.folder, stem, when, place)]
+    stem, place = when.strftime(STEM_FORMAT), (plan.lat, plan.lon) if plan.writes_place else None
+    saved = [save_frame(plain, plan.folder, stem, when, place, camera_name)]
     if len(bracket) == 1:
         return saved, "saving plain frames only: its exposure cannot be set"
     if bracket:
@@ -103,5 +102,5 @@ def _save(
             merged = merge_bracket(list(bracket.values()), list(bracket))
         except InputError as error:
             return saved, f"saving plain frames only: {error}"
-        saved.append(save_frame(merged, plan.folder, stem + HDR_ENDING, when, place))
+        saved.append(save_frame(merged, plan.folder, stem + HDR_ENDING, when, place, camera_name))
     return saved, ""

@@ -19,6 +19,12 @@ _BRACKET_STOPS = (-2, 0, 2)
 _METERING_STEPS = 6
 # A camera's first frames come before its exposure has settled, and a stream's before a key frame.
 _SETTLING_FRAMES = 15
+# OpenCV gives no cause.
+_OF_A_STREAM = "check the user name and password, and then the rest of the URL"
+_OF_A_CAMERA = (
+    "check that it is plugged in and that you are in the group video. "
+    "For a Raspberry Pi's camera module, give a folder that rpicam-still writes to"
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,8 @@ def opened(
     video = cv2.VideoCapture(source, backend, options or [])
     try:
         if not video.isOpened():
-            raise InputError("it cannot be opened")
+            is_stream = isinstance(source, str) and "://" in source
+            raise InputError(f"it cannot be opened; {_OF_A_STREAM if is_stream else _OF_A_CAMERA}")
         yield video
     finally:
         video.release()

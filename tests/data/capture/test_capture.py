@@ -154,9 +154,7 @@ def test_capture_outlasts_a_source_that_goes_away(webcam, tmp_path, path):
         photo = read_photo(file)
         assert np.allclose(photo.pixels, red_frame(number), atol=3)
         assert abs(photo.metadata.conditions.taken_at - datetime.now(UTC)) < timedelta(minutes=1)
-        assert (photo.metadata.conditions.lat, photo.metadata.conditions.lon) == pytest.approx(
-            (-3.25, plan.lon)
-        )
+        assert photo.metadata.conditions.lat is None
 
 
 class SaidError(Exception):
@@ -247,11 +245,20 @@ def test_a_self_signed_certificate_is_named_and_can_be_pinned(webcam, tmp_path):
 
 @pytest.mark.parametrize("keep", [None, timedelta(days=7)])
 def test_retention_deletes_only_its_own_old_frames(webcam, tmp_path, keep):
-    def frame(days, folder=tmp_path, place=(45.5, 9.2), ending=""):
+    def frame(days, folder=tmp_path, place=None, ending="", camera=None):
         when = (datetime.now(UTC) - timedelta(days)).astimezone(ZoneInfo("Europe/Rome"))
-        return save_frame(red_frame(days), folder, f"{when:%Y%m%d-%H%M%S}{ending}", when, place)
+        return save_frame(
+            red_frame(days),
+            folder,
+            f"{when:%Y%m%d-%H%M%S}{ending}",
+            when,
+            place,
+            camera or source.name,
+        )
 
-    old = {frame(8), frame(8, ending="-hdr"), frame(400)}
+    source = parse_camera(webcam.url("snapshot"))
+    old = {frame(8), frame(8, ending="-hdr"), frame(400, place=(45.5, 9.2))}
+    frame(14, camera="camera 1")
     frame(6), frame(9, place=(45.6, 9.2)), frame(10, tmp_path / "best"), frame(11, ending="-sunset")
     frame(12).rename(tmp_path / "20200101-120000.jpg")
     (tmp_path / frame(13, tmp_path / "best").name).symlink_to(next((tmp_path / "best").iterdir()))
@@ -259,7 +266,8 @@ def test_retention_deletes_only_its_own_old_frames(webcam, tmp_path, keep):
     (tmp_path / "20200103-120000.jpg").write_text("mine")
     before = set(tmp_path.rglob("*"))
     plan = CapturePlan(tmp_path, 45.5, 9.2, 1, night=True, keep=keep)
-    next(capture(parse_camera(webcam.url("snapshot")), plan, print))
+    [new] = next(capture(source, plan, print))
+    assert read_metadata(new).conditions.lat is None
     assert before - set(tmp_path.rglob("*")) == (old if keep else set())
 
 
@@ -323,7 +331,7 @@ def test_a_dead_stream_is_reported_without_its_password_until_stopped(webcam, tm
         first = process.stderr.readline()
         process.send_signal(signal.SIGTERM)
         rest = process.stderr.read()
-    assert "cannot be opened; will keep trying" in first
+    assert "cannot be opened; check the user name and password" in first
     assert PASSWORD not in first + rest
     assert process.returncode == 0
 
@@ -340,6 +348,7 @@ def test_time_and_place_survive_in_exif(tmp_path_factory, lat, lon, sign, offset
     known = read_metadata(path).conditions
     assert known.taken_at.isoformat() == when.isoformat()
     assert (known.lat, known.lon) == pytest.approx((lat, sign * lon), abs=1e-6)
+    assert path.stat().st_mode & 0o077 == 0
 
 
 def test_a_file_is_never_overwritten(tmp_path):

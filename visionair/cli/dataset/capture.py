@@ -43,6 +43,12 @@ def capture(
         timedelta | None,
         duration("Delete the frames that it wrote once they are this old, such as 30d."),
     ] = None,
+    write_place: Annotated[
+        bool,
+        typer.Option(
+            "--write-place", help="Put --lat and --lon into each frame, for anyone who gets it."
+        ),
+    ] = False,
     fingerprint: Fingerprint = None,
 ) -> None:
     """Take a frame every few minutes in daylight, or merge exposure brackets to HDR."""
@@ -63,14 +69,15 @@ def capture(
     source = parse_camera(sources[0], fingerprint)
     if where is None:
         raise InputError("the camera's place decides daylight and labels; give --lat and --lon")
-    plan = timed.CapturePlan(out, *where, every.total_seconds(), night, hdr, keep)
+    plan = timed.CapturePlan(out, *where, every.total_seconds(), night, hdr, keep, write_place)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     frames = 0
     with suppress(KeyboardInterrupt):
         for paths in islice(timed.capture(source, plan, console.say), count):
             frames += 1
             console.out.print(*map(str, paths), sep="\n")
-    console.say(f"{frames} captured. Next: visionair dataset build {out} --readings FILE")
+    at = "" if write_place else f" --lat {lat} --lon {lon}"
+    console.say(f"{frames} captured. Next: visionair dataset build {out}{at} --readings FILE")
 
 
 def _is_saved(source: str) -> bool:
