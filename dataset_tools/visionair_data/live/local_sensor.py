@@ -1,6 +1,7 @@
 """PM2.5 from an AirGradient or a PurpleAir sensor, through the JSON that it serves at home."""
 
 import json
+import re
 import time
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -16,6 +17,7 @@ TIMEOUT_S = 10.0
 _MAX_ANSWER_BYTES = 100_000
 # AirGradient's, and PurpleAir's two-minute mean.
 _PATHS = ("/measures/current", "/json")
+_FIRST_SOUND_FIRMWARE = [3, 1, 8]
 _INDOORS = "it is an indoor sensor, which cannot label the air outside"
 
 
@@ -66,35 +68,41 @@ def _json_object(client: httpx.Client, url: httpx.URL) -> dict[str, Any]:
 
 
 def _airgradient(answer: dict[str, Any]) -> float:
-    """docs/local-server.md in airgradienthq/arduino. Firmware before 3.1.4 corrects nothing."""
-    if str(answer.get("model", answer.get("fwMode"))).startswith("I-"):
+    """docs/local-server.md in airgradienthq/arduino. The I in a model's name stands for indoor."""
+    if "I" in str(answer.get("model", answer.get("fwMode"))).split("-"):
         raise InputError(_INDOORS)
-    if corrected := _valid(answer, "pm25", "pm02Compensated"):
+    channels = answer.get("channels")
+    each = [one for one in channels.values() if type(one) is dict] if type(channels) is dict else []
+    raw = _mean_of_channels([x for one in each or [answer] for x in _valid(one, "pm25", "pm02")])
+    # Its own correction also holds its owner's calibration, but earlier firmware gets it wrong.
+    firmware = [int(part) for part in re.findall(r"\d{1,6}", str(answer.get("firmware")))]
+    corrected = _valid(answer, "pm25", "pm02Compensated")
+    if corrected and firmware >= _FIRST_SOUND_FIRMWARE:
         return corrected[0]
-    raw, humidity_pct = _raw_and_humidity(answer, ("pm02",), "rhum")
-    return round(float(corrected_atm(raw, humidity_pct).iloc[0]), 2)
+    return round(float(corrected_atm(raw, _humidity_pct(answer, "rhum")).iloc[0]), 2)
 
 
 def _purpleair(answer: dict[str, Any]) -> float:
     """PurpleAir's "Sensor JSON Documentation", for firmware 7.04."""
     if answer.get("place") == "inside":
         raise InputError(_INDOORS)
-    channels = ("pm2_5_cf_1", "pm2_5_cf_1_b")
-    raw, humidity_pct = _raw_and_humidity(answer, channels, "current_humidity")
-    return round(float(corrected_cf1(raw, humidity_pct).iloc[0]), 2)
+    raw = _mean_of_channels(_valid(answer, "pm25", "pm2_5_cf_1", "pm2_5_cf_1_b"))
+    return round(float(corrected_cf1(raw, _humidity_pct(answer, "current_humidity")).iloc[0]), 2)
 
 
-def _raw_and_humidity(
-    answer: dict[str, Any], channels: tuple[str, ...], humidity: str
-) -> tuple["pd.Series[float]", "pd.Series[float]"]:
-    if not (values := _valid(answer, "pm25", *channels)):
+def _mean_of_channels(values: list[float]) -> "pd.Series[float]":
+    if not values:
         raise InputError("it reports no PM2.5")
     mean, gap = sum(values) / len(values), max(values) - min(values)
     if gap > max(5, 0.61 * mean):  # EPA's rule, as for PurpleAir's downloads
         raise InputError("its two channels disagree, so one may need cleaning")
-    if not (humidity_pct := _valid(answer, "humidity_pct", humidity)):
+    return pd.Series([mean])
+
+
+def _humidity_pct(answer: dict[str, Any], name: str) -> "pd.Series[float]":
+    if not (humidity_pct := _valid(answer, "humidity_pct", name)):
         raise InputError("it reports no humidity, which EPA's correction needs")
-    return pd.Series([mean]), pd.Series(humidity_pct)
+    return pd.Series(humidity_pct)
 
 
 def _valid(answer: dict[str, Any], quantity: str, *names: str) -> list[float]:

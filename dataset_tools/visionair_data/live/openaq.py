@@ -163,6 +163,14 @@ def _hours(
     def read(results: list[Json]) -> pd.DataFrame:
         if results == []:
             return pd.DataFrame()
+        if flagged := [one for one in results if (one.get("flagInfo") or {}).get("hasFlags")]:
+            path = f"locations/{station.number}/flags"
+            flags: Iterator[list[Json]] = _pages(service, path, {**query}, cache, list)
+            of_sensor = [
+                f for page in flags for f in page if sensor in (f.get("sensorsIds") or [sensor])
+            ]
+            for hour in flagged:
+                hour["flagInfo"]["hasFlags"] = not _has_only_notes(hour["period"], of_sensor)
         return openaq_table(results, station.name, station.lat, station.lon)
 
     while since < until:
@@ -171,6 +179,19 @@ def _hours(
         cache = Cache.SETTLED if stop < datetime.now(UTC) - _SETTLING else Cache.RECENT
         yield from _pages(service, f"sensors/{sensor}/hours", {**query}, cache, read)
         since = stop
+
+
+def _has_only_notes(period: Json, flags: list[Json]) -> bool:
+    """An hour says only that it has flags. Those of level INFO cast no doubt on its value."""
+
+    def ends(span: Json) -> list[datetime]:
+        # A flag that is still in force has no end.
+        times = ((span.get(end) or {}).get("utc") for end in ("datetimeFrom", "datetimeTo"))
+        return [datetime.fromisoformat(one) if one else datetime.now(UTC) for one in times]
+
+    start, end = ends(period)
+    touching = (flag for flag in flags if ends(flag)[0] <= end and start <= ends(flag)[1])
+    return {flag["flagType"]["level"] for flag in touching} == {"INFO"}
 
 
 def _pages(

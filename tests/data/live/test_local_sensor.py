@@ -40,7 +40,8 @@ def read():
 def test_each_make_is_found_and_gets_epas_correction_once(read):
     assert read(PURPLEAIR) == pytest.approx(0.524 * 100 - 0.0862 * 50 + 5.75, abs=0.01)
     assert read(AIRGRADIENT) == pytest.approx(0.524 * 20 - 0.0862 * 50 + 5.75, abs=0.01)
-    assert read(AIRGRADIENT | {"pm02Compensated": 0}) == 0
+    assert read(AIRGRADIENT | {"pm02Compensated": 0, "firmware": "3.1.10"}) == 0
+    assert read(AIRGRADIENT | {"pm02Compensated": 0, "firmware": "3.1.7"}) == read(AIRGRADIENT)
     assert read(PURPLEAIR, "/json?live=true", typed="/json?live=true") == read(PURPLEAIR)
 
 
@@ -48,6 +49,9 @@ def test_each_make_is_found_and_gets_epas_correction_once(read):
     ("answer", "cause"),
     [
         (AIRGRADIENT | {"model": "I-9PSL"}, "indoor"),
+        (AIRGRADIENT | {"model": "DIY-PRO-I-4.2PS"}, "indoor"),
+        (AIRGRADIENT | {"model": "DIY-BASIC-I-4.0PS"}, "indoor"),
+        (AIRGRADIENT | {"channels": {"1": {"pm02": 40}, "2": {"pm02": 0}}}, "channels disagree"),
         (PURPLEAIR | {"place": "inside"}, "indoor"),
         (PURPLEAIR | {"pm2_5_cf_1_b": 3}, "channels disagree"),
         (PURPLEAIR | {"current_humidity": None}, "no humidity"),
@@ -57,7 +61,7 @@ def test_each_make_is_found_and_gets_epas_correction_once(read):
         (b"[1]", "does not answer as"),
         (b" " * 200_000, "does not answer as"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_what_would_label_wrongly_is_refused(read, answer, cause):
     with pytest.raises(InputError, match=cause):

@@ -194,3 +194,24 @@ def test_the_official_clients_recorded_answers(service, real_data):
     assert service.requests[1].path == "/v3/sensors/3920/hours"
     assert table["pm25"].tolist() == [6, 7.5]
     assert table["time"][0] == datetime(2023, 10, 16, 12, tzinfo=UTC)
+
+
+def test_a_mere_note_spoils_no_hour_but_an_error_or_a_gap_does(service):
+    def flag(level, hour, **more):
+        begins = START.replace(hour=hour, minute=10)
+        period = {"datetimeFrom": begins, "datetimeTo": begins + HOUR / 2}
+        times = {end: {"utc": time.isoformat()} for end, time in period.items()}
+        return {"flagType": {"level": level}} | times | more
+
+    def answer(path, query):
+        if path == "/v3/locations/1/flags":
+            flags = [flag("INFO", 6), flag("ERROR", 6, sensorsIds=[11]), flag("ERROR", 7)]
+            return {"results": [*flags, flag("INFO", 7)]}
+        found = openaq(location(1, "ITO"))(path, query)
+        for hour in found["results"] if path.endswith("/hours") else ():
+            hour["flagInfo"] = {"hasFlags": hour["value"] in (106, 107)}
+            hour["coverage"] = {"percentComplete": 25 if hour["value"] == 108 else 75}
+        return found
+
+    service.answer = answer
+    assert fetch(hours=3)["pm25"].tolist() == [106, 109]

@@ -93,12 +93,19 @@ def _openaq(
             result["parameter"]["name"],
             result["parameter"]["units"],
             result["value"],
-            (result.get("flagInfo") or {}).get("hasFlags"),
+            _is_doubtful(result),
         )
         for result in results
     ]
     headings = ["station", "lat", "lon", "time", "end", "parameter", "unit", "value", "flagged"]
     return _table(name, headings, rows, [])
+
+
+def _is_doubtful(result: Json) -> bool:
+    """Whether it is flagged, or lacks the 75% of its period that a valid mean needs."""
+    complete_pct = (result.get("coverage") or {}).get("percentComplete")
+    is_flagged = (result.get("flagInfo") or {}).get("hasFlags")
+    return bool(is_flagged) or (complete_pct is not None and complete_pct < 75)
 
 
 def _table(
