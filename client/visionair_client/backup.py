@@ -13,22 +13,23 @@ from visionair_model.storage.private_files import write_privately
 
 MAX_BYTES = 500_000_000
 _OF_THE_LIBRARY = (LIBRARY_FILE, "place.json")
+_OF_THE_MONITOR = ("monitor.sqlite", "monitor.json", "monitor.id", "monitor.env")
 _OF_THE_MEMBERSHIP = (MEMBERSHIP_FILE, "device-*.key", "bulletin.json")
 _NO_BACKUP = "this file is not a backup of VisionAir, or is cut short; choose the exported one"
 
 
 def backup_of(home: Path) -> bytes:
-    return packed(home, _OF_THE_LIBRARY + _OF_THE_MEMBERSHIP)
+    return packed(home, _OF_THE_LIBRARY + _OF_THE_MONITOR + _OF_THE_MEMBERSHIP)
 
 
-def restore(content: bytes, home: Path) -> int:
+def restore(content: bytes, home: Path, max_bytes: int = MAX_BYTES) -> int:
     """Replace the library, and return its number of photos. A refusal changes nothing.
 
     A device that has joined a federation keeps its own place in it.
     """
     with TemporaryDirectory() as folder:
-        unpacked, everything = Path(folder), _OF_THE_LIBRARY + _OF_THE_MEMBERSHIP
-        names = unpack(io.BytesIO(content), unpacked, everything, MAX_BYTES, _NO_BACKUP)
+        unpacked, everything = Path(folder), _OF_THE_LIBRARY + _OF_THE_MONITOR + _OF_THE_MEMBERSHIP
+        names = unpack(io.BytesIO(content), unpacked, everything, max_bytes, _NO_BACKUP)
         if not {LIBRARY_FILE, MEMBERSHIP_FILE} & set(names):
             raise InputError(_NO_BACKUP)
         try:
@@ -39,8 +40,10 @@ def restore(content: bytes, home: Path) -> int:
         with Membership(home) as membership:
             if has_joined := bool(membership.note("enrolment")):
                 _take_over_spending(unpacked, membership)
-        patterns = _OF_THE_LIBRARY + _OF_THE_MEMBERSHIP * (not has_joined)
+        patterns = _OF_THE_LIBRARY + _OF_THE_MONITOR + _OF_THE_MEMBERSHIP * (not has_joined)
         for path in files_in(unpacked, patterns):
+            # SQLite would apply the journal of a change that was cut off to the restored store.
+            (home / f"{path.name}-journal").unlink(missing_ok=True)
             write_privately(home / path.name, path.read_bytes())
     return photos
 

@@ -28,6 +28,7 @@ from visionair_client.library.bulletin_lookup import informed
 from visionair_client.library.details import Details, Origin, is_fetched, with_derived
 from visionair_client.library.entry import Entry
 from visionair_client.library.examples import kept_examples
+from visionair_client.library.history_file import erase_published_picture
 from visionair_client.library.intake import cause_of, find_sources, observe_all, observed
 from visionair_client.library.library import Library
 from visionair_client.library.summary import DoubtedLabels, Summary, recent_doubts
@@ -46,28 +47,33 @@ from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
 from visionair_model.model.spec import CURRENT
 from visionair_model.progress import OnProgress, no_progress
+from visionair_model.storage.database import create_if_missing, is_stored
 
 __all__ = ["BULLETIN_FILE", "LIBRARY_FILE", "Added", "Device"]
 
 LIBRARY_FILE = "library.sqlite"
 BULLETIN_FILE = "bulletin.json"
 _SHARED, _PERSONAL = "shared", "personal"
+_MOST_PHOTOS_IN_ONE_TRANSACTION = 32
+_SAVE_EVERY_S = 3.0
 
 
 class Device:
     """Use as a context manager. Nothing is written to `home` until a photo or a model is added.
 
     Each call that changes the library is one transaction, with all that follows from the change.
+    Only a long `add` is stored in parts, so that stopping it loses little and others need not wait.
     """
 
     def __init__(self, home: Path | None = None, progress: OnProgress = no_progress) -> None:
         """`progress` is that of measuring the library again, on the first use after an upgrade."""
         self._file = (home or device_home()) / LIBRARY_FILE
-        self._on_disk = self._file.exists()
+        self._on_disk = is_stored(self._file)
         self._library = Library(self._file if self._on_disk else None, progress)
         self._anchored: tuple[object, ViewEstimator] | None = None
-        if self._library.needs_review():
-            self.personalise()
+        if self._library.needs_review():  # as after an upgrade, or an `add` that was stopped
+            with self._changing(progress) as library:
+                library.tuning_is_due = True
 
     def __enter__(self) -> Self:
         return self
@@ -124,6 +130,8 @@ class Device:
         """
         for source in sources:
             _checked(source.pm25)
+        if len(sources) > _MOST_PHOTOS_IN_ONE_TRANSACTION:
+            progress = self._saving_on_the_way(progress)
         with self._changing(progress) as library:
             library.tuning_is_due = True
             return add_photos(library, sources, progress, afresh=afresh, watched=watched)
@@ -162,6 +170,7 @@ class Device:
     def forget(self, photo_ids: Sequence[str], progress: OnProgress = no_progress) -> None:
         """Remove photos, their share in their views, and the personal model that they trained."""
         clear_research_cache(self._file.parent)
+        erase_published_picture(self._file.parent)
         if not self._on_disk:  # An estimate alone can leave a look-up behind.
             erase_traces(self._file.parent, of_every_photo=True)
             return
@@ -175,12 +184,12 @@ class Device:
             library.label(photo_id, _checked(pm25))
             library.tuning_is_due = True
 
-    def label_frames(self, periods: Iterable[tuple[datetime, datetime, float]]) -> int:
+    def label_frames(self, periods: Iterable[tuple[datetime, datetime, float | None]]) -> int:
         """Label the frames from each start to its end, both included. Returns how many changed.
 
-        A label that the owner gave or removed stays as it is.
+        None takes a reading back. A label that the owner gave or removed stays as it is.
         """
-        checked = [(start, end, check_range("pm25", pm25)) for start, end, pm25 in periods]
+        checked = [(start, end, _checked(pm25)) for start, end, pm25 in periods]
         with self._changing() as library:
             return library.label_frames(checked)
 
@@ -342,12 +351,27 @@ class Device:
         with self._changing() as library:
             library.tuning_is_due = True
 
+    def _saving_on_the_way(self, progress: OnProgress) -> OnProgress:
+        """Progress is reported between two photos, where the library is whole and can be stored.
+
+        What a stopped `add` has left undone is finished when the device is next opened.
+        """
+        saved_s = time.monotonic()
+
+        def report(stage: str, done: int, total: int) -> None:
+            nonlocal saved_s
+            if time.monotonic() - saved_s >= _SAVE_EVERY_S:
+                self._library.save_and_give_way()
+                saved_s = time.monotonic()
+            progress(stage, done, total)
+
+        return report
+
     @contextmanager
     def _changing(self, progress: OnProgress = no_progress) -> Iterator[Library]:
         """Views, verdicts and the personal model follow the change, in the same transaction."""
         if not self._on_disk:
-            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._file.touch(mode=0o600)
+            create_if_missing(self._file)
             in_memory, self._library, self._on_disk = self._library, Library(self._file), True
             in_memory.close()
         with (library := self._library).change():
@@ -372,6 +396,8 @@ class Device:
         size = "{1}×{0}".format(*search.pixels.shape)
         framing = framing_of(measured.view_id, size, measured.placement)
         health = framing_health(framing, library.frames.framings(taken_at.timestamp()))
+        if health == HEALTHY and measured.view_id:
+            library.frames.accept_view(measured.view_id)
         anchoring = library.frames.anchoring_framings(measured.view_id) if measured.view_id else []
         view, doubted = self._known_at(measured.view_id, self._checkpoint())
         (known,) = self._informed([replace(source, conditions=seen.conditions)])

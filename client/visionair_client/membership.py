@@ -13,7 +13,7 @@ from visionair_data.home import device_home
 from visionair_data.live.cache import clear_cache
 from visionair_model.protocol.accounting import DEVICE_EPSILON, epsilon_of
 from visionair_model.protocol.wire import CONTRIBUTE, LABEL_KM, PUSH
-from visionair_model.storage.database import open_database
+from visionair_model.storage.database import create_if_missing, is_stored, open_database
 from visionair_model.storage.journal import keep_journal, wipe_journal
 from visionair_model.storage.private_files import is_held
 
@@ -250,14 +250,13 @@ class Membership:
         wipe_journal(self._db, self._file)
 
     def _open(self) -> None:
-        self._on_disk = self._file.exists()
+        self._on_disk = is_stored(self._file)
         path = self._file if self._on_disk else None
         self._db = open_database(path, "federation log", FORMAT_VERSION, _SCHEMA)
 
     def _writable(self) -> Any:
         if not self._on_disk:
-            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._file.touch(mode=0o600)
+            create_if_missing(self._file)
             self._db.close()
             self._open()
         return self._db

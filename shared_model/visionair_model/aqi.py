@@ -176,3 +176,28 @@ def band_start_pm25(band: int, scale: str) -> float:
 def unhealthy_from_pm25(scale: str) -> float:
     """The scale's first limit that is unhealthy for anyone."""
     return band_start_pm25(SCALES[scale].first_unhealthy, scale)
+
+
+@dataclass(frozen=True)
+class EpisodeLimits:
+    """In µg/m³. The gaps between them keep a near miss from counting either way."""
+
+    episode_pm25: int
+    """A label above this is an episode."""
+    clean_pm25: int
+    """A label up to this is clean air."""
+    alarm_pm25: int
+    """An estimate above this is an alarm."""
+
+
+def episode_limits(aqi_scale: str) -> EpisodeLimits:
+    """The limits 60%, 10% and 40% of the way through the last category that is not unhealthy.
+
+    >>> episode_limits("us")
+    EpisodeLimits(episode_pm25=25, clean_pm25=12, alarm_pm25=20)
+    """
+    unhealthy = SCALES[aqi_scale].first_unhealthy
+    start, end = (band_start_pm25(band, aqi_scale) for band in (unhealthy - 1, unhealthy))
+    return EpisodeLimits(
+        *(math.floor(start + share * (end - start) + 0.5) for share in (0.6, 0.1, 0.4))
+    )

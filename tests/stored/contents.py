@@ -14,7 +14,7 @@ import pytest
 
 from visionair_client.device import Device
 from visionair_client.membership import Membership
-from visionair_client.monitor.alerts import Alerts
+from visionair_client.monitor.alerts import Alerts, alert_limits_pm25
 from visionair_client.monitor.history import History
 from visionair_client.monitor.settings import Settings
 from visionair_client.page.place import saved_place
@@ -155,7 +155,8 @@ def monitor(folder):
         alerts, frames = history.note("alerts"), history.frames(0, 2e9)
         settings = Settings.remembered(folder / "device")
         return {
-            "settings": settings and settings.model_dump(mode="json"),
+            "settings": settings.model_dump(mode="json")
+            | {"alert_above": alert_limits_pm25(settings.scale, settings.alert_above)[0]},
             "frames": [frame[:7] for frame in frames],
             "quantiles": [frame.distribution.quantiles.tolist() for frame in frames],
             "readings": history.readings(0, 2e9),

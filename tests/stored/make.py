@@ -181,7 +181,7 @@ def make_device(kept, watched):
 
 
 def make_monitor(home):
-    Settings(source="0", lat=45.5, lon=9.2, name="Roof").remember(home)
+    Settings(source="0", lat=45.5, lon=9.2, name="Roof", alert_above=(30, 80)).remember(home)
     history = History(home)
     quantiles = np.array([3, 5, 7, 8, 9.5, 12, 15, 20, 40], "<f4").tobytes()
     history.add_frame(FrameRecord(1.7e9, SEEN, 10, 5, 20, "labels", 1.1, quantiles))

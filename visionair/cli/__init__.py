@@ -24,6 +24,8 @@ _PANELS = {
         "forget": "device.library.forget",
         "trust": "device.library.trust",
         "library": "device.library.library",
+        "backup": "device.backup.backup",
+        "restore": "device.backup.restore",
         "app": "pages.app",
         "phone": "phone.phone",
     },
@@ -52,6 +54,7 @@ _PANEL_OF = {name: panel for panel, commands in _PANELS.items() for name in comm
 _LIGHT = {
     "add",
     "app",
+    "backup",
     "dataset",
     "estimate",
     "forget",
@@ -60,6 +63,7 @@ _LIGHT = {
     "monitor",
     "pause",
     "phone",
+    "restore",
     "sent",
     "trust",
 }

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -16,6 +17,7 @@ REMEMBERED_S = 3 * 86_400
 """A camera's usual framing is that of most of its frames over this time."""
 SILENT_AFTER_S = 86_400
 SILENT = Health(CameraState.DOWN, "The camera has sent no frame for more than a day.")
+_VISITS_OF_A_PRESET = 3
 # A nudge shifts and rolls a picture. Only another lens magnifies it.
 _OTHER_ZOOM = 1.08
 # Lower than this, a camera may still be in its night mode.
@@ -49,13 +51,14 @@ def framing_of(view: int | None, size: str, placement: Floats | None) -> Framing
 
 
 def framing_health(now: Framing, recent: Sequence[Framing]) -> Health:
-    """A change counts until it has lasted long enough to be the usual framing."""
+    """A change counts until it has become usual: by lasting, or by recurring, as a preset does."""
     view = Counter(one.view for one in recent).most_common(1)[0][0] if recent else None
     if view is None:
         return HEALTHY
-    if now.view != view:
+    visits = sum(shown == now.view for shown, _ in groupby(one.view for one in (now, *recent)))
+    if now.view != view and (now.view is None or visits < _VISITS_OF_A_PRESET):
         return _MOVED
-    usual = [one for one in recent if one.view == view]
+    usual = [one for one in recent if one.view == now.view]
     size = Counter(one.size for one in usual).most_common(1)[0][0]
     zoom = now.zoom / np.median([one.zoom for one in usual])
     return HEALTHY if now.size == size and 1 / _OTHER_ZOOM < zoom < _OTHER_ZOOM else _REPLACED

@@ -53,6 +53,14 @@ class FrameStore:
         ).fetchall()
         return [_framing(row) for row in rows if row["time_s"] > rows[0]["time_s"] - REMEMBERED_S]
 
+    def accept_view(self, view_id: int) -> None:
+        """Counts the frames that were taken for a moved camera's before this view was usual."""
+        self._db.execute(
+            "UPDATE entries SET health = 'ok', reviewed = 0 "
+            "WHERE known_view = ? AND health != 'ok' AND health = 'moved'",
+            (view_id,),
+        )
+
     def anchoring_framings(self, view_id: int) -> list[Framing]:
         """A sample of those that give a view its level: the labelled frames, or else all."""
         query = (

@@ -1,13 +1,17 @@
 """The file of the monitor's history, which is erased along with the library."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
+from visionair_model.errors import InputError
 from visionair_model.storage.database import Migration, open_database
 
 FORMAT_VERSION = 2
 FILE_NAME = "monitor.sqlite"
+PICTURE_NOTE, SITE_NOTE = "picture", "static site"
+"""The names of the notes with the published photo's id, and the folder of `--static-site`."""
+SITE_PICTURE, SITE_NUMBERS = "picture.jpg", ("page.json", "estimates.csv", "api/now")
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS frames (
@@ -38,10 +42,27 @@ _ADD_QUANTILES = Migration(_lacks_quantiles, _add_quantiles)
 
 
 def erase_history(home: Path) -> None:
-    """The notes stay, so that Home Assistant still knows the monitor and no alert is repeated."""
+    """The notes stay, so that no alert is repeated."""
+    _erase_published(home, *SITE_NUMBERS)
     if (file := home / FILE_NAME).exists():
         with closing(open_history(file)) as database:
             database.execute("PRAGMA secure_delete = ON")
             with database:
                 database.execute("DELETE FROM frames")
                 database.execute("DELETE FROM readings")
+
+
+def erase_published_picture(home: Path) -> None:
+    """A running monitor writes it again, if its photo is still in the library."""
+    _erase_published(home, SITE_PICTURE)
+
+
+def _erase_published(home: Path, *names: str) -> None:
+    if (file := home / FILE_NAME).exists():
+        # A damaged history must not keep anyone from forgetting photos.
+        with suppress(InputError, sqlite3.DatabaseError), closing(open_history(file)) as database:
+            for (folder,) in database.execute(
+                "SELECT text FROM notes WHERE name = ?", (SITE_NOTE,)
+            ):
+                for name in names:
+                    Path(folder, name).unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
@@ -54,6 +55,8 @@ CREATE TABLE IF NOT EXISTS models (role TEXT PRIMARY KEY, parent TEXT, content B
 # Others can go on reading until a change outgrows this much memory: 100 MB, or 1,000 photos.
 _PAGES_HELD_BACK = 25_000
 _THIN_EVERY = 50
+# SQLite tries a locked file again at least every tenth of a second.
+_OTHERS_RETRY_WITHIN_S = 0.12
 # A frozen picture is looked for among so many of the views that were photographed last.
 _CAMERAS = 3
 
@@ -92,6 +95,13 @@ class Library:
             raise
         finally:
             self._wipe_journal()
+
+    def save_and_give_way(self) -> None:
+        """Inside a change: stores what it has done so far, and lets a waiting process write."""
+        self._db.commit()
+        self._wipe_journal()
+        time.sleep(_OTHERS_RETRY_WITHIN_S)
+        self._db.execute("BEGIN IMMEDIATE")
 
     def add(
         self,
@@ -223,7 +233,7 @@ class Library:
         with self.change():
             self._relabel(photo_id, pm25=pm25, label_removed=pm25 is None, from_readings=0)
 
-    def label_frames(self, periods: Iterable[tuple[datetime, datetime, float]]) -> int:
+    def label_frames(self, periods: Iterable[tuple[datetime, datetime, float | None]]) -> int:
         """Returns how many labels are new or other."""
         query = (
             f"SELECT id, pm25 FROM entries WHERE time_s BETWEEN ? AND ? AND {IS_MONITORED} "

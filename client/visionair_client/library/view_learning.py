@@ -77,7 +77,11 @@ class ViewLearner:
         self, photo_ids: Sequence[str], progress: OnProgress = no_progress
     ) -> list[dict[str, float]]:
         query = "SELECT id, view, placement, content FROM entries JOIN pictures USING (id)"
-        rows = (self._db.execute(f"{query} WHERE id = ?", (id_,)).fetchone() for id_ in photo_ids)
+        rows = (
+            row
+            for id_ in photo_ids
+            for row in self._db.execute(f"{query} WHERE id = ?", (id_,)).fetchall()
+        )
         jobs = ((row, *self._views.get(row["view"])) for row in rows)
         results = []
         for row, revision, features in in_threads(_measured, jobs):

@@ -1,14 +1,18 @@
-"""When people are told: an episode starts or ends, or the camera or the labels need attention.
+"""When people are told: the air crosses a limit, or the camera or the labels need attention.
 
 Each subject is a switch that turns only after the evidence has lasted, and each turn is one
 message. The switches and the unsent messages are stored together, so a restart repeats nothing.
 """
 
-from datetime import datetime, timedelta
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta
 
 from pydantic import BaseModel
 
-from visionair_client.monitor.report import Current, Report
+from visionair_client.monitor.freshness import CurrentAir
+from visionair_client.monitor.report import Report
+from visionair_client.page.guidance import shown_scale
+from visionair_model.aqi import aqi, episode_limits
 
 ALERT_VARIABLE = "VISIONAIR_ALERT_URLS"
 # An hour and two hours, less the seconds by which an hourly camera's next frame may come early.
@@ -18,17 +22,25 @@ _EPISODE_ENDS_AFTER = timedelta(minutes=119)
 # not start and end an episode all day, and a false all-clear is the worse mistake. At even odds,
 # replays of Milan and Vancouver start episodes in clean air.
 _STARTS_FROM, _ENDS_BELOW = 2 / 3, 1 / 5
+_AFTERNOON_HOUR, _LATEST_SUMMARY_HOUR = 12, 22
+
+
+def alert_limits_pm25(scale: str, given: Sequence[float]) -> list[float]:
+    """Returns the given limits, or else the scale's for an episode, and each category above."""
+    chosen = given or [episode_limits(scale).episode_pm25]
+    starts = [band.from_pm25 for band in shown_scale(scale).bands if band.from_pm25 > min(chosen)]
+    return sorted({*chosen, *(one for one in starts if all(abs(one - c) >= 1 for c in chosen))})
 
 
 class Alert(BaseModel):
     at: datetime
     subject: str
-    """`episode`, `camera`, `labels` or `disk`."""
+    """`episode`, `day`, `camera`, `labels` or `disk`."""
     begins: bool
     title: str
     body: str
     delivered_to: list[str] = []
-    """Digests of the addresses that have it."""
+    """Digests of the addresses and targets that have it."""
 
 
 class Switch(BaseModel):
@@ -50,6 +62,7 @@ class Switch(BaseModel):
 class Alerts(BaseModel):
     switches: dict[str, Switch] = {}
     unsent: list[Alert] = []
+    summed_up: date | None = None
 
     def is_on(self, subject: str) -> bool:
         return self._switch(subject).on
@@ -59,23 +72,62 @@ class Alerts(BaseModel):
         for switch in self.switches.values():
             switch.contradicted_since = None
 
-    def watch_air(self, report: Report, air: Current | None, limit_pm25: float) -> Alert | None:
-        """Darkness never ends an episode. Nor does a hidden view, but it may start one."""
-        switch = self._switch("episode")
-        if air is None or (air.is_hidden and switch.on):
-            switch.contradicted_since = None
+    def move_in_time(self, by: timedelta) -> None:
+        """Follows a jump of the clock, so that unsent messages keep their true age."""
+        self.start_waits_again()
+        for alert in self.unsent:
+            alert.at += by
+
+    def limit_exceeded(self, limits_pm25: Sequence[float]) -> float | None:
+        """The highest limit for which an alert stands."""
+        on = (limit for limit, switch in self._ladder(limits_pm25).items() if switch.on)
+        return max(on, default=None)
+
+    def watch_air(
+        self, report: Report, air: CurrentAir | None, limits_pm25: Sequence[float], scale: str
+    ) -> Alert | None:
+        """Darkness never lowers an alert. Nor does a hidden view, but it may raise one."""
+        before = self.limit_exceeded(limits_pm25) or 0
+        for limit, switch in self._ladder(limits_pm25).items():
+            if air is None or (air.is_hidden and switch.on):
+                switch.contradicted_since = None
+                continue
+            chance = air.mean.distribution.chance_from(limit)
+            # By the frames' times, so that one frame cannot become evidence by growing old.
+            seen_at = datetime.fromtimestamp(int(air.frame.time_s), report.updated_at.tzinfo)
+            if switch.on:
+                switch.turns(chance >= _ENDS_BELOW, seen_at, _EPISODE_ENDS_AFTER)
+            else:
+                switch.turns(chance >= _STARTS_FROM, seen_at, _EPISODE_STARTS_AFTER)
+        after = self.limit_exceeded(limits_pm25) or 0
+        if after == before:
             return None
-        chance = air.mean.distribution.chance_from(limit_pm25)
-        evidence = chance >= (_ENDS_BELOW if switch.on else _STARTS_FROM)
-        patience = _EPISODE_ENDS_AFTER if switch.on else _EPISODE_STARTS_AFTER
-        assert report.time
-        # By the frames' times, so that one frame cannot become evidence by growing old.
-        if not switch.turns(evidence, report.time, patience):
-            return None
-        title = f"PM2.5 is above {limit_pm25:g} µg/m³" if switch.on else "The episode is over"
+        if after > before:
+            title = f"PM2.5 is above {after:g} µg/m³, {aqi(after, scale).category} or worse"
+        else:
+            title = f"PM2.5 has fallen below {min(x for x in limits_pm25 if x > after):g} µg/m³"
         sentences = [f"{report.headline}.", *report.details, *report.warnings]
-        sentences.append(f"Seen at {report.time:%H:%M}.")
-        return self._raise("episode", report.updated_at, title, " ".join(sentences))
+        for band in shown_scale(scale).bands:
+            if band.category == report.likely_category:
+                sentences.append(f"Most likely {band.category}. Most people: {band.most_people}")
+                sentences.append(f"Those at risk: {band.at_risk}")
+        sentences.append(f"Seen on {report.time or report.updated_at:%d %b at %H:%M}.")
+        return self._raise("episode", report.updated_at, after > before, title, " ".join(sentences))
+
+    def sum_up_the_day(self, report: Report) -> Alert | None:
+        """Once a day: at dusk, or late in the evening where the sun does not set."""
+        now, today = report.updated_at, report.today
+        from_hour = _AFTERNOON_HOUR if report.status == "night" else _LATEST_SUMMARY_HOUR
+        if now.hour < from_hour or self.summed_up == now.date():
+            return None
+        self.summed_up = now.date()
+        body = "The camera saw too little of the air to say. That does not mean clean air."
+        if today:
+            category = f", which is {today.category} on the {report.scale} scale"
+            body = f"The day's mean PM2.5 was {today}{category * today.conclusive}."
+        if report.last and report.last.time.date() == now.date():
+            body += f" When it was last seen, at {report.last.time:%H:%M}, it was {report.last}."
+        return self._raise("day", now, False, f"The air on {now:%d %b}", body)
 
     def watch_trouble(
         self, subject: str, trouble: str | None, now: datetime, patience: timedelta
@@ -86,12 +138,16 @@ class Alerts(BaseModel):
             return None
         needs, is_ = ("need", "are") if subject.endswith("s") else ("needs", "is")
         title = f"The {subject} " + (f"{needs} attention" if trouble else f"{is_} in order again")
-        return self._raise(subject, now, title, trouble or "Nothing more needs doing.")
+        return self._raise(subject, now, switch.on, title, trouble or "Nothing more needs doing.")
 
-    def _raise(self, subject: str, at: datetime, title: str, body: str) -> Alert:
-        alert = Alert(at=at, subject=subject, begins=self.is_on(subject), title=title, body=body)
-        self.unsent.append(alert)
-        return alert
+    def _raise(self, subject: str, at: datetime, begins: bool, title: str, body: str) -> Alert:
+        self.unsent.append(Alert(at=at, subject=subject, begins=begins, title=title, body=body))
+        return self.unsent[-1]
+
+    def _ladder(self, limits_pm25: Sequence[float]) -> dict[float, Switch]:
+        """A switch for each limit. The lowest one's marks an episode."""
+        names = ["episode", *(f"above {limit:g}" for limit in limits_pm25[1:])]
+        return dict(zip(limits_pm25, map(self._switch, names), strict=True))
 
     def _switch(self, subject: str) -> Switch:
         return self.switches.setdefault(subject, Switch())

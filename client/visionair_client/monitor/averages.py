@@ -21,8 +21,7 @@ from visionair_model.estimator.scale import MAX_PM25
 
 HOUR_S = 3600
 HOURS_FOR_A_DAY = 3
-COMBINED_WITHIN_S = 2.5 * HOUR_S
-_NOW_S = 20 * 60
+NOW_S = 20 * 60
 _FEWEST_TO_OUTVOTE_ONE = 3
 # The share of the variance of an hour's error that all the hours of its day have in common. It is
 # a third in Milan and in the rendered city, with fresh labels. Old labels add a drift.
@@ -77,7 +76,7 @@ def _mean(values: Sequence[float], weights: Sequence[float] | None = None) -> fl
 
 
 def latest(frames: Sequence[FrameRecord]) -> Mean:
-    """The air at the newest of these frames. One odd frame is outvoted."""
+    """The air at the newest of these frames, which only those of the last minutes can outvote."""
     mean = combined(recent := _recent(frames))
     quantiles = map(_middle, zip(*(frame.distribution.quantiles for frame in recent), strict=True))
     return mean._replace(whole=Distribution(np.array(mean.pm25), np.array([*quantiles])))
@@ -91,12 +90,8 @@ def latest_times_usual_haze(frames: Sequence[FrameRecord]) -> float | None:
 
 
 def _recent(frames: Sequence[FrameRecord]) -> list[FrameRecord]:
-    newest = frames[-1]
-    recent = [frame for frame in frames if newest.time_s - frame.time_s <= _NOW_S]
-    if len(recent) >= _FEWEST_TO_OUTVOTE_ONE:
-        return recent
-    last = frames[-_FEWEST_TO_OUTVOTE_ONE:]
-    return [frame for frame in last if newest.time_s - frame.time_s <= COMBINED_WITHIN_S]
+    recent = [frame for frame in frames if frames[-1].time_s - frame.time_s <= NOW_S]
+    return recent if len(recent) >= _FEWEST_TO_OUTVOTE_ONE else recent[-1:]
 
 
 def hour_start_s(time_s: float, zone: tzinfo) -> int:

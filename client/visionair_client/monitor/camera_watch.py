@@ -4,69 +4,93 @@ from collections import deque
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import pairwise
-from statistics import median
+from statistics import median_low
 
 from visionair_client.estimating.estimate import Estimate
 from visionair_client.health.state import HEALTHY, CameraState, Health
 from visionair_client.library.sight import Sight
-from visionair_client.monitor.feeds import Tick, is_daylight
+from visionair_client.monitor.averages import NOW_S
+from visionair_client.monitor.feeds import Tick
+from visionair_client.monitor.freshness import (
+    LONGEST_DELAY_S,
+    Sighting,
+    Situation,
+    lifetime_of_a_frame,
+)
+from visionair_client.monitor.history import SEEN, FrameRecord
+from visionair_client.monitor.place import Place
 
 _NONE_COMES = "No new picture comes."
-_ONLY_OLD = "Its new pictures have old times; check its clock and --timezone."
-_FRAMES_MISSED = 3
+_ONLY_OLD = "Its new pictures have old times; check the clocks and --timezone."
 # In frames: for a camera that is down or well again, and for one whose picture is wrong. A drop on
 # the lens dries by itself.
 _SHORT_PATIENCE, _LONG_PATIENCE = 6, 36
-_LONGEST_PATIENCE = timedelta(hours=3)
+_LONGEST_PATIENCE = timedelta(hours=4)
 
 
 class CameraWatch:
-    def __init__(self, lat: float, lon: float, every: timedelta) -> None:
-        self._place, self._every = (lat, lon), every
-        self._times = deque[datetime](maxlen=10)
-        self._started: datetime | None = None
+    def __init__(self, place: Place, every: timedelta) -> None:
+        self._place, self._every = place, every
+        self._gaps_s = deque[float](maxlen=9)
         self._latest: Estimate | None = None
         self._had_problem = False
-        self.warnings: list[str] = []
-        """About the latest frame that showed the air, which is the one that a report rests on."""
+        self._warnings: list[str] = []
         self.health = HEALTHY
         self.sight: Sight | None = None
+        self.forget_times()
+
+    def forget_times(self) -> None:
+        """For when the clock has jumped, so that no earlier time can be compared with it."""
+        self._sightings: list[Sighting] = []
+        self._newest_s: float | None = None
+        self._heard_s: float | None = None
 
     @property
     def spacing(self) -> timedelta:
         """The usual time between frames. A folder or a recording has its own."""
-        gaps_s = [(later - earlier).total_seconds() for earlier, later in pairwise(self._times)]
-        return max(self._every, timedelta(seconds=median(gaps_s or [0])))
+        return max(self._every, timedelta(seconds=median_low(self._gaps_s or [0])))
 
-    def recall(self, times: Iterable[datetime]) -> None:
-        """Those of the frames before a restart, so that an hourly folder is not taken for dead."""
-        self._times.extend(times)
+    def recall(self, times_s: Iterable[float]) -> None:
+        """Takes the times of stored frames, so that an hourly folder is not taken for dead."""
+        self._gaps_s.extend(later - earlier for earlier, later in pairwise(times_s))
 
-    def saw(self, taken_at: datetime, estimate: Estimate) -> None:
-        if not self._times or taken_at > self._times[-1]:
-            self._times.append(taken_at)
-            self._latest = estimate
-            # A camera that is aimed anew must lose its old view's grade, and a dark frame must not.
-            if estimate.sight or estimate.pm25 is not None:
-                self.sight = estimate.sight
-            if estimate.pm25 is not None and not estimate.view_hidden:
-                self.warnings = estimate.warnings
+    def saw(self, frame: FrameRecord, estimate: Estimate, now: datetime) -> None:
+        if self._newest_s is not None:
+            if frame.time_s <= self._newest_s:
+                return
+            self._gaps_s.append(frame.time_s - self._newest_s)
+        since_s = min(now.timestamp(), frame.time_s + LONGEST_DELAY_S)
+        self._newest_s, self._heard_s = frame.time_s, max(self._heard_s or since_s, since_s)
+        kept_s = NOW_S + lifetime_of_a_frame(self.spacing).total_seconds()
+        kept = [one for one in self._sightings if one.since_s >= since_s - kept_s]
+        self._sightings, self._latest = [*kept, Sighting(since_s, frame)], estimate
+        # A camera that is aimed anew must lose its old view's grade, and a dark frame must not.
+        if estimate.sight or estimate.pm25 is not None:
+            self.sight = estimate.sight
+        if frame.outcome == SEEN:
+            self._warnings = estimate.warnings
 
-    def update(self, tick: Tick) -> None:
-        if self._started is None or tick.is_backlog:
-            self._started = tick.now
+    def update(self, tick: Tick) -> Situation:
+        if tick.is_paced_by_us:
+            self._gaps_s.clear()
+        now_s, lifetime = tick.now.timestamp(), lifetime_of_a_frame(self.spacing)
+        if self._heard_s is None or tick.is_backlog:
+            self._heard_s = now_s
+        due_s, is_day = now_s - lifetime.total_seconds(), self._place.is_daylight(now_s)
         if tick.problem:
             self.health = Health(CameraState.DOWN, f"{tick.problem}.")
-        elif self._is_silent(tick.now, max([self._started, *self._times])):
+        elif self._heard_s < due_s and is_day and self._place.is_daylight(due_s):
             if tick.frame or self.health.state != CameraState.DOWN:
                 self.health = Health(CameraState.DOWN, _ONLY_OLD if tick.frame else _NONE_COMES)
         elif tick.frame or self._had_problem:
             self.health = self._latest.health if self._latest else HEALTHY
         self._had_problem = bool(tick.problem)
+        about = self._sightings, self._warnings, self.sight
+        return Situation(tick.now, is_day, self.health.state, lifetime, *about)
 
     def trouble(self, now: datetime) -> str | None:
         """What its owner should see to. None at night, and before anything is known."""
-        if not is_daylight(now, *self._place):
+        if not self._place.is_daylight(now.timestamp()):
             return None
         if self.health.state != CameraState.OK:
             return self.health.reason
@@ -76,7 +100,3 @@ class CameraWatch:
         is_plain = not trouble or self.health.state == CameraState.DOWN
         frames = _SHORT_PATIENCE if is_plain else _LONG_PATIENCE
         return min(frames * self.spacing, _LONGEST_PATIENCE)
-
-    def _is_silent(self, now: datetime, last: datetime) -> bool:
-        since = now - max(_FRAMES_MISSED * self.spacing, timedelta(seconds=10))
-        return last < since and all(is_daylight(when, *self._place) for when in (since, now))

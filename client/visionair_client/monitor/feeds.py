@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
+from visionair_client.monitor.place import Place
 from visionair_data.capture.cameras import FrameGrabber
 from visionair_data.capture.frame_files import HDR_ENDING
 from visionair_data.photos.photo import find_photos
 from visionair_data.photos.source import Source, dated
-from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
 from visionair_data.tables.times import with_offset
 from visionair_model.arrays import Pixels
 from visionair_model.conditions import Conditions
@@ -40,20 +41,24 @@ class Tick:
     """The frame was in the folder before the monitor started."""
     reading_pm25: float | None = None
     """In a recording, the station's mean for the hour that ends now."""
+    monotonic_s: float | None = None
+    """The same moment by `time.monotonic`, unless this is a recording."""
+    is_paced_by_us: bool = False
+    """The feed asks a camera for frames, so a longer gap than `--every` is an outage."""
 
 
-def is_daylight(when: datetime, lat: float, lon: float) -> bool:
-    return sun_elevation_deg(when, lat, lon) >= DAYLIGHT_ELEVATION_DEG
+def _tick(frame: Source | None, problem: str = "", **flags: Any) -> Tick:
+    return Tick(datetime.now(UTC), frame, problem, monotonic_s=time.monotonic(), **flags)
 
 
-def camera_feed(camera: FrameGrabber, lat: float, lon: float, every: timedelta) -> Iterator[Tick]:
+def camera_feed(camera: FrameGrabber, place: Place, every: timedelta) -> Iterator[Tick]:
     """At night the camera is only asked until it has answered, so a wrong URL shows at once."""
     due_s, problem, has_answered = 0.0, "", False
     while True:
         frame = None
         if (started_s := time.monotonic()) >= due_s:
             due_s = started_s + every.total_seconds()
-            is_day = is_daylight(taken_at := datetime.now(UTC), lat, lon)
+            is_day = place.is_daylight((taken_at := datetime.now(UTC)).timestamp())
             try:
                 pixels = camera.grab() if is_day or not has_answered else None
                 problem, has_answered = "", True
@@ -62,7 +67,7 @@ def camera_feed(camera: FrameGrabber, lat: float, lon: float, every: timedelta) 
                 due_s = min(due_s, started_s + _RETRY_S)
             if is_day and pixels is not None:
                 frame = Source(_jpeg(pixels), f"{taken_at:%Y%m%dT%H%M%S}Z", Conditions(taken_at))
-        yield Tick(datetime.now(UTC), frame, problem)
+        yield _tick(frame, problem, is_paced_by_us=True)
         time.sleep(min(max(due_s - time.monotonic(), 0), _TICK_S))
 
 
@@ -89,13 +94,12 @@ def folder_feed(folder: Path, zone: tzinfo) -> Iterator[Tick]:
         new = [Path(name) for name, stamp in whole.items() if done.get(name) != stamp]
         before, done = stamps, whole
         for taken_at, path in sorted((at, path) for path in new if (at := _taken_at(path, zone))):
-            now = datetime.now(UTC)
-            if taken_at > now + _CLOCKS_MAY_DIFFER:
+            if taken_at > datetime.now(UTC) + _CLOCKS_MAY_DIFFER:
                 problem = f"{path}: its time is in the future; check the clock and --timezone"
             else:
                 problem = ""
-                yield Tick(now, Source(path, str(path), Conditions(taken_at)), is_backlog=look == 1)
-        yield Tick(datetime.now(UTC), None, gone or problem)
+                yield _tick(Source(path, str(path), Conditions(taken_at)), is_backlog=look == 1)
+        yield _tick(None, gone or problem)
         time.sleep(max(_LOOK_EVERY_S, 20 * look_s))  # a very large folder is looked at less often
 
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -10,10 +10,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from visionair_client.library.history_file import FILE_NAME, open_history
+from visionair_data.readings.doubts import doubts
+from visionair_model.errors import InputError, UnavailableError
 from visionair_model.estimator.distribution import Distribution
-from visionair_model.storage.database import PASSING_ERRORS
+from visionair_model.storage.database import PASSING_ERRORS, create_if_missing
 
 LONGEST_READING_S = 3 * 3600
+# A clock that was never set starts in 1970, 1980 or 2000. This is 2001.
+_EARLIEST_S = 978_307_200
+# Whether a sensor is stuck shows only over this time.
+_DOUBTED_OVER_S = 50 * 3600
 
 SEEN = "seen"
 """The outcome of a frame that showed the air."""
@@ -60,20 +66,45 @@ class History:
     So a monitor whose disk is full goes on answering, and loses nothing once there is room.
     """
 
-    def __init__(self, home: Path) -> None:
+    def __init__(
+        self,
+        home: Path,
+        is_daylight: Callable[[float], bool] = lambda _: True,
+        *,
+        shows_readings: bool = True,
+    ) -> None:
         self._file = home / FILE_NAME
+        self._is_daylight, self._shows_readings = is_daylight, shows_readings
         self._lock = threading.Lock()
         self._frames: dict[float, FrameRecord] = {}
         self._readings: dict[tuple[float, str], Reading] = {}
         self._notes: dict[str, str] = {}
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._file.touch(mode=0o600)
+        self._withdrawn = set[tuple[float, str]]()
+        create_if_missing(self._file)
         with self._opened() as database:
+            if database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                raise sqlite3.DatabaseError("it fails SQLite's check")
             self._saved_notes = dict(map(tuple, database.execute("SELECT name, text FROM notes")))
+
+    def shows(self, time_s: float) -> bool:
+        """Whether a frame of this time belongs in the history."""
+        return time_s >= _EARLIEST_S and self._is_daylight(time_s)
 
     def add_frame(self, frame: FrameRecord) -> None:
         with self._lock:
             self._frames[frame.time_s] = frame
+
+    def remove_frames(self, times_s: Iterable[float]) -> None:
+        with self._opened() as database, database:
+            for time_s in times_s:
+                self._frames.pop(time_s, None)
+                database.execute("DELETE FROM frames WHERE time_s = ?", (time_s,))
+
+    def withdraw_readings(self, readings: Iterable[Reading]) -> None:
+        with self._lock:
+            for key in (one[:2] for one in readings):
+                self._readings.pop(key, None)
+                self._withdrawn.add(key)
 
     def add_readings(self, readings: Iterable[Reading]) -> None:
         """A later one replaces one of its kind that ends at the same time."""
@@ -89,16 +120,17 @@ class History:
 
     def save(self) -> None:
         """In one transaction. Raises one of `PASSING_ERRORS` if the disk refuses."""
-        if not (self._frames or self._readings or self._notes):
+        if not (self._frames or self._readings or self._notes or self._withdrawn):
             return
         with self._opened() as database:
             with database:
-                insert = database.executemany
-                insert("REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._frames.values())
-                insert("REPLACE INTO readings VALUES (?, ?, ?, ?)", self._readings.values())
-                insert("REPLACE INTO notes VALUES (?, ?)", self._notes.items())
+                run = database.executemany
+                run("DELETE FROM readings WHERE end_s = ? AND kind = ?", self._withdrawn)
+                run("REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._frames.values())
+                run("REPLACE INTO readings VALUES (?, ?, ?, ?)", self._readings.values())
+                run("REPLACE INTO notes VALUES (?, ?)", self._notes.items())
             self._saved_notes |= self._notes
-            self._frames, self._readings, self._notes = {}, {}, {}
+            self._frames, self._readings, self._notes, self._withdrawn = {}, {}, {}, set()
 
     def frames(self, after_s: float, until_s: float) -> list[FrameRecord]:
         """Oldest first."""
@@ -108,7 +140,7 @@ class History:
                 row[0]: FrameRecord(*row) for row in database.execute(query, (after_s, until_s))
             }
             found |= {at: one for at, one in self._frames.items() if after_s < at <= until_s}
-        return sorted(found.values())
+        return sorted(frame for frame in found.values() if self.shows(frame.time_s))
 
     def has_frame(self, time_s: float) -> bool:
         return bool(self.frames(time_s - 0.001, time_s))
@@ -125,7 +157,8 @@ class History:
 
     def first_frame_s(self) -> float | None:
         with self._opened() as database:
-            saved = database.execute("SELECT time_s FROM frames ORDER BY 1 LIMIT 1")
+            query = "SELECT time_s FROM frames WHERE time_s >= ? ORDER BY 1 LIMIT 1"
+            saved = database.execute(query, (_EARLIEST_S,))
             return min([*(at for (at,) in saved), *self._frames], default=None)
 
     def readings(self, after_s: float, until_s: float) -> list[Reading]:
@@ -133,11 +166,23 @@ class History:
         query = "SELECT * FROM readings WHERE end_s > ? AND end_s <= ?"
         with self._opened() as database:
             rows = database.execute(query, (after_s, until_s))
-            found = {(row[0], row[1]): Reading(*row) for row in rows}
+            found = {row[:2]: Reading(*row) for row in rows if row[:2] not in self._withdrawn}
             found |= {
                 key: one for key, one in self._readings.items() if after_s < key[0] <= until_s
             }
         return sorted(found.values())
+
+    def shown_readings(self, after_s: float, until_s: float) -> list[Reading]:
+        """Those of `readings` that may be published: no error code, and none of a stuck sensor."""
+        if not self._shows_readings:
+            return []
+        around = self.readings(after_s - _DOUBTED_OVER_S, until_s + _DOUBTED_OVER_S)
+        believed: list[Reading] = []
+        for kind in {one.kind for one in around}:
+            own = [one for one in around if one.kind == kind]
+            found = doubts(*np.array([(one.end_s, one.pm25) for one in own]).T)
+            believed += (one for one, doubt in zip(own, found, strict=True) if not doubt)
+        return sorted(one for one in believed if after_s < one.end_s <= until_s)
 
     def label_at(self, time_s: float) -> float | None:
         """A station comes before a sensor, as in `dataset build`."""
@@ -152,6 +197,14 @@ class History:
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
         with self._lock:
-            database = open_history(self._file)
-            with closing(database):
-                yield database
+            try:
+                with closing(open_history(self._file)) as database:
+                    yield database
+            except InputError as error:
+                raise UnavailableError(str(error)) from None
+            except sqlite3.OperationalError:
+                raise
+            except sqlite3.DatabaseError as error:
+                raise UnavailableError(
+                    f"{self._file}: is damaged ({error}); restore it or move it away"
+                ) from None

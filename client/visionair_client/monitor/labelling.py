@@ -1,5 +1,6 @@
 """Giving frames what the pixels do not say: labels, the weather and the place's usual level."""
 
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from visionair_client.device import Device
 from visionair_client.library.details import with_derived
-from visionair_client.monitor.history import History, Reading
+from visionair_client.monitor.history import LONGEST_READING_S, History, Reading
 from visionair_client.monitor.log import Log
 from visionair_client.monitor.readings import ReadingSource
 from visionair_client.monitor.settings import Settings
@@ -36,7 +37,7 @@ class Labeller:
         self._gives_labels = any(source.labels_frames for source in sources)
         self._due_s: dict[object, float] = {}
         self._problems: dict[str, str] = {}
-        self._unapplied: list[Reading] = []
+        self._unapplied: list[tuple[float, float, float | None]] = []
         self._newest_s: float | None = None
         self._doubts, self._reviewed = "", datetime.min.replace(tzinfo=UTC)
 
@@ -54,13 +55,28 @@ class Labeller:
             if impossible := {one for one in readings if one.pm25 > RANGES["pm25"][1]}:
                 readings = [one for one in readings if one not in impossible]
                 problem = f"{source.name}: it reads more than any air holds, and may need cleaning"
+            if source.gives_all and readings:
+                self._withdraw_those_missing_from(readings, source.name)
             self._history.add_readings(readings)
             self._log.trouble(source.name, problem, now)
             if source.labels_frames:
                 self._problems[source.name] = problem
-                self._unapplied += readings
+                self._unapplied += ((one.start_s, one.end_s, one.pm25) for one in readings)
                 if readings:
-                    self._newest_s = max(self._newest_s or 0, *(one.end_s for one in readings))
+                    self._newest_s = max(one.end_s for one in readings)
+
+    def _withdraw_those_missing_from(self, readings: list[Reading], source_name: str) -> None:
+        """Takes back deleted rows. Those from before a newer download's first row stay."""
+        ends_s, note = sorted({one.end_s for one in readings}), f"times of {source_name}"
+        before_s = set(json.loads(self._history.note(note) or "[]"))
+        if gone_s := {end_s for end_s in before_s.difference(ends_s) if end_s > ends_s[0]}:
+            stored = self._history.readings(min(gone_s) - LONGEST_READING_S, max(gone_s))
+            gone = {one for one in stored if one.kind == "station" and one.end_s in gone_s}
+            self._history.withdraw_readings(gone)
+            self._unapplied += ((one.start_s, one.end_s, None) for one in gone)
+            others = sorted(set(stored) - gone, key=lambda one: one.kind == "station")
+            self._unapplied += ((one.start_s, one.end_s, one.pm25) for one in others)
+        self._history.keep_note(note, json.dumps(ends_s))
 
     def apply(self) -> None:
         """Labels the frames that are kept already. If the disk refuses, the readings wait."""
@@ -71,7 +87,7 @@ class Labeller:
                     datetime.fromtimestamp(end_s, UTC),
                     pm25,
                 )
-                for end_s, _, start_s, pm25 in self._unapplied
+                for start_s, end_s, pm25 in self._unapplied
             )
             self._unapplied = []
 
@@ -96,7 +112,7 @@ class Labeller:
 
     def trouble(self, now: datetime) -> str:
         """What the owner should see to; empty if nothing."""
-        if now - self._reviewed >= _REVIEW_EVERY:
+        if abs(now - self._reviewed) >= _REVIEW_EVERY:
             recent = (one for one in self._device.doubted() if one.last_day >= now.date() - _RECENT)
             self._doubts, self._reviewed = " ".join(map(str, recent)), now
         troubles = [f"{problem}." for problem in self._problems.values() if problem]

@@ -1,24 +1,28 @@
 """The monitor's step: from a tick of its feed to a report, and to the alerts that this raises."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta, tzinfo
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 from visionair_client.device import Device
 from visionair_client.estimating.estimate import Estimate
-from visionair_client.monitor.alerts import Alert, Alerts
+from visionair_client.library.history_file import PICTURE_NOTE
+from visionair_client.monitor.alerts import Alert, Alerts, alert_limits_pm25
 from visionair_client.monitor.averages import combined
 from visionair_client.monitor.camera_watch import CameraWatch
-from visionair_client.monitor.feeds import Tick, is_daylight
+from visionair_client.monitor.clock_watch import ClockWatch, DatedFrame, Jump
+from visionair_client.monitor.feeds import Tick
+from visionair_client.monitor.freshness import Situation
 from visionair_client.monitor.history import HIDDEN, SEEN, FrameRecord, History, Reading
 from visionair_client.monitor.labelling import Labeller
 from visionair_client.monitor.log import Log
+from visionair_client.monitor.place import Place
 from visionair_client.monitor.readings import ReadingSource
-from visionair_client.monitor.report import Air, Playing, Report, Situation, air_now, report_of
+from visionair_client.monitor.report import Air, Playing, Report, report_of
 from visionair_client.monitor.settings import Settings
 from visionair_data.photos.source import Source
-from visionair_data.tables.times import zone_at
 from visionair_model.storage.database import PASSING_ERRORS
 
 _ALERTS = "alerts"
@@ -28,18 +32,8 @@ _LABEL_PATIENCE_FRAMES, _LONGEST_LABEL_PATIENCE = 72, timedelta(hours=6)
 _DISK_PATIENCE_FRAMES, _LONGEST_DISK_PATIENCE = 3, timedelta(minutes=15)
 
 
-@dataclass(frozen=True)
-class Place:
-    lat: float
-    lon: float
-
-    @property
-    def zone(self) -> tzinfo:
-        return zone_at(self.lat, self.lon)
-
-
 class Monitor:
-    """`step` is for one thread. Any thread may read `report`, `seen_frame` and `history`."""
+    """`step` is for one thread. Any thread may read `report`, `picture` and `history`."""
 
     def __init__(
         self,
@@ -54,31 +48,47 @@ class Monitor:
         self.settings, self.place, self.zone, self.history = settings, place, place.zone, history
         self._device, self._log, self._playing = device, log, playing
         self._labeller = Labeller(sources, settings, device, history, log)
-        self._camera = CameraWatch(place.lat, place.lon, settings.every)
+        self._camera, self._clock = CameraWatch(place, settings.every), ClockWatch()
+        self._limits_pm25 = alert_limits_pm25(settings.scale, settings.alert_above)
         self._disk_problems: dict[str, str] = {}
+        self._latest: tuple[Report, float] | None = None
         self.alerts = Alerts.model_validate_json(history.note(_ALERTS) or "{}")
-        self.report: Report | None = None
-        self.seen_frame: Source | None = None
-        """The latest that showed the air."""
+        self.picture: bytes | None = None
+        """With `--show-picture`, the library's copy of the latest frame that showed the air."""
+
+    @property
+    def report(self) -> Report | None:
+        """The last step's report, which expires if the steps stall. None before the first."""
+        if self._latest is None:
+            return None
+        report, made_s = self._latest
+        age = timedelta(seconds=0 if self._playing else time.monotonic() - made_s)
+        return report if age <= report.valid_until - report.updated_at else report.expired(age)
+
+    def withdraw_report(self) -> None:
+        """For a step that failed."""
+        if self._latest:
+            self._latest = self._latest[0].expired(timedelta(0)), self._latest[1]
 
     def step(self, tick: Tick) -> Report:
-        before, now = self.report, tick.now
+        now, started_s = tick.now, tick.monotonic_s or time.monotonic()
+        before = self._latest and self._latest[0]
         if before is None:
             earlier = self.history.frames((now - _RECALLED).timestamp(), now.timestamp())
-            self._camera.recall(datetime.fromtimestamp(one.time_s, self.zone) for one in earlier)
+            self._camera.recall(one.time_s for one in earlier)
             if not earlier or now.timestamp() - earlier[-1].time_s > _LONGEST_BREAK.total_seconds():
                 self.alerts.start_waits_again()
+        if tick.monotonic_s and (jump := self._clock.jump(now, tick.monotonic_s)):
+            self._follow(jump, now)
         self._labeller.fetch(now)
-        taken = self._take(tick.frame) if tick.frame else None
+        taken = self._take(tick.frame, tick) if tick.frame else None
+        situation = self._camera.update(tick)
         if before and tick.is_backlog and not taken:  # a restart passes over years of them
-            self._camera.update(tick)
             return before
         if tick.reading_pm25 is not None:
             end_s = now.timestamp()
             self.history.add_readings([Reading(end_s, "station", end_s - 3600, tick.reading_pm25)])
-        self._camera.update(tick)
         self._log.trouble("the camera", self._camera.health.reason, now)
-        situation = self._situation(now)
         report = report_of(self.history, situation, self.zone, self.settings.scale, self._playing)
         if taken:
             self._log_frame(*taken, report)
@@ -86,28 +96,37 @@ class Monitor:
             self._log.say("Waiting for daylight.", now)
         with self._on_disk("labels"):
             self._labeller.apply()
+        if self.settings.show_picture:  # read anew, since the photo may have been forgotten
+            with self._on_disk("picture"):
+                self.picture = self._device.picture(self.history.note(PICTURE_NOTE) or "")
         for alert in filter(None, self._raise_alerts(report, situation)):
             self._log.say(f"Alert: {alert.title}. {alert.body}", now)
         self.save()
-        self.report = report.model_copy(update={"episode": self.alerts.is_on("episode")})
-        return self.report
+        above_pm25 = self.alerts.limit_exceeded(self._limits_pm25)
+        report = report.model_copy(update={"episode": bool(above_pm25), "alert_above": above_pm25})
+        self._latest = report, started_s
+        return report
 
     def save(self) -> None:
         self.history.keep_note(_ALERTS, self.alerts.model_dump_json())
         with self._on_disk("history"):
             self.history.save()
 
-    def _situation(self, now: datetime) -> Situation:
-        camera, is_day = self._camera, is_daylight(now, self.place.lat, self.place.lon)
-        return Situation(
-            now, is_day, camera.health.state, camera.spacing, camera.warnings, camera.sight
-        )
+    def _follow(self, jump: Jump, now: datetime) -> None:
+        dropped = f" The {len(jump.misdated)} frames that it had misdated are dropped."
+        self._log.say("The computer's clock has jumped." + dropped * bool(jump.misdated), now)
+        self._camera.forget_times()
+        self.alerts.move_in_time(jump.by)
+        if jump.misdated:
+            with self._on_disk("misdated frames"):
+                self.history.remove_frames(frame.time_s for frame in jump.misdated)
+                self._device.forget([frame.photo_id for frame in jump.misdated])
 
-    def _take(self, frame: Source) -> tuple[FrameRecord, Estimate] | None:
-        """None for one that it has had before, as when a folder is read again."""
+    def _take(self, frame: Source, tick: Tick) -> tuple[FrameRecord, Estimate] | None:
+        """Returns None for a frame that is left out, or that it has had before."""
         taken_at = frame.conditions.taken_at
         assert taken_at is not None
-        if self.history.has_frame(taken_at.timestamp()):
+        if not self.history.shows(time_s := taken_at.timestamp()) or self.history.has_frame(time_s):
             return None
         # The library counts days by the time's own offset.
         local = replace(frame.conditions, taken_at=taken_at.astimezone(self.zone))
@@ -119,13 +138,15 @@ class Monitor:
             with suppress(*PASSING_ERRORS):  # it cannot be kept, but may still be measured
                 [estimate] = self._device.estimate([source], aqi_scale=self.settings.scale)
         if estimate is None:  # The library is at fault, and the camera must not be blamed.
-            self._camera.saw(taken_at, Estimate(source.name))
+            self._camera.saw(FrameRecord(time_s, "unmeasured"), Estimate(source.name), tick.now)
             return None
-        record = _record(taken_at, estimate)
-        self.history.add_frame(record)
-        self._camera.saw(taken_at, estimate)
+        self.history.add_frame(record := _record(time_s, estimate))
+        self._camera.saw(record, estimate, tick.now)
+        photo_id = source.id() or ""
+        if tick.is_paced_by_us:  # A folder's photos have the camera's own time.
+            self._clock.dated(DatedFrame(time_s, photo_id))
         if record.outcome == SEEN:
-            self.seen_frame = source
+            self.history.keep_note(PICTURE_NOTE, photo_id)
         return record, estimate
 
     def _log_frame(self, record: FrameRecord, estimate: Estimate, report: Report) -> None:
@@ -135,15 +156,17 @@ class Monitor:
             line = f"No value. {why.split('. ')[0]}."
         else:
             line = f"PM2.5 {Air.of(combined([record]), self.settings.scale)} in this frame"
-            if report.time and report.time.timestamp() == int(record.time_s):
+            if report.text and report.time and report.time.timestamp() == int(record.time_s):
                 line += f"; now {report}" + f", {report.category}" * report.conclusive
             line += "."
         marked = "[synthetic] " * (self._playing == "synthetic") + line
         self._log.say(marked, datetime.fromtimestamp(record.time_s, self.zone))
 
     def _raise_alerts(self, report: Report, situation: Situation) -> Iterator[Alert | None]:
-        alerts, camera, now = self.alerts, self._camera, situation.now
-        yield alerts.watch_air(report, air_now(self.history, situation), self.settings.alert_above)
+        alerts, camera, now, settings = self.alerts, self._camera, situation.now, self.settings
+        yield alerts.watch_air(report, situation.fresh_air, self._limits_pm25, settings.scale)
+        if settings.daily_summary:
+            yield alerts.sum_up_the_day(report)
         trouble = camera.trouble(now)
         yield alerts.watch_trouble("camera", trouble, now, camera.patience(trouble))
         trouble = None
@@ -158,7 +181,7 @@ class Monitor:
 
     @contextmanager
     def _on_disk(self, job: str) -> Iterator[None]:
-        """A full disk, or a long `add` beside the monitor, is noted and waited out."""
+        """A full disk or a locked library is noted and waited out."""
         try:
             yield
         except PASSING_ERRORS as error:
@@ -167,8 +190,8 @@ class Monitor:
             self._disk_problems[job] = ""
 
 
-def _record(taken_at: datetime, estimate: Estimate) -> FrameRecord:
-    time_s, pm25, low, high = taken_at.timestamp(), estimate.pm25, estimate.low, estimate.high
+def _record(time_s: float, estimate: Estimate) -> FrameRecord:
+    pm25, low, high = estimate.pm25, estimate.low, estimate.high
     if pm25 is None or low is None or high is None:
         return FrameRecord(time_s, estimate.refusal_kind or "refused")
     outcome = HIDDEN if estimate.view_hidden else SEEN

@@ -33,6 +33,8 @@ class ReadingSource(ABC):
     every = timedelta(0)
     """The least time between two calls of `fetch`."""
     labels_frames = True
+    gives_all = False
+    """Whether `fetch` gives all readings again after a change, so that one can be taken back."""
 
     @abstractmethod
     def fetch(self, now: datetime) -> list[Reading]:
@@ -98,6 +100,7 @@ class _Files(_Stations):
 
 class ReadingFiles(_Files):
     name = "--readings"
+    gives_all = True
     _weather = no_readings()
     understood: Sequence[str] = ()
     """How the files were last read, in the reader's words."""

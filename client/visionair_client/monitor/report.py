@@ -4,38 +4,45 @@ Anyone may read a report, so it holds no address, file name or place.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
-from visionair_client.estimating.verdict import verdict_of
+from visionair_client.estimating.verdict import Verdict, verdict_of
 from visionair_client.features.refusals import NO_DISTANCE
 from visionair_client.library.sight import Sight
 from visionair_client.monitor import averages
 from visionair_client.monitor.averages import HOUR_S, Mean
-from visionair_client.monitor.history import HIDDEN, LONGEST_READING_S, SEEN, FrameRecord, History
+from visionair_client.monitor.freshness import CurrentAir, Situation, Status, is_blind
+from visionair_client.monitor.history import LONGEST_READING_S, SEEN, FrameRecord, History
 from visionair_model.aqi import SCALES, aqi
 
-Status = Literal["live", "night", "blind", "down", "starting"]
 Playing = Literal["synthetic", "replay"]
 Trend = Literal["rising", "steady", "falling"]
 
 _CHANGE = 0.2  # in log(PM2.5 + 5): about half of a calibrated view's half-width
-_GRACE = timedelta(minutes=15)
-_LONGEST_CURRENT = timedelta(hours=3)
 _NO_VALUE: dict[Status, str] = {
     "night": "It is too dark: a camera sees the air only by day",
     "blind": "The camera cannot see the air just now",
-    "down": "The camera sends no pictures",
+    "down": "The camera sends no new pictures",
     "starting": "Waiting for a picture",
+    "stale": "This is not up to date",
 }
 _WHY_BLIND = (
     "Rain, fog, glare, a dirty lens or very thick smoke can hide the view. Go by official readings."
 )
 _WHY_FAULTY = "The camera needs attention. Go by official readings."
+_WHY_STALE = "The monitor has stopped reporting. Go by official readings."
 _NO_DISTANCE = "This view cannot show the air"
+
+
+class Rounded(BaseModel):
+    """The numbers as every sentence gives them, so that none is rounded into another category."""
+
+    pm25: str | None
+    low: str
+    high: str | None
 
 
 class Air(BaseModel):
@@ -53,24 +60,32 @@ class Air(BaseModel):
     aqi: int | None = None
     category: str | None = None
     conclusive: bool = Field(default=False, description="Whether the interval supports one number.")
+    text: Rounded | None = None
 
     @classmethod
     def of(cls, mean: Mean, scale: str, /, **more: object) -> Self:
         pm25, low, high = mean.shown()
-        known = {"low": low, "high": high, "at_least": mean.at_least, **more}
+        verdict = verdict_of(mean.distribution, "labels", None, scale)
+        text = Rounded(
+            pm25=None if pm25 is None else verdict.pm25_text,
+            low=verdict.low_text,
+            high=None if high is None else verdict.high_text,
+        )
+        known = {"low": low, "high": high, "at_least": mean.at_least, "text": text, **more}
         if pm25 is not None:
             index = aqi(pm25, scale)
-            lead = verdict_of(mean.distribution, "labels", None, scale).lead
             known |= {"pm25": pm25, "aqi": index.index, "category": index.category}
-            known |= {"conclusive": lead == "number"}
+            known |= {"conclusive": verdict.lead == "number"}
         return cls.model_validate(known)
 
     def __str__(self) -> str:
+        if (text := self.text) is None:
+            return "unknown"
         if self.at_least:
-            return f"at least {self.low:.0f} µg/m³"
-        if self.pm25 is None:
-            return f"between {self.low:.0f} and {self.high:.0f} µg/m³"
-        return f"{self.pm25:.0f} µg/m³ ({self.low:.0f} to {self.high:.0f})"
+            return f"at least {text.low} µg/m³"
+        if text.pm25 is None:
+            return f"between {text.low} and {text.high} µg/m³"
+        return f"{text.pm25} µg/m³ ({text.low} to {text.high})"
 
 
 class LastSeen(Air):
@@ -89,144 +104,126 @@ class Report(Air):
 
     time: datetime | None = Field(default=None, description="Of the newest frame in the estimate.")
     status: Status
-    health: str = Field(description="The camera's: ok, frozen, moved, dirty, replaced or down.")
+    health: str = Field(description="ok, frozen, moved, dirty, replaced, down or unknown.")
     sight: Sight | None = Field(default=None, description="How well its view shows the air.")
     headline: str
     details: list[str] = []
     warnings: list[str] = Field(default=[], description="Reasons to doubt the estimate.")
     chance_unhealthy: float | None = None
     trend: Trend | None = None
-    episode: bool = False
+    likely_category: str | None = Field(default=None, description="Which the advice is for.")
+    episode: bool = Field(default=False, description="Whether an alert of polluted air stands.")
+    alert_above: float | None = Field(default=None, description="That alert's limit of PM2.5.")
     last: LastSeen | None = Field(default=None, description="The air when the camera last saw it.")
     hour: Air | None = Field(default=None, description="The last whole hour.")
-    nowcast: Air | None = Field(default=None, description="The US EPA's NowCast, on its own scale.")
+    nowcast: Air | None = Field(
+        default=None, description="A mean of 12 hours, by the US EPA's rule."
+    )
     today: Air | None = None
     reading: LastReading | None = Field(default=None, description="From the last three hours.")
     scale: str
     playing: Playing | None = Field(description="Null for a real camera, now.")
     updated_at: datetime
+    valid_until: datetime = Field(description="After this, treat the report as `stale`.")
 
-
-@dataclass(frozen=True)
-class Situation:
-    """What the monitor knows besides its history."""
-
-    now: datetime
-    is_daylight: bool
-    health: str
-    spacing: timedelta
-    """The usual time between frames."""
-    warnings: Sequence[str] = ()
-    """About the latest frame."""
-    sight: Sight | None = None
-
-    @property
-    def current_for(self) -> timedelta:
-        """How long a frame speaks for the air: long enough to bridge one that is lost."""
-        return min(1.5 * self.spacing + _GRACE, _LONGEST_CURRENT)
-
-
-class Current(NamedTuple):
-    """The air at one frame, as the frames up to it give it."""
-
-    mean: Mean
-    frame: FrameRecord
-    times_usual_haze: float | None
-
-    @classmethod
-    def at(cls, history: History, time_s: float) -> Self:
-        """Of the frames with the same outcome as the one at this time."""
-        frames = history.frames(time_s - averages.COMBINED_WITHIN_S - 1, time_s)
-        alike = [one for one in frames if one.outcome == frames[-1].outcome and one.has_air]
-        return cls(averages.latest(alike), frames[-1], averages.latest_times_usual_haze(alike))
-
-    @property
-    def is_hidden(self) -> bool:
-        return self.frame.outcome == HIDDEN
-
-
-def air_now(history: History, situation: Situation) -> Current | None:
-    """What the report and the alerts rest on. A frame that showed the air bridges a hidden one."""
-    frames = _current_frames(history, situation)
-    if not situation.is_daylight or _is_blind(situation.sight, frames):
-        return None
-    seen = [one for one in frames if one.outcome == SEEN]
-    usable = seen or [one for one in frames if one.outcome == HIDDEN and one.has_air]
-    return Current.at(history, usable[-1].time_s) if usable else None
-
-
-def _is_blind(sight: Sight | None, frames: Sequence[FrameRecord]) -> bool:
-    """Whether the view is known to be blind, so that its earlier guesses count for nothing."""
-    judged = [one for one in frames if one.has_air or one.outcome == NO_DISTANCE.kind]
-    return bool(sight and sight.grade == "blind" and judged and not judged[-1].has_air)
-
-
-def _current_frames(history: History, situation: Situation) -> list[FrameRecord]:
-    now_s = situation.now.timestamp()
-    return history.frames(now_s - situation.current_for.total_seconds() - 0.001, now_s)
+    def expired(self, age: timedelta) -> "Report":
+        """What is left of a report that no newer one has replaced in time."""
+        kept = {"sight", "episode", "alert_above", "scale", "playing", "updated_at", "valid_until"}
+        older = {"age_s": (self.last.age_s if self.last else 0) + round(age.total_seconds())}
+        return Report(
+            status="stale",
+            health="unknown",
+            headline=_NO_VALUE["stale"],
+            details=[_WHY_STALE],
+            last=self.last and self.last.model_copy(update=older),
+            **self.model_dump(include=kept),
+        )
 
 
 def report_of(
     history: History, situation: Situation, zone: tzinfo, scale: str, playing: Playing | None
 ) -> Report:
-    now_s, now = situation.now.timestamp(), _local(situation.now.timestamp(), zone)
+    now_s, status, air = situation.now.timestamp(), situation.status, situation.air
     frames = history.frames(now_s - 26 * HOUR_S, now_s)
-    hours = averages.hourly(frames, zone)
-    whole_hour_s = averages.hour_start_s(now_s + 0.001, zone) - HOUR_S
-    hour, nowcast = hours.get(whole_hour_s), averages.nowcast(hours, whole_hour_s)
-    today = averages.daily(hours, zone).get(now.date())
     known: dict[str, object] = {
+        "status": status,
         "health": situation.health,
         "sight": situation.sight,
-        "hour": hour and Air.of(hour, scale),
-        "nowcast": nowcast and Air.of(nowcast, "us"),
-        "today": today and Air.of(today, scale),
         "scale": SCALES[scale].title,
         "playing": playing,
-        "updated_at": now,
+        "updated_at": _local(now_s, zone),
+        "valid_until": _local(situation.valid_until.timestamp(), zone),
     }
-    if readings := history.readings(now_s - LONGEST_READING_S, now_s):
+    if readings := history.shown_readings(now_s - LONGEST_READING_S, now_s):
         end_s, kind, _, pm25 = readings[-1]
         known["reading"] = LastReading(pm25=round(pm25, 1), time=_local(end_s, zone), kind=kind)
-    if (seen_s := history.last_seen_s(now_s)) is not None:
-        when = {"time": _local(seen_s, zone), "age_s": round(now_s - seen_s)}
-        known["last"] = LastSeen.of(Current.at(history, seen_s).mean, scale, **when)
-    current = _current_frames(history, situation)
-    if _is_blind(situation.sight, frames):
-        known |= dict.fromkeys(("last", "hour", "nowcast", "today"))
-    status = _status(situation, frames_come=bool(current))
-    if (air := air_now(history, situation)) is None:
-        return Report.model_validate(known | _without_air(status, situation, current))
-    mean = air.mean
-    anchor: Literal["labels"] | None = "labels" if mean.anchored else None
+    if not is_blind(situation.sight, frames):
+        known |= _means(frames, now_s, zone, scale)
+        if last := air if status == "live" else _last_seen(history, now_s):
+            seen_s = last.frame.time_s
+            when = {"time": _local(seen_s, zone), "age_s": max(round(now_s - seen_s), 0)}
+            known["last"] = LastSeen.of(last.mean, scale, **when)
+    if air is None:
+        return Report.model_validate(known | _without_air(situation))
+    anchor: Literal["labels"] | None = "labels" if air.mean.anchored else None
     verdict = verdict_of(
-        mean.distribution, anchor, air.times_usual_haze, scale, view_hidden=air.is_hidden
+        air.mean.distribution, anchor, air.times_usual_haze, scale, view_hidden=air.is_hidden
     )
-    known |= {"headline": verdict.headline, "details": verdict.details}
-    known["time"] = _local(air.frame.time_s, zone)
+    known |= {"headline": verdict.headline, "time": _local(air.frame.time_s, zone)}
     if air.is_hidden:
-        known["details"] = [*verdict.details, _why_unseen(situation)]
-        return Report.model_validate(known | {"status": status})
-    known["chance_unhealthy"] = verdict.chance_unhealthy
-    known["warnings"] = [*_outvoted(air, scale), *situation.warnings]
-    return Report.of(mean, scale, status="live", trend=_trend(frames, mean), **known)
+        return Report.model_validate(
+            known | {"details": [*verdict.details, _why_unseen(situation)]}
+        )
+    return Report.of(
+        air.mean,
+        scale,
+        details=verdict.details,
+        chance_unhealthy=verdict.chance_unhealthy,
+        likely_category=_likely_category(verdict, scale),
+        warnings=[*_about_an_outlier(air, scale), *situation.warnings],
+        trend=_trend(frames, air),
+        **known,
+    )
 
 
-def _outvoted(air: Current, scale: str) -> list[str]:
-    """A bird and the first sight of smoke look alike until the next frame."""
-    if air.frame.pm25 <= air.mean.high:
+def _means(
+    frames: Sequence[FrameRecord], now_s: float, zone: tzinfo, scale: str
+) -> dict[str, Air | None]:
+    hours = averages.hourly(frames, zone)
+    whole_hour_s = averages.hour_start_s(now_s + 0.001, zone) - HOUR_S
+    means = {
+        "hour": hours.get(whole_hour_s),
+        "nowcast": averages.nowcast(hours, whole_hour_s),
+        "today": averages.daily(hours, zone).get(_local(now_s, zone).date()),
+    }
+    return {name: mean and Air.of(mean, scale) for name, mean in means.items()}
+
+
+def _last_seen(history: History, now_s: float) -> CurrentAir | None:
+    seen_s = history.last_seen_s(now_s) or 0
+    seen = [one for one in history.frames(seen_s - HOUR_S, seen_s) if one.outcome == SEEN]
+    return CurrentAir.at(seen[-1], seen) if seen else None
+
+
+def _likely_category(verdict: Verdict, scale: str) -> str:
+    """The estimate's own, but never a healthy one while unhealthy air is more likely than not."""
+    least = SCALES[scale].first_unhealthy if verdict.chance_unhealthy >= 0.5 else 0
+    return SCALES[scale].categories[max(verdict.band, least)]
+
+
+def _about_an_outlier(air: CurrentAir, scale: str) -> list[str]:
+    if air.outlier is None:
         return []
-    alone = Air.of(averages.combined([air.frame]), scale)
+    alone = Air.of(averages.combined([air.outlier]), scale)
     return [f"The newest frame alone reads {alone}, which may be the first sight of smoke."]
 
 
-def _without_air(
-    status: Status, situation: Situation, current: Sequence[FrameRecord]
-) -> dict[str, object]:
-    if status == "blind" and current[-1].outcome == NO_DISTANCE.kind:
-        return {"status": status, "headline": _NO_DISTANCE, "details": [f"{NO_DISTANCE}."]}
+def _without_air(situation: Situation) -> dict[str, object]:
+    status = situation.status
+    if status == "blind" and situation.fresh[-1].frame.outcome == NO_DISTANCE.kind:
+        return {"headline": _NO_DISTANCE, "details": [f"{NO_DISTANCE}."]}
     details = [_why_unseen(situation)] if status in ("blind", "down") else []
-    return {"status": status, "headline": _NO_VALUE[status], "details": details}
+    return {"headline": _NO_VALUE[status], "details": details}
 
 
 def _why_unseen(situation: Situation) -> str:
@@ -234,19 +231,11 @@ def _why_unseen(situation: Situation) -> str:
     return _WHY_BLIND if situation.health in ("ok", "dirty") else _WHY_FAULTY
 
 
-def _status(situation: Situation, frames_come: bool) -> Status:
-    if not situation.is_daylight:
-        return "night"
-    if situation.health == "down":
-        return "down"
-    return "blind" if frames_come else "starting"
-
-
-def _trend(frames: Sequence[FrameRecord], now: Mean) -> Trend | None:
+def _trend(frames: Sequence[FrameRecord], air: CurrentAir) -> Trend | None:
     """Against the air as it was given two hours before."""
-    seen = [frame for frame in frames if frame.outcome == SEEN]
-    before = [frame for frame in seen if frame.time_s <= seen[-1].time_s - 2 * HOUR_S]
-    if not before or before[-1].time_s < seen[-1].time_s - 3 * HOUR_S:
+    now, then_s = air.mean, air.frame.time_s - 2 * HOUR_S
+    before = [frame for frame in frames if frame.outcome == SEEN and frame.time_s <= then_s]
+    if not before or before[-1].time_s < then_s - HOUR_S:
         return None
     then = averages.latest(before)
     if now.at_least and then.at_least:  # A saturated view shows no change.

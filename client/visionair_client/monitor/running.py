@@ -1,32 +1,37 @@
 """Running a monitor: its page, its outputs and its loop."""
 
 import secrets
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from visionair_client.device import Device
+from visionair_client.library.history_file import SITE_NOTE
 from visionair_client.monitor.feeds import Tick
 from visionair_client.monitor.history import History
 from visionair_client.monitor.log import Log
-from visionair_client.monitor.monitor import Monitor, Place
-from visionair_client.monitor.outputs.mqtt import MqttPublisher
+from visionair_client.monitor.monitor import Monitor
+from visionair_client.monitor.outputs.mqtt import ID_FILE, PUBLISH_EVERY_S, MqttPublisher
 from visionair_client.monitor.outputs.notifier import Notifier
 from visionair_client.monitor.page.content import PageContent
 from visionair_client.monitor.page.site import neighbourhood_page
 from visionair_client.monitor.page.static_site import StaticSite
+from visionair_client.monitor.place import Place
 from visionair_client.monitor.readings import ReadingSource
-from visionair_client.monitor.report import Playing, Report
+from visionair_client.monitor.report import Playing
 from visionair_client.monitor.settings import Settings
 from visionair_model.storage.database import PASSING_ERRORS
-from visionair_model.storage.private_files import held
+from visionair_model.storage.private_files import held, write_privately
 from visionair_web.access import Access, is_loopback
 from visionair_web.serving import serving
 
 LOCK_FILE = "monitor.lock"
-_PUBLISH_AT_LEAST_EVERY_S = 300
+_CHECK_EVERY_S = 5
 
 
 @dataclass(frozen=True)
@@ -43,64 +48,96 @@ class Setup:
 class Running:
     def __init__(self, setup: Setup, log: Log, stack: ExitStack) -> None:
         settings, self._log, self._notifier = setup.settings, log, setup.notifier
-        history = stack.enter_context(closing(History(setup.home)))
+        history = History(
+            setup.home, setup.place.is_daylight, shows_readings=settings.publishes_readings
+        )
+        stack.enter_context(closing(history))
         device = stack.enter_context(Device(setup.home))
-        self.monitor = Monitor(
+        self.monitor = monitor = Monitor(
             settings, setup.place, device, history, setup.sources, log, setup.playing
         )
-        content = PageContent(self.monitor)
-        self._site = settings.static_site and StaticSite(settings.static_site, content)
+        self._content = PageContent(monitor)
+        self._site = settings.static_site and StaticSite(settings.static_site, self._content)
+        if settings.static_site:
+            history.keep_note(SITE_NOTE, str(settings.static_site))
         self._broker: MqttPublisher | None = None
         if setup.mqtt_url:
-            history.keep_note("id", setup.playing or history.note("id") or secrets.token_hex(4))
-            name = settings.name + f" ({setup.playing})" * bool(setup.playing)
             self._broker = MqttPublisher(
-                setup.mqtt_url, str(history.note("id")), name, lambda why: log.trouble("MQTT", why)
+                setup.mqtt_url,
+                setup.playing or _monitor_id(setup.home, history),
+                settings.name + f" ({setup.playing})" * bool(setup.playing),
+                lambda: monitor.report,
+                partial(log.trouble, "MQTT"),
             )
         is_public = settings.public or not is_loopback(settings.host)
         access = Access(settings.host, settings.port, public=is_public)
-        self.link = stack.enter_context(serving(neighbourhood_page(content, access), access))
+        page = neighbourhood_page(self._content, access, partial(log.trouble, "the page"))
+        self.link = stack.enter_context(serving(page, access))
         if self._broker:
             stack.enter_context(self._broker)
         self._published: object = None
-        self._published_s = 0.0
+        self._published_s, self._publishing = 0.0, threading.Lock()
+        stack.enter_context(self._publishing_while_steps_stall())
 
     def follow(self, feed: Iterable[Tick]) -> None:
         for tick in feed:
-            try:
-                report = self.monitor.step(tick)
-            except PASSING_ERRORS as error:
-                self._log.trouble("the history", f"the history cannot be read: {error}")
-                continue
-            self._log.trouble("the history", "")
-            self._deliver_alerts(tick)
-            if self._is_news(report):
-                if self._broker:
-                    self._broker.publish(report)
-                if self._site:
-                    self._site.is_stale = True
-            self._write_site()
-        self._write_site(at_once=True)
+            self.take(tick)
+        self._content.read_again()
+        self.publish(at_once=True)
 
-    def _deliver_alerts(self, tick: Tick) -> None:
+    def take(self, tick: Tick) -> None:
+        try:
+            self.monitor.step(tick)
+        except PASSING_ERRORS as error:
+            self._log.trouble("the history", f"the history cannot be read: {error}")
+            self.monitor.withdraw_report()
+        else:
+            self._log.trouble("the history", "")
+        self.publish()
         alerts, notifier = self.monitor.alerts, self._notifier
         if alerts.unsent:
             alerts.unsent = notifier.deliver(alerts.unsent, tick.now) if notifier else []
             self.monitor.save()
             self._log.trouble("alerts", notifier.problem if notifier else "")
 
-    def _is_news(self, report: Report) -> bool:
-        gist = report.model_dump(exclude={"updated_at": True, "last": {"age_s"}})
-        is_due = time.monotonic() > self._published_s + _PUBLISH_AT_LEAST_EVERY_S
-        if gist == self._published and not is_due:
-            return False
-        self._published, self._published_s = gist, time.monotonic()
-        return True
+    def publish(self, *, at_once: bool = False) -> None:
+        """Gives the broker and the static site the report, if it has changed or they are due."""
+        with self._publishing:
+            if (report := self.monitor.report) is None:
+                return
+            ticking: Any = {"updated_at": True, "valid_until": True, "last": {"age_s"}}
+            gist = report.model_dump(exclude=ticking), bool(self.monitor.picture)
+            is_due = time.monotonic() > self._published_s + PUBLISH_EVERY_S
+            if is_news := gist != self._published or is_due:
+                self._published, self._published_s = gist, time.monotonic()
+                if self._broker:
+                    self._broker.publish()
+            if self._site:
+                self._site.update(has_changed=is_news, at_once=at_once)
+                self._log.trouble("--static-site", self._site.problem)
 
-    def _write_site(self, *, at_once: bool = False) -> None:
-        if self._site:
-            self._site.update(at_once=at_once)
-            self._log.trouble("--static-site", self._site.problem)
+    @contextmanager
+    def _publishing_while_steps_stall(self) -> Iterator[None]:
+        def keep_publishing() -> None:
+            while not stopped.wait(_CHECK_EVERY_S):
+                self.publish()
+
+        stopped = threading.Event()
+        (thread := threading.Thread(target=keep_publishing, daemon=True)).start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            thread.join()
+
+
+def _monitor_id(home: Path, history: History) -> str:
+    """Kept apart from the history, so that Home Assistant still knows it if that is deleted."""
+    if not (file := home / ID_FILE).exists():
+        monitor_id = history.note("id") or secrets.token_hex(4)  # The note is release 0.2.0's.
+        write_privately(file, monitor_id.encode())
+        history.keep_note("id", "")
+    return file.read_text("utf-8").strip()
 
 
 @contextmanager

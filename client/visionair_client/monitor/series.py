@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Literal, NamedTuple
 
@@ -43,7 +43,7 @@ def rows(history: History, zone: tzinfo, period: Period, first: date, last: date
                 yield _row(_stamp(frame.time_s, zone), mean)._replace(outcome=frame.outcome)
             continue
         hours = averages.hourly(frames, zone)
-        read = averages.hourly_readings(history.readings(*span_s), zone)
+        read = averages.hourly_readings(history.shown_readings(*span_s), zone)
         read = {at: pm25 for at, pm25 in read.items() if at >= span_s[0]}
         if period == "hour":
             for at in sorted(hours.keys() | read.keys()):
@@ -54,18 +54,12 @@ def rows(history: History, zone: tzinfo, period: Period, first: date, last: date
                 yield _row(day.isoformat(), days.get(day), read_days.get(day))
 
 
-def csv_lines(
-    history: History, zone: tzinfo, period: Period, first: date | None, last: date
-) -> Iterator[str]:
-    """No line is from before the day of the first frame."""
+def csv_lines(period: Period, rows: Iterable[Row]) -> Iterator[str]:
     names = {"frame": ("outcome",), "hour": ("frames", "reading_pm25")}
     own = names.get(period, ("hours", "reading_pm25"))
     yield ",".join(("time", "pm25", "low", "high", *own, "at_least")) + "\r\n"
-    if (began_s := history.first_frame_s()) is None:
-        return
-    began = datetime.fromtimestamp(began_s - 1, zone).date()
     text = io.StringIO()
-    for row in rows(history, zone, period, max(first or began, began), last):
+    for row in rows:
         about = (row.outcome,) if period == "frame" else (row.parts, row.reading_pm25)
         csv.writer(text).writerow((*row[:4], *about, int(row.at_least)))
         if text.tell() > 50_000:

@@ -5,18 +5,16 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from visionair_model.errors import InputError
 from visionair_model.protocol.wire import LABEL_KM
 from visionair_model.storage.files import refuse_newer
 from visionair_model.storage.private_files import write_privately
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "monitor.json"
 PORT = 8762
-EPISODE_PM25 = 25.0
-"""As `evaluate` defines an episode."""
 
 
 class Settings(BaseModel):
@@ -44,8 +42,20 @@ class Settings(BaseModel):
     public: bool = False
     show_picture: bool = False
     show_place: bool = False
+    show_readings: bool = False
     static_site: Path | None = None
-    alert_above: float = EPISODE_PM25
+    alert_above: tuple[float, ...] = ()
+    daily_summary: bool = False
+
+    @field_validator("alert_above", mode="before")
+    @classmethod
+    def _one_limit_in_format_1(cls, stored: object) -> object:
+        return [stored] if isinstance(stored, int | float) else stored
+
+    @property
+    def publishes_readings(self) -> bool:
+        """Anyone can match a station's or a sensor's readings with a public map."""
+        return self.show_readings or self.show_place or not (self.public or self.static_site)
 
     @classmethod
     def remembered(cls, home: Path) -> Self:

@@ -2,8 +2,9 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from visionair_model.storage.files import refuse_newer
 PASSING_ERRORS = (sqlite3.OperationalError, OSError, UnavailableError)
 """Those of a lock or a disk, after which a long-running program should try again."""
 _WAIT_FOR_LOCK_S = 60
+_CREATED_WITHIN_S = 0.2
 _CAUSES = {
     sqlite3.SQLITE_BUSY: "is locked by another command; let that finish, and try again",
     sqlite3.SQLITE_FULL: "cannot grow, as its disk is full; free some space, and try again",
@@ -72,6 +74,33 @@ def open_database(
             ) from None
         on_failure.pop_all()
     return database
+
+
+def is_stored(path: Path) -> bool:
+    """Whether a store exists. An empty file is refused, where SQLite would start afresh in it."""
+    if path.exists() and not path.stat().st_size:
+        time.sleep(_CREATED_WITHIN_S)
+        if not path.stat().st_size:
+            raise InputError(f"{path}: is empty; restore it, or delete it to start afresh")
+    return path.exists()
+
+
+def create_if_missing(path: Path) -> None:
+    """Creates a store without tables, which only its owner may read."""
+    if is_stored(path):
+        return
+    with closing(sqlite3.connect(":memory:")) as new:
+        new.execute("PRAGMA user_version = 0")
+        header = new.serialize()
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(FileExistsError):  # another process came first
+        path.touch(mode=0o600, exist_ok=False)
+        try:
+            with path.open("r+b") as file:
+                file.write(header)
+        except OSError:  # such as a full disk
+            path.unlink()
+            raise
 
 
 def unavailable(path: Path | None, kind: str, error: sqlite3.OperationalError) -> UnavailableError:

@@ -12,6 +12,7 @@ import pandas as pd
 from visionair_data.tables.writing import write_csv
 from visionair_data.workers import in_parallel
 from visionair_model import conditions
+from visionair_model.aqi import episode_limits
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.examples import NO_VIEW
@@ -30,7 +31,6 @@ from visionair_sim.evaluation.baselines import FEDERATED, MEAN, PAST, WEATHER, R
 from visionair_sim.evaluation.scores import (
     by_past_distance,
     confusion,
-    episode_limits,
     rmse_difference,
     scores,
     with_bootstrap,

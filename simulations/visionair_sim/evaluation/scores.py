@@ -1,14 +1,12 @@
 """Scoring estimates against labels."""
 
-import math
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from visionair_model.aqi import SCALES, aqi, band_start_pm25
+from visionair_model.aqi import SCALES, aqi, episode_limits
 from visionair_model.arrays import Floats, Mask
 from visionair_model.estimator.distribution import LEVEL
 
@@ -17,31 +15,6 @@ Scores = dict[str, float | None]
 GROUPS_FOR_A_VERDICT = 10
 _RESAMPLES = 500
 _PAST_KM_EDGES = [0, 2, 5, 10, 20, 50, np.inf]
-
-
-@dataclass(frozen=True)
-class EpisodeLimits:
-    """In µg/m³. The gaps between them keep a near miss from counting either way."""
-
-    episode_pm25: int
-    """A label above this is an episode."""
-    clean_pm25: int
-    """A label up to this is clean air."""
-    alarm_pm25: int
-    """An estimate above this is an alarm."""
-
-
-def episode_limits(aqi_scale: str) -> EpisodeLimits:
-    """The limits 60%, 10% and 40% of the way through the last category that is not unhealthy.
-
-    >>> episode_limits("us")
-    EpisodeLimits(episode_pm25=25, clean_pm25=12, alarm_pm25=20)
-    """
-    unhealthy = SCALES[aqi_scale].first_unhealthy
-    start, end = (band_start_pm25(band, aqi_scale) for band in (unhealthy - 1, unhealthy))
-    return EpisodeLimits(
-        *(math.floor(start + share * (end - start) + 0.5) for share in (0.6, 0.1, 0.4))
-    )
 
 
 def scores(rows: pd.DataFrame, aqi_scale: str = "us") -> Scores:

@@ -18,7 +18,7 @@ import httpx
 import numpy as np
 import pytest
 from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
 from visionair_sim.world.air import Air
 from visionair_sim.world.city import WEBCAM, City
@@ -81,7 +81,7 @@ def home_network(cleanup, photograph):
 
         def do_POST(self):
             message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            name = self.path.split("/")[1]
+            name = message.get("topic") or self.path.split("/")[1]
             if name not in server.down:
                 server.messages.setdefault(name, []).append(message)
             self.answer(b"", 500 if name in server.down else 200)
@@ -120,18 +120,22 @@ class Broker:
         settings.write_text(
             f"user root\nlistener {self.port} 127.0.0.1\npassword_file {passwords}\n"
         )
-        self._command, self.heard = [program, "-c", settings], {}
+        self._command, self.heard, self.expiry_s = [program, "-c", settings], {}, {}
         self.url = f"mqtt://air:{PASSWORD}@127.0.0.1:{self.port}"
         self.start()
         cleanup.callback(self.stop)
-        listener = Client(CallbackAPIVersion.VERSION2)
+        listener = Client(CallbackAPIVersion.VERSION2, protocol=MQTTProtocolVersion.MQTTv5)
         listener.username_pw_set("air", PASSWORD)
         listener.on_connect = lambda *_: listener.subscribe("#")
-        listener.on_message = lambda _, __, m: self.heard.update({m.topic: m.payload.decode()})
+        listener.on_message = lambda _, __, message: self._hear(message)
         listener.reconnect_delay_set(1, 1)
         listener.connect_async("127.0.0.1", self.port)
         listener.loop_start()
         cleanup.callback(listener.loop_stop)
+
+    def _hear(self, message):
+        self.expiry_s[message.topic] = getattr(message.properties, "MessageExpiryInterval", None)
+        self.heard[message.topic] = message.payload.decode()
 
     def start(self):
         self.heard.clear()

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import sys
 import time
@@ -39,8 +40,8 @@ def test_it_outlives_its_broker_its_camera_its_webhook_and_a_kill(
     assert abs(datetime.fromisoformat(now["time"]) - datetime.now(UTC)) < timedelta(minutes=5)
     assert "already running" in visionair("monitor", status=1, env=os.environ | secrets).stderr
 
-    def is_announced():
-        return broker.last("/availability") == "online" and '"live"' in broker.last("/state")
+    def is_announced(status="live"):
+        return broker.last("/availability") == "online" and f'"{status}"' in broker.last("/state")
 
     monitor.until(is_announced)
     entity = json.loads(broker.last("/pm25/config"))
@@ -48,13 +49,14 @@ def test_it_outlives_its_broker_its_camera_its_webhook_and_a_kill(
     assert (entity["device_class"], entity["device"]["name"]) == ("pm25", "Roof")
     assert json.loads(broker.heard[entity["state_topic"]])["pm25"] > 0
     assert broker.heard[entity["availability_topic"]] == "online"
+    assert 0 < broker.expiry_s[entity["state_topic"]] <= entity["expire_after"] <= 300
 
     broker.stop()
     network.down = {"camera", "flaky"}
     monitor.until(lambda: network.titles() and "broker cannot be reached" in monitor.log)
-    assert monitor.now()["health"] == "down"
+    assert (monitor.now()["health"], monitor.now()["status"]) == ("down", "down")
     broker.start()
-    monitor.until(is_announced)
+    monitor.until(lambda: is_announced("down"))
     assert json.loads(broker.last("/pm25/config")) == entity
 
     monitor.until(lambda: "did not reach address 2" in monitor.log)
@@ -81,7 +83,9 @@ def test_it_outlives_its_broker_its_camera_its_webhook_and_a_kill(
         time.sleep(0.1)
 
 
-def test_a_sensor_labels_the_frames_and_a_full_disk_loses_no_number(start, home_network, noon):
+def test_a_sensor_labels_the_frames_and_neither_a_full_disk_nor_a_backup_loses_a_number(
+    start, home_network, noon, visionair, tmp_path
+):
     import resource
 
     network, address = home_network, home_network.address
@@ -105,8 +109,14 @@ def test_a_sensor_labels_the_frames_and_a_full_disk_loses_no_number(start, home_
         "Air quality: The disk needs attention",
         "Air quality: The disk is in order again",
     ]
+    visionair("backup", backup := tmp_path / "backup.zip")
+    assert backup.stat().st_mode & 0o077 == 0
+    assert "stop that first" in visionair("restore", backup, "--replace", status=1).stderr
     monitor.process.send_signal(signal.SIGTERM)
     assert monitor.process.wait(60) == 0
+    assert "--replace" in visionair("restore", backup, status=1).stderr
+    shutil.rmtree(os.environ["VISIONAIR_HOME"])
+    visionair("restore", backup)
     with Device() as device:
         labels = [entry.pm25 for entry in device.entries() if entry.pm25 is not None]
     assert len(labels) >= 3

@@ -51,6 +51,8 @@ def test_systemd_accepts_the_unit(run, tmp_path):
     verified = subprocess.run(["systemd-analyze", "verify", path], capture_output=True, text=True)
     assert verified.returncode == 0, verified.stderr
     assert "visionair.service" not in verified.stderr  # it only warns of a line that it ignores
+    assert "SupplementaryGroups=video" in unit
+    assert "systemd-time-wait-sync" in unit
     assert json.loads((home / "monitor.json").read_text())["source"] == str(tmp_path / "frames")
 
 
@@ -59,7 +61,9 @@ def test_options_are_remembered_changed_and_reset(run, private_home):
         return json.loads((private_home / "monitor.json").read_text())
 
     run(f"frames {PLACE} --show-picture --sensor 127.0.0.1 --every 10 --scale india --systemd")
+    run("--alert-above 90 --alert-above 250 --systemd")
     before = remembered()
+    assert before["alert_above"] == [90, 250]
     run("--no-show-picture --without sensor --name School --systemd")
     assert (before.pop("show_picture"), before.pop("sensor")) == (True, "127.0.0.1")
     assert remembered() == before | {"name": "School"}
@@ -124,6 +128,13 @@ def test_a_test_alert_says_whether_it_arrived(run, home_network, password):
     assert password not in err
 
 
+@pytest.mark.parametrize("between", [",", ", "])
+def test_addresses_are_split_as_apprise_splits_them(run, home_network, between):
+    urls = between.join(f"json://{home_network.address}/{name}" for name in ("first", "second"))
+    run("--test-alert", VISIONAIR_ALERT_URLS=urls)
+    assert home_network.titles("first") == home_network.titles("second") == ["Air quality: A test"]
+
+
 def test_a_replay_alerts_to_smoke_that_no_label_showed(
     run, home_network, photograph, tmp_path, private_home
 ):
@@ -138,16 +149,22 @@ def test_a_replay_alerts_to_smoke_that_no_label_showed(
     urls = f"json://{home_network.address}/hook"
     _, log = run(f"--replay all.csv {line} --send --static-site site", VISIONAIR_ALERT_URLS=urls)
     assert log.count("in this frame") == 25
-    assert home_network.titles() == [
-        "Air quality (replay): PM2.5 is above 25 µg/m³",
-        "Air quality (replay): The episode is over",
-    ]
+    titles = home_network.titles()
+    first, *_, last = (title for title in titles if "PM2.5" in title)
+    assert first.startswith("Air quality (replay): PM2.5 is above")
+    assert last == "Air quality (replay): PM2.5 has fallen below 25 µg/m³"
     page = json.loads((tmp_path / "site/page.json").read_text())
     assert (page["now"]["playing"], len(page["days"]), page["place"]) == ("replay", 5, None)
+    assert (
+        (tmp_path / "site/estimates.csv")
+        .read_text()
+        .splitlines()[-1]
+        .startswith(page["hours"][-1][0])
+    )
     assert not private_home.exists()
     _, log = run(f"--replay smoke.csv {line}")
-    assert "2025-06-04 11:00:00  Alert: PM2.5 is above 25" in log
-    assert len(home_network.titles()) == 2
+    assert "2025-06-04 11:00:00  Alert: PM2.5 is above" in log
+    assert home_network.titles() == titles
 
 
 @pytest.mark.parametrize("site", ["skyline", "evanston"])
@@ -157,7 +174,7 @@ def test_chicagos_smoke_is_told_on_its_first_day_and_not_before(run, real_data, 
     photos = [real_data / "chicago" / name for name in rows["photo"]]
     rows.assign(photo=photos).to_csv(tmp_path / "camera.csv")
     _, log = run("--replay camera.csv --labels-until 2026-07-16 --port 0 --then-exit")
-    assert re.findall(r"(\S+) \S+  Alert: PM2.5 is above", log) == ["2026-07-16"], log
+    assert set(re.findall(r"(\S+) \S+  Alert: PM2.5 is above", log)) == {"2026-07-16"}, log
     assert not re.search("2026-07-10 .* Alert", log)  # an hourly camera is not a dead one
 
 

@@ -7,6 +7,7 @@ import zipfile
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -112,3 +113,29 @@ def test_frozen_frames_that_the_first_release_kept_stay_but_no_longer_train(rele
     with Device(released / "device") as device:
         assert [e.id for e in device.entries() if e.health == "frozen"] == ["copy"]
         assert (device.entry("copy").pm25, 3 in device.examples().pm25) == (3, False)
+
+
+@pytest.mark.parametrize("stopped_in", ["Reading photos", "Measuring haze"])
+def test_a_long_add_lets_others_write_and_keeps_its_photos_when_it_is_stopped(
+    small_frames, monkeypatch, stopped_in
+):
+    def interrupt(stage, done, total):
+        if (stage, done) == (stopped_in, 6):
+            raise KeyboardInterrupt
+
+    def write_meanwhile(_):
+        with Device() as other:
+            taken.append(taken or other.take_frame(small_frames[20]))
+
+    taken = []
+    monkeypatch.setattr("visionair_client.device._SAVE_EVERY_S", 0)
+    monkeypatch.setattr("visionair_client.device._MOST_PHOTOS_IN_ONE_TRANSACTION", 4)
+    monkeypatch.setattr(database, "_WAIT_FOR_LOCK_S", 0)
+    pause = write_meanwhile if stopped_in == "Reading photos" else lambda _: None
+    monkeypatch.setattr("visionair_client.library.library.time", SimpleNamespace(sleep=pause))
+    with Device() as device, pytest.raises(KeyboardInterrupt):
+        device.add(small_frames[:8], interrupt)
+    with Device() as device:
+        kept = {source.id() for source in small_frames[:5]}
+        assert kept <= set(device.ids_at(device.view_ids()[0]))
+        assert (small_frames[20].id() in device.ids()) == bool(taken)

@@ -39,7 +39,7 @@ def test_the_nowcast_by_hand(values, expected):
     assert averages.nowcast(hours(values), (len(values) - 1) * HOUR).pm25 == expected
 
 
-@pytest.mark.parametrize("every_s", [60, 300, 900, HOUR])
+@pytest.mark.parametrize("every_s", [60, 300, 600])
 @pytest.mark.parametrize("place", [-1, -2, -3])
 def test_one_odd_frame_does_not_move_the_answer(every_s, place):
     values = [10.0] * 30
@@ -48,13 +48,14 @@ def test_one_odd_frame_does_not_move_the_answer(every_s, place):
     assert now[:3] == (10, 5, 20)
 
 
-@pytest.mark.parametrize(("every_s", "needed"), [(300, 4), (HOUR, 2)])
+@pytest.mark.parametrize(("every_s", "needed"), [(300, 4), (900, 1), (HOUR, 1)])
 def test_a_lasting_change_does(every_s, needed):
     assert averages.latest(frames([10] * 20 + [80] * needed, every_s)).pm25 == 80
 
 
-def test_yesterdays_frames_have_no_say_in_the_morning():
-    assert averages.latest(frames([80, 80]) + frames([10], start_s=12 * HOUR)).pm25 == 10
+@pytest.mark.parametrize("gap_s", [HOUR / 2, 2 * HOUR, 12 * HOUR])
+def test_frames_from_before_a_gap_have_no_say(gap_s):
+    assert averages.latest(frames([4, 4]) + frames([180], start_s=300 + gap_s)).pm25 == 180
 
 
 def test_many_frames_do_not_narrow_an_hour_and_one_without_an_anchor_takes_its_number():

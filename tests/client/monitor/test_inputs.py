@@ -4,6 +4,7 @@ import json
 import threading
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -11,9 +12,11 @@ import pytest
 from visionair_client.estimating.estimate import Estimate
 from visionair_client.monitor.camera_watch import CameraWatch
 from visionair_client.monitor.feeds import Tick, camera_feed, folder_feed
-from visionair_client.monitor.history import History
+from visionair_client.monitor.history import FrameRecord, History
+from visionair_client.monitor.place import Place
 from visionair_client.monitor.readings import OpenAq, ReadingFiles
 from visionair_data.photos.source import Source
+from visionair_data.sun import sun_elevation_deg
 from visionair_model.errors import InputError
 
 NOON = datetime(2025, 6, 1, 12, tzinfo=UTC)
@@ -69,19 +72,19 @@ def test_a_folder_is_down_by_its_own_pace_and_only_by_day():
             watch.update(Tick(now))
         return watch.health.state
 
-    hourly, unknown = (CameraWatch(45, 0, 5 * MINUTE) for _ in range(2))
-    hourly.recall(NOON - ago * HOUR for ago in (2, 1, 0))
-    assert health(hourly, NOON, NOON + 2 * HOUR) == "ok"
-    assert health(hourly, NOON + 4 * HOUR) == "down"
+    hourly, unknown = (CameraWatch(Place(45, 0), 5 * MINUTE) for _ in range(2))
+    hourly.recall((NOON - ago * HOUR).timestamp() for ago in (2, 1, 0))
+    assert health(hourly, NOON, NOON + HOUR + 5 * MINUTE) == "ok"
+    assert health(hourly, NOON + 2 * HOUR) == "down"
     assert health(unknown, NOON + 9 * HOUR, NOON + 14 * HOUR) == "ok"
 
 
 @pytest.mark.parametrize("is_backlog", [True, False])
 def test_old_photos_are_a_fault_only_if_they_keep_coming(is_backlog):
-    watch = CameraWatch(45, 0, 5 * MINUTE)
+    watch = CameraWatch(Place(45, 0), 5 * MINUTE)
     for minutes in range(0, 60, 5):
         now = NOON + minutes * MINUTE
-        watch.saw(now - 5 * HOUR, Estimate("frame"))
+        watch.saw(FrameRecord((now - 5 * HOUR).timestamp(), "hidden"), Estimate("frame"), now)
         watch.update(Tick(now, Source(b"", "frame"), is_backlog=is_backlog))
         watch.update(Tick(now))
     assert ("--timezone" in watch.trouble(now)) != is_backlog
@@ -104,10 +107,28 @@ def test_at_night_a_camera_is_asked_only_until_it_has_answered():
             return np.zeros((48, 160, 3), np.uint8)
 
     midnight = (-15 * datetime.now(UTC).hour + 180) % 360 - 180
-    feed = camera_feed(camera := Camera(), 0, midnight, timedelta(microseconds=1))
-    watch, states = CameraWatch(0, midnight, HOUR), []
+    feed = camera_feed(camera := Camera(), Place(0, midnight), timedelta(microseconds=1))
+    watch, states = CameraWatch(Place(0, midnight), HOUR), []
     for tick in (next(feed) for _ in range(4)):
         watch.update(tick)
         states.append((tick.frame, watch.health.state))
     assert states == [(None, "down"), (None, "ok"), (None, "ok"), (None, "ok")]
     assert camera.asked == 2
+
+
+def test_a_nas_boxs_thumbnails_are_no_frames(real_data):
+    feed = folder_feed(real_data / "awkward-files-2/nas_thumbnails", UTC)
+    frames = [tick.frame for tick in islice(feed, 3) if tick.frame]
+    assert [frame.conditions.taken_at.year for frame in frames] == [2025]
+
+
+def test_the_monitors_day_tells_no_more_of_its_place_than_whole_degrees():
+    rng = np.random.default_rng(0)
+    for lat, lon, day in zip(*rng.integers((-66, -179, 0), (66, 179, 365), (20, 3)).T, strict=True):
+        places = [
+            Place(lat + north, lon + east) for north, east in rng.uniform(-0.49, 0.49, (2, 2))
+        ]
+        for when in (NOON + int(day) * 24 * HOUR + n * 7 * MINUTE for n in range(205)):
+            (is_day,) = {place.is_daylight(when.timestamp()) for place in places}
+            elevation_deg = sun_elevation_deg(when, places[0].lat, places[0].lon)
+            assert elevation_deg >= 5 if is_day else elevation_deg < 7

@@ -7,15 +7,19 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from visionair_client.device import Device
 from visionair_client.library.history_file import FORMAT_VERSION
 from visionair_client.library.sight import Sight
+from visionair_client.membership import Membership
 from visionair_client.monitor import series
-from visionair_client.monitor.alerts import Alerts
-from visionair_client.monitor.history import SEEN, FrameRecord, History
+from visionair_client.monitor.alerts import Alerts, alert_limits_pm25
+from visionair_client.monitor.freshness import Sighting, Situation, lifetime_of_a_frame
+from visionair_client.monitor.history import SEEN, FrameRecord, History, Reading
 from visionair_client.monitor.outputs.metrics import metrics_text
-from visionair_client.monitor.report import Situation, air_now, report_of
+from visionair_client.monitor.report import report_of
 from visionair_client.monitor.settings import Settings
 from visionair_model.errors import InputError
 from visionair_model.estimator.distribution import Distribution
@@ -31,28 +35,36 @@ def frame(low, pm25, high, outcome=SEEN, anchor="labels"):
 
 
 class Day:
-    """Gives frames a quarter of an hour apart. The alerts are stored and read back after each."""
+    """Gives frames a step apart. The alerts are stored and read back after each."""
 
     def __init__(self, home):
-        self.history, self.alerts = History(home), Alerts()
-        self.now = datetime(2025, 8, 1, 6, tzinfo=UTC)
+        self.history, self.alerts, self.sightings = History(home), Alerts(), []
+        self.now, self.step = datetime(2025, 8, 1, 6, tzinfo=UTC), STEP
+        self.scale, self.alert_above = "us", ()
 
     def see(self, *values, times=1.5, anchor="labels", health="ok", sight=None):
+        limits = alert_limits_pm25(self.scale, self.alert_above)
         for value in values:
-            self.now += STEP
-            now_s = self.now.timestamp()
+            self.now += self.step
+            if value in (HIDDEN, NO_DISTANCE):
+                value = FrameRecord(0, value)
+            elif isinstance(value, int):
+                value = FrameRecord(0, SEEN, value, value / times, value * times, anchor)
             if isinstance(value, FrameRecord):
-                self.history.add_frame(value._replace(time_s=now_s))
-            elif value in (HIDDEN, NO_DISTANCE):
-                self.history.add_frame(FrameRecord(now_s, value))
-            elif value not in (NIGHT, None):
-                frame = FrameRecord(now_s, SEEN, value, value / times, value * times, anchor)
-                self.history.add_frame(frame)
-            situation = Situation(self.now, value != NIGHT, health, STEP, sight=sight)
-            report = report_of(self.history, situation, UTC, "us", None)
-            self.alerts.watch_air(report, air_now(self.history, situation), 25)
+                self.history.add_frame(record := value._replace(time_s=self.now.timestamp()))
+                self.sightings = [*self.sightings[-9:], Sighting(record.time_s, record)]
+            lifetime = lifetime_of_a_frame(self.step)
+            situation = Situation(
+                self.now, value != NIGHT, health, lifetime, self.sightings, (), sight
+            )
+            report = report_of(self.history, situation, UTC, self.scale, None)
+            self.alerts.watch_air(report, situation.fresh_air, limits, self.scale)
             self.alerts = Alerts.model_validate_json(self.alerts.model_dump_json())
         return report
+
+    @property
+    def titles(self):
+        return [alert.title for alert in self.alerts.unsent]
 
     @property
     def told(self):
@@ -95,26 +107,38 @@ def test_when_the_air_is_not_seen_the_last_value_comes_with_its_age(day, then, h
 
 def test_a_view_that_smoke_may_hide_is_not_put_down_to_the_camera_alone(day):
     assert "very thick smoke" in day.see(*[HIDDEN] * 4, health="dirty").details[0]
-    assert "needs attention" in day.see(HIDDEN, health="frozen").details[0]
+    assert "needs attention" in day.see(HIDDEN, health="moved").details[0]
 
 
 def test_one_odd_frame_does_not_change_the_comparison_with_usual_haze(day):
-    for minutes, times_usual_haze in ((5, 1.0), (10, 1.1), (15, 7.0)):
-        time_s = day.now.timestamp() + 60 * minutes
-        day.history.add_frame(FrameRecord(time_s, SEEN, 10, 2, 50, None, times_usual_haze))
-    assert day.see(None).headline == "Close to this view's usual haze"
+    day.step = timedelta(minutes=5)
+    report = day.see(*(FrameRecord(0, SEEN, 10, 2, 50, None, times) for times in (1.0, 1.1, 7.0)))
+    assert report.headline == "Close to this view's usual haze"
 
 
-def test_one_lost_frame_is_bridged(day):
-    assert day.see(12, 12, HIDDEN).pm25 == 12
+@pytest.mark.parametrize(
+    ("then", "health", "status"),
+    [
+        (HIDDEN, "ok", "live"),
+        (None, "ok", "live"),
+        (HIDDEN, "dirty", "blind"),
+        (HIDDEN, "frozen", "down"),
+        (None, "down", "down"),
+    ],
+)
+def test_only_a_healthy_camera_bridges_one_lost_frame(day, then, health, status):
+    day.see(12, 12)
+    report = day.see(then, health=health)
+    assert (report.status, report.pm25) == (status, 12 if status == "live" else None)
+    assert day.see(then, then, health=health).pm25 is None
 
 
 def test_an_episode_is_told_once_and_outlasts_night_and_blindness(day):
-    day.see(8, 8, 8, *[60] * 8)
-    assert day.told == [(True, "08:15")]
-    assert "PM2.5 60 µg/m³" in day.alerts.unsent[0].body
-    day.see(*[NIGHT] * 40, *[HIDDEN] * 20, *[22, 22, 28, 28] * 6)
-    day.see(*[15] * 20, times=5)
+    day.see(8, 8, 8, *[80] * 8)
+    assert day.told == [(True, "08:00")]
+    assert "PM2.5 80 µg/m³" in day.alerts.unsent[0].body
+    day.see(*[NIGHT] * 40, *[HIDDEN] * 20, *[55, 55, 60, 60] * 6)
+    day.see(*[40] * 20, times=5)
     assert len(day.told) == 1
     day.see(*[8] * 20)
     assert [begins for begins, _ in day.told] == [True, False]
@@ -150,12 +174,12 @@ def test_a_newer_releases_history_and_options_are_refused(private_home):
             read(private_home)
 
 
-def test_the_chance_is_the_frames_own_and_an_outvoted_frame_is_mentioned(day):
-    clean = frame(5, 10, 20)
+def test_the_chance_is_the_frames_own_and_the_interval_holds_an_outvoted_frame(day):
+    clean, day.step = frame(5, 10, 20), timedelta(minutes=5)
     report = day.see(clean, clean, clean)
     assert report.chance_unhealthy == round(clean.distribution.chance_from(35.5), 3)
     outvoted = day.see(frame(90, 200, 400))
-    assert (outvoted.high, outvoted.chance_unhealthy) == (20, report.chance_unhealthy)
+    assert (outvoted.pm25, outvoted.high, outvoted.conclusive) == (10, 200, False)
     assert "alone reads 200 µg/m³ (90 to 400)" in outvoted.warnings[0]
     assert day.see(clean).warnings == []
 
@@ -197,7 +221,10 @@ def test_a_saturated_view_has_no_upper_end_anywhere(day):
     assert 'visionair_at_least{period="now"} 1' in metrics
     assert 'bound="high"' not in metrics
     for period in ("frame", "hour", "day"):
-        text = "".join(series.csv_lines(day.history, UTC, period, None, day.now.date()))
+        today = day.now.date()
+        text = "".join(
+            series.csv_lines(period, series.rows(day.history, UTC, period, today, today))
+        )
         rows = list(csv.DictReader(text.splitlines()))
         assert (rows[-1]["high"], rows[-1]["at_least"]) == ("", "1")
         assert period == "day" or (rows[0]["high"], rows[0]["at_least"]) == ("30.0", "0")
@@ -222,11 +249,72 @@ def test_a_history_of_format_1_carries_on_in_the_middle_of_its_episode(tmp_path)
     day = Day(tmp_path / "device")
     day.alerts = Alerts.model_validate_json(day.history.note("alerts"))
     day.now = datetime.fromtimestamp(1.7e9, UTC)
-    assert day.see(None).headline == "PM2.5 10 µg/m³ (90% interval 5 to 20)"
-    assert day.see(frame(7, 12, 22)).pm25 == 11
+    assert str(day.see(None).last) == "10 µg/m³ (5 to 20)"
+    assert day.see(frame(7, 12, 22)).pm25 == 12
     day.see(*[frame(3, 6, 12)] * 8)
     assert [begins for begins, _ in day.told] == [False]
     day.history.save()
     old, *new = History(tmp_path / "device").frames(0, 2e9)
     assert old.quantiles is None
     assert [bool(one.quantiles) for one in new] == [True] * 9
+
+
+def test_alerts_follow_the_scales_categories_up_and_down_where_air_is_never_clean(day):
+    day.scale = "india"
+    for pm25 in (75, 180, 400, 151, 75):
+        report = day.see(*[pm25] * 10, times=1.1)
+    assert day.titles == [
+        "PM2.5 is above 60.5 µg/m³, Moderate or worse",
+        "PM2.5 is above 120.5 µg/m³, Very Poor or worse",
+        "PM2.5 is above 250.5 µg/m³, Severe or worse",
+        "PM2.5 has fallen below 250.5 µg/m³",
+        "PM2.5 has fallen below 90.5 µg/m³",
+    ]
+    assert "Most likely Very Poor" in day.alerts.unsent[3].body
+    assert day.see(*[75] * 30, times=1.1).nowcast.category == report.category == "Moderate"
+
+
+def test_several_limits_can_be_given_and_the_categories_above_them_still_count():
+    assert alert_limits_pm25("us", ()) == [25, 35.5, 55.5, 125.5, 225.5]
+    assert alert_limits_pm25("india", (250, 100)) == [100, 120.5, 250]
+
+
+def test_a_camera_that_fails_between_its_frames_still_raises_the_alert(day):
+    for _ in range(4):
+        day.see(90)
+        day.see(None, health="down")
+    assert len(day.told) == 1
+
+
+def test_advice_is_never_for_healthy_air_when_unhealthy_air_is_more_likely(day):
+    for low, pm25, high in np.sort(np.random.default_rng(0).lognormal(3.5, 1, (40, 3))):
+        report = day.see(frame(low, pm25, high, anchor=None))
+        assert (report.chance_unhealthy < 0.5) or report.likely_category not in ("Good", "Moderate")
+        assert pm25 > 30 or report.likely_category in ("Good", "Moderate")
+
+
+def test_a_day_is_summed_up_once_at_dusk(day):
+    for value in [NIGHT] * 4 + [20] * 40 + [NIGHT] * 120:
+        report = day.see(value)
+        day.alerts.sum_up_the_day(report)
+    assert day.titles == ["The air on 01 Aug", "The air on 02 Aug"]
+    seen, unseen = day.alerts.unsent
+    assert (f"{seen.at:%H:%M}", seen.body[:35]) == ("17:15", "The day's mean PM2.5 was 20 µg/m³ (")
+    assert "does not mean clean air" in unseen.body
+
+
+def test_an_error_code_is_not_published_as_a_reading(day):
+    end_s = day.now.timestamp()
+    hours = [(end_s - 3600, 12), (end_s, 985)]
+    day.history.add_readings(Reading(at, "station", at - 3600, pm25) for at, pm25 in hours)
+    assert day.see(12).reading.pm25 == 12
+    rows = series.rows(day.history, UTC, "hour", day.now.date(), day.now.date())
+    assert [row.reading_pm25 for row in rows] == [12, None]
+
+
+@pytest.mark.parametrize("name", ["monitor.sqlite", "library.sqlite", "federation.sqlite"])
+def test_an_emptied_store_is_not_taken_for_a_new_one(private_home, name):
+    private_home.mkdir()
+    (private_home / name).touch()
+    with pytest.raises(InputError, match=f"{name}: is empty"):
+        History(private_home), Device(private_home), Membership(private_home)

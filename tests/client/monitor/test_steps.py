@@ -14,12 +14,14 @@ from visionair_client.device import LIBRARY_FILE, Device
 from visionair_client.monitor.feeds import Tick
 from visionair_client.monitor.history import History
 from visionair_client.monitor.log import Log
-from visionair_client.monitor.monitor import Monitor, Place
-from visionair_client.monitor.readings import SensorReadings
+from visionair_client.monitor.monitor import Monitor
+from visionair_client.monitor.place import Place
+from visionair_client.monitor.readings import ReadingFiles, SensorReadings
 from visionair_client.monitor.settings import Settings
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.storage import database
 
+MINUTE = timedelta(minutes=1)
 MILAN = Place(45.52, 9.2)
 
 
@@ -69,14 +71,17 @@ def test_a_locked_library_is_not_blamed_on_the_camera(start, photos, private_hom
 def test_a_number_that_bridges_a_lost_frame_keeps_its_warnings(start, photos, monkeypatch):
     monkeypatch.setattr("visionair_client.estimating.estimate._warnings", lambda *_: ["A doubt."])
     monitor = start()
-    seen, bridged = step(monitor, photos, 0, 0), step(monitor, photos, 1, 5, photo=b"<html>")
+    seen, bridged = (
+        step(monitor, photos, 0, 0),
+        monitor.step(Tick(photos[0].conditions.taken_at + MINUTE)),
+    )
     assert (bridged.status, bridged.warnings) == ("live", seen.warnings)
     assert seen.warnings
 
 
 @pytest.mark.parametrize(("pause_minutes", "is_told"), [(15, True), (1440, False)])
 def test_time_in_which_it_did_not_run_is_no_evidence(start, photos, pause_minutes, is_told):
-    settings = {"typical_pm25": 300, "alert_above": 0.1}
+    settings = {"typical_pm25": 300, "alert_above": [0.1]}
     monitor = start(**settings)
     for number in range(2):
         assert not step(monitor, photos, number, 50 * number).episode
@@ -91,12 +96,42 @@ def test_apprise_stays_out_of_its_memory():
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"False"
 
 
-def test_forgetting_everything_erases_the_monitors_numbers(start, photos, visionair):
-    monitor = start()
-    step(monitor, photos, 0, 0)
+def test_the_picture_outlasts_a_restart_and_goes_with_the_numbers_when_all_is_forgotten(
+    start, photos, visionair
+):
+    now = step(start(show_picture=True), photos, 0, 0).updated_at
+    (monitor := start(show_picture=True)).step(Tick(now))
+    assert monitor.picture.startswith(b"\xff\xd8")
     assert monitor.history.first_frame_s()
     visionair("forget", "--all")
-    assert monitor.history.first_frame_s() is None
+    monitor.step(Tick(now))
+    assert (monitor.history.first_frame_s(), monitor.picture) == (None, None)
+
+
+def test_a_deleted_reading_is_taken_back_and_a_newer_download_keeps_the_old(
+    start, photos, tmp_path
+):
+    def run_with(*hours):
+        rows = (f"A,45.52,9.2,{noon + (60 * h - 30) * MINUTE},60,{20 + h}\n" for h in hours)
+        (path := tmp_path / "r.csv").write_text(
+            "station,lat,lon,time,minutes,pm25\n" + "".join(rows)
+        )
+        step(monitor := start(ReadingFiles([path], 45.52, 9.2, 1)), photos, 0, 0)
+        with Device() as device:
+            return [one.pm25 for one in monitor.history.readings(0, 2e9)], device.entries()[0].pm25
+
+    noon = photos[0].conditions.taken_at
+    assert run_with(-2, -1, 0) == ([18, 19, 20], 20)
+    assert run_with(-2, -1) == ([18, 19], None)
+    assert run_with(2, 3) == ([18, 19, 22, 23], None)
+
+
+def test_a_camera_with_two_presets_learns_both(start, real_data):
+    monitor = start()
+    frames = manifest_sources(real_data / "awkward-files-2/two_presets/both.csv")
+    reports = [monitor.step(Tick(frame.conditions.taken_at, frame)) for frame in frames]
+    assert {report.health for report in reports[-12:]} == {"ok"}
+    assert all(frame.anchor == "labels" for frame in monitor.history.frames(0, 2e9)[-12:])
 
 
 def test_the_view_is_graded_on_its_first_day_and_a_bad_frame_keeps_the_grade(start, photos):

@@ -32,8 +32,13 @@ def add(
 
     sources = gather_sources(photos, conditions, fetch_weather, fetch_typical_pm25)
     with open_device() as device:
-        with console.progress() as progress:
-            results = device.add(sources if pm25 is None else labelled(sources, pm25), progress)
+        try:
+            with console.progress() as progress:
+                results = device.add(sources if pm25 is None else labelled(sources, pm25), progress)
+        except KeyboardInterrupt:
+            kept = _some(len(device.ids()), "photo")
+            console.say(f"Stopped. The library has {kept}; the same command adds the rest.")
+            raise
         refused = [result for result in results if result.refused]
         for result in refused:
             console.say(f"refused: {result.photo}: {result.refused}")

@@ -16,7 +16,7 @@ from visionair_client.monitor.alerts import ALERT_VARIABLE, Alert
 from visionair_client.monitor.federating import enrol_device, federate, is_enrolled
 from visionair_client.monitor.feeds import Tick, camera_feed, folder_feed
 from visionair_client.monitor.log import Log
-from visionair_client.monitor.monitor import Place
+from visionair_client.monitor.place import Place
 from visionair_client.monitor.running import Setup, running
 from visionair_client.monitor.settings import Settings
 from visionair_data.capture.cameras import parse_camera
@@ -69,8 +69,8 @@ def watch(
         has_level = settings.typical_pm25 or settings.fetch_typical_pm25 or is_enrolled(home)
         if not (has_level or any(source.labels_frames for source in sources)):
             log.say(
-                "For single numbers and not only ranges, give --sensor, --readings, "
-                "--fetch-readings or --typical-pm25, unless this view has labels already."
+                "For single numbers, give --sensor, --readings or --fetch-readings, unless this "
+                "view has labels already. --typical-pm25 narrows the ranges."
             )
         federate(home, folder, settings.max_km if invitation or "max_km" in typed else None, log)
         monitor.follow(starting.until_stopped(feed))
@@ -114,7 +114,7 @@ def _feed(settings: Settings) -> tuple[Iterator[Tick], Path | None]:
     zone = parse_zone(settings.timezone) if settings.timezone else place.zone
     try:
         camera = parse_camera(source, settings.fingerprint)
-        return camera_feed(camera, place.lat, place.lon, settings.every), None
+        return camera_feed(camera, place, settings.every), None
     except InputError:
         if not Path(source).is_absolute():
             raise

@@ -17,7 +17,7 @@ def _option(help: str, panel: str | None, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **more)
 
 
-def _switch(name: str, help: str, panel: str) -> Any:
+def _switch(name: str, help: str, panel: str | None) -> Any:
     return _option(help, panel, f"--{name}/--no-{name}")
 
 
@@ -40,7 +40,15 @@ def _typed_settings(
         str | None, _option("Of a folder's photos. Default: the place's.", None, metavar="ZONE")
     ] = None,
     alert_above: Annotated[
-        float | None, _option("The PM2.5 of an episode, µg/m³. Default: 25.", None)
+        list[float] | None,
+        _option(
+            "A PM2.5 to alert at, in µg/m³; it may be repeated. The scale's categories above it "
+            "are followed too. Default: 25 on the US scale.",
+            None,
+        ),
+    ] = None,
+    daily_summary: Annotated[
+        bool | None, _switch("daily-summary", "Also send each day's mean, at dusk.", None)
     ] = None,
     readings: Annotated[
         list[Path] | None,
@@ -85,6 +93,10 @@ def _typed_settings(
     show_place: Annotated[
         bool | None, _switch("show-place", "Show --lat and --lon.", _PAGE)
     ] = None,
+    show_readings: Annotated[
+        bool | None,
+        _switch("show-readings", "Publish the readings, which can give the place away.", _PAGE),
+    ] = None,
     static_site: Annotated[
         Path | None, _option("Also keep the page as files here.", _PAGE, metavar="FOLDER")
     ] = None,
@@ -93,7 +105,7 @@ def _typed_settings(
     place(lat, lon)
     if every is not None and not timedelta(0) < every <= timedelta(hours=24):
         raise typer.BadParameter("give a time above 0 and up to 24h", param_hint="--every")
-    if alert_above is not None and not 1 <= alert_above <= 1000:
+    if not all(1 <= limit <= 1000 for limit in alert_above or ()):
         raise typer.BadParameter("give 1 to 1000 µg/m³", param_hint="--alert-above")
     if max_km is not None and not 0 <= max_km <= 50:
         raise typer.BadParameter("give 0 to 50 km", param_hint="--max-km")
@@ -104,6 +116,8 @@ def _typed_settings(
     # The monitor may next start from another folder.
     if readings:
         typed["readings"] = tuple(path.absolute() for path in readings)
+    if alert_above:
+        typed["alert_above"] = tuple(alert_above)
     if static_site:
         typed["static_site"] = static_site.absolute()
     if scale:

@@ -4,7 +4,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 from statistics import median_low
@@ -13,7 +13,7 @@ from typing import Any
 from visionair.cli.monitor import rendered_camera, starting
 from visionair_client.monitor.feeds import Tick, recorded_feed
 from visionair_client.monitor.log import Log
-from visionair_client.monitor.monitor import Place
+from visionair_client.monitor.place import Place
 from visionair_client.monitor.report import Playing
 from visionair_client.monitor.running import Setup, running
 from visionair_client.monitor.settings import Settings
@@ -34,7 +34,12 @@ class Recording:
 
 def demo(frames_a_second: float | None) -> Recording:
     camera = rendered_camera.RenderedCamera()
-    defaults = {"name": "The rendered city", "show_picture": True}
+    defaults: dict[str, Any] = {
+        "name": "The rendered city",
+        "show_picture": True,
+        "show_readings": True,
+    }
+    defaults["every"] = timedelta(hours=1)
     return Recording("synthetic", camera.place, camera.feed(frames_a_second or 1), defaults)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from astral import Observer
 from astral.sun import zenith_and_azimuth
 
-from visionair_client.monitor.feeds import Tick, is_daylight, recorded_feed
-from visionair_client.monitor.monitor import Place
+from visionair_client.monitor.feeds import Tick, recorded_feed
+from visionair_client.monitor.place import Place
 from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions
 from visionair_sim.world.city import WEBCAM, City
@@ -40,7 +40,7 @@ class RenderedCamera:
         city, lat, lon = self._city, self.place.lat, self.place.lon
         true_pm25, year = city.pm25_at(lat, lon), city.year
         for hour in range(24 * first_day, 24 * end_day):
-            if not is_daylight(when := self._time(hour + 1), lat, lon):
+            if not self.place.is_daylight((when := self._time(hour + 1)).timestamp()):
                 continue
             zenith_deg, azimuth_deg = zenith_and_azimuth(Observer(lat, lon), when)
             air, rng = year.air(hour, float(true_pm25[hour])), np.random.default_rng(hour)

@@ -10,13 +10,15 @@ _UNIT = """\
 [Unit]
 Description=VisionAir air-quality monitor
 Wants=network-online.target
-After=network-online.target time-sync.target
+After=network-online.target
 StartLimitIntervalSec=0
 
 [Service]
 User={user}
-Environment={home}
+{groups}Environment={home}
 EnvironmentFile=-{secrets}
+# A computer without a clock battery starts with an old time. Without a time server, it goes on.
+ExecStartPre=-/usr/bin/timeout 60 /lib/systemd/systemd-time-wait-sync
 ExecStart={python} -m visionair monitor --no-open
 Restart=always
 RestartSec=10
@@ -29,7 +31,12 @@ WantedBy=multi-user.target
 
 
 def unit(home: Path) -> str:
+    import grp  # which Windows lacks
+
+    # A login may use a local camera by sitting at the computer. A service needs the group.
+    has_video_group = any(group.gr_name == "video" for group in grp.getgrall())
     return _UNIT.format(
+        groups="SupplementaryGroups=video\n" * has_video_group,
         user=getpass.getuser(),
         home=_quoted(f"VISIONAIR_HOME={home}"),
         secrets=str(home / SECRETS_FILE).replace("%", "%%"),

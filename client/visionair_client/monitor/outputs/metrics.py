@@ -5,7 +5,8 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from visionair_client.health.state import CameraState
-from visionair_client.monitor.report import Report, Status
+from visionair_client.monitor.freshness import Status
+from visionair_client.monitor.report import Report
 
 
 def metrics_text(report: Report) -> bytes:
@@ -15,7 +16,7 @@ def metrics_text(report: Report) -> bytes:
         return Gauge(f"visionair_{name}", meaning, labels, registry=registry)
 
     pm25 = gauge("pm25_ug_m3", "PM2.5, and the ends of its 90% interval.", "period", "bound")
-    index = gauge("aqi", "The PM2.5 index. The NowCast's is on the US scale.", "period")
+    index = gauge("aqi", "The PM2.5 index, on the monitor's scale.", "period")
     at_least = gauge("at_least", "1 if haze hid the scenery, and there is no upper end.", "period")
     periods = {"now": report, "hour": report.hour, "nowcast": report.nowcast, "today": report.today}
     for period, air in periods.items():

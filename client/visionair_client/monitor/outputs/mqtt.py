@@ -1,13 +1,18 @@
 """Publishing the report to an MQTT broker, as a device that Home Assistant discovers."""
 
 import json
+import ssl
+import sys
+import time
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from visionair_client.monitor.report import Report
@@ -15,8 +20,19 @@ from visionair_model.errors import InputError
 
 VARIABLE = "VISIONAIR_MQTT_URL"
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
-# A monitor that hangs keeps its connection. It publishes at least every five minutes.
-_EXPIRES_S = 1800
+ID_FILE = "monitor.id"
+PUBLISH_EVERY_S = 60
+# After this, the broker drops the retained report, and Home Assistant the values that it has.
+_EXPIRES_S = 3 * PUBLISH_EVERY_S
+_SHORTEST_SESSION_S = 30
+_CLOSED = (
+    f"the MQTT broker closes the connection; check the port in {VARIABLE}, whether it needs "
+    "mqtts://, and that it speaks MQTT 5"
+)
+_TAKEN_OVER = (
+    "the MQTT broker keeps dropping this monitor, as it does if another has the same id; "
+    f"if this device's folder is a copy, delete {ID_FILE} in it"
+)
 _MEASURED = {"state_class": "measurement"}
 _PM25 = {"device_class": "pm25", "unit_of_measurement": "µg/m³"} | _MEASURED
 _DIAGNOSTIC = {"entity_category": "diagnostic"}
@@ -65,12 +81,25 @@ def discovery(monitor_id: str, name: str) -> dict[str, str]:
 class MqttPublisher:
     """A context manager. It connects in the background, and again after every outage."""
 
-    def __init__(self, url: str, monitor_id: str, name: str, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        url: str,
+        monitor_id: str,
+        name: str,
+        current_report: Callable[[], Report | None],
+        warn: Callable[[str], None],
+    ) -> None:
         """`warn` hears what is wrong, and an empty text when nothing is."""
         self._topic, self._warn = f"visionair/{monitor_id}", warn
         self._discovery = discovery(monitor_id, name)
-        self._state: str | None = None
-        self._client = client = Client(CallbackAPIVersion.VERSION2, f"visionair-{monitor_id}")
+        self._current_report = current_report
+        self._connected_s: float | None = None
+        self._short_sessions, self._is_closing, self._is_refused = 0, False, False
+        self._client = client = Client(
+            CallbackAPIVersion.VERSION2,
+            f"visionair-{monitor_id}",
+            protocol=MQTTProtocolVersion.MQTTv5,
+        )
         try:
             parts = urlsplit(url.strip())
             if parts.path.strip("/") or parts.query or parts.fragment:
@@ -89,30 +118,64 @@ class MqttPublisher:
         client.will_set(f"{self._topic}/availability", "offline", retain=True)
         client.reconnect_delay_set(1, 60)
         client.on_connect = lambda _client, _data, _flags, reason, _more: self._connected(reason)
-        client.on_connect_fail = lambda *_: warn("the MQTT broker cannot be reached")
+        client.on_disconnect = lambda *_: self._disconnected()
+        # Paho calls this while it handles the error, and does not pass the error on.
+        client.on_connect_fail = lambda *_: warn(_cause(sys.exception()))
 
     def __enter__(self) -> Self:
         self._client.loop_start()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._is_closing = True
         self._client.publish(f"{self._topic}/availability", "offline", retain=True)
         self._client.disconnect()
         self._client.loop_stop()
 
-    def publish(self, report: Report) -> None:
+    def publish(self) -> None:
         """While the broker is away nothing queues up: it gets the newest report when it is back."""
-        self._state = report.model_dump_json()
-        self._client.publish(f"{self._topic}/state", self._state, retain=True)
+        if report := self._current_report():
+            expiry = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+            expiry.MessageExpiryInterval = _EXPIRES_S
+            state = report.model_dump_json()
+            self._client.publish(f"{self._topic}/state", state, retain=True, properties=expiry)
+        if time.monotonic() - (self._connected_s or time.monotonic()) > _SHORTEST_SESSION_S:
+            self._short_sessions = 0
+            self._warn("")
 
     def _connected(self, reason: ReasonCode) -> None:
         if reason.is_failure:
+            self._is_refused = True
             self._warn(f"the MQTT broker refuses this monitor ({reason}); check {VARIABLE}")
             return
-        self._warn("")
+        self._connected_s = time.monotonic()
+        if self._short_sessions < 2:
+            self._warn("")
         # Retained, for a Home Assistant that starts later. A restarted broker may have lost it.
         for topic, configuration in self._discovery.items():
             self._client.publish(topic, configuration, retain=True)
-        if self._state:
-            self._client.publish(f"{self._topic}/state", self._state, retain=True)
+        self.publish()
         self._client.publish(f"{self._topic}/availability", "online", retain=True)
+
+    def _disconnected(self) -> None:
+        connected_s, self._connected_s = self._connected_s, None
+        was_refused, self._is_refused = self._is_refused, False
+        if self._is_closing or was_refused:
+            return
+        if connected_s is None:
+            self._warn(_CLOSED)
+        elif time.monotonic() - connected_s < _SHORTEST_SESSION_S:
+            self._short_sessions += 1
+            if self._short_sessions >= 2:
+                self._warn(_TAKEN_OVER)
+
+
+def _cause(error: BaseException | None) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return (
+            f"the MQTT broker's certificate is not trusted ({error.verify_message}); "
+            "set SSL_CERT_FILE to that certificate, or to its authority's"
+        )
+    if isinstance(error, ssl.SSLError | ConnectionResetError):
+        return f"the MQTT broker does not speak TLS at this port; check mqtts:// in {VARIABLE}"
+    return f"the MQTT broker cannot be reached; check that it runs, and the host in {VARIABLE}"

@@ -1,8 +1,10 @@
 """The neighbourhood's page and the monitor's API, as a FastAPI app. No route changes anything."""
 
 import sqlite3
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Annotated
 
 from fastapi import FastAPI, HTTPException, Query, Request, Response
@@ -14,7 +16,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 import visionair_web
 from visionair_client.monitor.outputs.metrics import metrics_text
-from visionair_client.monitor.page.content import PageContent
+from visionair_client.monitor.page.content import PageContent, StartingError
 from visionair_client.monitor.report import Report
 from visionair_client.monitor.series import Period
 from visionair_model.errors import InputError
@@ -23,6 +25,7 @@ from visionair_web.guard import Guard
 from visionair_web.site import plotly_folder
 
 FRONT_PAGE = Path(__file__).with_name("index.html")
+_CSV_BYTES_IN_MEMORY = 5_000_000
 
 
 def static_folders() -> dict[str, Path]:
@@ -34,7 +37,9 @@ def static_folders() -> dict[str, Path]:
     }
 
 
-def neighbourhood_page(content: PageContent, access: Access) -> FastAPI:
+def neighbourhood_page(
+    content: PageContent, access: Access, warn: Callable[[str], None]
+) -> FastAPI:
     app = FastAPI(title="VisionAir monitor", docs_url=None, redoc_url=None)
     if access.public:
         app.add_middleware(GZipMiddleware, compresslevel=3)
@@ -50,8 +55,12 @@ def neighbourhood_page(content: PageContent, access: Access) -> FastAPI:
     @app.exception_handler(InputError)
     @app.exception_handler(sqlite3.DatabaseError)
     def unavailable(request: Request, error: Exception) -> JSONResponse:
-        """The error's own words could name a file."""
-        detail = "The monitor is starting or busy; try again in a moment."
+        detail = str(error)
+        if not isinstance(error, StartingError):  # Its own words could name a file.
+            warn(detail)
+            detail = (
+                "The monitor's history cannot be read. Its owner will find the cause in its log."
+            )
         return JSONResponse({"detail": detail}, 503, {"Retry-After": "2"})
 
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
@@ -64,7 +73,7 @@ def neighbourhood_page(content: PageContent, access: Access) -> FastAPI:
 
     @app.get("/picture.jpg", include_in_schema=False)
     def picture() -> Response:
-        if (jpeg := content.picture()) is None:
+        if (jpeg := content.picture) is None:
             raise HTTPException(404, "This monitor shows no picture.")
         return Response(jpeg, media_type="image/jpeg")
 
@@ -82,7 +91,7 @@ def neighbourhood_page(content: PageContent, access: Access) -> FastAPI:
         """The history, from one local date to another, both included."""
         if first and last and first > last:
             raise HTTPException(422, "from: it is later than to")
-        return StreamingResponse(content.csv(by, first, last), media_type="text/csv")
+        return StreamingResponse(_made_whole(content.csv(by, first, last)), media_type="text/csv")
 
     @app.get("/metrics", response_class=Response)
     def metrics() -> Response:
@@ -90,3 +99,17 @@ def neighbourhood_page(content: PageContent, access: Access) -> FastAPI:
         return Response(metrics_text(content.report), media_type=CONTENT_TYPE_LATEST)
 
     return app
+
+
+def _made_whole(parts: Iterable[str]) -> Iterator[bytes]:
+    """Makes all parts before it gives the first, so that a failure is no cut-off success."""
+    file = SpooledTemporaryFile(_CSV_BYTES_IN_MEMORY)  # noqa: SIM115
+    for part in parts:
+        file.write(part.encode())
+    file.seek(0)
+
+    def chunks() -> Iterator[bytes]:
+        with file:
+            yield from iter(lambda: file.read(1 << 16), b"")
+
+    return chunks()

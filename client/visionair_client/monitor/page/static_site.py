@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from visionair_client.library.history_file import SITE_PICTURE
 from visionair_client.monitor.page.content import PageContent
 from visionair_client.monitor.page.site import FRONT_PAGE, static_folders
 from visionair_model.errors import InputError
@@ -20,35 +21,34 @@ class StaticSite:
             raise InputError(f"{folder}: holds other files; give --static-site a new folder")
         self._folder, self._content = folder, content
         self._due_s = 0.0
-        self._hour: object = None
-        self.is_stale = False
+        self._is_stale, self._has_page = False, False
         self.problem = ""
 
-    def update(self, *, at_once: bool = False) -> None:
-        """If it is stale. Each file is replaced whole, so an upload may run at any time."""
-        if not at_once and not (self.is_stale and time.monotonic() >= self._due_s):
+    def update(self, *, has_changed: bool, at_once: bool) -> None:
+        """Each file is replaced whole, so an upload may run at any time."""
+        self._is_stale |= has_changed
+        if not at_once and not (self._is_stale and time.monotonic() >= self._due_s):
             return
         try:
-            self._write(at_once)
-            self.is_stale, self.problem = False, ""
+            self._write()
+            self._is_stale, self.problem = False, ""
         except PASSING_ERRORS as error:
             cause = error.strerror if isinstance(error, OSError) else error
             self.problem = f"{self._folder}: cannot be written ({cause})"
         self._due_s = time.monotonic() + _LEAST_PAUSE_S
 
-    def _write(self, afresh: bool) -> None:
-        content, report = self._content, self._content.report
-        hour = report.updated_at.replace(minute=0, second=0)
-        if afresh or hour != self._hour or not (self._folder / FRONT_PAGE.name).exists():
+    def _write(self) -> None:
+        content = self._content
+        if not self._has_page or not (self._folder / FRONT_PAGE.name).exists():
             self._copy_the_page()
-            self._put("estimates.csv", "".join(content.csv("hour", None, None)).encode())
-            self._hour = hour
-        if jpeg := content.picture():
-            self._put("picture.jpg", jpeg)
+            self._has_page = True
+        if jpeg := content.picture:
+            self._put(SITE_PICTURE, jpeg)
         else:
-            (self._folder / "picture.jpg").unlink(missing_ok=True)
-        self._put("api/now", report.model_dump_json().encode())
-        self._put("page.json", content.document(afresh=afresh))
+            (self._folder / SITE_PICTURE).unlink(missing_ok=True)
+        self._put("api/now", content.report.model_dump_json().encode())
+        self._put("page.json", content.document())
+        self._put("estimates.csv", content.hourly_csv().encode())
 
     def _copy_the_page(self) -> None:
         for path, folder in static_folders().items():

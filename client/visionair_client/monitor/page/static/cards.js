@@ -10,7 +10,7 @@ const HEALTH = {
   moved: ["warn", "It has been moved"],
   dirty: ["warn", "Dirt, mist or snow dims its view"],
   replaced: ["warn", "It shows another view"],
-  down: ["bad", "It sends no pictures"],
+  down: ["bad", "It sends no new pictures"],
 };
 const ARROWS = { rising: "↗", steady: "→", falling: "↘" };
 
@@ -23,8 +23,8 @@ function age(seconds) {
   return seconds < 60 ? "just now" : new Intl.RelativeTimeFormat("en").format(-Math.round(seconds / length), unit);
 }
 
-const range = ({ low, high, at_least }) => (at_least ? `at least ${number(low)}` : `${number(low)} to ${number(high)}`);
-const amount = (air) => (air.conclusive ? `${number(air.pm25)} µg/m³ (${range(air)})` : `${range(air)} µg/m³`);
+const range = ({ text, at_least }) => (at_least ? `at least ${text.low}` : `${text.low} to ${text.high}`);
+const amount = (air) => (air.conclusive ? `${air.text.pm25} µg/m³ (${range(air)})` : `${range(air)} µg/m³`);
 const bandOf = (bands, pm25) => bands.findLast((band) => band.from_pm25 <= pm25);
 
 export function airCard(now, { title, bands }) {
@@ -43,7 +43,7 @@ export function airCard(now, { title, bands }) {
   const { colour } = bandOf(bands, now.pm25);
   return h("section.card.air",
     h("div.headline.coloured", { style: { "--band": colour } }, h("h2", now.category), h("p", `${title}: index ${now.aqi}`)),
-    h("p.reading", h("strong", number(now.pm25)), h("span", h("b", "µg/m³ PM2.5"), h("br"), `Likely ${range(now)}`)),
+    h("p.reading", h("strong", now.text.pm25), h("span", h("b", "µg/m³ PM2.5"), h("br"), `Likely ${range(now)}`)),
     scaleBar(bands, now), more, seen);
 }
 
@@ -60,22 +60,24 @@ function scaleBar(bands, { pm25, low, high, at_least, conclusive }) {
     bands.map((band) => h("span", { title: band.category, style: { "--band": band.colour } }, number(Math.floor(band.from_pm25)))));
 }
 
+export function alertNotice({ alert_above, status }) {
+  const since = status === "live" ? "has been" : "was, when the camera last saw it,";
+  return alert_above && notice("warn", `Air alert: PM2.5 ${since} above ${alert_above} µg/m³.`);
+}
+
 export function guidanceCard(now, { bands, averaging }) {
-  const episode = now.episode && notice("warn",
-    now.time ? "An episode of polluted air is under way." : "An episode of polluted air was under way when the camera last saw the air.");
   if (now.status !== "live") {
-    return card("What to do", episode, h("p", "The air is not seen just now, so there is no guidance. That does not mean clean air."));
+    return card("What to do", h("p", "The air is not seen just now, so there is no guidance. That does not mean clean air."));
   }
   const advice = (band) => h("dl.advice",
     h("dt", "Most people"), h("dd", band.most_people),
     h("dt", "Children, older people, heart or lung disease"), h("dd", band.at_risk));
   const supposing = (words, band) => h("div.supposing", h("h3", `${words} ${band.category}`), advice(band));
-  const [lowest, highest] = [now.low, now.high ?? Infinity].map((pm25) => bandOf(bands, pm25));
-  const likely = now.conclusive && bandOf(bands, now.pm25);
-  return card("What to do", episode,
-    likely
-      ? [advice(likely), likely !== highest && supposing("If it is really", highest)]
-      : [...new Set([highest, lowest])].map((band) => supposing("If it is", band)),
+  const likely = bands.find((band) => band.category === now.likely_category);
+  const highest = bandOf(bands, now.high ?? Infinity);
+  return card("What to do",
+    now.conclusive && now.category === likely.category ? advice(likely) : supposing("Most likely it is", likely),
+    highest.from_pm25 > likely.from_pm25 && supposing("If it is really", highest),
     note(`The scale is defined on a ${averaging}, and this is the air of the moment.`));
 }
 
@@ -83,11 +85,11 @@ export function summaryTiles({ trend, nowcast, today, reading, status }) {
   if (status === "stale") return [];
   const mean = (label, air, detail, lacking) =>
     !air ? tile(label, "–", lacking)
-    : air.conclusive ? tile(label, [number(air.pm25), h("small", " µg/m³")], `${range(air)}; ${detail(air)}`)
+    : air.conclusive ? tile(label, [air.text.pm25, h("small", " µg/m³")], `${range(air)}; ${detail(air)}`)
     : tile(label, [capitalised(range(air)), h("small", " µg/m³")], air.at_least ? "Haze hid the scenery" : "90% interval");
   return [
     tile("Trend", trend ? `${ARROWS[trend]} ${capitalised(trend)}` : "–", trend ? "Over about two hours" : "Needs two hours in view"),
-    mean("NowCast", nowcast, (air) => `US AQI ${air.aqi}`, "Needs two of the last three hours"),
+    mean("NowCast", nowcast, (air) => air.category, "Needs two of the last three hours"),
     mean("Today", today, (air) => air.category, "Needs three hours in view"),
     reading && tile(capitalised(reading.kind), [number(reading.pm25), h("small", " µg/m³")], `Measured until ${reading.time.slice(11, 16)}`),
   ];

@@ -11,6 +11,7 @@ const SPANS = [
   { title: "Last week", rows: "hours", stepMs: HOUR_MS, spanMs: 7 * DAY_MS, tick: "%a %-d", hover: "%-d %b, %H:%M" },
   { title: "Last year, by the day", rows: "days", stepMs: DAY_MS, spanMs: 365 * DAY_MS, tick: "%-d %b", hover: "%-d %b %Y" },
 ];
+const NO_ROWS = { hours: "Nothing has been seen in this time.", days: "A day appears here once three of its hours have been seen." };
 const SHORTEST_YEAR_MS = 14 * DAY_MS;
 
 // The camera's own clock, without its offset, which Plotly draws as it is.
@@ -31,7 +32,7 @@ export function historyCharts() {
       .filter((row) => row.ms + span.stepMs > end - span.spanMs);
     const first = span.rows === "days" ? Math.min(rows[0]?.ms ?? end, end - SHORTEST_YEAR_MS) : end - span.spanMs;
     figures[at].hidden = !rows.length;
-    notes[at].textContent = rows.length ? "" : "Nothing has been seen in this time.";
+    notes[at].textContent = rows.length ? "" : NO_ROWS[span.rows];
     if (rows.length) figures[at].draw(() => described(rows, span, [first, end + span.stepMs]));
   });
   return region;

@@ -1,11 +1,11 @@
 // The neighbourhood's page. Every address is relative, so that it works under any path and host.
 
 import { badge, card, h, loading, note, notice, update } from "../web/ui.js";
-import { airCard, cameraCard, guidanceCard, summaryTiles } from "./cards.js";
+import { airCard, alertNotice, cameraCard, guidanceCard, summaryTiles } from "./cards.js";
 import { historyCharts } from "./history.js";
 
-// A copy on a web host goes on being served after its monitor has stopped.
-const OUT_OF_DATE_MS = 30 * 60_000;
+const TIMEOUT_MS = 10_000;
+const CLOCKS_MAY_DIFFER_MS = 10 * 60_000;
 const STATUS = {
   live: ["good", "Live"],
   night: ["plain", "Night"],
@@ -27,25 +27,44 @@ const charts = historyCharts();
 const about = card("About these numbers",
   h("p", "A camera looks at the horizon, and VisionAir estimates PM2.5 from how far the view has faded. ",
     "Each range is a 90% interval: the true value should lie in it nine times in ten."),
+  h("p", "The NowCast is a mean of the last 12 hours, in which the latest count most, the more so the faster the air changes."),
   note("A camera sees only by day, so a day’s range also allows for the hours that it missed. ",
     "This is no regulatory instrument. Where there are official readings, go by them."),
   h("p", h("a", { href: "estimates.csv" }, "Download the history (CSV)"), " · ", h("a", { href: "api/now" }, "The air now (JSON)")));
 
-function withAge(now) {
-  const lateMs = now.playing ? 0 : Date.now() - new Date(now.updated_at);
-  const last = now.last && { ...now.last, age_s: now.last.age_s + Math.max(lateMs, 0) / 1000 };
-  if (lateMs < OUT_OF_DATE_MS) return { ...now, last };
-  const headline = "This page is not up to date";
-  return { status: "stale", headline, details: ["The monitor has stopped reporting. Go by official readings."], last, sight: now.sight };
+// Ages are by the web server's clock, since a reader's may be wrong.
+let serverAheadMs = 0;
+
+/** A copy on a web host goes on being served after its monitor has stopped, so it expires here too. */
+function withAge(now, isAnswering) {
+  const lateMs = now.playing ? 0 : Date.now() + serverAheadMs - new Date(now.updated_at);
+  const ageMs = now.last && new Date(now.updated_at) - new Date(now.last.time) + Math.max(lateMs, 0);
+  const last = now.last && { ...now.last, age_s: ageMs / 1000 };
+  const validMs = new Date(now.valid_until) - new Date(now.updated_at);
+  if (isAnswering && -CLOCKS_MAY_DIFFER_MS < lateMs && lateMs <= validMs) return { ...now, last };
+  const details = ["The monitor has stopped reporting, or cannot be reached. Go by official readings."];
+  return { status: "stale", headline: "This is not up to date", details, last, sight: now.sight, alert_above: now.alert_above };
 }
 
-function show(page) {
-  const now = withAge(page.now);
+async function fetched() {
+  try {
+    const answer = await fetch("page.json", { cache: "no-cache", signal: AbortSignal.timeout(TIMEOUT_MS) });
+    const page = await answer.json();
+    if (!page.now) return null;
+    serverAheadMs = Date.parse(answer.headers.get("Date")) + 1000 * answer.headers.get("Age") - Date.now() || 0;
+    return page;
+  } catch {
+    return null;
+  }
+}
+
+function show(page, isAnswering) {
+  const now = withAge(page.now, isAnswering);
   if (!top.isConnected) main.replaceChildren(banner, top, tiles, charts, about);
   document.title = document.querySelector(".brand b").textContent = page.name;
   const [tone, status] = STATUS[now.status];
   update(document.getElementById("status"), now.playing ? badge("busy", now.playing === "replay" ? "Replay" : "Synthetic") : badge(tone, status));
-  update(banner, now.playing && notice("busy", PLAYING[now.playing]));
+  update(banner, [now.playing && notice("busy", PLAYING[now.playing]), alertNotice(now)]);
   update(air, airCard(now, page.scale));
   update(guidance, guidanceCard(now, page.scale));
   update(tiles, summaryTiles(now));
@@ -54,18 +73,25 @@ function show(page) {
 
 async function follow() {
   main.replaceChildren(loading());
-  for (let page, shown; ; ) {
+  let page, drawn, wake;
+  let isAnswering = true;
+  // A tab that comes back must not show the air of when it was left.
+  document.addEventListener("visibilitychange", () => {
+    if (page) show(page, isAnswering);
+    wake?.();
+  });
+  for (;;) {
     if (!document.hidden || !page) {
-      const text = await fetch("page.json", { cache: "no-cache" }).then((answer) => answer.ok && answer.text()).catch(() => null);
-      const trouble = !text && page ? "The monitor is not answering. Trying again." : "";
-      update(document.getElementById("offline"), trouble);
-      if (text) page = JSON.parse(text);
-      if (page) show(page);
-      if (text && text !== shown) charts.draw(page);
-      shown = text;
+      const latest = await fetched();
+      [page, isAnswering] = [latest ?? page, Boolean(latest)];
+      update(document.getElementById("offline"), isAnswering ? "" : "The monitor is not answering. Trying again.");
+      if (page) show(page, isAnswering);
+      const text = JSON.stringify(page);
+      if (page && text !== drawn) charts.draw(page);
+      drawn = text;
     }
-    const isSettled = page && !page.now.playing && page.now.status !== "starting";
-    await new Promise((wake) => setTimeout(wake, isSettled ? 10_000 : 1000));
+    const isSettled = isAnswering && !page.now.playing && page.now.status !== "starting";
+    await new Promise((resolve) => setTimeout((wake = resolve), isSettled ? 10_000 : 1000));
   }
 }
 
