@@ -137,8 +137,6 @@ def _rows(table: Table, folder: Path) -> list[tuple[Source, datetime | None]]:
         with _on_line(table, line):
             if (name := names[i]) is None:
                 raise InputError("the photo's name is empty; fill it in or delete the row")
-            if (known["lat"] is None) != (known["lon"] is None):
-                raise InputError("only one of lat and lon is given; give both or neither")
             taken_at, clock = (time, None) if time and time.tzinfo else (None, time)
             pm25 = known.pop("pm25")
             photo, conditions = _photo_path(folder, name), Conditions(taken_at, **known)
@@ -224,9 +222,11 @@ def _times(table: Table) -> list[datetime | None]:
     zones, lats, lons = _texts(table, "zone"), _numbers(table, "lat"), _numbers(table, "lon")
     is_own = has_own_heading(table, _SHEET)
     for i, (line, lat, lon) in enumerate(zip(table.cells.index, lats, lons, strict=True)):
-        if (clock := times[i]) is None or clock.tzinfo:
-            continue
         with _on_line(table, line):
+            if (lat is None) != (lon is None):
+                raise InputError("only one of lat and lon is given; give both or neither")
+            if (clock := times[i]) is None or clock.tzinfo:
+                continue
             local = None if lat is None or lon is None else zone_at(lat, lon)
             zone = heading_zone or (
                 zone_called(name, clock, local) if (name := zones[i]) else local

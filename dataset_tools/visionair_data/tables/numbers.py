@@ -20,6 +20,7 @@ _SHAPES = {
     ",": re.compile(r"[-+]?(\d+(,\d*)?|,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d*)?)(e[-+]?\d+)?"),
 }
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
+_TO_ASCII = str.maketrans("−０１２３４５６７８９．，－", "-0123456789.,-")
 _LONGEST_NUMBER = 40
 
 
@@ -35,7 +36,7 @@ def _values_by_mark(cell: str) -> dict[str, float]:
     """Return the cell's value under each decimal mark that it allows."""
     if len(cell := cell.strip()) > _LONGEST_NUMBER:
         return {}
-    cell = _THOUSANDS_SPACE.sub("", cell.lower().replace("−", "-").lstrip("'").rstrip("% "))
+    cell = _THOUSANDS_SPACE.sub("", cell.lower().translate(_TO_ASCII).lstrip("'").rstrip("% "))
     return {
         mark: float(cell.replace(thousands, "").replace(mark, "."))
         for mark, thousands in (".,", ",.")

@@ -26,28 +26,31 @@ def work(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_read_prints_readings_and_tells_the_rest(visionair, tmp_path):
+def test_read_prints_readings_and_tells_the_rest(run, tmp_path):
     (sheet := tmp_path / "roof.csv").write_text(
         "When;Dust\n01/02/2025 10:00;7,5\n01/02/2025 11:00;-999"
     )
     options = ("--column", "time=When", "--column", "pm25=Dust", "--timezone", "+05:30", *PLACE)
-    refused = visionair("dataset", "read", sheet, *options, status=1)
-    assert (refused.stdout, refused.stderr.count("\n")) == ("", 1)
-    assert "--day-first" in refused.stderr
-    result = visionair("dataset", "read", sheet, *options, "--day-first", "--stamp", "end")
-    assert result.stdout.splitlines() == [
+    refused = run("dataset", "read", sheet, *options, status=1)
+    assert (refused.out, refused.err.count("\n")) == ("", 1)
+    assert "--day-first" in refused.err
+    result = run("dataset", "read", sheet, *options, "--day-first", "--stamp", "end")
+    assert result.out.splitlines() == [
         "station,lat,lon,time,minutes,pm25",
         "roof,45.5234,9.2345,2025-02-01T03:30:00+00:00,60,7.5",
     ]
-    assert "missing-value code" in result.stderr
+    assert "missing-value code" in result.err
 
 
 def test_milan(run, real_data, tmp_path):
     milan, out = real_data / "milan", tmp_path / "milan.csv"
-    command = ("dataset", "build", milan / "photos", "--readings", milan / "station.csv")
-    command += ("--lat", 45.52, "--lon", 9.2, "--out", out)
-    assert "2.8 km away or more, beyond --max-km 1" in run(*command).out
-    assert "\nlabelled: 330" in run(*command, "--max-km", 3, "--overwrite").out
+    (one := tmp_path / "one").mkdir()
+    first = next(row["photo"] for row in rows(milan / "manifest.csv") if row["pm25"])
+    (one / Path(first).name).symlink_to(milan / first)
+    options = ("--readings", milan / "station.csv", "--lat", 45.52, "--lon", 9.2, "--out", out)
+    assert "2.8 km away or more, beyond --max-km 1" in run("dataset", "build", one, *options).out
+    options += ("--max-km", 3, "--overwrite")
+    assert "\nlabelled: 330" in run("dataset", "build", milan / "photos", *options).out
 
     def labels(path):
         return {

@@ -196,6 +196,7 @@ def test_a_missing_value_code_that_is_also_a_longitude(read):
         ("photo,Time,tz,lat,lon\na.jpg,2025-07-29 12:00,EST,40.7,-74", "showed EDT"),
         ("photo,Time,tz,lat,lon\na.jpg,2025-07-29 12:00,IST,45.5,9.2", "unknown time zone"),
         ("photo,lat,lon\na.jpg,45,", "only one of lat and lon"),
+        ("photo,taken_at,lat,lon\na.jpg,2025-01-29 16:00,,9", "only one of lat and lon"),
         ("photo,taken_at\na.jpg,2025-01-29 16:00", "no offset; write it like"),
         ("photo,taken_at\na.jpg,2025-01-29", "not a date and time"),
         ("photo,taken_at\na.jpg,01/02/2025 16:00Z", "day or its month first; write"),

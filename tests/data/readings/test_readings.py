@@ -353,3 +353,8 @@ def test_an_empty_latitude_is_that_of_a_station_that_stays_put(read, lats, fille
 def test_an_option_that_cannot_be_right_is_named(read, options):
     with pytest.raises(InputError, match=r"--encoding|--time-format"):
         read(hours("time,PM2.5 (µg/m³)"), **options)
+
+
+def test_a_no_break_space_does_not_make_another_station(read):
+    text = "station,time,pm25\nMill Road,2025-01-29T01:00Z,1\nMill\u00a0Road,2025-01-29T02:00Z,2"
+    assert set(read(text).table["station"]) == {"Mill Road"}

@@ -48,7 +48,9 @@ def convert(
     stem = re.sub(r"\.\w+(\.gz)?(?=$|, sheet )", "", PurePath(table.name).name)
     stations = pd.Series(context.station or "", index=table.cells.index, dtype=object)
     if (column := use_column(table, provider, "station", read_log)) is not None:
-        stations = table.text(column)
+        written = table.text(column)  # A pasted name may have other spaces than a typed one.
+        stations = written.map({name: " ".join(name.split()) for name in written.unique()})
+        stations = stations.astype(object)
     named = stations != ""
     stations = stations.where(named, options.station or stem)
 
