@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
@@ -114,7 +114,7 @@ def _time(match: re.Match[str]) -> datetime | None:
     if match["half"] and parts["hour"] <= 12:
         parts["hour"] = parts["hour"] % 12 + 12 * (match["half"].upper() == "P")
     is_pixel = PurePosixPath(match.string).name.startswith("PXL_")  # These phones name in UTC.
-    zone = UTC if match["utc"] or is_pixel else None
+    zone: tzinfo | None = UTC if match["utc"] or is_pixel else None
     # After any other joint than T, a minus sign is a separator.
     if match["offset"] and (match["offset"][0] == "+" or match["joint"] == "T"):
         zone = parse_zone(match["offset"])

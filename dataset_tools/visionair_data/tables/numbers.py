@@ -20,7 +20,8 @@ _SHAPES = {
     ",": re.compile(r"[-+]?(\d+(,\d*)?|,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d*)?)(e[-+]?\d+)?"),
 }
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
-_TO_ASCII = str.maketrans("−０１２３４５６７８９．，－", "-0123456789.,-")
+# The minus sign, and the full-width digits and marks of East Asian keyboards.
+_TO_ASCII = {ord("−"): "-"} | {ord(plain) + 0xFEE0: plain for plain in "0123456789.,-"}
 _LONGEST_NUMBER = 40
 
 
