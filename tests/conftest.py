@@ -2,7 +2,6 @@ import os
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +67,9 @@ def fix_interval(monkeypatch):
     def fix(low, pm25, high):
         def fixed(self, rows, *arguments):
             parts = (np.stack([part] * len(rows)) for part in Distribution.through(low, pm25, high))
-            return replace(predict(self, rows, *arguments), distribution=Distribution(*parts))
+            found = predict(self, rows, *arguments)
+            vars(found)["distribution"] = Distribution(*parts)
+            return found
 
         monkeypatch.setattr(Predictor, "predict", fixed)
 

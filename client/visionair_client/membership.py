@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 FILE_NAME = "federation.sqlite"
 LOCK_FILE = "joined.lock"
 CONTENTS_KEPT = 2000
-"""Of older entries, the description stays and the bytes go."""
+"""The log keeps the bytes of this many entries, and only the description of older ones."""
 LOOKUP_SERVICE = "Open-Meteo"
 """In the log, the server of every look-up: a request for a place's weather or usual level."""
 _ERASED_ROUTE = "erased"
@@ -46,22 +46,22 @@ class Sent:
 
     id: int
     at: float
-    """In Unix seconds."""
+    """When it was first sent, in Unix seconds."""
     last_at: float
     times: int
     server: str
     route: str
     what: str
-    """In words for the device's owner."""
+    """What was sent, in words for the device's owner."""
     round: int | None
     size: int
-    """Of the body, in bytes."""
+    """The size of its body, in bytes."""
     has_content: bool
     """Whether its exact bytes are still kept."""
 
 
 class Activity(StrEnum):
-    """What `join` is doing. Its note of that begins with these words."""
+    """What `join` is doing. Each value is how the owner is told."""
 
     READY = "online, and ready for rounds"
     NOT_READY = "online, but takes no part in rounds"
@@ -85,10 +85,6 @@ class Standing:
     epsilon_budget: float
     is_open_camera: bool
 
-    @property
-    def activity_kind(self) -> Activity:
-        return next((one for one in Activity if self.activity.startswith(one)), Activity.STARTING)
-
 
 class Membership:
     """A context manager, for one thread. Reading writes nothing; safe while `join` is running."""
@@ -106,7 +102,7 @@ class Membership:
 
     def standing(self) -> Standing:
         enrolment, running = self.note("enrolment") or {}, is_held(self.home / LOCK_FILE)
-        activity = (self.note("activity") or Activity.STARTING) if running else Activity.NOT_RUNNING
+        activity = (running and self.note("activity")) or self.activity()
         return Standing(
             server=enrolment.get("address"),
             name=enrolment.get("name"),
@@ -119,6 +115,14 @@ class Membership:
             epsilon_budget=self.epsilon,
             is_open_camera=bool(self.note("is_open_camera")),
         )
+
+    def activity(self) -> Activity:
+        if not is_held(self.home / LOCK_FILE):
+            return Activity.NOT_RUNNING
+        return Activity[self.note("activity_kind") or Activity.STARTING.name]
+
+    def keep_activity(self, kind: Activity, in_words: str | None = None) -> None:
+        self.keep_notes({"activity_kind": kind.name, "activity": in_words})
 
     @property
     def paused(self) -> bool:
@@ -148,7 +152,7 @@ class Membership:
         self.keep_note("paused", paused)
 
     def sent(self, limit: int = 100, before: int | None = None) -> list[Sent]:
-        """Newest first. For the next page, give the last entry's id as `before`."""
+        """Return entries of the log, newest first. For the next page, `before` is the last id."""
         query = """
             SELECT id, at, last_at, times, server, route, what, round, size, body NOT NULL
             FROM sent WHERE :before IS NULL OR id < :before ORDER BY id DESC LIMIT :limit"""
@@ -156,12 +160,12 @@ class Membership:
         return [replace(Sent(*row), has_content=bool(row[-1])) for row in rows]
 
     def sent_in_all(self) -> tuple[int, int]:
-        """Requests, and bytes in their bodies."""
+        """Return the number of requests, and the bytes in their bodies."""
         row = self._db.execute("SELECT total(times), total(times * size) FROM sent").fetchone()
         return int(row[0]), int(row[1])
 
     def content_sent(self, entry_id: int) -> tuple[dict[str, str], bytes] | None:
-        """The exact headers and body; None once they are no longer kept."""
+        """Return an entry's exact headers and body, or None once they are no longer kept."""
         query = "SELECT headers, body FROM sent WHERE id = ? AND body IS NOT NULL"
         row = self._db.execute(query, (entry_id,)).fetchone()
         return (json.loads(row["headers"]), row["body"]) if row else None
@@ -175,7 +179,7 @@ class Membership:
         body: bytes,
         round_number: int | None = None,
     ) -> None:
-        """Call before sending, so that nothing can leave unrecorded."""
+        """Log a request. Call it before sending, so that nothing can leave unrecorded."""
         now = time.time()
         values = {"now": now, "server": server, "route": route, "what": what, "body": body}
         values |= {"round": round_number, "headers": json.dumps(dict(headers))}
@@ -196,12 +200,12 @@ class Membership:
                 self._db.execute("UPDATE sent SET headers = NULL, body = NULL WHERE id = ?", (old,))
 
     def lookups(self) -> int:
-        """How many entries still name a place."""
+        """Return how many entries of the log still name a place."""
         query = "SELECT count(*) FROM sent WHERE server = ? AND route != ?"
         return int(self._db.execute(query, (LOOKUP_SERVICE, _ERASED_ROUTE)).fetchone()[0])
 
     def erase_lookups(self) -> None:
-        """Only their number stays, in one entry: even the time of a look-up dates a photo."""
+        """Replace the log's look-ups by their number, since even their times date a photo."""
         if not self.lookups():
             return
         values = {"now": time.time(), "server": LOOKUP_SERVICE}
@@ -215,7 +219,7 @@ class Membership:
             self._db.execute(removal, (LOOKUP_SERVICE, summed.lastrowid))
 
     def erase_answers(self) -> None:
-        """The bytes sent in rounds, which photos went into. The entries and the spend stay."""
+        """Erase the bytes sent in rounds. Their descriptions and the spent budget stay."""
         if self._on_disk:
             with self._erasing():
                 statement = "UPDATE sent SET headers = NULL, body = NULL WHERE route IN (?, ?)"
@@ -235,7 +239,7 @@ class Membership:
             self._db.executemany("REPLACE INTO notes VALUES (?, ?)", rows)
 
     def watched(self) -> set[str]:
-        """Digests of the files that `--watch` has dealt with, so a forgotten photo stays so."""
+        """Return digests of the files that `--watch` has handled, so a forgotten photo stays so."""
         return {file for (file,) in self._db.execute("SELECT file FROM watched")}
 
     def note_watched(self, files: list[str]) -> None:
@@ -263,7 +267,7 @@ class Membership:
 
 
 def erase_traces(home: Path, *, of_every_photo: bool = False) -> None:
-    """What the log and the cache hold of photos and places. Call it whenever one is deleted."""
+    """Erase what the log and the cache hold of photos and places. Call it after deleting one."""
     with Membership(home) as membership:
         membership.erase_lookups()
         if of_every_photo:

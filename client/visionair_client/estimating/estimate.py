@@ -29,12 +29,12 @@ from visionair_model.estimator.distribution import HIGH, LOW, Distribution
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.inputs import input_values
 
-_WORTH_A_WARNING = 0.25
+_NOVELTY_TO_WARN_OF = 0.25
 _TO_OVERRULE = "To sharpen it: correct those labels, or `visionair trust` them if they are right."
 _OLD_LEVEL = (
     "The level was learned before the camera was replaced or set up anew, so the interval is wider."
 )
-_STANDS_FOR = {"known views": "far_haze", "weather": "humidity_growth"}
+_INPUT_THAT_SHOWS = {"known views": "far_haze", "weather": "humidity_growth"}
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,11 @@ class Estimate:
     anchor: Anchor | None = None
     """What gives the estimate its level, if anything does."""
     times_usual_haze: float | None = None
-    """Against the view's other days. Known views only."""
+    """The haze as a multiple of the view's usual, at a known view."""
     unhealthy_from_pm25: float | None = None
     """The scale's first limit that is unhealthy for anyone."""
     chance_unhealthy: float | None = None
-    """That the air is at or above that limit, from 0 to 1."""
+    """The chance, from 0 to 1, that the air is at or above that limit."""
     conclusive: bool = False
     """Whether the interval supports showing `pm25` and `aqi` as the answer."""
     view_hidden: bool = False
@@ -71,7 +71,7 @@ class Estimate:
     refusal_kind: str | None = None
     """A short name for `refused`, such as `night`."""
     health: Health = HEALTHY
-    """Of the camera, as far as this photo shows it."""
+    """The camera's health, as far as this photo shows it."""
     quantiles: tuple[float, ...] = ()
     """The values that 1, 5, 15, 30, 50, 70, 85, 95 and 99% of the distribution lie below."""
     at_least: bool = False
@@ -86,12 +86,12 @@ class Estimate:
         return Distribution(np.array(self.pm25), np.array(self.quantiles))
 
     def verdict(self, aqi_scale: str) -> Verdict:
-        """What to tell a person, of a photo that was not refused."""
+        """Return what to tell a person. Raises InputError for a photo that was refused."""
         about = self.anchor, self.times_usual_haze, aqi_scale
         return verdict_of(self.distribution, *about, view_hidden=self.view_hidden)
 
     def to_json(self) -> dict[str, Any]:
-        """As `estimate --json` prints it."""
+        """Return the fields as `estimate --json` prints them."""
         fields = asdict(self)
         fields["taken_at"] = self.taken_at and self.taken_at.isoformat()
         fields["quantiles"] = list(self.quantiles)
@@ -115,7 +115,7 @@ def refused_estimate(name: str, refusal: Refusal, taken_at: datetime | None = No
 def bare_estimate(
     name: str, known: Conditions, found: Prediction, row: int, aqi_scale: str
 ) -> Estimate:
-    """From one row of a prediction: the answer, without warnings or advice."""
+    """Return the estimate for one row of a prediction, without warnings or advice."""
     air = found.distribution.of_photo(row)
     pm25, quantiles = round(float(air.pm25), 1), air.quantiles.astype(float).round(1).tolist()
     is_known, is_hidden = found.is_known[row], bool(found.view_hidden[row])
@@ -154,9 +154,10 @@ def estimate_of(
     has_old_level: bool = False,
     typical_is_modelled: bool = False,
 ) -> Estimate:
-    """`health` is what other frames have shown of the camera. The photo may show more.
+    """Return the estimate for a measured photo, with its warnings and advice.
 
-    A view `has_old_level` while most of the frames that anchor it are of an earlier camera.
+    `health` is what other frames have shown of the camera. A view `has_old_level` while most of the
+    frames that anchor it are of an earlier camera.
     """
     predictor, known = view.predictor, seen.conditions
     values = input_values(measured.features, known)
@@ -188,7 +189,7 @@ def _warnings(predictor: Predictor, found: Prediction) -> list[str]:
     warnings = []
     if predictor.checkpoint.provenance.synthetic:
         warnings.append("This model has only seen rendered scenes: its number is synthetic.")
-    if found.novelty[0] > _WORTH_A_WARNING:
+    if found.novelty[0] > _NOVELTY_TO_WARN_OF:
         warnings.append(
             "The photo or its weather is unlike what the model trained on: go by the interval."
         )
@@ -199,14 +200,16 @@ def _warnings(predictor: Predictor, found: Prediction) -> list[str]:
 
 def _advice(inputs: Floats, predictor: Predictor, found: Prediction) -> list[str]:
     seen = ~predictor.checkpoint.seen_inputs.unlearned
-    knows = {thing: seen[predictor.inputs.named(name)].any() for thing, name in _STANDS_FOR.items()}
+    knows = {
+        thing: seen[predictor.inputs.named(name)].any() for thing, name in _INPUT_THAT_SHOWS.items()
+    }
     has = {
         thing: not np.isnan(predictor.inputs.unscaled(inputs, name)[0])
-        for thing, name in _STANDS_FOR.items()
+        for thing, name in _INPUT_THAT_SHOWS.items()
     }
     advice = [
         f"This model never trained with {thing}, and ignores what was given."
-        for thing in _STANDS_FOR
+        for thing in _INPUT_THAT_SHOWS
         if has[thing] and not knows[thing]
     ]
     if found.anchor(0) is None and not found.has_typical[0]:

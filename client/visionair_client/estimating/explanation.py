@@ -18,7 +18,7 @@ CALIBRATION, TYPICAL = "view_calibration", "typical_pm25"
 _ORDERS = 32
 
 Predict = Callable[[Floats], Prediction]
-"""For any rows, with all that the device knows of the photo's view and place."""
+"""A function that predicts any rows with what the device knows of one photo's view and place."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Explanation:
     baseline: float
     """The estimate if every input were the median of those in training, and nothing else known."""
     contributions: dict[str, float]
-    """In µg/m³, largest first. With the baseline they add up to the estimate."""
+    """Each input's effect in µg/m³, largest first. With the baseline they sum to the estimate."""
     picture_png: bytes = field(repr=False)
 
 
@@ -46,9 +46,10 @@ def explain(
 def shapley_values(
     predictor: Predictor, inputs: Floats, predict: Predict
 ) -> tuple[float, dict[str, float]]:
-    """Mean gain from switching each input from typical to actual, over random orders.
+    """Return the baseline, and each input's mean effect when switched from typical to actual.
 
-    Castro, Gómez and Tejada (2009); each order also runs backwards, which cancels most noise.
+    The mean is over random orders (Castro, Gómez and Tejada 2009). Each order also runs backwards,
+    which cancels most of the noise.
     """
     seen_inputs, is_past = predictor.checkpoint.seen_inputs, predictor.inputs.in_blocks("past")
     actual = in_use(predictor.inputs, inputs)[0]

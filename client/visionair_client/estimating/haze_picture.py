@@ -21,7 +21,7 @@ _FAR = (255, 60, 170)
 
 
 def haze_picture(pixels: Pixels, measured: MeasuredPhoto) -> bytes:
-    """A PNG of two panels. A known view's photo is shown as it was laid over the view."""
+    """Draw a PNG of two panels. A known view's photo is shown as it was aligned with the view."""
     distant = None
     if measured.view and measured.view.gauge and measured.placement is not None:
         pixels, covered = lay_over(pixels, measured.placement, measured.view.sky.shape)
@@ -51,7 +51,7 @@ def haze_picture(pixels: Pixels, measured: MeasuredPhoto) -> bytes:
 
 
 def _veil(pixels: Pixels, sky: Mask) -> Floats:
-    """The darkest blue nearby, as a share of the sky's just above the skyline."""
+    """Return the darkest blue near each pixel, as a share of the sky's just above the skyline."""
     blue = np.ascontiguousarray(to_linear(pixels)[..., 2])
     low_sky = sky & (np.arange(len(sky))[:, None] > skyline_rows(sky) - len(sky) // 16)
     width = sky.shape[1]

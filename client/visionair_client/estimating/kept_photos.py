@@ -14,9 +14,9 @@ from visionair_model.model.checkpoint import Checkpoint
 def kept_estimates(
     photos: Sequence[Entry], sample: Sequence[Entry], checkpoint: Checkpoint, aqi_scale: str
 ) -> list[Estimate]:
-    """For some photos of one view. One with a label is estimated without its own day's labels.
+    """Estimate some photos of one view. A labelled one is estimated without its day's labels.
 
-    One in which even thick smoke might not show is refused, as it is when it is first estimated.
+    A photo in which even thick smoke might not show is refused, as it was when first estimated.
     """
     if not photos:
         return []
@@ -26,11 +26,13 @@ def kept_estimates(
     in_doubt = [Health(entry.health).is_in_doubt for entry in photos]
     found = view.predict(rows, [entry.typical for entry in photos], in_doubt)
     # Calibrated on its own label, an estimate would flatter the model.
-    fair = view.held_out()
-    fair_rows = {entry.id: row for row, entry in enumerate(view.labelled)}
+    held_out = view.held_out()
+    held_out_rows = {entry.id: row for row, entry in enumerate(view.labelled)}
 
     def estimate(row: int, entry: Entry) -> Estimate:
-        used, at = (fair, fair_rows[entry.id]) if entry.id in fair_rows else (found, row)
+        used, at = (
+            (held_out, held_out_rows[entry.id]) if entry.id in held_out_rows else (found, row)
+        )
         if found.blind[row] or used.blind[at]:
             return refused_estimate(entry.name, NO_DISTANCE, entry.conditions.taken_at)
         return bare_estimate(entry.name, entry.conditions, used, at, aqi_scale)

@@ -1,4 +1,8 @@
-"""From inputs to distributions of PM2.5: a checkpoint, and all that one device knows beside it."""
+"""From a model's inputs to distributions of PM2.5, with what one device knows of its views.
+
+The network gives each photo's evidence. `view_calibration.py` corrects that for the photo's view
+and gives the prior, and `posterior` combines the two.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,19 +33,18 @@ from visionair_model.model.spec import MEMBERS
 from visionair_model.model.view_averages import ViewAverages
 
 Anchor = Literal["labels", "typical", "past"]
-"""A photo tells haze against its view's other days. One of these turns that into a level."""
+"""What turns a photo's haze, relative to its view's other days, into a level in µg/m³."""
 
 _LOG_EPISODE = np.log(assumed.EPISODE_TIMES)
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """For each of some photos."""
+    """The posterior of some photos, and what it is computed from. Each array has a row for each."""
 
-    distribution: Distribution
     calibration: Calibration
     evidence: Evidence
-    """As calibrated."""
+    """The network's evidence, after the view's calibration."""
     detection_limit_pm25: Floats
     saturated: Mask
     """The air has hidden the scenery, so the photo gives only a lower bound."""
@@ -49,7 +52,25 @@ class Prediction:
     is_calibrated: Mask
     has_typical: Mask
     novelty: Floats
-    past_trust: Floats
+    past: PastReading
+    camera_in_doubt: Mask | bool
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        """The posterior, which is wider for a camera in doubt, and where nothing anchors it."""
+        view, photo = self.calibration, self.evidence
+        sd = np.hypot(view.level_sd, assumed.PLACE_SPREAD * np.asarray(self.camera_in_doubt))
+        # With neither labels nor a typical level, the level is the network's own guess. Its errors
+        # in training say little of another place, so `distrust` adds up to the spread of any air:
+        # for a photo unlike all in training, and for a noise too small to believe at an unknown
+        # view. Such a novel photo may also hide hazardous air.
+        is_unanchored = ~(self.is_calibrated | self.has_typical)
+        overconfidence = view.is_unknown_view * (1 - photo.noise / assumed.ANY_AIR_SPREAD)
+        distrust = np.maximum(self.novelty, overconfidence) * is_unanchored
+        sd = np.hypot(sd, assumed.ANY_AIR_SPREAD * distrust)
+        may_hide_pm25 = assumed.HAZARDOUS_PM25 * self.novelty * is_unanchored
+        limit_pm25 = np.maximum(self.detection_limit_pm25, may_hide_pm25)
+        return posterior(photo, view.prior, sd, self.past, limit_pm25, self.saturated)
 
     @property
     def pm25(self) -> Floats:
@@ -65,14 +86,14 @@ class Prediction:
 
     @property
     def blind(self) -> Mask:
-        """Neither hazardous air nor an episode might show, and the photo gets no estimate."""
+        """Where even hazardous air or an episode might not show, so the photo gets no estimate."""
         level = np.where(self.is_calibrated, self.calibration.prior.level, 0)
         least_pm25 = np.maximum(assumed.HAZARDOUS_PM25, np.exp(level + _LOG_EPISODE))
         return np.asarray((self.detection_limit_pm25 >= least_pm25) & ~self.saturated)
 
     @property
     def view_hidden(self) -> Mask:
-        """A known view is far hazier than usual, and than most of the distribution explains."""
+        """Where a known view is far hazier than both its usual level and the estimate explain."""
         nearly_high = to_log(self.distribution.quantiles[:, HIGH - 1])
         explained = np.maximum(nearly_high, self.calibration.prior.level)
         return np.asarray(self.is_known & (self.evidence.log_pm25 - explained > _LOG_EPISODE))
@@ -82,12 +103,12 @@ class Prediction:
             return "labels"
         if self.has_typical[row] and not self.calibration.contradicts_typical[row]:
             return "typical"
-        return "past" if self.past_trust[row] > np.exp(-1) else None
+        return "past" if self.past.trust[row] > np.exp(-1) else None
 
 
 class Predictor:
     def __init__(self, checkpoint: Checkpoint, own: Examples, kept: Examples | None = None) -> None:
-        """`own` is the labelled photos. `kept` is all that its views were learned from."""
+        """`own` holds the labelled photos, and `kept` all that the views were learned from."""
         self.checkpoint, self.inputs, self.own = checkpoint, checkpoint.spec.inputs, own
         self._kept = own if kept is None else kept
         self._own_evidence = checkpoint.evidence(own.inputs)
@@ -110,15 +131,13 @@ class Predictor:
         return self._predicted(rows, photo, *self._all_days, cells, typical, camera_in_doubt)
 
     def held_out(self, typical: Typical | None = None, camera_in_doubt: bool = False) -> Prediction:
-        """For each own row, from weights and labels that never saw its day."""
+        """Predict each labelled photo from weights and labels that never saw its day."""
         own = self.own
         other_folds = own.fold != np.arange(MEMBERS)[:, None]
-        labels, kept_photos = self._fitted(other_folds, self._own_evidence, self._kept_evidence)
+        labels, kept = self._fitted(other_folds, self._own_evidence, self._kept_evidence)
         cells = labels.averages.cell(own.fold, own.view)
         photo = self._own_evidence.held_out(own.fold)
-        return self._predicted(
-            own.inputs, photo, labels, kept_photos, cells, typical, camera_in_doubt
-        )
+        return self._predicted(own.inputs, photo, labels, kept, cells, typical, camera_in_doubt)
 
     @cached_property
     def _all_days(self) -> tuple[LabelledPhotos, KeptPhotos]:
@@ -128,7 +147,7 @@ class Predictor:
     def _fitted(
         self, used: Mask, own: Evidence, kept: Evidence
     ) -> tuple[LabelledPhotos, KeptPhotos]:
-        """`used` is models x own rows."""
+        """Average the photos by view. `used` says which labelled rows each model may learn from."""
         every = np.ones((len(used), len(self._kept)), bool)
         return (
             LabelledPhotos(ViewAverages(self.own, used, self._views), self.own.log_pm25, own),
@@ -142,48 +161,32 @@ class Predictor:
         rows: Floats,
         photo: Evidence,
         labels: LabelledPhotos,
-        kept_photos: KeptPhotos,
+        kept: KeptPhotos,
         cells: Ints,
-        typical: Typical | None = None,
-        camera_in_doubt: Mask | bool = False,
+        typical: Typical | None,
+        camera_in_doubt: Mask | bool,
     ) -> Prediction:
+        """Calibrate each photo's evidence to its view, and work out what that view could detect."""
         inputs, seen_inputs = self.inputs, self.checkpoint.seen_inputs
         typical = typical or Typical(np.full(len(rows), np.nan), np.zeros(len(rows)))
         is_known = is_known_view(inputs, without(rows, seen_inputs.unlearned))
-        view = calibration(labels, kept_photos, cells, is_known, typical)
+        view = calibration(labels, kept, cells, is_known, typical)
         is_calibrated = is_known & (labels.averages.days[cells] >= DAYS_TO_CALIBRATE)
-        has_typical = np.isfinite(typical.log_pm25)
-
         photo = view.applied(photo)
-        level = np.where(
-            view.is_unknown_view, np.maximum(photo.log_pm25, to_log(0)), view.prior.level
-        )
-        proved = np.where(is_known, proven_sensitivity(inputs, self.own, labels.averages, cells), 1)
-        limit_pm25 = detection_limit_pm25(inputs, rows, level) / proved
+        own_level = np.maximum(photo.log_pm25, to_log(0))
+        level = np.where(view.is_unknown_view, own_level, view.prior.level)
+        proven = np.where(is_known, proven_sensitivity(inputs, self.own, labels.averages, cells), 1)
         is_thick = photo.log_pm25 - view.prior.level > _LOG_EPISODE
-        saturated = (veil_of(inputs, rows) >= assumed.SATURATED_VEIL) & is_thick
-        past = PastReading(
-            *(inputs.unscaled(rows, name) for name in ("log_past_pm25", "past_trust"))
-        )
-        sd = np.hypot(view.level_sd, assumed.PLACE_SPREAD * np.asarray(camera_in_doubt))
-        # With no anchor the level is the network's guess, and its errors at the places that it
-        # knows say little of another place, least of all of one that looks unlike them.
-        novelty = seen_inputs.novelty(rows, is_calibrated)
-        too_sure_by = view.is_unknown_view * (1 - photo.noise / assumed.ANY_AIR_SPREAD)
-        is_guessed = ~(is_calibrated | has_typical)
-        guessed = np.maximum(novelty, too_sure_by) * is_guessed
-        sd = np.hypot(sd, assumed.ANY_AIR_SPREAD * guessed)
-        unvouched_pm25 = np.maximum(limit_pm25, assumed.HAZARDOUS_PM25 * novelty * is_guessed)
-        found = posterior(photo, view.prior, sd, past, unvouched_pm25, saturated)
+        past = (inputs.unscaled(rows, name) for name in ("log_past_pm25", "past_trust"))
         return Prediction(
-            distribution=found,
             calibration=view,
             evidence=photo,
-            detection_limit_pm25=limit_pm25,
-            saturated=saturated,
+            detection_limit_pm25=detection_limit_pm25(inputs, rows, level) / proven,
+            saturated=(veil_of(inputs, rows) >= assumed.SATURATED_VEIL) & is_thick,
             is_known=is_known,
             is_calibrated=is_calibrated,
-            has_typical=has_typical,
-            novelty=novelty,
-            past_trust=past.trust,
+            has_typical=np.isfinite(typical.log_pm25),
+            novelty=seen_inputs.novelty(rows, is_calibrated),
+            past=PastReading(*past),
+            camera_in_doubt=camera_in_doubt,
         )

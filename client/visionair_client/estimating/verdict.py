@@ -49,7 +49,7 @@ class Verdict:
     pm25_text: str
     low_text: str
     high_text: str
-    """These three are rounded as in the sentences."""
+    """The estimate and the ends of its interval, rounded as in the sentences."""
 
 
 def verdict_of(
@@ -98,7 +98,7 @@ def verdict_of(
 
 
 def _rounded(pm25: float, aqi_scale: str) -> str:
-    """To a tenth where the whole number would lie in another category."""
+    """Round to a whole number, or to a tenth where the whole one would lie in another category."""
     is_same = band_of(round(pm25), aqi_scale) == band_of(pm25, aqi_scale)
     return f"{pm25:.0f}" if is_same else f"{pm25:.1f}"
 

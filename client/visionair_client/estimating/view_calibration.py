@@ -1,4 +1,8 @@
-"""What a view's own photos and labels say of its level, its gain and its noise."""
+"""Calibrating the network to one view: its level, gain and noise, from its photos and labels.
+
+A view's *baseline* is the network's mean evidence over its kept photos. Labels, or else the place's
+typical PM2.5, say what the air's level really was, and the difference is the view's offset.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,27 +21,27 @@ DAYS_TO_CALIBRATE = 2
 
 
 class Typical(NamedTuple):
-    """The usual level of each photo's place, in log PM2.5 or NaN, and how far that may be off."""
+    """The typical log PM2.5 of each photo's place, or NaN, and its standard deviation."""
 
     log_pm25: Floats
     sd: Floats
 
 
 class Calibration(NamedTuple):
-    """For each of some photos, what is known of its view. Levels are in log PM2.5."""
+    """The prior and the correction of the evidence for each of some photos, in log PM2.5."""
 
     prior: Prior
     level_sd: Floats
     offset: Floats
-    """Added to the network's evidence."""
+    """It is added to the network's evidence."""
     gain: Floats
-    """Multiplies the evidence's distance from `pivot`."""
+    """It multiplies the evidence's distance from `pivot`."""
     pivot: Floats
     noise_factor: Floats
     is_unknown_view: Mask
-    """There are no photos of its view to compare it with."""
+    """The device has no photos of this view to compare the photo with."""
     contradicts_typical: Mask
-    """Its labels put the level far from the place's usual one, which then anchors nothing."""
+    """The labels put the level far from the typical one, which is then no anchor."""
 
     def applied(self, photo: Evidence) -> Evidence:
         log_pm25 = self.pivot + self.gain * (photo.log_pm25 - self.pivot) + self.offset
@@ -66,13 +70,13 @@ class LabelledPhotos:
         return self.averages.mean(self.log_pm25, self.evidence.precision) - self.mean_evidence
 
     def standard_error(self, noise_factor: Floats) -> Floats:
-        """Its standard error. A week counts once, since its photos share their air and light."""
+        """Return that of `mean_error`. A week counts once, since its photos share air and light."""
         spread = np.minimum(noise_factor * self.usual_noise, self.prior.spread)
         return np.asarray(spread / np.sqrt(np.maximum(self.averages.weeks, 1)))
 
     @cached_property
     def slope(self) -> Floats:
-        """Of the evidence against the labels, by a ridge regression towards 1."""
+        """The slope of the evidence against the labels, by a ridge regression towards 1."""
         averages, precision = self.averages, self.evidence.precision
         labels, evidence = self._centred
         ridge = assumed.GAIN_SPREAD**-2
@@ -81,16 +85,16 @@ class LabelledPhotos:
         variance = averages.total(precision * (labels**2 - assumed.READING_SPREAD**2))
         return np.asarray((covariance + ridge) / (np.maximum(variance, 0) + ridge))
 
-    def noise_factor(self, by_look: Floats) -> Floats:
-        """The scatter about that regression, as a multiple of the network's noise."""
+    def noise_factor(self, expected: Floats) -> Floats:
+        """Return the spread of that regression's residuals, over the network's noise."""
         labels, evidence = self._centred
         residuals = evidence - self.averages.of_each_photo(self.slope) * labels
-        found = _noise_factor(self.averages, self.evidence, residuals, by_look)
+        found = _noise_factor(self.averages, self.evidence, residuals, expected)
         return np.asarray(np.maximum(found, assumed.READING_SPREAD / self.usual_noise))
 
     @cached_property
     def usual_noise(self) -> Floats:
-        """As the network gives it, and infinite for a view without labels."""
+        """The network's mean noise at each view, which is infinite for a view without labels."""
         noise = self.averages.mean(self.evidence.noise, self.evidence.precision)
         return np.where(noise > 0, noise, np.inf)
 
@@ -107,7 +111,7 @@ class KeptPhotos:
     averages: ViewAverages
     evidence: Evidence
     as_single_photos: Evidence
-    """What each would say if its view were unknown."""
+    """The evidence that each photo would give if its view were unknown."""
 
     @cached_property
     def noise_factor(self) -> Floats:
@@ -119,44 +123,45 @@ class KeptPhotos:
 def _noise_factor(
     averages: ViewAverages, evidence: Evidence, residuals: Floats, expected: Floats | float
 ) -> Floats:
-    """One day goes on the mean, and one more is taken to be as noisy as `expected`."""
+    """Return the residuals' spread over the network's noise, with a pseudo-count at `expected`."""
     squares = averages.total(evidence.precision * residuals**2) + expected**2
     return np.asarray(np.sqrt(squares / np.maximum(averages.total(1 - evidence.bound_only), 1)))
 
 
 def calibration(
-    labels: LabelledPhotos, kept_photos: KeptPhotos, cells: Ints, is_known: Mask, typical: Typical
+    labels: LabelledPhotos, kept: KeptPhotos, cells: Ints, is_known: Mask, typical: Typical
 ) -> Calibration:
-    """`cells` are those of both averages. A photo of no known view has only the place's prior."""
+    """Return each photo's calibration. At an unknown view it holds only the place's prior.
+
+    `cells` says where each photo's view lies in the averages of `labels` and of `kept`.
+    """
     has_typical, any_air = np.isfinite(typical.log_pm25), Prior.of_any_air(len(cells))
-    weeks = kept_photos.averages.weeks[cells]
+    weeks = kept.averages.weeks[cells]
     spread = np.hypot(assumed.PLACE_SPREAD, typical.sd)
     place = Prior(typical.log_pm25, spread, np.ones(len(cells))).where(has_typical, any_air)
 
-    usual = kept_photos.averages.mean(
-        kept_photos.evidence.log_pm25, kept_photos.evidence.precision
-    )[cells]
+    baseline = kept.averages.mean(kept.evidence.log_pm25, kept.evidence.precision)[cells]
     gain = np.exp(1 - labels.slope)  # about 1 / slope, and finite for labels that explain nothing
-    noise_factor = gain * labels.noise_factor(kept_photos.noise_factor)
+    noise_factor = gain * labels.noise_factor(kept.noise_factor)
     density = np.where(
         labels.averages.days[cells, None] > 0,
-        _level_by_labels(labels, cells, usual, noise_factor),
-        _level_by_place(kept_photos, cells, typical),
+        _level_by_labels(labels, cells, baseline, noise_factor),
+        _level_by_place(kept, cells, typical),
     )
     density /= density.sum(axis=1, keepdims=True)
     level = density @ GRID
     sd = np.sqrt(np.sum(density * (GRID - level[:, None]) ** 2, axis=1))
-    # The mean error counts the telling photos most, but the air's own level counts all alike.
-    unconfirmed = level - usual - labels.mean_error[cells]
+    # The mean error weighs photos by their precision, but the air's own level weighs all alike.
+    unconfirmed = level - baseline - labels.mean_error[cells]
     labelled = Prior(*(one[cells] for one in labels.prior))
     by_labels = labelled._replace(level=labelled.level + unconfirmed)
-    by_look = Prior(level, any_air.spread, weeks)
+    unlabelled = Prior(level, any_air.spread, weeks)
     is_known = is_known & (weeks > 0)
     gain, noise_factor = np.where(is_known, [gain[cells], noise_factor[cells]], 1)
     return Calibration(
-        prior=by_labels.where(by_labels.weeks > 0, by_look).where(is_known, place),
+        prior=by_labels.where(by_labels.weeks > 0, unlabelled).where(is_known, place),
         level_sd=is_known * sd,
-        offset=is_known * (level - usual),
+        offset=is_known * (level - baseline),
         gain=gain,
         pivot=labels.mean_evidence[cells],
         noise_factor=noise_factor,
@@ -166,29 +171,31 @@ def calibration(
 
 
 def _level_by_labels(
-    labels: LabelledPhotos, cells: Ints, usual: Floats, noise_factor: Floats
+    labels: LabelledPhotos, cells: Ints, baseline: Floats, noise_factor: Floats
 ) -> Floats:
-    """The density of the air's level while a view was learned, where the model says `usual`.
+    """Return the posterior of the air's level in a view's photos, given their labels.
 
-    The model is as likely to know this view already as to be off by as much as any air differs.
+    Its prior is an even mixture: the network's `baseline` is right already, or is off by as much as
+    any air differs.
     """
-    measured = np.clip(usual + labels.mean_error[cells], GRID[0], GRID[-1])
+    measured = np.clip(baseline + labels.mean_error[cells], GRID[0], GRID[-1])
     likelihood = normal(GRID - measured[:, None], labels.standard_error(noise_factor)[cells, None])
-    off = GRID - usual[:, None]
+    off = GRID - baseline[:, None]
     return likelihood * (normal(off, assumed.READING_SPREAD) + student(off, assumed.ANY_AIR_SPREAD))
 
 
-def _level_by_place(kept_photos: KeptPhotos, cells: Ints, typical: Typical) -> Floats:
-    """The same without labels. A first week may all have been an episode, but hardly a month."""
-    weeks = np.maximum(kept_photos.averages.weeks[cells, None], 1)
+def _level_by_place(kept: KeptPhotos, cells: Ints, typical: Typical) -> Floats:
+    """Return the same posterior without labels, from the typical level and the photos' own haze.
+
+    A first week may all have been an episode, but hardly a month, so the typical level gains
+    weight.
+    """
+    weeks = np.maximum(kept.averages.weeks[cells, None], 1)
     off = GRID - typical.log_pm25[:, None]
     spread = np.hypot(typical.sd[:, None], assumed.PLACE_SPREAD / np.sqrt(weeks))
-    by_place = weeks**2 * student(off, spread / STUDENT_SPREAD) + student(
-        off, assumed.ANY_AIR_SPREAD
-    )
+    in_an_episode = student(off, assumed.ANY_AIR_SPREAD)
+    by_place = weeks**2 * student(off, spread / STUDENT_SPREAD) + in_an_episode
     by_place = np.where(np.isnan(by_place), Prior.of_any_air(1).density(GRID), by_place)
-    look = Evidence(
-        *(kept_photos.averages.mean(part)[cells] for part in kept_photos.as_single_photos)
-    )
-    look = look._replace(noise=np.maximum(look.noise, assumed.ANY_AIR_SPREAD))
-    return np.asarray(by_place * look.at_unknown_view().likelihood(GRID))
+    single = Evidence(*(kept.averages.mean(part)[cells] for part in kept.as_single_photos))
+    single = single._replace(noise=np.maximum(single.noise, assumed.ANY_AIR_SPREAD))
+    return np.asarray(by_place * single.at_unknown_view().likelihood(GRID))

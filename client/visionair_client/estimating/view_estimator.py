@@ -1,4 +1,4 @@
-"""A model as one view's kept photos anchor it."""
+"""A predictor for one view, calibrated on the photos that the library keeps of it."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -45,7 +45,7 @@ class ViewEstimator:
         return self.predictor.predict(rows, views, self._typical_of(typicals), in_doubt)
 
     def held_out(self) -> Prediction:
-        """For each of `labelled`, as if its own day had no labels."""
+        """Predict each photo of `labelled` as if its own day had no labels."""
         typical = self._typical_of([entry.typical for entry in self.labelled])
         return self.predictor.held_out(typical, self._has_drifted)
 
@@ -56,7 +56,7 @@ class ViewEstimator:
 
     @cached_property
     def sight(self) -> Sight | None:
-        """As on the view's median photo. None for the photos of no known view."""
+        """How well the view's median photo shows the air, or None if the view is unknown."""
         rows = self._examples.inputs
         if not len(rows):
             return None

@@ -21,15 +21,15 @@ class LowSky:
     """Sample points in blocks from left to right, and what they usually show."""
 
     points: Ints
-    """Blocks x samples, as flat indices into the view's frame."""
+    """The sample points, as blocks x samples of flat indices into the view's frame."""
     across: Floats
     """Where each block is, as a share of the frame's width."""
     usual_light: Floats
-    """Blocks x 3, linear."""
+    """The linear light that each block usually shows, as blocks x colours."""
 
     @classmethod
     def learn(cls, usual: Pixels, sky: Mask, covered: Mask) -> Self | None:
-        """None if the view has too little sky."""
+        """Choose the sample points, or return None if the view has too little sky."""
         height, width = sky.shape
         rows_above = skyline_rows(sky) - np.arange(height)[:, None]
         band = shrunk(sky, max(1, width // 260)) & (rows_above < max(8, width // 36)) & covered
@@ -43,7 +43,7 @@ class LowSky:
         return cls(points.astype(np.int32), across, _light_at(usual, points))
 
     def airlight(self, laid: Pixels, covered: Mask, across: Floats) -> Floats | None:
-        """Columns x 3, linear, at these shares of the width. None if too little sky is covered."""
+        """Return the sky's light at these shares of the width, or None if too little shows."""
         seen = covered.ravel()[self.points].all(axis=1)
         if seen.sum() < _FEWEST_BLOCKS:
             return None

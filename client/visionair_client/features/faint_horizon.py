@@ -12,13 +12,13 @@ _FAINTEST_STEP, _PLAIN_STEP = 0.8, 40
 
 
 def faint_horizon(frame: Frame) -> Ints | None:
-    """The first row of ground in each column, or None if the frame shows only sky."""
+    """Return the first row of ground in each column, or None if the frame shows only sky."""
     rows = _level_step(frame)
     return _silhouette(frame) if rows is None else rows
 
 
 def _level_step(frame: Frame) -> Ints | None:
-    """A darkening too faint for one column, but plain in strips at one height across the frame."""
+    """Find a darkening too faint for one column, but plain in strips at one height of the frame."""
     height, width = frame.inside.shape
     weight = frame.inside.astype(np.float32)
     sums, counts = (
@@ -48,7 +48,7 @@ def _level_step(frame: Frame) -> Ints | None:
 
 
 def _silhouette(frame: Frame) -> Ints | None:
-    """An outline of any shape, where the light drops at once to the frame's darkest, for good.
+    """Find an outline of any shape, below which the light drops at once to the frame's darkest.
 
     Haze lifts all dark things to the same floor. A sky darkens too, but gradually.
     """

@@ -57,7 +57,7 @@ class Frame:
 
     @cached_property
     def inside(self) -> Mask:
-        """All but the thin black border that straightening or shifting leaves around a picture."""
+        """The picture without the thin black border that straightening or shifting leaves."""
         black = self.brightest <= _BLACK
         black[black.mean(axis=1) > 0.6] = True  # A webcam's caption bar, with its text.
         border = np.zeros_like(black)
@@ -71,7 +71,7 @@ class Frame:
         return inside if inside.any() else ~inside
 
     def fitted(self, mask: Mask) -> Mask:
-        """A mask of the whole photo, at this size."""
+        """Resize a mask of the whole photo to this frame."""
         return resized_mask(mask, self.inside.shape) & self.inside
 
 
@@ -105,18 +105,18 @@ def shrunk(mask: Mask, radius_px: int) -> Mask:
 
 
 def magnitude(across: NDArray[Any], down: NDArray[Any]) -> Plane:
-    """`cv2.magnitude` rounds by where its arrays lie in memory, so runs could not be repeated."""
+    """Return a gradient's length. OpenCV's own rounds by memory layout, so is not repeatable."""
     return cast("Plane", np.sqrt(across * across + down * down))
 
 
 def mean_in(values: Floats | Pixels, mask: Mask) -> Floats:
-    """The mean of each channel under `mask`; zeros if it is empty."""
+    """Return the mean of each channel under `mask`, or zeros if it is empty."""
     channels = values.shape[2] if values.ndim == 3 else 1
     return np.array(cv2.mean(values, mask.view(np.uint8))[:channels])
 
 
 def quantile(values: Floats | Ints, share: float) -> float:
-    """The value that `share` of a flat array lies below, from an even sample; 0 if it is empty."""
+    """Return a quantile of a flat array from an even sample of it, or 0 if it is empty."""
     if values.size == 0:
         return 0.0
     values = values[:: values.size // _SAMPLE_SIZE | 1]

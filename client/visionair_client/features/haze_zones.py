@@ -1,12 +1,14 @@
 """Which patches of a scene respond to the air, learned from aligned photos, and their reading.
 
-Optical depth is extinction times distance. So for one patch, its log less its usual value is the
-log of today's extinction over the usual, as far as the patch's veil is air and not its own light.
+A patch's *veil* is its darkest point as a share of the sky's light, which gives its optical depth.
+That is extinction times distance. So its log, less its usual value, is the log of today's
+extinction over the usual, as far as the veil is air and not the patch's own light.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,7 +17,7 @@ from visionair_client.features.frame import shrunk
 from visionair_client.features.patches import BLUE, Patches, row_height, shares_of
 from visionair_client.features.sky import skyline_rows
 from visionair_model.arrays import Floats, Ints, Mask
-from visionair_model.model.inputs import LEAST_AIR_DEPTH, ZONES
+from visionair_model.model.inputs import LEAST_AIR_DEPTH, ZONES, optical_depth
 
 _DISTANT, _NEAR = ZONES.index("distant"), ZONES.index("near")
 _RED, _GREEN = 0, 1
@@ -28,14 +30,15 @@ _STRAY_DEPTH = 0.02
 _THICKEST_VEIL = 0.97
 # Far things stand within about this of the horizon, as a share of the frame's long side.
 _NEAR_THE_HORIZON = 0.05
-# A view's haze is taken to scatter this much on one more day than it was seen on.
+# The prior of the haze's scatter, which counts as one more day of photos.
 _PRIOR_SCATTER = 0.3
 # Red over blue, as shares of the sky's light: of a veil that is all air, and of a sunlit surface.
 _REDNESS = (0.9, 1.5)
-# A roof, a wall or a lake can pass for sky, but is never as smooth. So much of a real sky has less
-# than this contrast at some time: in photos of several days, and of fewer, which may all be cloudy.
+# A roof, a wall or a lake can pass for sky, but is never as smooth. Each pair is a share of a real
+# sky, and a contrast that it falls under at some time. The second is for photos of few days, which
+# may all be cloudy.
 _SMOOTH_SKY, _SMOOTH_CLOUDS, _DAYS_OF_ANY_SKY = (0.5, 0.008), (0.2, 0.016), 3
-# As shares of the sky's light.
+# Ground is dark under the first share of the sky's light, and snow is whiter by the second.
 _DARK, _WHITER_BY = 0.3, 0.25
 
 
@@ -44,21 +47,21 @@ class HazeZones:
     """The patches of a scene's ground, what they usually show, and how each zone weighs them."""
 
     patches: Ints
-    """Flat indices. The arrays below have a row for each."""
+    """The patches' flat indices. The arrays below have a row for each."""
     usual_veil: Floats
     usual_log_contrast: Floats
     usual_log_sharpness: Floats
     usual_light: Floats
     veil_weights: Floats
-    """Zones x patches."""
+    """Each zone's weight on each patch, as zones x patches."""
     contrast_weights: Floats
     usual_sky_tint: Floats
     sight: Floats
-    """The logs of the distant zone's optical depth that is air, and of the noise of the rest."""
+    """Two logs: of the distant zone's optical depth that is air, and of its noise in clean air."""
 
     @classmethod
     def learn(cls, photos: Sequence[Patches], sky: Mask, covered: Mask, days: int) -> Self | None:
-        """From photos of so many `days`. None if the scene shows too little ground."""
+        """Learn the zones from photos of so many `days`, or return None for too little ground."""
         veils, contrasts, sharpnesses, lights = (
             np.array([photo[part] for photo in photos]) for part in range(4)
         )
@@ -97,11 +100,11 @@ class HazeZones:
         )
 
     def veil(self, photo: Patches) -> Floats:
-        """Each zone's share of the sky's light."""
+        """Return the share of the sky's light that each zone shows."""
         return _reading(photo.veil[..., BLUE].ravel()[self.patches], self.veil_weights)
 
     def read(self, photo: Patches) -> dict[str, float] | None:
-        """The features of a photo against the usual look; None if it shows too little of it."""
+        """Return a photo's features against the usual look, or None if too little of it shows."""
         veil, light = (part.reshape(-1, 3)[self.patches] for part in (photo.veil, photo.light))
         by_colour = _log_depth(veil) - _log_depth(self.usual_veil)
         haze = by_colour[:, BLUE]
@@ -136,7 +139,7 @@ class HazeZones:
         return {name: float(value) for name, value in features.items() if np.isfinite(value)}
 
     def _whitened_share(self, light: Floats) -> float:
-        """Of the near zone: dark as a rule, and now white beside what is still dark."""
+        """Return the share of the near zone that is usually dark, and now white, as under snow."""
         whiteness = light.min(axis=1)
         is_white = whiteness > np.nanquantile(whiteness, 0.1) + _WHITER_BY
         was_dark = self.usual_light.max(axis=1) < _DARK
@@ -144,7 +147,7 @@ class HazeZones:
 
     @property
     def distant_patches(self) -> Ints:
-        """Those that have most of the say in the distant zone."""
+        """The patches that carry most of the distant zone's weight."""
         weights = self.veil_weights[_DISTANT]
         return np.asarray(self.patches[weights > 0.2 * np.quantile(weights, 0.99)])
 
@@ -153,7 +156,7 @@ _NO_SIGHT = np.log([LEAST_AIR_DEPTH, 1.0])
 
 
 def _zone_weights(veil: Floats, ground: Mask, off_horizon: Floats) -> Floats:
-    """Zones x rows x columns, from far to near.
+    """Return each zone's weight on each patch, as zones x rows x columns, from far to near.
 
     Nothing far away is dark (He et al. 2009), and what is lower in a column is nearer. So a patch
     that is paler than anything above it, such as a roof under trees, is pale by its own light.
@@ -177,7 +180,7 @@ def _zone_weights(veil: Floats, ground: Mask, off_horizon: Floats) -> Floats:
 
 
 def _sight(veil: Floats, weights: Floats, scatter: float) -> Floats:
-    """Air veils the zone beyond the scene's darkest patches, and in the sky's own colour."""
+    """Compute `HazeZones.sight`. Air is the sky-coloured veil beyond the darkest patches'."""
     depth, darkest = _depth(_reading(veil[:, BLUE], weights)[0]), np.quantile(veil[:, BLUE], 0.02)
     redness = _reading(veil[:, _RED] / veil[:, BLUE], weights)[0]
     air = max(depth - _depth(darkest), 0) * np.interp(redness, _REDNESS, (1, 0))
@@ -195,8 +198,7 @@ def _sky_tint(photo: Patches) -> float:
     return float(np.log(photo.airlight[:, BLUE] / photo.airlight[:, _RED]).mean())
 
 
-def _depth(veil: Floats | np.floating) -> Floats:
-    return np.asarray(-np.log1p(-np.minimum(veil, _THICKEST_VEIL)))
+_depth = partial(optical_depth, thickest_veil=_THICKEST_VEIL)
 
 
 def _log_depth(veil: Floats) -> Floats:
@@ -204,7 +206,7 @@ def _log_depth(veil: Floats) -> Floats:
 
 
 def _reading(values: Floats, weights: Floats, shares: Floats = _MIDDLE) -> Floats:
-    """For each row of `weights`; NaN where too little of it has values."""
+    """Return the mean of weighted quantiles for each row of `weights`, or NaN for few values."""
     order = np.argsort(values)[: np.isfinite(values).sum()]
     ordered, own = values[order], weights[:, order]
     below = np.cumsum(own, axis=1) - own / 2
@@ -219,12 +221,14 @@ def _reading(values: Floats, weights: Floats, shares: Floats = _MIDDLE) -> Float
 
 
 def _median(stack: Floats) -> Floats:
-    """Along the first axis, of what is not NaN. `np.nanmedian` takes ten times as long."""
+    """Return the median along the first axis, ignoring NaN, ten times as fast as `np.nanmedian`."""
+    if len(stack) == 1:
+        return np.asarray(stack[0])
     ordered, count = np.sort(stack, axis=0), np.isfinite(stack).sum(axis=0, keepdims=True)
     lower, upper = (np.take_along_axis(ordered, at // 2, axis=0)[0] for at in (count - 1, count))
     return np.asarray((lower + upper) / 2)
 
 
 def _scatter(stack: Floats) -> Floats:
-    """A standard deviation, from the median absolute deviation."""
+    """Estimate a standard deviation from the median absolute deviation."""
     return 1.48 * _median(np.abs(stack - _median(stack)))

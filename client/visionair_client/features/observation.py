@@ -24,11 +24,11 @@ class Observation:
     """The working-size pixels as a JPEG without metadata: what a library keeps."""
     conditions: Conditions
     day: date | None
-    """Known even where the zone, and so `conditions.taken_at`, is not."""
+    """The photo's date, which may be known where its zone, and so `taken_at`, is not."""
     features: dict[str, float]
     refusal: Refusal | None
     refusal_at_known_view: Refusal | None
-    """Recognising the scene overrules most doubts: smog can hide a horizon that is still there."""
+    """The refusal that stands even if the view is recognised: smog can hide a known horizon."""
 
     @property
     def pixels(self) -> Pixels:
@@ -58,7 +58,7 @@ def _features(frame: Frame, sky: Mask, conditions: Conditions) -> dict[str, floa
 
 
 def with_sun(measured: dict[str, float], conditions: Conditions) -> dict[str, float]:
-    """The features for this time and place."""
+    """Return the features with the sun's elevation at this time and place, if those are known."""
     features = {name: value for name, value in measured.items() if name != "sun_elevation_deg"}
     when, lat, lon = conditions.taken_at, conditions.lat, conditions.lon
     if when is not None and lat is not None and lon is not None:

@@ -1,4 +1,4 @@
-"""A laid photo in small patches: how veiled each one is, and how much contrast it has left.
+"""An aligned photo in small patches: how veiled each one is, and how much contrast it has left.
 
 By Koschmieder's law a black object at optical depth τ shows the share T = 1 - exp(-τ) of the sky's
 light behind it. A patch's darkest point comes nearest to black (He, Sun and Tang 2009). The same
@@ -28,22 +28,22 @@ _FAINTEST_CONTRAST = 0.003
 
 
 class Patches(NamedTuple):
-    """Rows x columns, or rows x columns x colours. NaN where the photo does not reach."""
+    """Arrays of rows x columns, some by colour too. They are NaN where the photo does not reach."""
 
     veil: Floats
-    """T of the darkest point, in each colour."""
+    """The darkest point's share T of the sky's light, in each colour."""
     log_contrast: Floats
-    """Weber's, in blue."""
+    """The log of the Weber contrast, in blue."""
     log_sharpness: Floats
-    """Of the finest detail over the coarser. Air fades both alike, and a wet lens does not."""
+    """The log of fine detail over coarse. Air fades both alike, and a wet lens does not."""
     light: Floats
-    """The mean, in each colour, as a share of the sky's."""
+    """The mean light in each colour, as a share of the sky's."""
     airlight: Floats
-    """Columns x colours."""
+    """The sky's light above each column, as columns x colours."""
 
 
 def read_patches(low_sky: LowSky, laid: Pixels, covered: Mask) -> Patches | None:
-    """None if the photo shows too little of the view's sky."""
+    """Measure each patch, or return None if the photo shows too little of the view's sky."""
     shape = _working_shape(covered.shape)
     columns = shape[1] // _PATCH_PX[1]
     across = (np.arange(columns) + 0.5) * _PATCH_PX[1] / shape[1]
@@ -70,12 +70,12 @@ def read_patches(low_sky: LowSky, laid: Pixels, covered: Mask) -> Patches | None
 
 
 def shares_of(mask: Mask) -> Floats:
-    """How much of each patch lies under a mask of the view's frame."""
+    """Return how much of each patch lies under a mask of the view's frame."""
     return _means(resized_mask(mask, _working_shape(mask.shape)).astype(np.float32))
 
 
 def mask_of(patches: Ints, shape: tuple[int, ...]) -> Mask:
-    """Where these patches lie in a view's frame."""
+    """Return a mask of where these patches lie in a view's frame."""
     height, width = _working_shape(shape)
     rows, columns = np.ogrid[:height, :width]
     across = width // _PATCH_PX[1]
@@ -84,7 +84,7 @@ def mask_of(patches: Ints, shape: tuple[int, ...]) -> Mask:
 
 
 def row_height(shape: tuple[int, ...]) -> float:
-    """Of a patch, as a share of the frame's long side."""
+    """Return a patch's height, as a share of the frame's long side."""
     return _PATCH_PX[0] / max(_working_shape(shape))
 
 

@@ -33,7 +33,7 @@ _DARK_PATCH = np.ones((7, 7), np.uint8)
 
 
 def photo_features(frame: Frame, sky: Mask) -> dict[str, float]:
-    """Finite numbers for any photo. All but VisionAir's three cancel exposure."""
+    """Measure a photo. Every number is finite, and all but VisionAir's three cancel exposure."""
     sky = frame.fitted(sky)
     if not sky.any():  # Such a photo is refused; its top stands in, to keep the numbers finite.
         sky = frame.inside & (np.arange(len(sky))[:, None] < len(sky) // 8)
@@ -61,7 +61,7 @@ def photo_features(frame: Frame, sky: Mask) -> dict[str, float]:
 
 
 def _sight_features(frame: Frame, sky: Mask) -> dict[str, float]:
-    """How well the scene could show the air, judged as a view's usual look is."""
+    """Measure how well the scene could show the air, as is done for a view's usual look."""
     low_sky = LowSky.learn(frame.pixels, sky, frame.inside)
     patches = low_sky and read_patches(low_sky, frame.pixels, frame.inside)
     zones = patches and HazeZones.learn([patches], sky, frame.inside, days=0)
@@ -81,7 +81,7 @@ def _or_else(mask: Mask, fallback: Mask) -> Mask:
 
 
 def _visionair_features(pixels: Pixels, inside: Mask) -> dict[str, float]:
-    """Haze degree (with VisionAir's constants), RMS contrast and entropy."""
+    """Return the haze degree (with VisionAir's constants), the RMS contrast and the entropy."""
     square = resized(pixels, _VISIONAIR_SHAPE)
     counted = resized_mask(inside, _VISIONAIR_SHAPE)
     red, green, blue = cv2.split(square)
@@ -103,7 +103,7 @@ def _visionair_features(pixels: Pixels, inside: Mask) -> dict[str, float]:
 
 
 def _ground_features(frame: Frame, ground: Mask, airlight: Floats) -> dict[str, float]:
-    """The dark channel (He, Sun and Tang 2009) and saturation, with the airlight as white."""
+    """Return the dark channel (He, Sun and Tang 2009) and saturation, relative to the airlight."""
     red, green, blue = (
         channel * np.float32(1 / light)
         for channel, light in zip(cv2.split(frame.linear), airlight, strict=True)
@@ -120,7 +120,7 @@ def _ground_features(frame: Frame, ground: Mask, airlight: Floats) -> dict[str, 
 
 
 def _sky_texture(frame: Frame, sky: Mask) -> float:
-    """Mean relative contrast of cloud-sized detail; a smooth gradient has none."""
+    """Return the mean relative contrast of cloud-sized detail. A smooth gradient has none."""
     weight = shrunk(sky, 2).astype(np.float32)
     fine = cv2.blur(frame.luminance, (3, 3))
     broad = cv2.blur(frame.luminance * weight, (13, 13)) / (cv2.blur(weight, (13, 13)) + 1e-6)
@@ -128,7 +128,7 @@ def _sky_texture(frame: Frame, sky: Mask) -> float:
 
 
 def _skyline_haze(frame: Frame, sky: Mask, ground: Mask) -> float:
-    """Log optical depth to the skyline: a black object there shows T = 1 - exp(-τ) of the sky."""
+    """Return the log optical depth τ to the skyline, where black shows 1 - exp(-τ) of the sky."""
     skyline = skyline_rows(sky)
     columns = np.flatnonzero(skyline)
     last_row = len(sky) - 1

@@ -51,7 +51,7 @@ class QualityChecks:
 
     @cached_property
     def top_is_black(self) -> bool:
-        """As a night sky is, away from the glow of a city."""
+        """Whether the top of the frame is black, as a night sky is away from a city's glow."""
         return quantile(self.frame.brightest[: len(self.sky) // 6].ravel(), 0.4) < 25
 
     @cached_property
@@ -132,11 +132,11 @@ class QualityChecks:
         return float(red - blue)
 
     def ground_level(self, share: float) -> float:
-        """The grey level that `share` of the ground lies below."""
+        """Return the grey level that `share` of the ground lies below."""
         return float(np.searchsorted(self._ground_levels, share * self._ground_levels[-1]))
 
     def ground_over_sky(self, share: float) -> float:
-        """The same as a multiple of the sky's light, so that exposure cancels."""
+        """Return that level's light as a multiple of the sky's, so that exposure cancels."""
         return float(((self.ground_level(share) + 14) / (self.sky_level + 14)) ** 2.4)
 
     @cached_property
@@ -161,7 +161,7 @@ class QualityChecks:
 
     @cached_property
     def plain_share(self) -> float:
-        """Of the frame or of its barest side, whichever is less: what has its one main colour."""
+        """The least share that has the frame's main colour, of the whole or of any one edge."""
         pixels = self.frame.pixels
         colour = np.median(pixels[::4, ::4].reshape(-1, 3), axis=0)
         plain = cv2.inRange(pixels, colour - 2, colour + 2) > 0
@@ -169,7 +169,7 @@ class QualityChecks:
 
     @cached_property
     def bar_share(self) -> float:
-        """What straight black bars cover, on two opposite sides. They may hold a few symbols."""
+        """The share that black bars cover on two opposite sides. They may hold a few symbols."""
         black = self.frame.brightest < _BAR_BLACK
         shares = [0.0]
         for lines in (black.mean(axis=0), black.mean(axis=1)):
@@ -257,7 +257,7 @@ class QualityChecks:
         return [self._strongest(slopes) for slopes in self._slopes_by_axis]
 
     def _warm_points(self, within: Mask, least_red: float, red_over_blue: float) -> int:
-        """They are counted in the photo as it was given, since the frame averages them away."""
+        """Count lamp-like points in the original photo, as the frame averages them away."""
         pixels = self.frame.original
         red, blue = to_linear(pixels[..., 0]), to_linear(pixels[..., 2])
         around = cv2.blur(red, (max(9, max(red.shape) // 42),) * 2)
@@ -270,5 +270,5 @@ class QualityChecks:
 
 
 def _gradient(grey: Pixels | Plane) -> list[Plane]:
-    """Across and down."""
+    """Return the slopes across and down."""
     return [cast("Plane", cv2.Sobel(grey, cv2.CV_32F, x, 1 - x, scale=1 / 8)) for x in (1, 0)]

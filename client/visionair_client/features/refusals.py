@@ -108,10 +108,10 @@ def refusal(
     *,
     known_view: bool = False,
 ) -> Refusal | None:
-    """Why haze cannot be read from this photo, or None if it can.
+    """Return why haze cannot be read from this photo, or None if it can.
 
-    `ev100` is the light that the camera metered, if it recorded that.
-    With `known_view` the scene has been recognised, so only its light, focus and colour are judged.
+    `ev100` is the light that the camera metered, if it recorded that. With `known_view` the scene
+    has been recognised, so only its light, focus and colour are judged.
     """
     if night := night_by_the_clock(conditions):
         return night
@@ -178,18 +178,18 @@ def _too_small(frame: Frame) -> Refusal | None:
 
 
 def _is_card(checks: QualityChecks) -> bool:
-    """Hard edges on one flat colour, which no sensor's noise and no sky would leave."""
+    """Detect hard edges on one flat colour, which no sensor's noise and no sky would leave."""
     return checks.plain_share > 0.8 and checks.strongest_slope > 10
 
 
 def _is_blank(checks: QualityChecks) -> bool:
-    """No edge and no horizon. Smog leaves faint edges, but still a skyline."""
+    """Detect a frame with no edge and no horizon. Smog leaves faint edges, but still a skyline."""
     is_blue = checks.sky_warmth < _BLUE_SKY
     return checks.strongest_slope < 3 and checks.horizon_width < 0.35 and not is_blue
 
 
 def _is_lamplit(checks: QualityChecks, by_day: bool) -> bool:
-    """Many small spots outshine the sky. Sunlit white walls can too, but less, and they are broad.
+    """Detect many small spots that outshine the sky. Sunlit walls can too, but they are broad.
 
     Where the clock or the light meter says day, it takes more to overrule them.
     """
@@ -207,7 +207,7 @@ def _is_lamplit(checks: QualityChecks, by_day: bool) -> bool:
 
 
 def _twilight(checks: QualityChecks, by_day: bool) -> Refusal | None:
-    """No sun reaches the ground, and the sky's colour or a few lamps show that the sun is low.
+    """Refuse a photo whose ground is unlit, if the sky's colour or a few lamps show a low sun.
 
     Along a low sun's path, ozone absorbs green and orange light. That leaves even clouds blue
     (Hulburt 1953), or purple where reddened light joins in. Smoke and dust absorb blue instead.
@@ -265,7 +265,7 @@ def _has_far_horizon(checks: QualityChecks) -> bool:
 
 
 def _not_outdoors(checks: QualityChecks) -> Refusal | None:
-    """A wall or ceiling taken for sky."""
+    """Refuse a photo in which a wall or a ceiling was taken for sky."""
     if checks.sky_tint > 0.1:
         return _INDOORS
     # A grey sky is the scene's light, while a wall is lit like the plain surfaces in front of it.

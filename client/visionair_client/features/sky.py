@@ -38,7 +38,7 @@ _HARDEST_CLOUD_EDGE = 0.06
 
 
 def find_sky(frame: Frame) -> Mask:
-    """True where the original photo shows sky, clouds included.
+    """Return a mask of where the original photo shows sky, clouds included.
 
     A ceiling or a plain wall is smooth and hangs from the top too: `refusal` tells them apart.
     """
@@ -53,13 +53,13 @@ def find_sky(frame: Frame) -> Mask:
 
 
 def skyline_rows(sky: Mask) -> Ints:
-    """For each column, the row just under its lowest sky; 0 where it has none."""
+    """Return the row just under each column's lowest sky, or 0 where it has none."""
     rows = np.arange(1, len(sky) + 1, dtype=np.int16)[:, None]
     return cast("Ints", (sky * rows).max(axis=0))
 
 
 def _ground_evidence(frame: Frame) -> Plane:
-    """How unlike sky each pixel is: below 1 for sky, above it at an edge or in the dark."""
+    """Return how unlike sky each pixel is: below 1 for sky, above it at an edge or in the dark."""
     red, _, blue = frame.channels
     top = slice(0, len(blue) // 6)
     level = max(quantile(frame.brightest[top, ::2][frame.inside[top, ::2]], 0.8), 16)
@@ -79,7 +79,7 @@ def _ground_evidence(frame: Frame) -> Plane:
 
 
 def _clouds(frame: Frame, edges: Plane) -> tuple[Mask, float]:
-    """Where cloud may be, and how strong its edges are.
+    """Return where cloud may be, and how strong its edges are.
 
     A faint tower and a cloud look alike close up. The upper sky tells whether there are clouds; if
     so, edges like theirs are excused down to the first thing that is nearly as dark as the ground.
@@ -95,7 +95,7 @@ def _clouds(frame: Frame, edges: Plane) -> tuple[Mask, float]:
 
 
 def _steps(channel: Pixels) -> Plane:
-    """The gradient in levels per pixel, where it bends: a hazy sky's even ramp is no edge."""
+    """Return the gradient in levels per pixel where it bends: a hazy sky's ramp is no edge."""
     across = cv2.Sobel(channel, cv2.CV_32F, 1, 0, scale=1 / 8)
     down = cv2.Sobel(channel, cv2.CV_32F, 0, 1, scale=1 / 8)
     bend = np.abs(cv2.Laplacian(channel, cv2.CV_32F, ksize=3, scale=1 / 4))
@@ -103,7 +103,7 @@ def _steps(channel: Pixels) -> Plane:
 
 
 def _first_ground_row(evidence: Plane) -> Ints:
-    """Page's cumulative-sum test down each column: it passes a faint cloud and stops at a roof."""
+    """Run Page's cumulative-sum test down each column. It passes a cloud, and stops at a roof."""
     total = np.cumsum(evidence - np.float32(0.8), axis=0)
     excess = total - np.minimum(np.minimum.accumulate(total, axis=0), 0)
     alarmed = excess > _ALARM
@@ -125,7 +125,7 @@ def _with_sheltered_sky(sky: Mask, skyline: Ints, smooth: Mask) -> Mask:
 
 
 def _joined_to(seeds: Mask, region: Mask) -> Mask:
-    """The connected parts of `region` that hold a seed."""
+    """Return the connected parts of `region` that hold a seed."""
     count, numbered = cv2.connectedComponents(region.view(np.uint8), connectivity=4)
     labels = np.asarray(numbered, np.int32)
     seeded = np.zeros(count, bool)

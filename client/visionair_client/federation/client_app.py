@@ -44,7 +44,7 @@ class Participant(ABC):
         return with_numpy(descent)
 
     def decline_reason(self, *, private: bool) -> DeclineReason | None:
-        """Why this device takes no part just now, if so."""
+        """Return why this device takes no part just now, or None if it does."""
         return None
 
     def step(self, task: TrainingTask, own: Examples) -> Floats:
@@ -56,7 +56,7 @@ class Participant(ABC):
         return Update.of(task.checkpoint.spec, self.step(task, own), photos, task.recipe.clip_norm)
 
     def vector(self, task: TrainingTask) -> Floats:
-        """Its exact update."""
+        """Train, and return the exact client update. Raises DeclinedError if there is none."""
         own = self.examples(task.checkpoint.spec.inputs)
         if not len(own):
             raise DeclinedError(DeclineReason.NO_EXAMPLES)
@@ -83,7 +83,7 @@ def client_app(participant_of: Callable[[Context, Message], Participant]) -> Cli
 
     @app.evaluate()
     def receive(message: Message, context: Context) -> Message:
-        """A real device downloads checkpoints, and a simulated one is scored with the server's."""
+        """Acknowledge a checkpoint. A real device downloads it, and a simulated one needs none."""
         return Message(RecordDict(), reply_to=message)
 
     return app

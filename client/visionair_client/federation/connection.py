@@ -30,7 +30,7 @@ class UnreachableError(Exception):
 
 
 class Connection:
-    """For one thread. Without a `key` it trusts any server, and can only fetch the authority.
+    """A connection for one thread. Without a `key` it trusts any server, to fetch its authority.
 
     Without an `authority` to pin, the server needs a certificate that browsers trust.
     """
@@ -60,7 +60,7 @@ class Connection:
         return self._request("GET", route, f"Asked for {what}", b"", most_bytes=most_bytes)
 
     def download_by_digest(self, route: str, digest: str, what: str, most_bytes: int) -> bytes:
-        """Unsigned, and the same for every device. Raises InputError for other content."""
+        """Download by an unsigned request. Raises InputError if the digest does not match."""
         if re.fullmatch(r"[\w-]{43}", digest, re.A):
             asked = f"{route}/{digest}", f"Asked for {what}"
             content = self._request("GET", *asked, b"", most_bytes=most_bytes, is_signed=False)
@@ -69,7 +69,7 @@ class Connection:
         raise InputError(f"{what} does not match its digest")
 
     def enrol(self, token: str) -> str:
-        """This device's name on the server."""
+        """Enrol this device's key, and return the device's name on the server."""
         what = "The invitation's token and this device's public key"
         return printable(self.post(wire.ENROL, what, token.encode()).decode("utf-8", "replace"))
 
@@ -81,7 +81,7 @@ class Connection:
         headers: dict[str, str] | None = None,
         round_number: int | None = None,
     ) -> bytes:
-        """`what` says in the owner's log what is sent."""
+        """Send `body`, and return the answer. `what` describes it in the owner's log."""
         return self._request("POST", route, what, body, headers, round_number=round_number)
 
     def _request(
@@ -155,13 +155,13 @@ class Connection:
 
 
 def _trusting(authority: str) -> ssl.SSLContext:
-    """The pin is what is trusted. A computer without a battery may not know the year."""
+    """Trust only this authority, at any date: a computer with no battery may not know the year."""
     context = ssl.create_default_context(cadata=authority)
     context.verify_flags |= _NO_CHECK_TIME
     return context
 
 
 def printable(text: str, *, ascii_only: bool = False) -> str:
-    """A server's words, made safe for a terminal."""
+    """Return a server's words without what could harm a terminal."""
     kept = (c for c in text[:200] if c.isprintable() and (c.isascii() or not ascii_only))
     return "".join(kept)

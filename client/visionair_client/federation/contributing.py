@@ -1,4 +1,4 @@
-"""A device's private contribution: what its labels call for, within its budget, and hidden."""
+"""A device's private contribution: its gradient, scaled to its budget, and masked or noised."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, fields
@@ -19,7 +19,7 @@ from visionair_model.protocol.query import SHARE_FOR_WEIGHT, Contribution, Query
 from visionair_model.protocol.update import clipped, length
 
 UNCONFIRMED = "unconfirmed_contribution"
-"""The note that holds its bytes, so that sending it again costs nothing."""
+"""This note holds the last contribution's bytes, so that sending it again costs no budget."""
 _ROWS = 256
 # Older labels would keep the model from following a change.
 _REMEMBERED_DAYS = 365
@@ -33,24 +33,25 @@ class Notes(Protocol):
     def note(self, name: str) -> Any: ...
 
     def keep_notes(self, values: Mapping[str, Any]) -> None:
-        """All or none, and for good by the time that it returns."""
+        """Store all of the values or none, durably, before returning."""
 
 
 @dataclass(frozen=True)
 class Contributor:
     notes: Notes
     epsilon: float | None
-    """Its budget for life. A simulated device may have none but its run's."""
+    """The device's budget for life. None leaves a simulated device's limit to its run."""
     rng: Random
     adds_own_noise: bool = False
-    """Even where helpers would mask it."""
+    """Whether it adds the whole noise itself, even where helpers would mask its numbers."""
 
     def contribution(
         self, query: Query, own: Examples, tampered: Callable[[Floats], Floats] = np.asarray
     ) -> bytes:
-        """Its cost is on record before it is returned. Only a simulation's mods have `tampered`.
+        """Charge the budget for an answer to `query`, and only then return the answer's bytes.
 
-        A device with nothing to teach contributes zeros, so nobody learns when its labels came.
+        A device without new labels contributes zeros, so nobody learns when its labels came. Only a
+        simulation's mods pass `tampered`.
         """
         if (earlier := self.unconfirmed()) and earlier.startswith(query.digest):
             return earlier
@@ -58,11 +59,9 @@ class Contributor:
         if self.epsilon is not None:
             longest = min(longest, (2 * account.affordable_rho(self.epsilon, own.day)) ** 0.5)
         longest *= bool(len(own))
-        step = (
-            clipped_step(query, own, self.rng.getrandbits(64))
-            if longest
-            else np.zeros(query.size - 1)
-        )
+        step: Floats = np.zeros(query.size - 1)
+        if longest:
+            step = clipped_step(query, own, self.rng.getrandbits(64))
         unit = np.append(step * (1 - SHARE_FOR_WEIGHT**2) ** 0.5, SHARE_FOR_WEIGHT)
         # Towards zero, so that rounding cannot lengthen it.
         numbers = np.trunc(unit * longest * NOISE_SD).astype(np.int64)
@@ -70,10 +69,10 @@ class Contributor:
         account = account.after_spending(cost_rho, self.epsilon, own.day)
         numbers[:-1] = tampered(numbers[:-1])
         if query.terms and not self.adds_own_noise:
-            hidden = query.terms.masked(numbers, KeyPair())
+            protected = query.terms.masked(numbers, KeyPair())
         else:
-            hidden = packed(numbers + discrete_gaussian(NOISE_SD**2, query.size, self.rng))
-        content = Contribution(query.digest, account.contributions, hidden).to_bytes()
+            protected = packed(numbers + discrete_gaussian(NOISE_SD**2, query.size, self.rng))
+        content = Contribution(query.digest, account.contributions, protected).to_bytes()
         self.notes.keep_notes(asdict(account) | {UNCONFIRMED: content.hex()})
         return content
 
@@ -94,16 +93,17 @@ class Contributor:
 
 
 def clipped_step(query: Query, own: Examples, seed: int) -> Floats:
-    """Along the query's directions, and no longer than 1.
+    """Return the descent step along the query's directions, clipped to a length of 1.
 
-    A failure gives zeros: to decline would say what the noise does not cover.
+    A failure gives zeros, because declining would reveal something that the noise does not cover.
     """
     recent = own.where(own.day > own.day.max() - _REMEMBERED_DAYS)
     with np.errstate(all="ignore"):
         rows, factors = row_gradients(query.checkpoint, recent, _ROWS, np.random.default_rng(seed))
         is_odd = recent.fold[rows] % 2 == 1
         halves = [_step_of(query, factors, half) for half in (is_odd, ~is_odd)]
-        # Photos unlike the public ones may answer a step far more strongly, and it would overshoot.
+        # The loss may curve far more on these photos than on the public ones, and the step would
+        # overshoot. So each half of the rows measures the curvature along the other half's step.
         slopes = [
             slopes_along(factors, query.checkpoint.spec.split(query.weights_step(unit)))
             for unit in (half / max(length(half), 1e-9) for half in halves)
@@ -115,5 +115,6 @@ def clipped_step(query: Query, own: Examples, seed: int) -> Floats:
 
 
 def _step_of(query: Query, factors: Factors, rows: Mask) -> Floats:
+    """Return these rows' share of the negative mean gradient, along the query's directions."""
     chosen = {name: (given, slopes * rows[:, None]) for name, (given, slopes) in factors.items()}
     return np.asarray(-np.einsum("dw,w->d", query.rows, summed_gradient(chosen).ravel()) / _ROWS)

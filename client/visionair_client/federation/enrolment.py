@@ -28,7 +28,7 @@ class Enrolment:
     address: str
     name: str
     authority: str
-    """Empty on a phone, whose browser checks the certificate."""
+    """The server's pinned certificate. It is empty on a phone, whose browser checks the server."""
     key_file: str
 
     @classmethod
@@ -56,7 +56,7 @@ class Enrolment:
 
 
 def enrol(invitation: Invitation, membership: Membership) -> None:
-    """A failure leaves an earlier enrolment as it was. The same invitation again does nothing."""
+    """Enrol with a server, unless this invitation already has. A failure keeps the earlier one."""
     # Named after the invitation, so that an attempt whose answer was lost can be repeated.
     key_file = f"device-{hashlib.sha256(str(invitation).encode()).hexdigest()[:12]}.key"
     if (membership.note("enrolment") or {}).get("key_file") == key_file:
@@ -84,7 +84,7 @@ def enrol(invitation: Invitation, membership: Membership) -> None:
 
 
 def _pinned_authority(invitation: Invitation, log: Membership) -> str:
-    """This one request is sent before the server is trusted, and so holds nothing."""
+    """Fetch the server's certificate and check it against the pin. The request holds nothing."""
     with closing(Connection(invitation.address, log)) as untrusted:
         pem = untrusted.download(wire.AUTHORITY, "the server's certificate", _MAX_AUTHORITY_BYTES)
     if wire.digest(pem) != invitation.authority_digest:

@@ -27,7 +27,7 @@ def offer(connection: Connection, *, is_ready: bool, is_open: bool) -> None:
 
 
 def pull(connection: Connection) -> Message | None:
-    """Waits until there is a message, a new edition, or a heartbeat is due."""
+    """Wait for a message, and return None if a new edition or a due heartbeat comes first."""
     known = {wire.EDITION_HEADER: connection.announced.edition}
     answer = connection.post(wire.PULL, "Asked whether there is work", headers=known)
     try:

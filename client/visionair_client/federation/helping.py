@@ -13,7 +13,7 @@ from visionair_model.protocol.noise import discrete_gaussian
 from visionair_model.protocol.query import MAX_DIRECTIONS
 
 _NOTE = "helper"
-# Under one key, which lasts until this helper takes part in opening a sum.
+# A helper draws noise on at most this many terms under one key.
 _MOST_TERMS = 100
 
 
@@ -27,13 +27,13 @@ class Helper:
     rng: Random
 
     def key(self) -> bytes:
-        """For one sum. It is the same until that has been released."""
+        """Return a public key for one sum. It stays the same until the masks have been released."""
         if "secret" not in self._kept():
             self.notes.keep_notes({_NOTE: {"secret": KeyPair().secret.hex()}})
         return self._key_pair().public
 
     def noise(self, terms: MaskingTerms) -> bytes:
-        """As a masked upload. On the same terms it has the same masks, and so the same noise."""
+        """Return this helper's noise as a masked upload. The same terms get the same noise."""
         key_pair, kept = self._key_pair(terms), self._kept()
         name, asked_on = hashlib.sha256(terms.to_bytes()).hexdigest(), kept.get("asked_on", [])
         if terms.size > MAX_DIRECTIONS + 1:
@@ -49,7 +49,7 @@ class Helper:
         return terms.masked(discrete_gaussian(terms.helper_variance, terms.size, rng), key_pair)
 
     def release(self, terms: MaskingTerms, senders: tuple[bytes, ...]) -> bytes:
-        """The sum of its masks with `senders`. Its key is then erased; only this is repeated."""
+        """Return the sum of its masks with `senders`, and erase its key so it opens no other."""
         name = hashlib.sha256(terms.to_bytes() + b"".join(senders)).hexdigest()
         if self._kept().get("released") != name:
             key_pair, distinct = self._key_pair(terms), set(map(checked_key, senders))

@@ -36,7 +36,7 @@ def join(
     *,
     once: bool = False,
 ) -> None:
-    """Until Ctrl-C, or until the server revokes this device. With `once`, for one visit."""
+    """Take part until Ctrl-C or until the server revokes this device. With `once`, call in once."""
     with Membership(home) as membership:
         if invitation is None:
             Enrolment.stored(membership)

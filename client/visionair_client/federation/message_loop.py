@@ -108,11 +108,11 @@ class MessageLoop:
             except UnreachableError as error:
                 self._say(f"Round {number}: the server did not take an answer: {error}.")
             else:
-                if what not in _SENT_AS_HELPER.values():
+                if reply.has_error() or "helper" not in message.content:
                     self._say(f"Round {number}: sent {what[0].lower()}{what[1:]}.")
 
     def _reply_to(self, message: Message, membership: Membership) -> tuple[Message, str]:
-        """The reply, and what it holds in words."""
+        """Return the reply, and a description of it for the owner's log."""
         about = message.metadata
         try:
             what = _described(message, membership)

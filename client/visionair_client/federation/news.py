@@ -28,7 +28,7 @@ OTHER_VERSION = {
     "newer": "the server runs a newer version of VisionAir; upgrade this device",
 }
 _DAYS_TO_JUDGE = 5
-# A share of the mean error, and an error in log PM2.5.
+# A checkpoint is refused if its error in log PM2.5 is higher by this share, plus this much.
 _CLEARLY_WORSE, _NEGLIGIBLE = 0.1, 0.02
 # For average inputs a model says about 3.4; this is from clean air to far beyond the worst smog.
 _BELIEVABLE_LOG_PM25 = (-2, 10)
@@ -45,7 +45,7 @@ class News:
         self.has_labels = False
 
     def fetch(self, server: wire.Announcement) -> None:
-        """Whatever has changed. It opens no library, whose size would show in the time taken."""
+        """Download what has changed, without opening the library: the time would tell its size."""
         downloads = (
             (wire.CHECKPOINT, "the checkpoint", MAX_BYTES),
             (wire.BULLETIN, "the bulletin", wire.MAX_BULLETIN_BYTES),
@@ -106,7 +106,7 @@ class News:
             self._say(f"warning: {printable(why)}")
 
     def _stored_bulletin(self) -> Bulletin | None:
-        """One that the disk has damaged is fetched again."""
+        """Return the stored bulletin. A damaged one is deleted, so that it is fetched again."""
         path = self._home / BULLETIN_FILE
         try:
             return Bulletin.from_bytes(path.read_bytes()) if path.exists() else None
@@ -117,7 +117,7 @@ class News:
 
 
 def receive(checkpoint: Checkpoint, home: Path) -> None:
-    """Raises InputError for one that is unfit to use."""
+    """Put a checkpoint to use on this device. Raises InputError if it is unfit."""
     spec = checkpoint.spec
     with np.errstate(all="ignore"):
         average = np.zeros((1, len(spec.inputs)))
@@ -136,7 +136,7 @@ def receive(checkpoint: Checkpoint, home: Path) -> None:
 
 
 def _is_clearly_worse(checkpoint: Checkpoint, device: Device) -> bool:
-    """True if its held-out error is over 10% above that of the model in use."""
+    """Return whether its held-out error is over 10% above that of the model in use."""
 
     def error(model: Checkpoint) -> float:
         own = device.examples(model.spec.inputs)

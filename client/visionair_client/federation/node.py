@@ -17,7 +17,7 @@ from visionair_model.storage.database import PASSING_ERRORS
 
 _LOOK_AGAIN_S = 0.5
 _TRY_AGAIN_S = 30.0
-# Of the allowance: enough to finish a round that is begun.
+# A device is ready only with this share of its allowance left, enough to finish a round.
 _RESERVE = 0.1
 _NOT_TAKING_PART = {
     DeclineReason.PAUSED: "paused",
@@ -45,7 +45,7 @@ class Node:
         self._to_allow_open = f"visionair server allow-open {shlex.quote(enrolment.name)}"
         self._told: object = None
         self._activity = ""
-        membership.keep_note("activity", None)
+        membership.keep_activity(Activity.STARTING)
         watching = f", watching {watch['folder']}" if watch else ""
         say(f"This is {enrolment.name} at {enrolment.address}{watching}. Ctrl-C stops it.")
 
@@ -90,7 +90,7 @@ class Node:
         session, server = self._messages.session, self._messages.announced
         if not session or not server:
             if problem := self._messages.problem:
-                self._note(f"{Activity.UNREACHABLE} ({problem}), and keeps trying")
+                self._note(Activity.UNREACHABLE, f" ({problem}), and keeps trying")
             return
         obstacle = self._obstacle(server)
         wants_open = bool(self._membership.note("is_open_camera"))
@@ -102,10 +102,13 @@ class Node:
         how = "as an open camera" if is_open else f"with {server.privacy}"
         if wants_open and server.masked and not server.allows_open_camera:
             how += f"; to make it an open camera, the operator must run `{self._to_allow_open}`"
-        self._note(f"{Activity.NOT_READY}: {obstacle}" if obstacle else f"{Activity.READY} {how}")
+        if obstacle:
+            self._note(Activity.NOT_READY, f": {obstacle}")
+        else:
+            self._note(Activity.READY, f" {how}")
 
     def _obstacle(self, server: wire.Announcement) -> str | None:
-        """Why this device cannot take part in rounds just now, in words."""
+        """Return why this device cannot take part in rounds just now, in words, or None."""
         if server.version_difference:
             return OTHER_VERSION[server.version_difference]
         if reason := self._device.decline_reason(private=server.masked):
@@ -117,8 +120,8 @@ class Node:
             return _NOT_TAKING_PART[DeclineReason.TOO_MUCH_WORK]
         return None
 
-    def _note(self, activity: str) -> None:
-        if activity != self._activity:
-            self._membership.keep_note("activity", activity)
+    def _note(self, kind: Activity, detail: str) -> None:
+        if (activity := f"{kind}{detail}") != self._activity:
+            self._membership.keep_activity(kind, activity)
             self._activity = activity
             self._say(f"{activity[0].upper()}{activity[1:]}.")

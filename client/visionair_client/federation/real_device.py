@@ -28,7 +28,7 @@ class Allowance:
         self._at, self._lock = time.monotonic(), threading.Lock()
 
     def spend(self, seconds: float) -> float:
-        """Returns the share that is left."""
+        """Take `seconds` from the allowance, and return the share that is left."""
         with self._lock:
             elapsed, self._at = time.monotonic() - self._at, time.monotonic()
             self._left = min(self._left + elapsed * self._full / 3600, self._full) - seconds
@@ -73,7 +73,7 @@ class RealDevice(Participant):
         return super().vector(task)
 
     def contribution(self, query: Query, answer_after_s: float) -> bytes:
-        """Every reason to decline is judged before the library is opened."""
+        """Answer a query. Every reason to decline is judged before the library is opened."""
         if not 0 <= answer_after_s <= MAX_ANSWER_AFTER_S:
             raise DeclinedError(DeclineReason.TOO_MUCH_WORK)
         with padded_duration(answer_after_s):

@@ -31,13 +31,13 @@ _SETTLED: dict[int | None, str] = {
 
 
 def visit(membership: Membership, connection: Connection, say: Say) -> None:
-    """Raises UnreachableError. A contribution that was cut off is sent again at the next visit."""
+    """Call in, or raise UnreachableError. A contribution that is cut off goes at the next visit."""
     for _ in steps_of_a_visit(membership, connection, say):
         pass
 
 
 def steps_of_a_visit(membership: Membership, connection: Connection, say: Say) -> Iterator[None]:
-    """Pauses once a contribution's cost is noted: a browser stores its files only when asked."""
+    """Call in, and yield once a contribution's cost is noted, so that a browser can store it."""
     connection.post(wire.CALL_IN, "Called in")
     server, news = connection.announced, News(membership, connection, say)
     membership.keep_note("privacy", server.privacy or None)
@@ -78,7 +78,7 @@ def _hand_in(contribution: bytes, membership: Membership, connection: Connection
 
 
 def contributor_of(membership: Membership) -> Contributor:
-    """With noise from the system's cryptographic generator."""
+    """Return the device's contributor, with noise from the system's cryptographic generator."""
     adds_own_noise = bool(membership.note("adds_own_noise"))
     return Contributor(membership, membership.epsilon, SystemRandom(), adds_own_noise)
 
@@ -92,7 +92,7 @@ def catch_up(contributor: Contributor, server: wire.Announcement, say: Say) -> N
 
 
 def labelled_so_far(home: Path, inputs: Inputs) -> Examples:
-    """A photo with a date in the future would make all later labels seem old."""
+    """Return the labelled photos, except any dated in the future: later labels would seem old."""
     with Device(home) as device:
         own = device.examples(inputs)
     return own.where(own.day <= datetime.now(UTC).toordinal() + 1)
@@ -105,7 +105,7 @@ def described(query: Query, contributor: Contributor) -> str:
 
 @contextmanager
 def padded_duration(seconds: float) -> Iterator[None]:
-    """Lasts a whole multiple of `seconds`, so that a device's speed says little of its library."""
+    """Make the block last a whole multiple of `seconds`, so its time says little of the library."""
     started = time.monotonic()
     try:
         yield

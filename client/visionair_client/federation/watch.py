@@ -36,7 +36,7 @@ class Watch:
 
 
 class Watcher:
-    """Only ever reads the folder."""
+    """Adds a folder's new photos to the library. It never writes to the folder."""
 
     def __init__(self, watch: Watch, membership: Membership, say: Callable[[str], None]) -> None:
         self._watch, self._membership, self._say = watch, membership, say
@@ -46,7 +46,7 @@ class Watcher:
         self._look_at = 0.0
 
     def take_in(self) -> bool:
-        """A few of the new photos. True if more are waiting."""
+        """Add a few of the new photos, and return whether more are waiting."""
         if (started := time.monotonic()) < self._look_at:
             return False
         new = {stamp: path for stamp, path in self._files() if stamp not in self._done}

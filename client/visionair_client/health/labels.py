@@ -14,7 +14,8 @@ from visionair_model.aqi import aqi, unhealthy_from_pm25
 from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.estimator.scale import to_log
 
-# All in log(PM2.5 + 5). Above what the photo shows, at a view whose level is known and unknown:
+# All in log(PM2.5 + 5). A label is absurd this far above what its photo shows: by the first amount
+# once so many days have given the view a level, and by the second before.
 _ABSURD_BY, _ABSURD_BY_UNAIDED, _DAYS_FOR_A_LEVEL = 2.3, 3.0, 3
 # A detection limit that is judged from a view's look may be too low by so many times.
 _TIMES_THE_LIMIT = 5
@@ -34,16 +35,16 @@ class Labelled:
     pm25: Floats
     day: Ints
     expected: Floats
-    """What the shared model makes of each photo, in log PM2.5."""
+    """The shared model's evidence for each photo, in log PM2.5."""
     haze: Floats
-    """The log of its extinction over the view's usual, water included."""
+    """The log of each photo's extinction over the view's usual, water included."""
     is_bound: Mask
     """The photo probably gives only an upper bound, as in rain."""
     detection_limit_pm25: Floats
     typical_pm25: float | None
 
     @property
-    def is_telling(self) -> Mask:
+    def is_informative(self) -> Mask:
         """Whether a photo could show that an ordinary label is wrong."""
         return ~self.is_bound & (self.detection_limit_pm25 < unhealthy_from_pm25("us"))
 
@@ -53,7 +54,7 @@ class Labelled:
 
 
 def view_doubts(photos: Labelled, overruled: Collection[Doubt] = ()) -> list[Doubt | None]:
-    """For each label. The owner has `overruled` some kinds of doubt for the whole view."""
+    """Return each label's doubt or None, without the kinds that the owner has `overruled`."""
     found = np.full(len(photos.pm25), None, object)
     believed = np.ones(len(found), bool)
     for doubt, check in (
@@ -70,12 +71,12 @@ def view_doubts(photos: Labelled, overruled: Collection[Doubt] = ()) -> list[Dou
 
 
 def _only_near_zero(photos: Labelled, believed: Mask) -> Mask:
-    """Two dates calibrate a view, a day before the series shows that its sensor was always dead."""
+    """Mark all labels if none is above a dead sensor's, before two days can calibrate the view."""
     return np.full_like(believed, photos.pm25.max() <= DEAD_SENSOR_PM25 and np.ptp(photos.day) > 0)
 
 
 def _absurd(photos: Labelled, believed: Mask) -> Mask:
-    """Far more than the photo could hide. Too low a label may only mean that the haze is fog."""
+    """Mark labels far above what the photo could hide. A low one may only mean the haze is fog."""
     _, errors = _daily(photos, photos.error, believed)
     has_level = len(errors) >= _DAYS_FOR_A_LEVEL
     most = np.median(errors) + _ABSURD_BY if has_level else _ABSURD_BY_UNAIDED
@@ -84,7 +85,7 @@ def _absurd(photos: Labelled, believed: Mask) -> Mask:
 
 
 def _index(photos: Labelled, believed: Mask) -> Mask:
-    """Whole numbers that are too high, but right once they are read as the US AQI.
+    """Mark whole numbers that are too high, but right once they are read as the US AQI.
 
     The level is that of the view's other labels, or else the place's usual one. With neither they
     are believed: a dirty city's true readings look just the same.
@@ -107,8 +108,8 @@ def _index(photos: Labelled, believed: Mask) -> Mask:
 
 
 def _drifting(photos: Labelled, believed: Mask) -> Mask:
-    """Days in a run that reads far from how the view's first days did."""
-    ordinary = believed & photos.is_telling & (photos.haze < _ORDINARY_HAZE)
+    """Mark runs of days whose residuals are far from those of the view's first days."""
+    ordinary = believed & photos.is_informative & (photos.haze < _ORDINARY_HAZE)
     days, errors = _daily(photos, photos.error, ordinary)
     if len(days) < 2 * _DAYS_TO_DRIFT:
         return np.zeros_like(believed)
@@ -119,9 +120,9 @@ def _drifting(photos: Labelled, believed: Mask) -> Mask:
 
 
 def _unrelated(photos: Labelled, believed: Mask) -> Mask:
-    """The days differ plainly, by the labels or by the photos, and the two do not agree on how."""
-    _, labels = _daily(photos, to_log(photos.pm25), believed & photos.is_telling)
-    _, expected = _daily(photos, photos.expected, believed & photos.is_telling)
+    """Mark all labels if they or the photos vary plainly by day, and the two do not correlate."""
+    _, labels = _daily(photos, to_log(photos.pm25), believed & photos.is_informative)
+    _, expected = _daily(photos, photos.expected, believed & photos.is_informative)
     if len(labels) < _UNRELATED_DAYS:
         return np.zeros_like(believed)
     spreads = labels.std(), expected.std()

@@ -14,14 +14,14 @@ import numpy as np
 
 from visionair_client.health.state import HEALTHY, CameraState, Health
 from visionair_model.estimator.assumptions import SATURATED_VEIL
-from visionair_model.model.inputs import ZONES
+from visionair_model.model.inputs import ZONES, optical_depth
 
 Features = Mapping[str, float]
 
 # Of the optical depth that air adds to the distant zone, it adds at most this share to the near.
 _NEAR_SHARE = 0.55
 _DEVIATIONS = 3
-# A view is taken to scatter this much on one more day than it was seen on.
+# The prior of a view's scatter, which counts as one more day of photos.
 _PRIOR_SD = 0.02
 _LEAST_EXCESS, _LEAST_WHITE_SHARE = 0.03, 0.1
 # Light alone changes the near ground's veil, but not its contrast.
@@ -48,7 +48,7 @@ class ClearLook:
     distant_depth: float
     near_fading: float
     near_share: float
-    """Of the distant zone's optical depth, the most that clearer air takes from the near."""
+    """In clearer air the near zone loses at most this share of the distant one's lost depth."""
     most_excess: float
     most_white_share: float
 
@@ -71,6 +71,7 @@ class ClearLook:
         return cls(near_depth, distant_depth, near_fading, share, most_excess, float(most_white))
 
     def health(self, photo: Features) -> Health:
+        """Return whether the photo's near ground is veiled or cleared by more than air explains."""
         # With the distant zone gone, nothing says how thick the air is.
         if "near_veil" not in photo or photo["distant_veil"] >= SATURATED_VEIL:
             return HEALTHY
@@ -87,7 +88,7 @@ class ClearLook:
 
 
 def unveiled(photo: Features, state: CameraState) -> Features:
-    """Behind a veil, no zone is taken to change more than the far one, which it spoils least."""
+    """Behind a dirty lens, limit each zone's change to the far zone's, which it spoils least."""
     if state is not CameraState.DIRTY:
         return photo
     # Snow's edges pass for a sharper lens.
@@ -100,5 +101,6 @@ def unveiled(photo: Features, state: CameraState) -> Features:
 
 
 def _measures(photo: Features) -> tuple[float, float, float]:
-    near, distant = (min(photo[f"{zone}_veil"], SATURATED_VEIL) for zone in ("near", "distant"))
-    return -math.log1p(-near), -math.log1p(-distant), photo.get("near_fading", 0)
+    veils = np.array([photo["near_veil"], photo["distant_veil"]])
+    near, distant = optical_depth(veils, SATURATED_VEIL).tolist()
+    return near, distant, photo.get("near_fading", 0)

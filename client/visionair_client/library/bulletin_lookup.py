@@ -23,7 +23,7 @@ _LOOKS_BACK_S = 3600 * matching.MAX_PAST_AGE_H + 60 * matching.MAX_PERIOD_MINUTE
 
 
 def informed(sources: Sequence[Source], bulletin_file: Path) -> list[Source]:
-    """With the weather and past PM2.5 that they lack, for an estimate."""
+    """Return the sources with the weather and past PM2.5 that the bulletin adds to them."""
     bulletin = Bulletin.from_bytes(bulletin_file.read_bytes(), bulletin_file)
     known = [with_recorded_conditions(source).conditions for source in sources]
     if not len((photos := _table(known))["row"]):
@@ -40,7 +40,7 @@ def informed(sources: Sequence[Source], bulletin_file: Path) -> list[Source]:
 
 
 def completed(entries: Sequence[Entry], bulletin: Bulletin, max_km: float) -> list[Entry]:
-    """Those of a library's entries of which the bulletin says more, less or otherwise."""
+    """Return, updated, those entries for which the bulletin's values have changed."""
     readings, photos = bulletin.columns, _table([entry.conditions for entry in entries])
     photos = rows_of(photos, photos["time_s"] >= readings["time"].min())
     if not len(photos["row"]):
@@ -67,7 +67,7 @@ def completed(entries: Sequence[Entry], bulletin: Bulletin, max_km: float) -> li
 
 
 def out_of_reach(entries: Sequence[Entry], bulletin: Bulletin, max_km: float) -> str | None:
-    """Why the bulletin will never label this library's photos, if all its stations are too far."""
+    """Return a warning if all the bulletin's stations are too far to label these photos."""
     every, photos = bulletin.columns, _table([entry.conditions for entry in entries])
     placed = rows_of(every, np.isfinite(every["pm25"] + every["lat"] + every["lon"]))
     stations = set(zip(placed["station"], placed["lat"], placed["lon"], strict=True))
@@ -92,7 +92,7 @@ def _past(photos: Columns, bulletin: Bulletin, label: Columns, max_km: float) ->
 
 
 def _table(conditions: Sequence[Conditions]) -> Columns:
-    """Those with a time and a place. `row` is each one's position."""
+    """Return the conditions that have a time and a place as columns. `row` is each one's index."""
     rows = [(c.taken_at and c.taken_at.timestamp(), c.lat, c.lon) for c in conditions]
     time_s, lat, lon = np.array(rows, float).reshape(-1, 3).T
     every = {"row": np.arange(len(rows)), "time_s": time_s, "lat": lat, "lon": lon}
@@ -100,7 +100,7 @@ def _table(conditions: Sequence[Conditions]) -> Columns:
 
 
 def _rows(photos: Columns, found: Columns) -> dict[int, dict[str, float]]:
-    """The numbers that are known of each photo, by its position."""
+    """Return the numbers that are known of each photo, by its index."""
     values = np.column_stack([*found.values()]).round(3).tolist()
     return {
         row: {name: value for name, value in zip(found, own, strict=True) if not math.isnan(value)}

@@ -27,7 +27,7 @@ class DerivedSource(Source):
 
 
 def with_derived(source: Source, origin: Origin, found: Conditions) -> DerivedSource:
-    """`source`, with what it lacks taken from `found`."""
+    """Return `source` with what it lacks taken from `found`, which came from `origin`."""
     added = stated(found).keys() - stated(source.conditions).keys()
     origins = {**_origins(source), **dict.fromkeys(added, origin)}
     filled = source.conditions.filled_from(found)
@@ -38,7 +38,7 @@ def with_derived(source: Source, origin: Origin, found: Conditions) -> DerivedSo
 class Details:
     typed: Conditions = _UNKNOWN
     derived: Mapping[Origin, Conditions] = field(default_factory=dict)
-    """Also what the owner has overruled, so that a correction can be taken back."""
+    """What each origin said, even where overruled, so that a correction can be taken back."""
     clock: datetime | None = None
     zone_from_place: bool = False
     """These two are as in `Metadata`."""
@@ -81,7 +81,7 @@ class Details:
         return found | dict.fromkeys(stated(self.typed), "typed")
 
     def updated_by(self, new: "Details") -> Self:
-        """For a photo that is added again. What is not said anew stays."""
+        """Merge in the details of a photo that is added again. What is not said anew stays."""
         # The photo was not taken again.
         first = {"shutter": self.derived["shutter"]} if "shutter" in self.derived else {}
         derived: dict[Any, Conditions] = {**self.derived, **new.derived, **first}
@@ -100,7 +100,7 @@ class Details:
         return replace(self, typed=typed, derived=derived).without_stale_weather(self)
 
     def without_stale_weather(self, before: "Details") -> Self:
-        """What was fetched for another time or place does not describe this photo."""
+        """Drop what was fetched for the photo if its time or place has changed since `before`."""
         if "fetched" not in self.derived:
             return self
         (when, *where), (then, *there) = (when_and_where(d.conditions) for d in (self, before))

@@ -23,12 +23,12 @@ class Entry:
     pm25: float | None
     conditions: Conditions
     features: dict[str, float]
-    """With the view features, once its view is learned."""
+    """The photo's features, with its view features once its view is learned."""
     view: int | None
     from_bulletin: dict[str, float] = field(default_factory=dict, compare=False)
-    """Those of `pm25` and the conditions that are not the owner's."""
+    """Those of `pm25` and the conditions that came from the bulletin and not from the owner."""
     label_removed: bool = False
-    """By the owner, so the bulletin gives no other."""
+    """The owner removed its label, so the bulletin gives it no other."""
     label_from_readings: bool = False
     """A camera's label that was looked up by its time, and may be looked up again."""
     doubt: Doubt | None = None
@@ -95,7 +95,7 @@ class Entry:
         return replace(self.conditions, **dict.fromkeys(given))
 
     def with_bulletin(self, found: Mapping[str, float]) -> Self:
-        """With `found` in place of what the bulletin gave before. The owner is never overruled."""
+        """Return the entry with `found` as the bulletin's values. The owner's own always win."""
         own = self.own_conditions
         pm25 = None if "pm25" in self.from_bulletin else self.pm25
         label = {}
@@ -108,6 +108,6 @@ class Entry:
 
 
 def lacking(known: Conditions, found: Mapping[str, float]) -> dict[str, float]:
-    """What `found` adds to `known`. A past reading goes with its own age and distance."""
+    """Return what `found` adds to `known`. A past reading goes with its own age and distance."""
     kept = PAST if known.past_pm25 is not None else ()
     return {k: v for k, v in found.items() if k not in kept and getattr(known, k) is None}

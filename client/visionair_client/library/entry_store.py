@@ -1,4 +1,4 @@
-"""The table of a library's photos. No question that a new frame asks reads more than a sample."""
+"""The table of a library's photos. Taking in a new frame never reads more than a sample of it."""
 
 import json
 import sqlite3
@@ -65,12 +65,12 @@ _SELECT = f"""
     FROM entries LEFT JOIN shifts USING (view, revision)"""
 _LABEL = "coalesce(pm25, iif(label_removed, NULL, json_extract(bulletin, '$.pm25')))"
 
-# A sample takes long to parse, and little time to recognise as unchanged.
+# Parsing a sample's rows is slow, and recognising them as unchanged is quick.
 _parsed = lru_cache(2 * (LABELLED_IN_A_SAMPLE + ANY_IN_A_SAMPLE))(Entry.from_record)
 
 
 class EntryStore:
-    """Transactions are the caller's."""
+    """The tables of entries and pictures. The caller opens and commits transactions."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db = database
@@ -83,7 +83,7 @@ class EntryStore:
         return next(iter(self.where("id = ?", (photo_id,))), None)
 
     def where(self, condition: str, values: Sequence[Any] | dict[str, Any] = ()) -> list[Entry]:
-        """Parsed anew, in the order that `condition` may end with."""
+        """Return the entries that meet an SQL condition, which may end with an order or limit."""
         rows = self._db.execute(f"{_SELECT} WHERE {condition}", values)
         return list(map(Entry.from_record, rows))
 
@@ -92,7 +92,7 @@ class EntryStore:
         return self.where("time_s BETWEEN ? AND ? ORDER BY day, id", span)
 
     def sample(self, view_id: int | None) -> list[Entry]:
-        """The photos that stand for a view: all of them, until it has very many."""
+        """Return the photos that stand for a view: all of them, until it has very many."""
         query = f"{_SELECT} WHERE entries.rowid IN ({_IN_SAMPLE})"
         rows = self._db.execute(query, (view_id, LABELLED_IN_A_SAMPLE, ANY_IN_A_SAMPLE))
         return sorted(map(_parsed, rows), key=lambda entry: (entry.day, entry.id))
@@ -105,15 +105,15 @@ class EntryStore:
         return bool(self.ids("view = ? LIMIT 1 OFFSET ?", view_id, ANY_IN_A_SAMPLE))
 
     def believed(self) -> list[Entry]:
-        """The labelled photos to train on, from every view's sample."""
+        """Return the labelled photos to train on, from every view's sample."""
         views = self._db.execute("SELECT DISTINCT known_view FROM entries WHERE label IS NOT NULL")
         samples = (self.sample(view_id) for (view_id,) in views.fetchall())
         found = [entry for sample in samples for entry in sample if entry.believed_pm25 is not None]
-        chosen = sorted(found, key=lambda entry: _lot(entry.id))[:_MOST_EXAMPLES]
+        chosen = sorted(found, key=lambda entry: _stable_random(entry.id))[:_MOST_EXAMPLES]
         return sorted(chosen, key=lambda entry: (entry.day, entry.id))
 
     def page(self, view_id: int | None, before: str | None, limit: int) -> list[Entry]:
-        """A view's latest photos, or those before one of them. The newest comes first."""
+        """Return a view's latest photos, or those before one of them. The newest comes first."""
         last = self.row(before) if before else None
         return self.where(
             "known_view IS ? AND (time_s, id) < (?, ?) ORDER BY time_s DESC, id DESC LIMIT ?",
@@ -137,12 +137,12 @@ class EntryStore:
         hour_s = columns["time_s"] // 3600 * 3600
         query = "SELECT count(*) FROM entries WHERE view = ? AND time_s >= ? AND time_s < ?"
         (earlier,) = self._db.execute(query, (columns["view"], hour_s, hour_s + 3600)).fetchone()
-        columns = columns | {"id": photo_id, "rank": earlier + _lot(photo_id)}
+        columns = columns | {"id": photo_id, "rank": earlier + _stable_random(photo_id)}
         names, marks = ", ".join(columns), ", ".join(f":{name}" for name in columns)
         self._db.execute(f"INSERT INTO entries ({names}) VALUES ({marks})", columns)
 
     def newest_row(self) -> int:
-        """0 if there is none."""
+        """Return the highest row number, or 0 for an empty table."""
         return int(self._db.execute("SELECT max(rowid) FROM entries").fetchone()[0] or 0)
 
     def is_only_label_of_its_day(self, photo_id: str) -> bool:
@@ -172,7 +172,7 @@ class EntryStore:
         return bool(changed.rowcount) and before["label"] is not None
 
     def remove(self, photo_ids: Iterable[str]) -> set[int]:
-        """Returns their views."""
+        """Delete entries and their pictures, and return the ids of their views."""
         views: set[int] = set()
         for photo_id in photo_ids:
             removal = "DELETE FROM entries WHERE id = ? RETURNING view"
@@ -196,7 +196,7 @@ class EntryStore:
 
 
 def described(details: Details, known: Conditions, day: date) -> dict[str, Any]:
-    """The columns that say when and where. A photo without a time is filed under its day's noon."""
+    """Return the columns that say when and where. A photo without a time is filed under noon."""
     return {
         "details": details.to_json(),
         "conditions": conditions_json(known),
@@ -206,7 +206,7 @@ def described(details: Details, known: Conditions, day: date) -> dict[str, Any]:
 
 
 def measured(view_id: int, revision: int, features: dict[str, float] | None) -> dict[str, Any]:
-    """The columns that hold a photo's view features, or say that it has none."""
+    """Return the columns that hold a photo's view features, or say that it has none."""
     return {
         "view_features": json.dumps(features or {}),
         "known_view": view_id if features else None,
@@ -214,6 +214,6 @@ def measured(view_id: int, revision: int, features: dict[str, float] | None) -> 
     }
 
 
-def _lot(photo_id: str) -> float:
-    """From 0 to 1, as if by chance, and always the same."""
+def _stable_random(photo_id: str) -> float:
+    """Return a number from 0 to 1 that looks random, and is always the same for one photo."""
     return zlib.crc32(photo_id.encode()) / 2**32

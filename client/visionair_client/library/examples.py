@@ -12,7 +12,7 @@ from visionair_model.model.spec import MEMBERS
 
 
 def kept_examples(entries: Sequence[Entry], inputs: Inputs) -> Examples:
-    """A row for each entry. One without a label that is believed has NaN for it."""
+    """Return a row for each entry. Its PM2.5 is NaN unless it has a label that is believed."""
     days = np.array([entry.day.toordinal() for entry in entries], int)
     return Examples(
         inputs=inputs.scaled(entry.values for entry in entries),
@@ -25,7 +25,7 @@ def kept_examples(entries: Sequence[Entry], inputs: Inputs) -> Examples:
 
 
 def remembered_typical(entries: Sequence[Entry]) -> tuple[float | None, bool]:
-    """A view remembers the typical level that its latest photo to have one was added with."""
+    """Return the latest typical level that a photo was added with, and whether it is modelled."""
     return next((one.typical for one in reversed(entries) if one.typical[0]), (None, False))
 
 

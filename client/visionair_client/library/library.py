@@ -80,7 +80,7 @@ class Library:
 
     @contextmanager
     def change(self) -> Iterator[None]:
-        """All that is done inside is stored, or none of it. A change may hold others."""
+        """Open a transaction, so that all or none of the block is stored. Changes may nest."""
         if self._db.in_transaction:
             yield
             return
@@ -124,9 +124,9 @@ class Library:
             stays = (
                 (old["view"], placement_of(old)) if old and self._views.has(old["view"]) else None
             )
-            if isinstance(home := stays or self._home_for(seen, search), Refusal):
-                return home
-            view_id, placement = home
+            if isinstance(joined := stays or self._view_to_join(seen, search), Refusal):
+                return joined
+            view_id, placement = joined
             columns: dict[str, Any] = {
                 "name": name,
                 "features": json.dumps(seen.features),
@@ -148,7 +148,7 @@ class Library:
     def mark_as_frame(
         self, photo_id: str, size: str, state: CameraState, measured: MeasuredPhoto
     ) -> None:
-        """For a photo that was just added. Its picture will be thinned."""
+        """Mark a photo that was just added as a camera's frame, whose picture may be thinned."""
         with self.change():
             row = self.photos.row(photo_id)
             assert row
@@ -163,7 +163,7 @@ class Library:
             self._thin_when_due()
 
     def mark_as_watched(self, photo_id: str) -> None:
-        """For a photo that was just added. Only a fixed camera sends more than a view's sample."""
+        """Let a watched photo be thinned if its view has so many that it must be a fixed camera."""
         with self.change():
             row = self.photos.row(photo_id)
             assert row
@@ -188,7 +188,7 @@ class Library:
                 self._relabel(photo_id, bulletin="{}", **looked_up)
 
     def searches(self, photos: Iterable[Observation]) -> Iterator[Search | None]:
-        """For `add`, which then gives the same results sooner: other cores look ahead of it."""
+        """Yield a search for each photo, begun on other cores, so that `add` finishes sooner."""
 
         def begun(
             job: tuple[Observation, Callable[[Search], Iterator[tuple[int, View]]]],
@@ -209,7 +209,7 @@ class Library:
             ViewLearner(self._db, self._views).measure_waiting(progress)
 
     def needs_review(self) -> bool:
-        """As after a migration. A library that may not be written is used as it is."""
+        """Return whether photos await review, as after a migration, and the file can be written."""
         return Review(self._db).is_due() and os.access(self._path or ".", os.W_OK)
 
     def review(self, shared_model: Callable[[], Checkpoint]) -> None:
@@ -229,12 +229,12 @@ class Library:
                 self.frames.forget_health()  # Its reason may name one of them.
 
     def label(self, photo_id: str, pm25: float | None) -> None:
-        """The owner's word. None removes the label, and nothing else then gives another."""
+        """Set the owner's label. None removes the label, and nothing else then gives another."""
         with self.change():
             self._relabel(photo_id, pm25=pm25, label_removed=pm25 is None, from_readings=0)
 
     def label_frames(self, periods: Iterable[tuple[datetime, datetime, float | None]]) -> int:
-        """Returns how many labels are new or other."""
+        """Label the frames in each period with its reading, and return how many labels changed."""
         query = (
             f"SELECT id, pm25 FROM entries WHERE time_s BETWEEN ? AND ? AND {IS_MONITORED} "
             "AND NOT label_removed AND (from_readings OR pm25 IS NULL)"
@@ -260,7 +260,7 @@ class Library:
             return self._db.executemany(statement, ((id_,) for id_ in photo_ids)).rowcount
 
     def complete(self, entries: Iterable[Entry]) -> None:
-        """Keep what they have from the bulletin, in place of what it gave before."""
+        """Store the entries' values from the bulletin, in place of what it gave before."""
         with self.change():
             for entry in entries:
                 self._relabel(entry.id, bulletin=json.dumps(entry.from_bulletin))
@@ -283,7 +283,7 @@ class Library:
         return MeasuredPhoto(seen.features, refusal=seen.refusal)
 
     def frozen(self, photo_id: str, name: str | None, seen: Observation) -> Refusal | None:
-        """A refusal, if the photo only repeats another that is dated earlier.
+        """Return a refusal if the photo only repeats another that is dated earlier.
 
         The same file under the same `name` is no repeat: its owner is correcting its time.
         """
@@ -312,7 +312,7 @@ class Library:
         return doubted_labels(self._db)
 
     def model(self, role: str, parent: str | None = None) -> bytes | None:
-        """A stored checkpoint. One with a `parent` was tuned from it on this library's photos."""
+        """Return a stored checkpoint. One with a `parent` was tuned from it on these photos."""
         query = "SELECT content FROM models WHERE role = ? AND parent IS ?"
         row = self._db.execute(query, (role, parent)).fetchone()
         return row["content"] if row else None
@@ -338,7 +338,7 @@ class Library:
             self.tuning_is_due = True
 
     def _drop_personal_model(self) -> None:
-        """It may have learned from a label or a photo that is no more."""
+        """Delete the tuned model, which may have learned from a label or a photo that is gone."""
         self._db.execute("DELETE FROM models WHERE parent IS NOT NULL")
         self.tuning_is_due = True
 
@@ -346,8 +346,10 @@ class Library:
         if self._path:
             wipe_journal(self._db, self._path)
 
-    def _home_for(self, seen: Observation, search: Search | None) -> tuple[int, Floats] | Refusal:
-        """The view that a new photo joins or starts, unless it is too doubtful for either."""
+    def _view_to_join(
+        self, seen: Observation, search: Search | None
+    ) -> tuple[int, Floats] | Refusal:
+        """Return the view that a new photo joins or starts and its placement, or else a refusal."""
         if seen.refusal:
             if not self._views.any_learned():
                 return seen.refusal

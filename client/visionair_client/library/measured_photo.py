@@ -10,9 +10,9 @@ from visionair_model.arrays import Floats
 @dataclass(frozen=True, eq=False)
 class MeasuredPhoto:
     features: dict[str, float]
-    """With the view features, if it shows a known view."""
+    """The photo's features, with its view features if it shows a known view."""
     view_id: int | None = None
     refusal: Refusal | None = None
     view: View | None = None
     placement: Floats | None = None
-    """Of the photo in `view`. Both are there only for a photo that was just measured."""
+    """The photo's homography onto `view`. Both are set only for a photo that was just measured."""

@@ -45,7 +45,7 @@ def _migrate(progress: OnProgress, database: sqlite3.Connection) -> None:
 
 
 def _move_from_format_1(database: sqlite3.Connection) -> None:
-    """It did not say where conditions came from, so all count as typed."""
+    """Move the photos to the new tables. Format 1 kept no origins, so all conditions are typed."""
     entries = EntryStore(database)
     for (rowid,) in database.execute("SELECT rowid FROM photos ORDER BY rowid").fetchall():
         # One at a time, so that each takes the pages of the last and the file does not double.
@@ -63,7 +63,7 @@ def _move_from_format_1(database: sqlite3.Connection) -> None:
 
 
 def _mark_frozen(database: sqlite3.Connection) -> None:
-    """Format 1 took a frozen camera's frames for new ones."""
+    """Mark a frozen camera's repeated frames, which format 1 took for new ones."""
     entries, frames = EntryStore(database), FrameStore(database)
     query = (
         "SELECT id, view, time_s FROM entries WHERE json_extract(conditions, '$.taken_at') NOT NULL"
@@ -74,7 +74,7 @@ def _mark_frozen(database: sqlite3.Connection) -> None:
 
 
 def _measure_again(progress: OnProgress, database: sqlite3.Connection) -> None:
-    """Photos keep their views and labels. A tuned model goes: it learned the old numbers."""
+    """Measure every picture again. Views and labels stay, and a tuned model is deleted."""
     entries = EntryStore(database)
     database.execute(
         "UPDATE entries SET outdated = 1, view_features = coalesce(view_features, '{}')"

@@ -25,7 +25,7 @@ _OF_THE_WHOLE_VIEW = {Doubt.STUCK, Doubt.INDEX, Doubt.UNRELATED, Doubt.DRIFTING}
 
 
 class Review:
-    """Transactions are the caller's."""
+    """One pass of the checks on lenses and labels. The caller opens and commits transactions."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db, self._entries = database, EntryStore(database)
@@ -36,7 +36,7 @@ class Review:
         return bool(self._entries.ids("NOT reviewed LIMIT 1"))
 
     def run(self, model: Checkpoint) -> bool:
-        """Returns whether any verdict changed."""
+        """Check every view with unreviewed photos, and return whether any verdict changed."""
         changed = self._db.execute(
             "SELECT known_view, min(time_s), max(time_s) FROM entries INDEXED BY unreviewed "
             "WHERE NOT reviewed GROUP BY known_view"

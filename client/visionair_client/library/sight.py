@@ -18,7 +18,7 @@ class Sight:
     gain: float
     """The optical depth that 1 µg/m³ adds to its scenery."""
     noise: float
-    """Of one photo's evidence, as a standard deviation of log(PM2.5 + 5)."""
+    """The standard deviation of one photo's evidence, in log(PM2.5 + 5)."""
     sentence: str
 
     @classmethod

@@ -25,7 +25,7 @@ class ViewSummary:
     labelled_days: int
     last_day: date
     unsound_photos: int
-    """Those that neither calibrate nor train, because of the camera's health."""
+    """How many photos neither calibrate nor train, because of the camera's health."""
     sight: Sight | None = None
 
 
@@ -56,7 +56,7 @@ class Summary:
     model_tuned: bool
 
     def to_json(self) -> dict[str, Any]:
-        """As `library --json` prints it."""
+        """Return the summary as `library --json` prints it."""
         content = asdict(self)
         for written, labels in zip(content["doubted"], self.doubted, strict=True):
             written["reason"] = labels.doubt.reason
@@ -64,7 +64,7 @@ class Summary:
 
 
 def recent_doubts(doubted: Sequence[DoubtedLabels], sample: Sequence[Entry]) -> list[DoubtedLabels]:
-    """Those of one view that good labels have not long since outweighed."""
+    """Return the doubts at the sample's view that a week of good labels has not yet outweighed."""
     if not sample:
         return []
     return [
@@ -80,7 +80,7 @@ def is_outweighed(last_doubted: date, sample: Sequence[Entry]) -> bool:
 
 
 def view_summaries(database: sqlite3.Connection) -> list[ViewSummary]:
-    """The view that was photographed last comes first, and photos of no known view last."""
+    """Count each view's photos. The latest view comes first, and photos of no known view last."""
     rows = database.execute(
         "SELECT known_view, count(*), count(label), count(DISTINCT iif(label IS NULL, NULL, day)), "
         "max(day) FROM entries GROUP BY known_view ORDER BY known_view IS NULL, max(time_s) DESC"

@@ -25,13 +25,13 @@ _HAS_PICTURE = "EXISTS (SELECT 1 FROM pictures WHERE pictures.id = entries.id)"
 
 
 class ViewLearner:
-    """Transactions are the caller's."""
+    """Learns views and measures their photos. The caller opens and commits transactions."""
 
     def __init__(self, database: sqlite3.Connection, views: ViewStore) -> None:
         self._db, self._views, self._entries = database, views, EntryStore(database)
 
     def learn(self, view_ids: Sequence[int]) -> None:
-        """From the photos that each view has now. Call `measure_waiting` afterwards."""
+        """Learn each view again from its present photos. Call `measure_waiting` afterwards."""
         for job, view in in_threads(_learned, self._jobs(view_ids)):
             self._views.revise(job.view_id, view, job.photos)
             if view and view.gauge:
@@ -132,7 +132,7 @@ def _measured(job: tuple[sqlite3.Row, int, View]) -> tuple[sqlite3.Row, int, dic
 
 
 def _laid(row: sqlite3.Row, shape: tuple[int, ...]) -> tuple[Pixels, Mask] | None:
-    """None if the disk has damaged its picture."""
+    """Return a kept picture aligned with its view, or None if the disk has damaged it."""
     pixels: Pixels | None = decoded(row["content"])
     return None if pixels is None else lay_over(pixels, placement_of(row), shape)
 

@@ -72,8 +72,7 @@ def routes(home: Path) -> APIRouter:
         with Membership(home) as membership:
             sent = membership.sent(limit + 1, before)
             requests, size = membership.sent_in_all()
-            standing = membership.standing()
-        state = standing.activity_kind.name.lower()
+            standing, state = membership.standing(), membership.activity().name.lower()
         return Privacy(standing, state, requests, size, sent[:limit], len(sent) > limit)
 
     @router.get("/holdings")

@@ -15,8 +15,8 @@ from visionair_model.model.spec import MEMBERS
 from visionair_model.model.trainer import train_locally
 
 DAYS_TO_PERSONALISE = 10
-# Tuning is held near the checkpoint as if by this many photos.
-_TRUST_IN_CHECKPOINT = 40
+# A proximal term holds tuning near the checkpoint, with the weight of this many photos.
+_PRIOR_PHOTOS = 40
 _LESS_RISE = 0.15
 _RISE_WITH_HAZE = [
     f"{zone}_{what}" for zone in (*ZONES[:2], "upper") for what in ("haze", "fading")
@@ -27,7 +27,7 @@ _SMOG_HAZE = np.log(4)
 def personalised(
     checkpoint: Checkpoint, own: Examples, backend: Backend = with_numpy
 ) -> Checkpoint | None:
-    """The checkpoint tuned to this device, if that beats it on its held-out days."""
+    """Return the checkpoint tuned to this device, or None unless it wins on held-out days."""
     days, day_of_row = np.unique(own.day, return_inverse=True)
     if len(days) < DAYS_TO_PERSONALISE or len(np.unique(own.fold)) < MEMBERS - 1:
         return None
@@ -41,18 +41,22 @@ def personalised(
 
 
 def tuned(checkpoint: Checkpoint, own: Examples, backend: Backend = with_numpy) -> Checkpoint:
-    pull = _TRUST_IN_CHECKPOINT / float(own.weight.sum())
-    tuning = Recipe(epochs=40, batch_size=32, learning_rate=0.25 / (1 + pull), proximal_mu=pull)
-    # No server is told of this device's weather, so it is here that its own stops being novel.
-    met = checkpoint.input_counts + own.input_counts * ~checkpoint.seen_inputs.unlearned[:, None]
+    proximal_mu = _PRIOR_PHOTOS / float(own.weight.sum())
+    tuning = Recipe(
+        epochs=40, batch_size=32, learning_rate=0.25 / (1 + proximal_mu), proximal_mu=proximal_mu
+    )
+    # No server learns this device's weather, so its inputs are counted as seen here.
+    input_counts = (
+        checkpoint.input_counts + own.input_counts * ~checkpoint.seen_inputs.unlearned[:, None]
+    )
     weights = train_locally(checkpoint, own, tuning, 0, backend)
     # One camera's ordinary days say nothing of how far to trust a photo of thick smoke.
     weights[MEMBERS:] = checkpoint.weights[MEMBERS:]
-    return replace(checkpoint, weights=weights, input_counts=met)
+    return replace(checkpoint, weights=weights, input_counts=input_counts)
 
 
 def _rise_in_smog(predictor: Predictor) -> float:
-    """How far log PM2.5 would rise on the device's own days with four times the optical depth."""
+    """Return how far log PM2.5 would rise on the device's days at four times the optical depth."""
     inputs, own = predictor.inputs, predictor.own
     smoggy = own.inputs + _SMOG_HAZE * inputs.named(*_RISE_WITH_HAZE) / inputs.scales
     before, after = (

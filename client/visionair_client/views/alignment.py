@@ -70,12 +70,12 @@ def find_landmarks(pixels: Pixels) -> Landmarks:
 
 
 def signature(known: Landmarks) -> bytes:
-    """Enough of a scene for `likeness`."""
+    """Return a scene's strongest descriptors, which are all that `likeness` needs."""
     return known.descriptors[:_SIGNATURE_LANDMARKS].tobytes()
 
 
 def likeness(photo: Landmarks, signatures: Sequence[bytes]) -> Ints:
-    """How many strong landmarks of each scene match: a guess, far quicker than a placement."""
+    """Count each scene's strong landmarks that match the photo, as a quick first guess."""
     descriptor_bytes = photo.descriptors.shape[1]
     known = np.frombuffer(b"".join(signatures), np.uint8).reshape(-1, descriptor_bytes)
     scene = np.repeat(np.arange(len(signatures)), [len(s) // descriptor_bytes for s in signatures])
@@ -84,7 +84,7 @@ def likeness(photo: Landmarks, signatures: Sequence[bytes]) -> Ints:
 
 
 def _matches(these: Descriptors, those: Descriptors, ratio: float) -> tuple[Ints, Ints]:
-    """The indices of the pairs that pass Lowe's ratio test (2004)."""
+    """Return the indices of the pairs that pass Lowe's ratio test (2004)."""
     if min(len(these), len(those)) < _MIN_MATCHES:
         return np.empty(0, int), np.empty(0, int)
     distances, nearest = cv2.batchDistance(these, those, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2)
@@ -93,7 +93,7 @@ def _matches(these: Descriptors, those: Descriptors, ratio: float) -> tuple[Ints
 
 
 def rough_placement(photo: Landmarks, known: Landmarks) -> Floats | None:
-    """The shift, roll and zoom (3x3) that take `photo`'s positions to `known`'s, if any."""
+    """Return the shift, roll and zoom (3x3) from `photo`'s positions to `known`'s, or None."""
     in_photo, in_known = _matches(photo.descriptors, known.descriptors, 0.88)
     if len(in_photo) < _MIN_MATCHES:
         return None
@@ -110,7 +110,7 @@ def rough_placement(photo: Landmarks, known: Landmarks) -> Floats | None:
 
 
 def find_corners(reference: Relief, allowed: Mask) -> Floats:
-    """Points worth tracking, in pixels."""
+    """Return the points that are worth tracking, in pixels."""
     spacing_px = max(reference.shape) / 40
     corners = cv2.goodFeaturesToTrack(reference, 120, 0.05, spacing_px, mask=allowed.view(np.uint8))
     return (
@@ -161,7 +161,7 @@ def exact_placement(
 
 
 def _simplest_fit(these: Floats, those: Floats) -> tuple[Floats | None, Mask]:
-    """A shift, roll and zoom if that fits nearly as many points as a homography, and those points.
+    """Fit a shift, roll and zoom, or a homography if it fits far more. Return it and its inliers.
 
     A homography that is fitted to the near ground alone can throw the horizon out by many pixels.
     """
@@ -175,7 +175,7 @@ def _simplest_fit(these: Floats, those: Floats) -> tuple[Floats | None, Mask]:
 
 
 def lay_over(pixels: Pixels, placement: Floats, shape: tuple[int, ...]) -> tuple[Pixels, Mask]:
-    """The photo as seen in a frame of `shape`, and the part of that frame which it covers."""
+    """Return the photo aligned ("laid") in a frame of `shape`, and a mask of what it covers."""
     side_px = max(shape[:2])
     if max(pixels.shape[:2]) > 1.2 * side_px:  # warping alone would alias
         pixels = scaled(pixels, side_px / max(pixels.shape[:2]))
@@ -187,7 +187,7 @@ def lay_over(pixels: Pixels, placement: Floats, shape: tuple[int, ...]) -> tuple
 
 
 def _picture_area(pixels: Pixels) -> NDArray[np.uint8]:
-    """1 everywhere but the black margins that straightening or stabilising leaves."""
+    """Return 1 everywhere but in the black margins that straightening or stabilising leaves."""
     rim = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     if not (rim <= _BLACK).all(axis=1).any():
         return np.ones(pixels.shape[:2], np.uint8)

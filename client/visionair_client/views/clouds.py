@@ -21,7 +21,7 @@ _FLOOR = 1e-3
 
 
 def read_clouds(laid: Pixels, open_sky: Mask) -> dict[str, float]:
-    """The sky features of a laid photo; none if it shows too little sky."""
+    """Return the sky features of an aligned photo, or none if it shows too little sky."""
     height, width = open_sky.shape
     # A narrow band of sky gets smaller cells, to have enough of them.
     cell_px = max(2, min(width / _CELLS_ACROSS, np.sqrt(open_sky.sum() / (5 * _MIN_CELLS))))

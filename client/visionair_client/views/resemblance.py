@@ -17,20 +17,20 @@ POSSIBLE, PROBABLE, CERTAIN = 7, 12, 20
 
 
 def shapes_of(pixels: Pixels) -> Floats:
-    """A thumbnail of the relief, without the level lines that any two horizons share."""
+    """Return a thumbnail of the relief, without the level lines that any two horizons share."""
     height, width = (max(1, round(_SIDE_PX * s / max(pixels.shape[:2]))) for s in pixels.shape[:2])
     small = relief(resized(pixels, (height, width))).astype(np.float32)
     return small - cv2.blur(small, (15, 1))
 
 
 def ground_shapes(usual: Pixels, ground: Mask) -> Floats:
-    """`shapes_of` a view, and zero in its sky."""
+    """Return `shapes_of` a view, with zero in its sky."""
     shapes = shapes_of(usual)
     return (shapes * grown(resized_mask(ground, shapes.shape), 1)).astype(np.float16)
 
 
 def resemblance(photo: Floats, view: Floats) -> tuple[float, Floats]:
-    """How well a photo's shapes match a view's ground at the best small shift, and that placement.
+    """Return how well a photo's shapes match a view's at the best small shift, and that shift.
 
     The score is the correlation times the root of the ground's area, so that chance gives about the
     same at every view.

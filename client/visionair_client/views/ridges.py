@@ -21,7 +21,7 @@ _CLOUD_MARGIN = 3
 
 
 def without_ridges(sky: Mask, laid: Sequence[tuple[Pixels, Mask]]) -> Mask:
-    """`sky`, cut off under any long edge that darkens downwards in most of the laid photos."""
+    """Cut `sky` off under any long edge that darkens downwards in most of the aligned photos."""
     if not sky.any():
         return sky
     height, width = sky.shape

@@ -28,14 +28,14 @@ CREATE TABLE IF NOT EXISTS views (
 
 
 class ViewStore:
-    """Transactions are the caller's."""
+    """The table of views. The caller opens and commits transactions."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db = database
         self._loaded: dict[int, tuple[int, View]] = {}
 
     def get(self, view_id: int) -> tuple[int, View]:
-        """Its revision and the view: from memory, unless any process has learned it again since."""
+        """Return a view's revision and the view, from memory unless it has been learned again."""
         loaded_revision = self._loaded[view_id][0] if view_id in self._loaded else -1
         query = "SELECT revision, content FROM views WHERE id = ? AND revision != ?"
         if row := self._db.execute(query, (view_id, loaded_revision)).fetchone():
@@ -45,7 +45,7 @@ class ViewStore:
         return self._loaded[view_id]
 
     def revision_and_shape(self, view_id: int) -> tuple[int, tuple[int, ...]]:
-        """The shape is that of its frame, and can be read from any release's view."""
+        """Return a view's revision and its frame's shape, which any release's view can give."""
         query = "SELECT revision, content FROM views WHERE id = ?"
         revision, content = self._db.execute(query, (view_id,)).fetchone()
         return revision, load(content)["sky"].shape
@@ -70,24 +70,24 @@ class ViewStore:
         )
 
     def has(self, view_id: int) -> bool:
-        """A view goes with the last of its pictures."""
+        """Return whether a view still exists. It is removed with the last of its pictures."""
         return bool(self._db.execute("SELECT 1 FROM views WHERE id = ?", (view_id,)).fetchone())
 
     def unload(self) -> None:
-        """After a rollback, which frees the ids and revisions of what was loaded."""
+        """Forget the loaded views after a rollback, which frees their ids and revisions."""
         self._loaded.clear()
 
     def latest(self, count: int) -> list[int]:
-        """Those that were photographed last."""
+        """Return the ids of the views that were photographed last."""
         query = "SELECT id FROM views ORDER BY latest_photo DESC LIMIT ?"
         return [view_id for (view_id,) in self._db.execute(query, (count,))]
 
     def grown(self) -> list[int]:
-        """Those that are due to be learned again."""
+        """Return the ids of the views that are due to be learned again."""
         return self._grown_to(PHOTOS_FOR_A_VIEW, _GROWTH)
 
     def outgrown(self) -> list[int]:
-        """Those that are so overdue that it is worth doing in the middle of a batch."""
+        """Return the ids of the views that are worth learning again in the middle of a batch."""
         return self._grown_to(_PHOTOS_IN_A_BATCH, _GROWTH_IN_A_BATCH)
 
     def _grown_to(self, photos: int, growth: float) -> list[int]:
@@ -99,21 +99,21 @@ class ViewStore:
         return bool(self._db.execute(query, (PHOTOS_FOR_A_VIEW,)).fetchone())
 
     def to_read(self, search: Search) -> Iterator[tuple[int, View]]:
-        """What a photo may be measured against."""
+        """Yield the learned views that a photo may be measured against, the likeliest first."""
         return _in_order(self._recent(ready=True), [], self.get, search)
 
     def to_join(self, search: Search) -> Iterator[tuple[int, View]]:
-        """The same in the same order, so that a label calibrates that view; then lone scenes."""
+        """Yield the views of `to_read` in the same order, and then the scenes not yet learned."""
         return _in_order(self._recent(ready=True), self._recent(ready=False), self.get, search)
 
     def to_join_later(self) -> Callable[[Search], Iterator[tuple[int, View]]]:
-        """`to_join` as it stands now, for a thread that may not use the database."""
+        """Return `to_join` as it stands now, for a thread that may not use the database."""
         views, scenes = self._recent(ready=True), self._recent(ready=False)
         loaded = {row["id"]: self.get(row["id"]) for row in (*views, *scenes)}
         return partial(_in_order, views, scenes, loaded.__getitem__)
 
     def _recent(self, *, ready: bool) -> list[sqlite3.Row]:
-        """Those with most photos first."""
+        """Return the latest views, or scenes that are not `ready`, with the largest first."""
         query = """
             SELECT id, signature FROM (
                 SELECT id, signature, photos FROM views WHERE (photos >= ?) = ?

@@ -1,6 +1,6 @@
-"""One view: how to recognise it, and its gauge. Its size does not grow with its photos."""
+"""One view: how to recognise it and measure its haze. Its size does not grow with its photos."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from itertools import compress
 from typing import Any, Self, cast
@@ -47,26 +47,28 @@ class View:
     usual_features: Floats
     shapes: Floats
     keys: tuple[Landmarks, ...]
-    """Of the usual look, then of its first and latest photos: leaves and snow change a scene."""
+    """Landmarks of the usual look and of the first and latest photos: seasons change a scene."""
     smoothest_sky: Floats
-    """Its `cloud_texture` on its smoothest days, which is that of the lens. Empty if unknown."""
+    """The `cloud_texture` of its smoothest days, which is the lens's own. Empty if unknown."""
     low_sky: LowSky | None
     gauge: HazeZones | None
 
-    def place(self, pixels: Pixels, landmarks: Landmarks, shapes: Floats) -> Floats | None:
-        """The homography that lays the photo over this view; None if it shows another scene."""
+    def place(
+        self, pixels: Pixels, landmarks: Landmarks, shapes: Callable[[], Floats]
+    ) -> Floats | None:
+        """Return the homography that aligns the photo with this view, or None for another scene."""
         for key in self.keys:
             if (rough := rough_placement(landmarks, key)) is not None:
                 exact = exact_placement(pixels, rough, self.reference, self.corners)
                 if exact is not None:
                     return exact
-        score, shift = resemblance(shapes, self.shapes)
+        score, shift = resemblance(shapes(), self.shapes)
         if score < POSSIBLE:
             return None
         return exact_placement(pixels, shift, self.reference, self.corners, likely=score > CERTAIN)
 
     def measure(self, pixels: Pixels, placement: Floats) -> dict[str, float] | None:
-        """The view features of a placed photo; None if it shows too little of the sky or ground."""
+        """Return a placed photo's view features, or None if too little sky or ground shows."""
         return self.measure_laid(*lay_over(pixels, placement, self.sky.shape))
 
     def measure_laid(self, laid: Pixels, covered: Mask) -> dict[str, float] | None:
@@ -110,7 +112,7 @@ _ARRAYS = ("reference", "corners", "sky", "usual_features", "shapes", "smoothest
 
 
 def learn_view(laid: Sequence[tuple[Pixels, Mask]], *, ready: bool, days: int = 1) -> View:
-    """A view, from what `lay_over` made of its photos of so many `days`, in order of time.
+    """Learn a view from what `lay_over` made of its photos of so many `days`, in order of time.
 
     Until it is `ready` it only gathers photos, and measures nothing.
     """
@@ -149,7 +151,7 @@ def _learned_from(laid: Sequence[tuple[Pixels, Mask]], days: int, *, ready: bool
 
 
 def _median(laid: Sequence[tuple[Pixels, Mask]]) -> tuple[Pixels, Mask]:
-    """Each pixel's median over the photos that cover it, and where at least half of them do."""
+    """Return each pixel's median over the photos that cover it, and where at least half do."""
     if len(laid) == 1:
         return laid[0]
     count = np.sum([covered for _, covered in laid], axis=0, dtype=np.uint8)
@@ -176,7 +178,7 @@ def _in_colour(plane: Pixels) -> Pixels:
 
 
 def spread_over_days(days: list[int]) -> list[int]:
-    """Which photos to learn from, so that a busy day or season does not outvote the others."""
+    """Choose the photos to learn from, so that a busy day or season does not outvote the others."""
     if len(days) <= _EXEMPLARS:
         return list(range(len(days)))
     _, which, photos_that_day = np.unique(days, return_inverse=True, return_counts=True)

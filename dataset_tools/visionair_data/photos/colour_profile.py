@@ -29,7 +29,7 @@ _ICC_CODE_POINTS = re.compile(rb"cicp\x00\x00\x00\x00(.)(.)", re.DOTALL)
 
 
 def code_points(image: Image.Image, content: bytes) -> tuple[int, int] | None:
-    """The H.273 codes of the file's primaries and transfer curve, wherever it states them.
+    """Return the H.273 codes of the file's primaries and transfer curve, if it states them.
 
     Pillow reports them only for HEIC. In an AVIF, those of a gain map come after the picture's.
     """
@@ -42,7 +42,7 @@ def code_points(image: Image.Image, content: bytes) -> tuple[int, int] | None:
 
 
 def is_hdr_encoded(codes: tuple[int, int] | None) -> bool:
-    """Whether the pixels need tone mapping. Those of a photo with a gain map do not."""
+    """Return whether the pixels need tone mapping. Those of a photo with a gain map do not."""
     return codes is not None and codes[1] in _HDR_TRANSFERS
 
 
@@ -73,7 +73,7 @@ def _image(samples: Pixels, mode: str) -> Image.Image:
 
 @lru_cache(maxsize=8)
 def _as_matrix(profile: bytes) -> Floats | None:
-    """Phones' profiles differ from sRGB in their primaries alone, which are quick to convert."""
+    """Return a matrix to sRGB if, as on phones, the profile differs only in its primaries."""
     if not (transform := _transform(profile, "RGB")):
         return None
     spaces = (ImageCms.createProfile("sRGB"), ImageCms.ImageCmsProfile(io.BytesIO(profile)).profile)

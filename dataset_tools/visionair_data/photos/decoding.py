@@ -1,4 +1,4 @@
-"""From a photo's file to its pixels and tags, by Pillow. The phone app has its own of this module.
+"""From a photo's file to its pixels and tags, by Pillow. The phone app replaces this module.
 
 `name` is what a refusal calls the file.
 """
@@ -48,20 +48,20 @@ def decode(content: bytes, name: str, max_side_px: int | None) -> tuple[Pixels, 
 
 
 def metadata_of(source: Path | bytes, name: str) -> Metadata:
-    """A PNG without EXIF before its pixels is decoded all the same, as it may have some after."""
+    """Read a photo's tags. Only a PNG is decoded for that, if its EXIF may follow its pixels."""
     with _opened(source, name) as image:
         return _tags(image)[0]
 
 
 def content_of(path: Path) -> bytes:
-    """The whole file, if it is a photo within the limits."""
+    """Read the whole file, if it is a photo within the limits."""
     with _opened(path, str(path)):
         return path.read_bytes()
 
 
 @contextmanager
 def _opened(source: Path | bytes, name: str, strict: bool = False) -> Iterator[Image.Image]:
-    """The undecoded image, within the limits. Failures in the block become `InputError`."""
+    """Open the image undecoded, within the limits. Failures in the block become `InputError`."""
     too_large = f"{name}: more than {MAX_PIXELS // 10**6} megapixels; export a smaller copy"
     try:
         _check_length(source, name)
@@ -102,7 +102,7 @@ def _check_length(source: Path | bytes, name: str) -> None:
 
 
 def _tags(image: Image.Image) -> tuple[Metadata, object]:
-    """The metadata and the orientation. libheif turns a HEIC itself, and its tag then reads 1."""
+    """Return the metadata and the orientation. libheif turns a HEIC itself, and then reports 1."""
     orientation = None
     try:
         exif = image.getexif()
@@ -113,7 +113,7 @@ def _tags(image: Image.Image) -> tuple[Metadata, object]:
 
 
 def _decoded(image: Image.Image, size: tuple[int, int]) -> tuple[Pixels, str]:
-    """Eight-bit samples at `size` in the file's own colour space, and their mode."""
+    """Return eight-bit samples at `size` in the file's own colour space, and their mode."""
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey instead of scaling.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     elif image.has_transparency_data:

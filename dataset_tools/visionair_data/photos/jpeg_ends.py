@@ -16,7 +16,7 @@ _PADDING = bytes(64)
 
 
 def made_strict(jpeg: bytes) -> bytes:
-    """The file in a form that fails to decode unless all its pixels are there.
+    """Return the file in a form that fails to decode unless all its pixels are there.
 
     Without the end marker, the decoder waits for what is missing instead of inventing it. A
     progressive file cannot be decoded so; `ValueError` says that it lacks a scan.
@@ -48,7 +48,7 @@ def made_strict(jpeg: bytes) -> bytes:
 
 
 def _segments(jpeg: bytes) -> Iterator[tuple[int, bytes, int]]:
-    """Each marker of the first picture, its parameters, and where it is."""
+    """Yield each marker of the first picture, with its parameters and its position."""
     position = 2
     while found := _MARKER.search(jpeg, position):
         marker, position = found[1][0], found.end()
@@ -61,7 +61,7 @@ def _segments(jpeg: bytes) -> Iterator[tuple[int, bytes, int]]:
 
 
 def _zeros_are_flat(tables: bytes) -> bool:
-    """Whether the shortest code of the first AC table means "the rest of the block is empty"."""
+    """Return whether the first AC table's shortest code means "the rest of the block is empty"."""
     while len(tables) > 17 and tables[0] != 0x10:
         tables = tables[17 + sum(tables[1:17]) :]
     return tables[17:18] == b"\0"

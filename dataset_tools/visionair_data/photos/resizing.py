@@ -13,7 +13,7 @@ def fitted(size: tuple[int, int], max_side_px: int | None) -> tuple[int, int]:
 
 
 def area_averaged(pixels: Pixels, size: tuple[int, int]) -> Pixels:
-    """Shrunk to a width and height; by way of twice that size where it is nearly as good."""
+    """Shrink to a width and height, by way of twice that size where that is nearly as good."""
     ratio = max(pixels.shape[1] / size[0], pixels.shape[0] / size[1])
     if 1.5 <= ratio <= 4 and not ratio.is_integer():
         # Whole ratios are several times faster.

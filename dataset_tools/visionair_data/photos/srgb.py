@@ -25,7 +25,7 @@ _ENCODED = np.rint(
 
 
 def to_linear(pixels: Pixels) -> NDArray[np.float32]:
-    """Light from 0 to 1, in the shape of `pixels`."""
+    """Return linear light from 0 to 1, in the shape of `pixels`."""
     if pixels.size == 0:
         return np.zeros(pixels.shape, np.float32)
     light = cv2.LUT(pixels.reshape(1, -1), _LINEAR)
@@ -33,11 +33,11 @@ def to_linear(pixels: Pixels) -> NDArray[np.float32]:
 
 
 def to_srgb(linear: Floats) -> Pixels:
-    """The inverse of `to_linear`. Light outside 0 to 1 is clipped, as a sensor clips it."""
+    """Undo `to_linear`. Light outside 0 to 1 is clipped, as a sensor clips it."""
     steps = (np.clip(linear, 0, 1) * _STEPS + 0.5).astype(np.uint16)
     return cast("Pixels", _ENCODED.take(steps))
 
 
 def remixed(pixels: Pixels, matrix: Floats) -> Pixels:
-    """With their linear red, green and blue multiplied by `matrix`, and clipped."""
+    """Multiply the pixels' linear red, green and blue by `matrix`, and clip the result."""
     return cast("Pixels", _ENCODED.take(cv2.transform(cv2.LUT(pixels, _LINEAR_STEPS), matrix)))

@@ -33,7 +33,7 @@ def evaluate(
     ablate: bool = False,
     on_progress: OnProgress = no_progress,
 ) -> dict[str, Scores]:
-    """Scores by method: errors are means over the folds; class counts are pooled.
+    """Return the scores by method. Errors are means over the folds, and class counts are pooled.
 
     All methods are scored on the same readings: those for which the map has an answer.
     """
@@ -80,15 +80,15 @@ def _of_fold(fold: Fold, variants: Mapping[str, MapSettings]) -> Iterator[tuple[
                 yield baseline, _errors(pm25, truth, classes)
         if Part.UAIR in settings.parts and (name == MAP or name.startswith("with uair")):
             lacking = name.partition("with uair")[2]
-            for opinion, shares in city.uair_probabilities(targets).items():
-                if not lacking or opinion == "co-trained":
+            for classifier, shares in city.uair_probabilities(targets).items():
+                if not lacking or classifier == "co-trained":
                     known = np.isfinite(shares[:, 0])
                     scores = _classes(shares[known].argmax(axis=1), truth[known], classes)
-                    yield f"U-Air {opinion}{lacking}", scores
+                    yield f"U-Air {classifier}{lacking}", scores
 
 
 def _baselines(hourly: HourlyReadings, targets: Targets) -> dict[str, Floats]:
-    """From the stations' readings in the same hour, or the last hour that has any."""
+    """Return simple interpolations of the same hour's readings, or of the last hour with any."""
     reported = np.flatnonzero(np.isfinite(hourly.pm25).any(axis=1))
     pm25 = hourly.pm25[reported[np.searchsorted(reported, targets.hour, side="right") - 1]]
     km = distance_km(targets.lat[:, None], targets.lon[:, None], hourly.lat, hourly.lon)

@@ -30,7 +30,7 @@ def hold_out(
     hours: range,
     truth: HourlyReadings | None = None,
 ) -> list[Fold]:
-    """Each group of stations in turn, scored against their own readings or those in `truth`."""
+    """Make a fold for each group of stations, scored against their own readings or `truth`."""
     truth = truth or hourly
     shift = int(truth.hour_of(hourly.start_s))
     folds = []
@@ -52,7 +52,7 @@ def hold_out(
 
 
 def with_filled_pm25(readings: pd.DataFrame) -> HourlyReadings:
-    """A `truth` that scores filled rows. Their weather would be an input, so it is left out."""
+    """Return a `truth` that includes filled PM2.5, but not filled weather, which is an input."""
     own = readings[["station", "lat", "lon", "time", "minutes", "pm25"]]
     return HourlyReadings.of(
         own.join(measured(readings).drop(columns=[*own, "filled"], errors="ignore"))
@@ -60,7 +60,7 @@ def with_filled_pm25(readings: pd.DataFrame) -> HourlyReadings:
 
 
 def partition(hourly: HourlyReadings, folds: int) -> list[list[str]]:
-    """Stations dealt out from south to north, so that every fold spans the city."""
+    """Deal the stations into folds from south to north, so that every fold spans the city."""
     order = np.argsort(hourly.lat, kind="stable")
     measuring = np.isfinite(hourly.pm25).sum(axis=0)[order] > 0
     names = list(dict.fromkeys(hourly.names[order[measuring]]))

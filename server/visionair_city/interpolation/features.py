@@ -1,4 +1,4 @@
-"""What kriging leaves out, as columns for a linear correction. Each is 0 when it has no news."""
+"""Columns for the regression on kriging's residuals. Each is 0 where it has nothing to add."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _WEATHER_FLOORS = {"humidity_pct": 0.02, "temperature_c": 2.0, "wind_speed_ms": 
 
 
 def recent(context: StationContext) -> Floats:
-    """A station's latest change is partly its own, and the more so the farther away it is."""
+    """Weigh the stations' latest changes, which are partly local, and more so for a far station."""
     far = context.weights * np.minimum(context.distance_km / _FAR_KM, 2)
     return np.column_stack(
         [
@@ -24,7 +24,7 @@ def recent(context: StationContext) -> Floats:
 
 
 def contrast(context: StationContext) -> Floats:
-    """At the edge of a plume a place is like one side or the other, more than like their mean."""
+    """Sharpen a plume's edge, where a place is like one side or the other and not their mean."""
     contrasts, near = context.contrasts, context.nearby(5)
     step = 0.25 * context.kriged[:, None]
     usual = np.sqrt(weighted(near, contrasts**2))[:, None] + 0.1
@@ -37,7 +37,7 @@ def contrast(context: StationContext) -> Floats:
 
 
 def wind(context: StationContext) -> Floats:
-    """Air arrives from upwind stations, and their changes arrive late."""
+    """Favour the upwind stations, from which air arrives, and whose changes arrive late."""
     wind_ms = context.now(context.signals.wind_ms)
     heading = wind_ms / (np.linalg.norm(wind_ms, axis=1, keepdims=True) + 1)
     east_km, north_km = context.offset_km
@@ -52,7 +52,7 @@ def wind(context: StationContext) -> Floats:
 
 
 def weather(context: StationContext) -> Floats:
-    """The target's own weather tells which air mass it is in, by this hour's slope on PM2.5."""
+    """Predict from the target's own weather, by its slope against PM2.5 across the stations now."""
     columns = np.zeros((len(context.targets), len(_WEATHER_FLOORS)))
     around = context.nearby(_FAR_KM)
     for column, (name, floor) in enumerate(_WEATHER_FLOORS.items()):
@@ -72,7 +72,7 @@ def weather(context: StationContext) -> Floats:
 
 
 def surroundings(context: StationContext, sources: Surroundings) -> Floats:
-    """How much busier the target's neighbourhood is than those of the stations that it draws on."""
+    """Return how much busier the target's neighbourhood is than those of its kriging stations."""
     hourly, targets = context.hourly, context.targets
     hours, row = np.unique(targets.hour, return_inverse=True)
     own = sources.summary(targets.lat, targets.lon, hourly.end_s(targets.hour))

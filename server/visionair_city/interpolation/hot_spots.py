@@ -19,7 +19,7 @@ _FADING_KM_IF_COUNTED, _FADING_KM_IF_SET_ASIDE = 1.5, 3.0
 
 
 def lifted(context: StationContext, level: Floats) -> Floats:
-    """Each target's `level`, drawn up towards the prominent stations near it."""
+    """Return each target's `level`, drawn up towards the prominent stations near it."""
     # By inverse distance, so that the lift also ends wherever another station is nearer.
     sound = context.visible & ~context.signals.broken[context.targets.hour]
     share = normalised(sound / (context.distance_km + 0.01) ** 2)

@@ -17,8 +17,8 @@ from visionair_model.arrays import Floats, Ints
 _RANGE_KM = 150.0
 _NUGGET = 0.05
 _SHAPE_PARAMETERS = 8
-# Gaussian priors, in which all hours together count as one sample: what has to carry over is the
-# likeness of places, and there are only as many of those as stations.
+# These penalties are Gaussian priors. All hours together count as one sample, because the kernel
+# must carry over to new places, and there are only as many places as stations.
 _SHAPE_PENALTY = 0.2
 _NOISE_PENALTY = 0.3
 _MIN_HOURS = 12
@@ -30,11 +30,11 @@ class Kernel:
 
     shape: Floats = field(default_factory=lambda: np.zeros(_SHAPE_PARAMETERS))
     noise: dict[int, float] = field(default_factory=dict)
-    """By station: the log of its nugget over the usual one."""
+    """The log of each station's nugget over the usual one."""
 
     @classmethod
     def fit(cls, km: Floats, levels: Floats) -> Self:
-        """From the stations' places and their levels, hours × stations, with gaps as NaN."""
+        """Fit a kernel to the stations' places and levels (hours × stations, NaN in gaps)."""
         counts = np.isfinite(levels).sum(axis=0)
         used = np.flatnonzero(counts >= max(_MIN_HOURS, 0.1 * counts.max(initial=0)))
         if len(used) < 3:
@@ -90,7 +90,7 @@ class Kernel:
         return self.nugget * np.exp([self.noise.get(station, 0) for station in range(stations)])
 
     def between(self, km: Floats, to_km: Floats) -> Floats:
-        """The covariance of every pair of places, without the nugget."""
+        """Return the covariance of every pair of places, without the nugget."""
         _, reach, smoothness, stretch, shear = self.shape[:5]
         squeeze = np.array([[np.exp(0.3 * stretch), 0.3 * shear], [0, np.exp(-0.3 * stretch)]])
         here, there = (places @ squeeze / (_RANGE_KM * np.exp(reach)) for places in (km, to_km))
@@ -99,7 +99,7 @@ class Kernel:
         return np.asarray(near + self._sloped(km) @ self._sloped(to_km).T)
 
     def variance(self, km: Floats) -> Floats:
-        """Of what a monitor at each place would read."""
+        """Return the variance of what a monitor at each place would read."""
         return np.asarray(1 + self.nugget + (self._sloped(km) ** 2).sum(axis=1))
 
     def _sloped(self, km: Floats) -> Floats:
@@ -108,7 +108,7 @@ class Kernel:
 
 
 def bordered(covariance: Floats) -> Floats:
-    """The kriging system, whose last row makes the weights sum to one."""
+    """Return the kriging system, whose last row makes the weights sum to one."""
     system = np.ones((len(covariance) + 1,) * 2)
     system[:-1, :-1], system[-1, -1] = covariance, 0
     return system
@@ -117,7 +117,7 @@ def bordered(covariance: Floats) -> Floats:
 def krige(
     kernel: Kernel, station_km: Floats, noise: Floats, km: Floats, hour: Ints, without: Ints
 ) -> tuple[Floats, Floats]:
-    """Each target's weights on the stations, and its kriging variance.
+    """Return each target's weights on the stations, and its kriging variance.
 
     Targets come sorted by `hour`, which is a row of `noise`: each station's nugget, or NaN if it is
     silent. `without` is a station that the target must not use, or -1. Every target needs at least
@@ -147,7 +147,7 @@ def krige(
 
 
 def _semivariances(levels: Floats, expected: Floats) -> Floats:
-    """Half the mean squared difference of each pair; `expected`, rescaled, if they seldom meet."""
+    """Return half each pair's mean squared difference, or a rescaled `expected` for few hours."""
     known, filled = np.isfinite(levels).astype(float), np.nan_to_num(levels)
     squares, together = (filled**2).T @ known, known.T @ known
     found = (squares + squares.T - 2 * filled.T @ filled) / (2 * np.maximum(together, 1))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -50,21 +50,21 @@ class MapSettings:
     parts: frozenset[Part] = DEFAULT_PARTS
     surroundings: Surroundings = field(default_factory=Surroundings)
     classes: AqiClasses = field(default_factory=AqiClasses.of_scale)
-    """What U-Air tells apart."""
+    """The classes that U-Air tells apart."""
 
 
 @dataclass(frozen=True, eq=False)
 class MapEstimates:
-    """In µg/m³ to a tenth, with a 90% interval; NaN where there is no answer."""
+    """PM2.5 and its 90% interval in µg/m³, to a tenth. They are NaN where there is no answer."""
 
     pm25: Floats
     low: Floats
     high: Floats
     nearest_km: Floats
-    """To a reporting station; infinite if there is none."""
+    """The distance to a reporting station, which is infinite if there is none."""
 
     def refusals(self) -> dict[str, int]:
-        """How many targets have no answer, by reason."""
+        """Count the targets that have no answer, by reason."""
         silent = np.isinf(self.nearest_km)
         counts = {NO_READING: silent.sum(), TOO_FAR: (np.isnan(self.pm25) & ~silent).sum()}
         return {reason: int(count) for reason, count in counts.items() if count}
@@ -106,23 +106,23 @@ class CityMap:
         return MapEstimates(*found)
 
     def uair_probabilities(self, targets: Targets) -> dict[str, Floats]:
-        """Targets × classes, from each of U-Air's classifiers; NaN where there is no answer."""
+        """Return targets × classes from each of U-Air's classifiers, with NaN for no answer."""
         found: dict[str, Floats] = {}
         for rows, fit, context in self._batches(targets):
             if fit.uair and (near := context.nearest_km <= MAX_DISTANCE_KM).any():
-                for name, shares in fit.uair.opinions(_only(context, near)).items():
+                for name, shares in fit.uair.probabilities(_only(context, near)).items():
                     blank = np.full((len(targets), shares.shape[1]), np.nan)
                     found.setdefault(name, blank)[rows[near]] = shares
         return found
 
     def doubted_hours(self, hours: Ints) -> Counter[str]:
-        """In how many of these hours each station was set aside, and not as a possible hot spot."""
+        """Count the hours in which each station was set aside, except as a possible hot spot."""
         return self._count(
             hours, (self.signals.doubt >= SET_ASIDE) & ~self.signals.possible_hot_spot
         )
 
     def cautions(self, hours: Ints) -> list[str]:
-        """What a user should be told of the stations in these hours."""
+        """Return the warnings that a user should get about the stations in these hours."""
 
         def listed(counts: Counter[str]) -> str:
             return ", ".join(f"{name} ({count:,} h)" for name, count in counts.most_common(5))
@@ -151,16 +151,16 @@ class CityMap:
         return lines
 
     def screened(self) -> HourlyReadings:
-        """The readings without the PM2.5 that was set aside. Hindsight, so not for estimates."""
+        """Return the readings without faulty PM2.5. It uses hindsight, so is not for estimates."""
         return self.hourly.without_pm25(self.signals.faulty())
 
     def borne_out(self) -> "CityMap":
-        """The map of only the readings that are not set aside, contested or outlying."""
+        """Return the map of only the readings that are not set aside, contested or outlying."""
         unsure = self.signals.contested() | self.signals.outlying()
         return CityMap(self.screened().without_pm25(unsure), self.settings)
 
     def cannot_tell(self, targets: Targets) -> Mask:
-        """Where the answer hangs on which station is right, so only its interval can be trusted."""
+        """Mark the targets whose estimate depends on which station is right."""
         km = distance_km(
             targets.lat[:, None], targets.lon[:, None], self.hourly.lat, self.hourly.lon
         )
@@ -168,7 +168,7 @@ class CityMap:
         return np.asarray(self._undecided_hours[targets.hour] | beside.any(axis=1))
 
     def silencing(self, stations: Mask) -> "CityMap":
-        """As if these stations had never reported, but with this map's fitted parameters."""
+        """Return the map as if these stations had never reported, but with the same fit."""
         values = {name: np.where(stations, np.nan, v) for name, v in self.hourly.values.items()}
         silenced = CityMap(replace(self.hourly, values=values), self.settings)
         silenced._fitted = self._fitted
@@ -232,7 +232,7 @@ class CityMap:
             from visionair_city.uair.cotraining import UAir, labelled_runs
 
             hour, station = labelled_runs(known, rng)
-            # U-Air's opinion of the readings that it learned from would be too good.
+            # U-Air's answers for the readings that it learned from would be too good.
             known[hour, station] = False
             runs = self.context(fit, Targets.stations(hourly, first + hour, station))
             uair = UAir.fit(runs, self.settings.classes, self.settings.surroundings, rng)
@@ -248,20 +248,14 @@ class CityMap:
         batches = []
         for rows in self._chunks(np.arange(len(hour))):
             context = self.context(fit, targets[rows])
-            batches.append(
-                (context.kriged, self._features(fit, context, parts), ErrorPredictors.of(context))
-            )
-        kriged = np.concatenate([batch[0] for batch in batches])
-        columns = {part: np.concatenate([batch[1][part] for batch in batches]) for part in parts}
-        predictors = ErrorPredictors(
-            *(
-                np.concatenate([getattr(b[2], f.name) for b in batches])
-                for f in fields(ErrorPredictors)
-            )
-        )
-        missed = levels[hour, station] - kriged
-        residual = Residual.fit(columns, missed, kriged, hour, station)
-        spread = Spread.fit(predictors, missed - residual.correction(columns), station)
+            found = self._features(fit, context, parts).values()
+            batches.append((context.kriged, *found, *ErrorPredictors.of(context)))
+        kriged, *joined = map(np.concatenate, zip(*batches, strict=True))
+        columns = dict(zip(parts, joined, strict=False))
+        predictors = ErrorPredictors(*joined[len(parts) :])
+        residuals = levels[hour, station] - kriged
+        residual = Residual.fit(columns, residuals, kriged, hour, station)
+        spread = Spread.fit(predictors, residuals - residual.correction(columns), station)
         return replace(fit, residual=residual, spread=spread)
 
     def _features(

@@ -1,10 +1,10 @@
-"""The kinds of evidence that may correct kriging. Light, because the command line lists them."""
+"""The kinds of evidence that may correct kriging. The command line imports this to list them."""
 
 from enum import StrEnum
 
 
 class Part(StrEnum):
-    """In the order in which they are fitted."""
+    """The groups of features, in the order in which they are fitted."""
 
     RECENT = "recent"
     CONTRAST = "contrast"

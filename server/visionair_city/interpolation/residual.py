@@ -15,42 +15,43 @@ _MIN_STATIONS = 4
 _MIN_ROWS = 500
 _PENALTIES = (0.1, 1.0)
 _LASTING_H = 500
-# What passes has thousands of examples, and stays unless it does harm. A lasting offset has one for
-# each station, so that chance alone gains a percent of the squared error.
+# The held-out gain that a part needs, by whether it is in `PASSING`. Such a part has thousands of
+# examples, and stays unless it does harm. A lasting offset has one for each station, so chance
+# alone gains a percent of the squared error.
 _NEEDED_GAIN = {True: -0.002, False: 0.02}
 
 
 @dataclass(frozen=True, eq=False)
 class Residual:
     coefficients: dict[Part, Floats] = field(default_factory=dict)
-    """Of the parts that were kept."""
+    """The coefficients of each part that was kept."""
 
     @classmethod
     def fit(
         cls,
         features: Mapping[Part, Floats],
-        missed: Floats,
+        residuals: Floats,
         level: Floats,
         hour: Ints,
         station: Ints,
     ) -> Self:
-        """From stations that were each kriged without themselves, and what that `missed`."""
+        """Fit the parts in turn to the residuals of leave-one-out kriging at the stations."""
         stations, rank = np.unique(station, return_inverse=True)
-        if len(stations) < _MIN_STATIONS or len(missed) < _MIN_ROWS or not missed.any():
+        if len(stations) < _MIN_STATIONS or len(residuals) < _MIN_ROWS or not residuals.any():
             return cls()
         # Dirty hours count for more, as they do in µg/m³; wild misses count for less.
-        weight = level / np.sqrt(1 + missed**2 / np.mean(missed**2))
-        lasting = pd.Series(missed).groupby([station, hour // _LASTING_H]).transform("mean")
+        weight = level / np.sqrt(1 + residuals**2 / np.mean(residuals**2))
+        lasting = pd.Series(residuals).groupby([station, hour // _LASTING_H]).transform("mean")
         coefficients = {}
         for part, columns in features.items():
             if not columns.any():
                 continue
             passing = part in PASSING
-            wanted = missed - passing * lasting.to_numpy()
+            wanted = residuals - passing * lasting.to_numpy()
             found = _ridge(columns, wanted, weight, rank % _INNER_FOLDS, _NEEDED_GAIN[passing])
             if found is not None:
                 coefficients[part] = found
-                missed = missed - columns @ found
+                residuals = residuals - columns @ found
         return cls(coefficients)
 
     def correction(self, features: Mapping[Part, Floats]) -> Floats | float:
@@ -60,7 +61,7 @@ class Residual:
 def _ridge(
     columns: Floats, wanted: Floats, weight: Floats, fold: Ints, needed_gain: float
 ) -> Floats | None:
-    """With the penalty that is best on held-out folds; None if it does not gain enough there."""
+    """Return the ridge coefficients that are best on held-out folds, or None for little gain."""
     both = np.c_[columns, wanted] * np.sqrt(weight)[:, None]
     grams = [both[fold == number].T @ both[fold == number] for number in np.unique(fold)]
     total = np.sum(grams, axis=0)

@@ -22,12 +22,11 @@ class Site:
 
 
 def best_sites(city: CityMap, grid: MapGrid, hour: int, count: int = 3) -> list[Site]:
-    """Chosen one at a time. Every part of the map counts the same, whoever lives there."""
+    """Choose sites one at a time. Every part of the map counts the same, whoever lives there."""
     fit, lately = city.fit_for(hour), slice(max(0, hour - _LATELY_H), hour + 1)
     kernel, signals = fit.kernel, city.signals
-    working = (np.isfinite(signals.level[lately]) & (signals.doubt[lately] < SET_ASIDE)).sum(
-        axis=0
-    ) > 0
+    is_sound = np.isfinite(signals.level[lately]) & (signals.doubt[lately] < SET_ASIDE)
+    working = is_sound.sum(axis=0) > 0
     stations = fit.projection.km(city.hourly.lat, city.hourly.lon)[working]
     every = max(1, round(max(grid.rows, grid.columns) / _CANDIDATES_A_SIDE))
     lat, lon = (

@@ -1,7 +1,7 @@
 """The 90% interval: kriging's variance, scaled by how much the stations disagree at that hour."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import lsq_linear
@@ -21,15 +21,14 @@ _HOURLY_CHANGE = 0.1
 _LEAST_SHARE_OF_DEFAULT = 0.15
 
 
-@dataclass(frozen=True, eq=False)
-class ErrorPredictors:
+class ErrorPredictors(NamedTuple):
     """What the size of each target's error depends on."""
 
     kriging_sd: Floats
     logs: Floats
     """Targets × (1, disagreement nearby, disagreement in the city, change, level)."""
     default_sd: Floats
-    """For a city of which nothing has been learned."""
+    """The error's standard deviation in a city of which nothing has been learned."""
     stale_sd: Floats
 
     @classmethod
@@ -61,23 +60,23 @@ class Spread:
     above: float = _NORMAL
 
     @classmethod
-    def fit(cls, predictors: ErrorPredictors, missed: Floats, station: Ints) -> Self:
+    def fit(cls, predictors: ErrorPredictors, residuals: Floats, station: Ints) -> Self:
         stations = len(np.unique(station))
-        if stations < _MIN_STATIONS or len(missed) < _MIN_ROWS:
+        if stations < _MIN_STATIONS or len(residuals) < _MIN_ROWS:
             return cls()
-        size = np.abs(missed) / predictors.kriging_sd
+        size = np.abs(residuals) / predictors.kriging_sd
         wanted = np.log(size + 0.1 * np.median(size) + 1e-6)
         bounds = ([-np.inf, 0, 0, 0, -0.5], [np.inf, 1, 1, 1, 1])
         exponents = lsq_linear(predictors.logs, wanted, bounds, method="bvls").x
-        scores = missed / (predictors.kriging_sd * np.exp(predictors.logs @ exponents))
+        scores = residuals / (predictors.kriging_sd * np.exp(predictors.logs @ exponents))
         # A new place and time is one more draw from a population of which only a few were seen.
-        draws = min(stations - 1, max(2, len(missed) / stations / _HOURS_ALIKE))
+        draws = min(stations - 1, max(2, len(residuals) / stations / _HOURS_ALIKE))
         few = float(stdtrit(draws, 1 - _TAIL)) / _NORMAL
         low, high = few * np.quantile(scores, [_TAIL, 1 - _TAIL])
         return cls(exponents, -min(low, 0), max(high, 0))
 
     def margins(self, predictors: ErrorPredictors) -> tuple[Floats, Floats]:
-        """How far the interval reaches below and above the estimated level."""
+        """Return how far the interval reaches below and above the estimated level."""
         sd = predictors.default_sd
         if self.exponents is not None:
             sd = predictors.kriging_sd * np.exp(predictors.logs @ self.exponents)

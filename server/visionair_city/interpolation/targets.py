@@ -22,9 +22,9 @@ class Targets:
     lat: Floats
     lon: Floats
     without: Ints
-    """A station that the target must not see, or -1. This is how stations teach the model."""
+    """The station that each target must not see, or -1. Leaving one out gives a training row."""
     weather: dict[str, Floats] = field(default_factory=dict)
-    """At the target itself, where known."""
+    """The weather at each target itself, where it is known."""
 
     @classmethod
     def at(
@@ -34,7 +34,7 @@ class Targets:
 
     @classmethod
     def stations(cls, hourly: HourlyReadings, hour: Ints, station: Ints) -> Self:
-        """Stations as if they were not there."""
+        """Return targets at these stations, each of which is hidden from its own target."""
         weather = {name: series[hour, station] for name, series in hourly.values.items()}
         del weather["pm25"]
         return cls(hour, hourly.lat[station], hourly.lon[station], station, weather)
@@ -73,7 +73,7 @@ class StationContext:
 
     @cached_property
     def offset_km(self) -> tuple[Floats, Floats]:
-        """From target to station: east, and north."""
+        """How far east and how far north of each target each station lies."""
         return self.station_km[:, 0] - self.km[:, :1], self.station_km[:, 1] - self.km[:, 1:]
 
     @cached_property
@@ -91,7 +91,7 @@ class StationContext:
 
     @cached_property
     def nearest_km(self) -> Floats:
-        """For each target."""
+        """Each target's distance to its nearest visible station."""
         return np.asarray(self.distance_km.min(axis=1, where=self.visible, initial=np.inf))
 
     @cached_property
@@ -113,7 +113,7 @@ class StationContext:
 
     @property
     def variance(self) -> Floats:
-        """For each target, in the kernel's units."""
+        """Each target's kriging variance, in the kernel's units."""
         return self._kriging[1]
 
     @cached_property
@@ -130,11 +130,11 @@ class StationContext:
         return series[self.targets.hour]
 
     def nearby(self, softening_km: float) -> Floats:
-        """Inverse-square weights that are nearly even within `softening_km`."""
+        """Return inverse-square weights that are nearly even within `softening_km`."""
         return normalised(self.trust / (self.distance_km + softening_km) ** 2)
 
     def bounded(self, level: Floats) -> Floats:
-        """A slope is not followed far beyond what any station reads."""
+        """Clip each level to just beyond the stations' range, so that no slope is followed far."""
         lowest = self.levels.min(axis=1, where=self.visible, initial=np.inf)
         return np.asarray(np.clip(level, 0.9 * lowest, 1.1 * self.levels.max(axis=1)))
 

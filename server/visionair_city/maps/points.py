@@ -30,7 +30,7 @@ class Points:
     read_log: ReadLog
 
     def targets(self, hourly: HourlyReadings) -> Targets:
-        """A point belongs to the hour that starts at or before its time."""
+        """Return the points as targets, each in the hour that starts at or before its time."""
         columns = {str(name): column.to_numpy() for name, column in self.values.items()}
         hour = hourly.hour_of(columns.pop("time_s"))
         return Targets.at(hour, columns.pop("lat"), columns.pop("lon"), columns)

@@ -74,7 +74,7 @@ class Snapshot:
         return cls(time, grid, cells, city.settings.classes, readings, sites, uair)
 
     def geojson(self, *, synthetic: bool) -> bytes:
-        """A square for each cell with an answer; a point for each station and suggested site."""
+        """Return a square for each cell with an answer, and a point for each station and site."""
         features = self._squares()
         for kind, places in (("station", self.readings), ("suggested site", self.sites)):
             for place in map(dict, map(vars, places)):

@@ -31,7 +31,7 @@ _MOST = 0.7
 class Profile:
     labels: list[str]
     values: list[float]
-    """With a mean of 1."""
+    """The pattern's strength at each label, with a mean of 1."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Pattern:
 
 
 def find_patterns(hourly: HourlyReadings, rank: int = DEFAULT_RANK) -> list[Pattern]:
-    """The largest first. The `station` profile follows the readings' order."""
+    """Return the patterns, the largest first. The `station` profile follows the readings' order."""
     if np.isfinite(hourly.pm25).any(axis=1).sum() < _MIN_HOURS:
         raise InputError("the readings cover less than a week; patterns need more, at best a year")
     if not np.nanmax(hourly.pm25):
@@ -71,7 +71,7 @@ def find_patterns(hourly: HourlyReadings, rank: int = DEFAULT_RANK) -> list[Patt
 
 
 def cautions(hourly: HourlyReadings, rank: int, errors: dict[str, dict[str, float]]) -> list[str]:
-    """Why the patterns may say little. `errors` are those of `hidden_errors`."""
+    """Return reasons why the patterns may say little. `errors` are those of `hidden_errors`."""
     lines = []
     if (bearable := supported_rank(summarise(hourly), rank)) < rank:
         lines.append(f"so few stations and months can tell apart {bearable} of {rank} patterns")
@@ -112,7 +112,7 @@ def _phrases(profiles: dict[str, Profile], hourly: HourlyReadings) -> list[str]:
 
 
 def _where(values: Floats, hourly: HourlyReadings) -> str:
-    """A part of the city is named only if most of the strongest stations stand in it."""
+    """Say where a pattern is: in a district only if most of its strongest stations are there."""
     if values.max() < _PEAK:
         return "across the city"
     strongest = np.argsort(-values, kind="stable")[: np.sum(values > (1 + values.max()) / 2)]
@@ -133,7 +133,7 @@ def _where(values: Floats, hourly: HourlyReadings) -> str:
 
 
 def _peak(values: Floats) -> tuple[int, int]:
-    """The ends of the run above the mean that holds the maximum, on an axis that wraps around."""
+    """Return the ends of the run above the mean that holds the maximum, on an axis that wraps."""
     top = int(values.argmax())
     low = np.flatnonzero(np.roll(values, -top) <= 1)
     return (top + int(low[-1]) + 1) % len(values), (top + int(low[0]) - 1) % len(values)

@@ -23,11 +23,11 @@ _RIDGE = 1e-5
 class Tensor:
     axes: tuple[str, ...]
     values: Floats
-    """NaN in gaps."""
+    """They are NaN in gaps."""
     weights: Floats | float = 1.0
-    """Of its entries, against each other."""
+    """The weights of its entries, relative to each other."""
     importance: float = 1.0
-    """Of the tensor against the others, whatever their sizes and units."""
+    """The tensor's weight against the others, whatever their sizes and units."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ def factorise(tensors: Sequence[Tensor], rank: int, seed: int = 0) -> Factors:
 
 
 def _rows(factors: Sequence[Floats]) -> Floats:
-    """Entries of the tensor, in order, × patterns."""
+    """Return the factors' Khatri-Rao product, as the tensor's entries × patterns."""
     return factors[0] if len(factors) == 1 else khatri_rao(factors[0], _rows(factors[1:]))
 
 

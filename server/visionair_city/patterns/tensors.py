@@ -59,7 +59,7 @@ def summarise(hourly: HourlyReadings) -> PatternTensors:
 
 
 def supported_rank(summary: PatternTensors, rank: int) -> int:
-    """At most a pattern for each station, and a parameter for two entries of the main tensor."""
+    """Limit `rank` to a pattern for each station, and a parameter for every two known entries."""
     known = np.isfinite(summary.tensors[0].values)
     stations = int(known.any(axis=(1, 2)).sum())
     parameters = stations + sum(known.shape[1:])
@@ -67,7 +67,7 @@ def supported_rank(summary: PatternTensors, rank: int) -> int:
 
 
 def hidden_errors(hourly: HourlyReadings, rank: int, seed: int = 0) -> dict[str, dict[str, float]]:
-    """RMSE in µg/m³ on a fifth of the main tensor, by what is hidden and by method.
+    """Hide a fifth of the main tensor, and return each method's RMSE on it in µg/m³.
 
     The readings behind a hidden entry are taken out of every tensor, for every pollutant.
     """
@@ -106,7 +106,7 @@ def _pollutants(hourly: HourlyReadings) -> dict[str, Floats]:
 
 
 def _codes(hourly: HourlyReadings) -> tuple[dict[str, Ints], dict[str, list[str]]]:
-    """Each reading's position on each axis, shaped to broadcast, and the positions' names."""
+    """Return each reading's position on each axis, shaped to broadcast, and their names."""
     start_s = hourly.start_s + HOUR_S * np.arange(hourly.hours)
     clock = pd.to_datetime(start_s, unit="s", utc=True).tz_convert(hourly.zone)
     months, month = np.unique(clock.month, return_inverse=True)

@@ -1,13 +1,12 @@
 """AQI categories as limits in µg/m³, for whole arrays at once."""
 
-from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from visionair_model.aqi import SCALES, aqi
+from visionair_model.aqi import SCALES, band_start_pm25
 from visionair_model.arrays import Floats, Ints
 from visionair_model.errors import InputError
 
@@ -22,15 +21,12 @@ class AqiClasses:
     @classmethod
     def of_scale(cls, name: str = "us") -> Self:
         scale = SCALES[name]
-        tenths = (
-            bisect_right(range(10_000), top, key=lambda tenth: aqi(tenth / 10, name).index) - 1
-            for top in scale.top_indices
-        )
-        return cls(scale.title, scale.categories, tuple(tenth / 10 for tenth in tenths))
+        starts = (band_start_pm25(band, name) for band in range(1, len(scale.categories)))
+        return cls(scale.title, scale.categories, tuple(round(one - 0.1, 1) for one in starts))
 
     @classmethod
     def of_limits(cls, text: str) -> Self:
-        """From a list such as `35,75,115`."""
+        """Read the classes from a list of limits, such as `35,75,115`."""
         try:
             limits = tuple(map(float, text.split(",")))
         except ValueError:

@@ -29,7 +29,7 @@ def has(keys: set[str], needed: Mapping[str, Sequence[str]]) -> bool:
 
 
 def tables_with(path: Path, needed: Mapping[str, Sequence[str]]) -> list[Table]:
-    """The file's tables that have rows. `needed` gives each column's possible headings."""
+    """Return the file's tables that have rows. `needed` gives each column's possible headings."""
     *others, last = needed
     names = f"{', '.join(others)} and {last}; name the columns so"
     return with_rows(path, read_tables(path, lambda keys: has(keys, needed), names))
@@ -42,7 +42,7 @@ def with_rows(path: Path, tables: list[Table]) -> list[Table]:
 
 
 def names_in(table: Table, headings: Sequence[str]) -> "pd.Series[str]":
-    """A column of names or labels, none of them empty, in one case and spelling."""
+    """Return a column of names in one case and spelling, and refuse an empty one."""
     column = table.find(headings) or 0
     names = table.text(column).map(plain)
     if (lacking := names.isin(["", "nan", "n/a"])).any():
@@ -55,7 +55,7 @@ def plain(name: str) -> str:
 
 
 def places_in(table: Table, *, strict: bool = True) -> pd.DataFrame:
-    """`lat` and `lon` by line. Unless `strict`, what is no coordinate is NaN."""
+    """Return `lat` and `lon` by line. Unless `strict`, a cell that is no coordinate becomes NaN."""
     places = {}
     for name, word in (("lat", "latitude"), ("lon", "longitude")):
         column = find_column(table, OWN_SHEET, name) or 0
@@ -66,7 +66,7 @@ def places_in(table: Table, *, strict: bool = True) -> pd.DataFrame:
 
 
 def seconds_in(table: Table, options: ReadOptions) -> Ints:
-    """Unix seconds by row. A time without an offset is in `options.timezone`."""
+    """Return each row's Unix seconds. A time without an offset is in `options.timezone`."""
     options = replace(options, stamp=None)  # That is about the readings' periods.
     column, stamps = read_stamps(table, _MOMENTS, options)
     for wrong, problem in (

@@ -31,7 +31,7 @@ class Projection:
         return cls(float(lat.mean()), float(_wrapped(lon[0] + _wrapped(lon - lon[0]).mean())))
 
     def km(self, lat: Floats, lon: Floats) -> Floats:
-        """East and north of the origin, along a last axis."""
+        """Return the kilometres east and north of the origin, along a last axis."""
         east = _wrapped(lon - self.lon) * math.cos(math.radians(self.lat))
         return np.stack([east, lat - self.lat], axis=-1) * KM_PER_DEGREE
 
@@ -62,15 +62,13 @@ class MapGrid:
             )
         lat_step = cell_km / KM_PER_DEGREE
         lon_step = lat_step / math.cos(math.radians(projection.lat))
-        south, west = np.array([projection.lat, projection.lon]) + low[::-1] / cell_km * [
-            lat_step,
-            lon_step,
-        ]
+        corner = low[::-1] / cell_km * [lat_step, lon_step]
+        south, west = np.array([projection.lat, projection.lon]) + corner
         return cls(float(south), float(west), lat_step, lon_step, int(rows), int(columns))
 
     @classmethod
     def for_sending(cls, lat: Floats, lon: Floats) -> Self:
-        """For a page or a bulletin: 1 km cells, or the fewest kilometres that keep it small."""
+        """Return a grid for a page or a bulletin: 1 km cells, or the least that keep it small."""
         extent_km = np.ptp(Projection.around(lat, lon).km(lat, lon), axis=0) + 2 * _MARGIN_KM
         return cls.covering(lat, lon, math.ceil(math.sqrt(extent_km.prod() / _MAX_CELLS_TO_SEND)))
 

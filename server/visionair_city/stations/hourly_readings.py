@@ -35,11 +35,11 @@ class HourlyReadings:
     start_s: int
     """When hour 0 starts, in Unix seconds."""
     values: dict[str, Floats]
-    """By quantity; NaN where nothing was measured. Wind is also here as a vector."""
+    """An array for each quantity, with NaN in gaps. The wind is also here as a vector."""
 
     @classmethod
     def of(cls, readings: pd.DataFrame) -> Self:
-        """From a table in the readings format. Rows that cannot serve an hourly map are dropped."""
+        """Arrange a table of readings, without the rows that cannot serve an hourly map."""
         rows = _usable(readings)
         end_s = period_ends_s(rows)
         phase_s = _phase_s(rows.dropna(subset="pm25"))
@@ -98,7 +98,7 @@ class HourlyReadings:
         return self.start_s + (hour + 1) * HOUR_S
 
     def time_of(self, hour: int) -> datetime:
-        """When an hour starts, on the city's clock."""
+        """Return when an hour starts, on the city's clock."""
         return datetime.fromtimestamp(self.start_s + hour * HOUR_S, UTC).astimezone(self.zone)
 
     def period(self) -> str:
@@ -106,14 +106,14 @@ class HourlyReadings:
         return f"the readings run from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}"
 
     def cautions(self, readings: pd.DataFrame) -> list[str]:
-        """Which stations of the table that these came from were of no use."""
+        """Return a warning that names the stations of `readings` that were of no use, if any."""
         unused = sorted(set(readings["station"]) - set(self.names))
         names = ", ".join(unused[:5]) + " and others" * (len(unused) > 5)
         line = f"left out, for want of coordinates or measured hourly readings: {names}"
         return [line] if unused else []
 
     def solar_hours(self, hour: Ints) -> Ints:
-        """Hours since 1970 by the sun: the remainder by 24 is the time of day."""
+        """Return the hours since 1970 by the sun. The remainder by 24 is the time of day."""
         return hour + self.start_s // HOUR_S + self.solar_offset_h
 
     def without(self, names: Collection[str]) -> Self:
@@ -124,7 +124,7 @@ class HourlyReadings:
         )
 
     def without_pm25(self, where: Mask) -> Self:
-        """`where` is hours × stations, and may run past the last hour."""
+        """Remove PM2.5 under a mask of hours × stations, which may run past the last hour."""
         pm25 = np.where(where[: self.hours], np.nan, self.pm25)
         return replace(self, values=self.values | {"pm25": pm25})
 
@@ -139,13 +139,13 @@ def period_ends_s(readings: pd.DataFrame) -> Ints:
 
 
 def wind_vector(speed_ms: Floats, from_deg: Floats) -> tuple[Floats, Floats]:
-    """East and north. Calm air has no direction, and needs none."""
+    """Return the wind's east and north components. Calm air needs no direction."""
     angle = np.radians(np.where(speed_ms == 0, 0, from_deg))
     return -speed_ms * np.sin(angle), -speed_ms * np.cos(angle)
 
 
 def wind_sector(east_ms: Floats, north_ms: Floats) -> Ints:
-    """Where the wind comes from: 0 is north, 1 north-east, and so on to 7."""
+    """Return where the wind comes from: 0 is north, 1 north-east, and so on to 7."""
     from_deg = np.degrees(np.arctan2(-east_ms, -north_ms))
     return np.asarray(np.round(np.nan_to_num(from_deg) / 45) % 8, int)
 
@@ -164,7 +164,7 @@ def _usable(readings: pd.DataFrame) -> pd.DataFrame:
 
 
 def _phase_s(rows: pd.DataFrame) -> int:
-    """When hours start within UTC's: as the first readings do, or else on the local clock."""
+    """Return how far into UTC's hours the readings' hours start, or else the local clock's."""
     end_s = period_ends_s(rows)
     hourly = (end_s < end_s.min() + HOUR_S) & (rows["minutes"].to_numpy() == 60)
     if hourly.any():

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from visionair_city.stations.evidence import WEEK_H, Evidence
+from visionair_city.stations.diagnosis import WEEK_H, Diagnosis
 from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_city.stations.neighbours import Outside
 from visionair_model.arrays import Floats, Mask
@@ -27,7 +27,7 @@ _OFFSET_UG_M3 = 5.0
 
 
 def to_level(pm25: Floats) -> Floats:
-    """The square root evens out errors between clean and dirty hours; a logarithm overdoes it."""
+    """Return the map's working scale. A square root evens out errors, and a log would overdo it."""
     return np.asarray(np.sqrt(pm25 + _OFFSET_UG_M3))
 
 
@@ -40,7 +40,7 @@ class Signals:
     """Hours × stations, running `MAX_AGE_H` past the last reading."""
 
     level: Floats
-    """NaN where a station has been silent too long."""
+    """The reading on the scale of `to_level`, or NaN where a station has been silent too long."""
     age_h: Floats
     doubt: Floats
     """0 for a reading that its neighbours bear out. A reading weighs 1 / (1 + doubt)."""
@@ -66,14 +66,14 @@ class Signals:
         }
         level, age_h = _carried(to_level(values["pm25"]))
         outside = Outside.of(np.log(values["pm25"] + 2 * _OFFSET_UG_M3), hourly)
-        evidence = Evidence.of(values, outside.above, hourly)
+        diagnosis = Diagnosis.of(values, outside.above, hourly)
         high, low = (_excess(side, outside.allowed) for side in (outside.above, outside.below))
-        excess = high * ~evidence.real + low
+        excess = high * ~diagnosis.real + low
         doubt = _while_carried(_doubt(excess), excess)
-        broken = _while_carried(evidence.broken, excess).astype(bool) & (doubt > 0)
+        broken = _while_carried(diagnosis.broken, excess).astype(bool) & (doubt > 0)
         # Doubt outlasts the hours that caused it, and so must what makes up for it.
         lead = np.minimum(np.maximum(high, _doubt(high) / SET_ASIDE), 1)
-        prominence = _while_carried(lead * ~evidence.broken, excess)
+        prominence = _while_carried(lead * ~diagnosis.broken, excess)
         del values["pm25"]
         step = np.nan_to_num(np.diff(level, axis=0, prepend=np.nan))
         drift = np.nan_to_num(level - _recent_mean(level, 2))
@@ -87,22 +87,22 @@ class Signals:
 
     @cached_property
     def disputed(self) -> Mask:
-        """By hour: the stations that may be right disagree grossly, and are too few to judge."""
+        """The hours in which the stations disagree grossly, and are too few to judge."""
         return self._ratio_among_few > _GROSS_RATIO
 
     @cached_property
     def unsettled(self) -> Mask:
-        """By hour. A dispute does not end when the air happens to narrow the gap."""
+        """The hours of a dispute, and those of the next day in which the gap has only narrowed."""
         lately = pd.Series(self.disputed).rolling(24, min_periods=1).max() > 0
         return np.asarray(lately & (self._ratio_among_few > _LINGERING_RATIO))
 
     @cached_property
     def possible_hot_spot(self) -> Mask:
-        """Set aside for reading high, though nothing shows a fault."""
+        """The readings that are set aside for being high, though nothing shows a fault."""
         return np.asarray((self.doubt >= SET_ASIDE) & (self.prominence > 0))
 
     def contested(self) -> Mask:
-        """The readings of an unsettled hour that no majority of its stations bears out."""
+        """Mark the readings of an unsettled hour that no majority of its stations agrees with."""
         contested = np.zeros(self.level.shape, bool)
         for hour in np.flatnonzero(self.unsettled):
             padded = self._padded[hour]
@@ -111,7 +111,7 @@ class Signals:
         return contested
 
     def outlying(self) -> Mask:
-        """Grossly beyond all their neighbours, whether or not doubt has had time to build."""
+        """Mark the readings far beyond all their neighbours, even before doubt has built up."""
         return np.asarray(self.excess > _GROSS_EXCESS)
 
     @cached_property
@@ -127,14 +127,14 @@ class Signals:
         return np.where(counted.sum(axis=1) < ENOUGH_TO_JUDGE, highest / lowest, 1)
 
     def faulty(self) -> Mask:
-        """What was set aside and, in hindsight, the run of stray readings that led to it."""
+        """Mark what was set aside and, in hindsight, the run of stray readings that led to it."""
         aside = self.doubt >= SET_ASIDE
         verdict = np.where(aside, 1, np.where(self.excess <= 1, 0, np.nan))
         led_to_it = pd.DataFrame(verdict).bfill().to_numpy() == 1
         return np.asarray(aside | (led_to_it & (self.excess > 1)))
 
     def trusted(self, hours: slice) -> Floats:
-        """The levels that may be learned from: measured in their own hour, and not set aside."""
+        """Return the levels to learn from: those measured in their own hour, and not set aside."""
         fresh = (self.age_h[hours] == 0) & (self.doubt[hours] < SET_ASIDE)
         return np.where(fresh, self.level[hours], np.nan)
 
@@ -144,6 +144,7 @@ def _recent_mean(series: Floats, half_life_h: float) -> Floats:
 
 
 def _carried(level: Floats) -> tuple[Floats, Floats]:
+    """Fill short gaps by moving a station's last level with the city's. Return their ages too."""
     changes = pd.DataFrame(level).dropna(how="all").diff()
     # The median of fewer than three changes would pass on one station's fault.
     typical = changes.median(axis=1).where(changes.count(axis=1) >= 3)
@@ -156,13 +157,13 @@ def _carried(level: Floats) -> tuple[Floats, Floats]:
 
 
 def _while_carried(series: Floats | Mask, excess: Floats) -> Floats:
-    """What was said of a station's last reading holds for as long as that reading is used."""
+    """Extend what was judged of a station's last reading for as long as that reading is used."""
     judged = pd.DataFrame(np.where(np.isfinite(excess), series, np.nan))
     return judged.ffill(limit=MAX_AGE_H).fillna(0).to_numpy()
 
 
 def _excess(outside: Floats, allowed: Floats) -> Floats:
-    """A station may go as far out as it used to, and no farther than its remoteness explains."""
+    """Return `outside` over the lesser of a station's habit and what its remoteness explains."""
     # The last week is left out, so that a fault does not become its own excuse.
     squares = pd.DataFrame(outside**2).ewm(halflife=30 * 24, min_periods=WEEK_H).mean()
     by_habit = 0.12 + 2 * np.sqrt(squares.shift(WEEK_H).to_numpy())
@@ -170,10 +171,10 @@ def _excess(outside: Floats, allowed: Floats) -> Floats:
 
 
 def _doubt(excess: Floats) -> Floats:
-    """Grows as a station stays outside the range of its nearest neighbours.
+    """Return a doubt that grows while a station stays outside its nearest neighbours' range.
 
     A real plume passes within hours, so it takes most of a day to be doubted, unless a reading is
     gross.
     """
-    evidence = np.maximum(excess / 6, 1.5 * _recent_mean(np.minimum(excess, 3), 24))
-    return np.asarray(np.minimum(20 * (np.maximum(evidence - 1, 0) * (1 + excess)) ** 2, 1e4))
+    strength = np.maximum(excess / 6, 1.5 * _recent_mean(np.minimum(excess, 3), 24))
+    return np.asarray(np.minimum(20 * (np.maximum(strength - 1, 0) * (1 + excess)) ** 2, 1e4))

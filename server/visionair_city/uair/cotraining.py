@@ -23,7 +23,7 @@ _SCATTER_KM = 5.0
 
 
 def labelled_runs(known: Mask, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """The hours and stations of up to a third of the unbroken runs, sorted by hour."""
+    """Return the hours and stations of up to a third of the unbroken runs, sorted by hour."""
     blocks = known[: len(known) // RUN_H * RUN_H].reshape(-1, RUN_H, known.shape[1]).all(axis=1)
     block, station = np.nonzero(blocks)
     chosen = rng.permutation(len(block))[: min(_MAX_RUNS, len(block) // 3)]
@@ -49,7 +49,7 @@ class UAir:
         surroundings: Surroundings,
         rng: np.random.Generator,
     ) -> Self | None:
-        """From stations in the hours of `labelled_runs`; None if there are too few."""
+        """Train on the hours of `labelled_runs`, or return None if they are too few."""
         stations = runs.targets
         if len(stations) < _MIN_RUNS * RUN_H:
             return None
@@ -84,8 +84,8 @@ class UAir:
                     labels[surest] = shares[surest].argmax(axis=2)
         return cls(classes, surroundings, class_levels, spatial, temporal)
 
-    def opinions(self, context: StationContext) -> dict[str, Floats]:
-        """Targets × classes from each classifier, and from their product: U-Air's answer."""
+    def probabilities(self, context: StationContext) -> dict[str, Floats]:
+        """Return targets × classes from each classifier, and from their product: U-Air's answer."""
         spatial = self.spatial.probabilities(pairings(context, self.classes, self.surroundings))
         runs = observed(context, self.surroundings, range(RUN_H - 1, -1, -1))
         temporal = self.temporal.probabilities(runs)[:, -1]
@@ -94,6 +94,6 @@ class UAir:
         return {"spatial": spatial, "temporal": temporal, CO_TRAINED: both}
 
     def features(self, context: StationContext) -> Floats:
-        """The level that each opinion implies, less the kriged one."""
-        implied = [shares @ self.class_levels for shares in self.opinions(context).values()]
+        """Return the level that each classifier implies, less the kriged one."""
+        implied = [shares @ self.class_levels for shares in self.probabilities(context).values()]
         return np.column_stack(implied) - context.kriged[:, None]

@@ -25,7 +25,7 @@ _SITUATIONS = 1 + _DAY_PARTS + 9
 
 @dataclass(frozen=True, eq=False)
 class NeighbourCounts:
-    """For each target."""
+    """How often each target's square has read above and below the city's median."""
 
     above: Floats
     below: Floats
@@ -61,7 +61,7 @@ class CountTables:
         return cls(day, situations, daily.cumsum(axis=0))
 
     def look_up(self, context: StationContext, key: int) -> NeighbourCounts:
-        """The counts of each target's finest square that has enough. `key` picks the situation."""
+        """Return the counts in situation `key` of each target's finest square that has enough."""
         by_station = self._by_station(context, key)
         counts = by_station.sum(axis=1)
         backed_off = np.full(len(counts), len(SQUARES_KM))
@@ -73,13 +73,13 @@ class CountTables:
         return NeighbourCounts(counts[:, 0], counts[:, 1], backed_off)
 
     def features(self, context: StationContext) -> Floats:
-        """For each key, what the square's record adds to that of the stations kriged from."""
+        """Return, for each key, what the square's record adds to that of the kriging stations."""
         columns = []
         for key in range(self.situations.shape[1]):
             counted, by_station = self.look_up(context, key), self._by_station(context, key)
             known = weighted(context.weights, _log_ratio(by_station[..., 0], by_station[..., 1]))
-            news = (counted.log_ratio - known) * context.kriged
-            columns += [news * (counted.backed_off == 0), news * (counted.backed_off > 0)]
+            gap = (counted.log_ratio - known) * context.kriged
+            columns += [gap * (counted.backed_off == 0), gap * (counted.backed_off > 0)]
         return np.column_stack(columns)
 
     def _by_station(self, context: StationContext, key: int) -> Floats:

@@ -17,7 +17,7 @@ _DRAWS = np.array(list(combinations(range(5), 3)))
 
 
 def pairings(context: StationContext, classes: AqiClasses, surroundings: Surroundings) -> Floats:
-    """Targets × draws × inputs."""
+    """Return the classifier's inputs for each draw of stations, as targets × draws × inputs."""
     hourly, targets = context.hourly, context.targets
     doubted = context.now(context.signals.doubt) >= SET_ASIDE
     by_distance = np.argsort(np.where(context.visible, context.distance_km + 1e3 * doubted, np.inf))
@@ -28,9 +28,9 @@ def pairings(context: StationContext, classes: AqiClasses, surroundings: Surroun
         np.eye(len(classes))[seen],
         np.log1p(np.take_along_axis(context.distance_km, station, axis=1)) - 2.5,
     ]
-    for kind in (
-        kind for kind in surroundings.kinds if kind in (LayerKind.PLACES, LayerKind.ROADS)
-    ):
+    for kind in (LayerKind.PLACES, LayerKind.ROADS):
+        if kind not in surroundings.kinds:
+            continue
         own, theirs = (
             _standardised(surroundings.logs(kind, lat, lon, np.zeros(len(lat), int)))
             for lat, lon in ((targets.lat, targets.lon), (hourly.lat, hourly.lon))

@@ -28,7 +28,7 @@ _WEATHER = (
 
 
 def observed(context: StationContext, surroundings: Surroundings, lags_h: Sequence[int]) -> Floats:
-    """Targets × lags × features. The weather is that of the nearest station."""
+    """Return targets × lags × features. The weather is that of the nearest station."""
     hourly, targets, weather = context.hourly, context.targets, context.signals.weather
     nearest = np.where(context.visible, context.distance_km, np.inf).argmin(axis=1)
 
@@ -60,7 +60,7 @@ class TemporalClassifier:
 
     @classmethod
     def fit(cls, runs: Floats, labels: Ints, classes: int) -> Self:
-        """From runs × hours × features, and the class of each of those hours."""
+        """Train on runs × hours × features, and the class of each of those hours."""
         cuts = np.arange(1, _BINS) / _BINS
         columns = (column[np.isfinite(column)] for column in runs.reshape(-1, runs.shape[-1]).T)
         edges = np.array([np.quantile(known, cuts) if len(known) else cuts for known in columns])
@@ -85,7 +85,7 @@ class TemporalClassifier:
         return cls(edges, emissions.reshape(len(edges), -1, classes), transitions, possible)
 
     def probabilities(self, runs: Floats) -> Floats:
-        """Runs × hours × classes, each hour's from that hour and the ones before.
+        """Return runs × hours × classes, each hour's from that hour and the ones before.
 
         This is the forward pass alone. CRFsuite's own marginals also look ahead, and take one run
         at a time.
@@ -100,7 +100,7 @@ class TemporalClassifier:
 
 
 def attributes(runs: Floats, edges: Floats) -> list[list[list[str]]]:
-    """As CRFsuite wants them: for each hour of each run, one name for each feature's bin."""
+    """Return CRFsuite's input: for each hour of each run, a name for each feature's bin."""
     codes = _binned(runs, edges) + (_BINS + 1) * np.arange(len(edges))
     return list(codes.astype(str).tolist())
 

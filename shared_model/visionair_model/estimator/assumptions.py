@@ -7,33 +7,33 @@ the four real cameras; `benchmarks/assumptions.py` repeats that with each left o
 from visionair_model.aqi import SCALES, band_start_pm25
 
 CLEAN_AIR_PM25 = 5.0
-"""Air alone scatters about 12/Mm (Pitchford et al. 2007), as does this much PM2.5 at 2.5 m²/g."""
+"""Pure air scatters about 12/Mm (Pitchford et al. 2007), as this much PM2.5 does at 2.5 m²/g."""
 
-# What is known of the air before any photo.
+# The prior: what is known of the air before any photo.
 ANY_AIR_PM25 = 10.0
-"""The median of air at a place of which nothing is known. From the cameras."""
+"""The prior's median at a place of which nothing is known. From the cameras."""
 ANY_AIR_SPREAD = 0.9
-"""Its spread, as the scale of Student's t. From the cameras."""
+"""The scale of that prior, which is a Student's t. From the cameras."""
 TAIL_DEGREES = 3
-"""Of every Student's t: the heaviest tails that still have a variance."""
+"""Every Student's t has these degrees of freedom, the fewest that give it a variance."""
 PLACE_SPREAD = 0.55
-"""Of one place's hours about their level. Milan's station has 0.57, and Vancouver's 0.35."""
+"""One place's hours spread this much about its level: 0.57 in Milan, and 0.35 in Vancouver."""
 DAYS_OF_ONE_WEATHER = 7
 """Days within a week share their air: in Vancouver the correlation is still 0.46 after two days."""
 MOST_WEEKS = 4
-"""A calm year makes an episode no less likely than a calm month does. From the cameras."""
+"""No more weeks of labels narrow the prior: even a calm year may end in smoke. From the cameras."""
 
 # How far each kind of evidence may be off.
 READING_SPREAD = 0.15
-"""Of a sound sensor. US EPA's target for sensors allows an error of 30%, here two spreads."""
+"""A sound sensor's noise. US EPA's target allows an error of 30%, taken as two such spreads."""
 MODELLED_SPREAD = 0.4
-"""Of a usual level that a model gave. Boylan and Russell (2006) set such models a goal of 50%."""
+"""The error of a modelled typical level. Boylan and Russell (2006) set models a goal of 50%."""
 FAR_SCENERY_CHANCE = 0.3
-"""That the haze in a single photo is only far scenery in cleaner air. From the cameras."""
+"""The chance that the haze at an unknown view is only far scenery. From the cameras."""
 FALSE_HAZE_REACH = 4.0
-"""To explain this much haze away takes the chance of false haze twice over. From the cameras."""
+"""The likelihood's floor is squared at this distance below the evidence. From the cameras."""
 GAIN_SPREAD = 0.15
-"""Of a view's gain about what its look says, as a share of that. From the cameras."""
+"""The prior spread of a view's gain, as a share of the network's. From the cameras."""
 
 # A past reading.
 PAST_FADES_IN_H = 24.0
@@ -45,7 +45,7 @@ UNSTATED_FADING = 0.25
 
 # What a view can see.
 LEAST_DEPTH_PER_PM25 = 0.0005
-"""What 1 µg/m³ adds to scenery that shows no air: 100 m at 5 m²/g, as smoke has in blue light."""
+"""The optical depth that 1 µg/m³ adds to near scenery: 100 m at 5 m²/g, as for smoke in blue."""
 HIDING_POWER = 0.5
 """The detection limit grows with this power of the haze put down to water. From the cameras."""
 DETECTION_NOISES = 3.0

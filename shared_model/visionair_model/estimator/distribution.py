@@ -1,4 +1,4 @@
-"""The answer for a photo: a distribution of PM2.5, from which all that is said of it comes."""
+"""The posterior of PM2.5, from which the estimate, its interval and every chance are read."""
 
 from typing import NamedTuple
 
@@ -8,24 +8,24 @@ from visionair_model.arrays import Floats
 from visionair_model.estimator.scale import GRID, from_log, to_log
 
 LEVEL = 0.9
-"""Of the interval."""
+"""The interval holds this share of the distribution."""
 SHARES = np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99])
-"""A distribution is held as the values that these shares of it lie below."""
+"""A distribution is stored as its quantiles at these probabilities."""
 LOW, SEVENTIETH, HIGH = 1, -4, -2
 _LOGITS = np.log(SHARES / (1 - SHARES))
 
 
 class Distribution(NamedTuple):
-    """In µg/m³, for one photo, or along a first axis for several."""
+    """PM2.5 in µg/m³, for one photo or, along a first axis, for several."""
 
     pm25: Floats
-    """The mean of its central 90%."""
+    """The point estimate is the mean of the central 90%."""
     quantiles: Floats
-    """At `SHARES`, along the last axis."""
+    """The last axis has a quantile for each of `SHARES`."""
 
     @classmethod
     def on_grid(cls, density: Floats) -> "Distribution":
-        """From photos x `GRID`, which need not be normalised."""
+        """Summarise densities of the shape photos x `GRID`, which need not be normalised."""
         below = np.cumsum(density, axis=1, dtype=float)
         below = np.pad(below / below[:, -1:], ((0, 0), (1, 0)))
         central = np.diff(np.clip(below, SHARES[LOW], SHARES[HIGH]))
@@ -38,7 +38,7 @@ class Distribution(NamedTuple):
 
     @classmethod
     def through(cls, low: float, pm25: float, high: float) -> "Distribution":
-        """For an answer of which only these are known: logistic on either side of `pm25`."""
+        """Rebuild a distribution from an estimate and its interval, as two logistic halves."""
         reach = np.where(_LOGITS < 0, to_log(pm25) - to_log(low), to_log(high) - to_log(pm25))
         return cls(np.array(pm25), from_log(to_log(pm25) + reach * _LOGITS / _LOGITS[HIGH]))
 
@@ -53,15 +53,13 @@ class Distribution(NamedTuple):
     def of_photo(self, row: int) -> "Distribution":
         return Distribution(self.pm25[row], self.quantiles[row])
 
-    def reaching(self, low: Floats | float, high: Floats | float) -> "Distribution":
-        """With an interval that holds these values too."""
+    def with_high_at_least(self, high_pm25: Floats) -> "Distribution":
+        """Return the distribution with each photo's interval extended up to this value."""
         quantiles = self.quantiles.copy()
-        lowest, highest = quantiles[..., : LOW + 1], quantiles[..., HIGH:]
-        np.minimum(lowest, np.asarray(low)[..., None], out=lowest)
-        np.maximum(highest, np.asarray(high)[..., None], out=highest)
+        np.maximum(quantiles[:, HIGH:], high_pm25[:, None], out=quantiles[:, HIGH:])
         return self._replace(quantiles=quantiles)
 
     def chance_from(self, limit_pm25: float) -> float:
-        """That one photo's air is at or above the limit. It is never under 1% or over 99%."""
+        """Return the chance, from 1% to 99%, that one photo's air is at or above the limit."""
         logit = np.interp(to_log(limit_pm25), to_log(self.quantiles), _LOGITS)
         return float(1 / (1 + np.exp(logit)))

@@ -1,4 +1,4 @@
-"""The estimator: Bayes' rule on a grid of log PM2.5. `docs/explanation/how-it-works.md` has why."""
+"""The estimator: Bayes' rule on a grid of log PM2.5. See `docs/explanation/how-it-works.md`."""
 
 from typing import NamedTuple
 
@@ -14,9 +14,9 @@ from visionair_model.estimator.scale import GRID, MAX_PM25, from_log, to_log
 
 class PastReading(NamedTuple):
     log_pm25: Floats
-    """NaN for a photo that has none."""
+    """It is NaN for a photo that has no past reading."""
     trust: Floats
-    """Its correlation with the photo's air, which fades with age and distance."""
+    """The reading's correlation with the photo's air, which fades with age and distance."""
 
 
 def posterior(
@@ -27,28 +27,30 @@ def posterior(
     detection_limit_pm25: Floats,
     saturated: Mask,
 ) -> Distribution:
-    """The distribution of each photo's PM2.5.
+    """Return the distribution of each photo's PM2.5: its prior times its likelihood.
 
-    `photo` is calibrated to its view, and `level_sd` is the standard deviation of that
-    calibration. An interval reaches at least the view's detection limit above the estimate, and a
-    saturated view's has no upper end.
+    `photo` is calibrated to its view, and `level_sd` is the standard deviation of that calibration,
+    by which the result is blurred. An interval reaches at least the view's detection limit above
+    the estimate, and a saturated view's has no upper end.
     """
-    # Under its detection limit a view cannot tell one level from a lower one.
+    # Under its detection limit a view cannot tell one level from a lower one, so the evidence there
+    # is only an upper bound.
     noises_under = (to_log(detection_limit_pm25) - photo.log_pm25) / photo.noise
     undetected = (1 + np.tanh(noises_under * (2 / np.pi) ** 0.5)) / 2  # the normal's integral
     photo = photo._replace(bound_only=1 - (1 - photo.bound_only) * (1 - undetected))
-    before, likelihood = prior.density(GRID), photo.likelihood(GRID)
-    density = _blurred(before * likelihood, level_sd)
+    prior_density, likelihood = prior.density(GRID), photo.likelihood(GRID)
+    density = _blurred(prior_density * likelihood, level_sd)
     if np.isfinite(past.log_pm25).any():
-        before = _blurred(before, level_sd)
-        after, still_holds = _given_reading(past, prior, level_sd)
-        density *= (before * likelihood).sum(axis=1, keepdims=True)
-        density *= 1 - still_holds + still_holds * after / before
+        # The prior becomes a mixture of itself and what the reading predicts.
+        prior_density = _blurred(prior_density, level_sd)
+        by_reading, still_holds = _given_reading(past, prior, level_sd)
+        density *= (prior_density * likelihood).sum(axis=1, keepdims=True)
+        density *= 1 - still_holds + still_holds * by_reading / prior_density
         # Against a higher reading, the photo may be the one in a hundred that misses the smoke.
-        density += SHARES[0] * still_holds * after * (photo.log_pm25[:, None] < GRID)
+        density += SHARES[0] * still_holds * by_reading * (photo.log_pm25[:, None] < GRID)
     found = Distribution.on_grid(density)
-    known_to = np.maximum(to_log(assumed.HAZARDOUS_PM25), prior.level + assumed.ANY_AIR_SPREAD)
-    found = Distribution(_damped(found.pm25, known_to), _damped(found.quantiles, known_to[:, None]))
+    ceiling = np.maximum(to_log(assumed.HAZARDOUS_PM25), prior.level + assumed.ANY_AIR_SPREAD)
+    found = Distribution(_damped(found.pm25, ceiling), _damped(found.quantiles, ceiling[:, None]))
     # A small chance of thick smoke must not carry the number far from all the likely values.
     found = found._replace(pm25=np.minimum(found.pm25, found.quantiles[:, SEVENTIETH]))
     # Particles can hide behind the haze that was put down to water, and the detection limit is no
@@ -56,23 +58,23 @@ def posterior(
     false_haze = np.maximum(photo.log_pm25 - np.maximum(to_log(found.pm25), prior.level), 0)
     limit_pm25 = detection_limit_pm25 * np.exp(assumed.HIDING_POWER * false_haze + level_sd)
     unnoticed_pm25 = np.minimum(found.pm25 + limit_pm25, MAX_PM25)
-    return found.reaching(MAX_PM25, np.where(saturated, MAX_PM25, unnoticed_pm25))
+    return found.with_high_at_least(np.where(saturated, MAX_PM25, unnoticed_pm25))
 
 
 def unanchored_posterior(photo: Evidence, is_known_view: Mask) -> Distribution:
-    """For whoever has neither labels of the photos' views nor their places, as a server has not."""
+    """Return the posterior for a caller that knows no labels and no places, such as a server."""
     likelihood = photo.at_unknown_view(~is_known_view).likelihood(GRID)
     return Distribution.on_grid(Prior.of_any_air(1).density(GRID) * likelihood)
 
 
-def _damped(pm25: Floats, known_to: Floats) -> Floats:
-    """Beyond hazardous air, and the place's own, the evidence is an extrapolation."""
-    beyond = np.maximum(to_log(pm25) - known_to, 0)
-    return np.where(beyond > 0, from_log(known_to + np.log1p(beyond)), pm25)
+def _damped(pm25: Floats, ceiling: Floats) -> Floats:
+    """Compress values whose log is above `ceiling`, where the network can only extrapolate."""
+    beyond = np.maximum(to_log(pm25) - ceiling, 0)
+    return np.where(beyond > 0, from_log(ceiling + np.log1p(beyond)), pm25)
 
 
 def _blurred(density: Floats, spread: Floats) -> Floats:
-    """Each row convolved with a normal curve. What would fall below no PM2.5 is lost."""
+    """Convolve each row with a normal curve. What would fall below zero PM2.5 is lost."""
     size = 2 * len(GRID)
     angular = 2 * np.pi * np.fft.rfftfreq(size, float(GRID[1] - GRID[0]))
     spectrum = np.fft.rfft(density / density.sum(axis=1, keepdims=True, dtype=float), size)
@@ -81,15 +83,15 @@ def _blurred(density: Floats, spread: Floats) -> Floats:
 
 
 def _given_reading(past: PastReading, prior: Prior, level_sd: Floats) -> tuple[Floats, Floats]:
-    """The density of the air by its past reading alone, and the chance that this still holds.
+    """Return the density that the past reading alone predicts, and the chance that it holds.
 
     The reading shares the place's level with the photo, and by its trust the day's air too. But
     smoke may have come or gone since. The chance is 0 for a photo without a reading.
     """
-    of_the_place = np.where(prior.weeks > 0, level_sd, assumed.ANY_AIR_SPREAD) ** 2
-    variance = of_the_place + prior.spread**2
-    shared = (np.sqrt(past.trust) * of_the_place + past.trust * prior.spread**2) / variance
-    expected = prior.level + shared * (past.log_pm25 - prior.level)
-    spread = np.sqrt(variance * (1 - shared**2) + assumed.READING_SPREAD**2)
-    after = normal(GRID - expected[:, None], spread[:, None]) * (GRID[1] - GRID[0])
-    return np.nan_to_num(after), np.nan_to_num(LEVEL * np.sqrt(shared))[:, None]
+    level_variance = np.where(prior.weeks > 0, level_sd, assumed.ANY_AIR_SPREAD) ** 2
+    variance = level_variance + prior.spread**2
+    correlation = (np.sqrt(past.trust) * level_variance + past.trust * prior.spread**2) / variance
+    expected = prior.level + correlation * (past.log_pm25 - prior.level)
+    spread = np.sqrt(variance * (1 - correlation**2) + assumed.READING_SPREAD**2)
+    density = normal(GRID - expected[:, None], spread[:, None]) * (GRID[1] - GRID[0])
+    return np.nan_to_num(density), np.nan_to_num(LEVEL * np.sqrt(correlation))[:, None]

@@ -1,4 +1,4 @@
-"""What is known of the air before a photo: its usual level and spread."""
+"""The prior: what is known of a place's air before any photo."""
 
 import math
 from typing import NamedTuple
@@ -14,15 +14,16 @@ STUDENT_SPREAD = math.sqrt(assumed.TAIL_DEGREES / (assumed.TAIL_DEGREES - 2))
 
 
 class Prior(NamedTuple):
-    """For each of some photos, in log PM2.5."""
+    """The prior of log PM2.5 for each of some photos."""
 
     level: Floats
     spread: Floats
     weeks: Floats
-    """Of air from which these two are known."""
+    """`level` and `spread` were learned from this many weeks of air."""
 
     @classmethod
     def of_any_air(cls, photos: int) -> "Prior":
+        """Return the prior at a place of which nothing is known."""
         values = to_log(assumed.ANY_AIR_PM25), assumed.PLACE_SPREAD, 0
         return cls(*(np.full(photos, value, np.float32) for value in values))
 
@@ -30,7 +31,7 @@ class Prior(NamedTuple):
         return Prior(*(np.where(chosen, *pair) for pair in zip(self, otherwise, strict=True)))
 
     def density(self, grid: Floats) -> Floats:
-        """Photos x `grid`, not normalised.
+        """Return the density, not normalised, as photos x `grid`: a normal curve and a wide t.
 
         The next week is unlike all that were seen with the chance 1 / (weeks + 1), by Laplace's
         rule of succession. The air may then be anything, so a photo of smoke is believed.
@@ -45,12 +46,12 @@ def normal(offset: Floats, spread: Floats | float) -> Floats:
 
 
 def student(offset: Floats, scale: Floats | float) -> Floats:
-    """The density of Student's t."""
+    """Return the density of Student's t at `offset` from its centre."""
     degrees = assumed.TAIL_DEGREES
     peak = math.gamma((degrees + 1) / 2) / math.gamma(degrees / 2) / math.sqrt(degrees * math.pi)
     return np.asarray(peak / scale * (1 + (offset / scale) ** 2 / degrees) ** (-(degrees + 1) / 2))
 
 
 def regularised_spread(variance: Floats, count: Floats) -> Floats:
-    """From so many days or weeks, and one more that is like any place's."""
+    """Return the spread of `count` days, with one pseudo-count at a typical place's spread."""
     return np.asarray(np.sqrt((count * variance + assumed.PLACE_SPREAD**2) / (count + 1)))

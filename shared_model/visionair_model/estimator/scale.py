@@ -17,12 +17,12 @@ def from_log(log_pm25: Floats | float) -> Floats:
 
 
 def grid_of(cells: int) -> Floats:
-    """The centres of so many equal cells, from no PM2.5 to the most."""
+    """Return the centres of equal cells of log PM2.5, from zero to `MAX_PM25`."""
     edges = np.linspace(to_log(0), to_log(MAX_PM25), cells + 1, dtype=np.float32)
     return np.asarray((edges[1:] + edges[:-1]) / 2)
 
 
 GRID = grid_of(160)
-"""Distributions are worked out on this."""
+"""Posteriors are computed on this grid."""
 COARSE_GRID = grid_of(40)
-"""Fine enough for a gradient."""
+"""Training uses this grid, which is fine enough for a gradient."""

@@ -52,7 +52,7 @@ class Checkpoint:
     spec: ModelSpec
     weights: Floats
     input_counts: Floats
-    """Inputs x bins: see `SeenInputs`."""
+    """A histogram of each input in training, as inputs x bins: see `SeenInputs`."""
     provenance: Provenance
 
     @classmethod
@@ -68,7 +68,7 @@ class Checkpoint:
         return SeenInputs(self.spec.inputs, self.input_counts)
 
     def evidence(self, rows: Floats, hidden: Mask | bool = False) -> Evidence:
-        """With each member's `log_pm25`, and without the inputs that it never trained on."""
+        """Run the network on `rows`, without its unlearned inputs or the `hidden` ones."""
         return evidence_of(self.spec, self.weights, rows, self.seen_inputs.unlearned | hidden)
 
     @property
@@ -76,7 +76,7 @@ class Checkpoint:
         return self.spec.feature_version < CURRENT.feature_version
 
     def up_to_date(self) -> Self:
-        """For photos as this release measures them."""
+        """Return the model converted to the features that this release measures."""
         if not self.outdated:
             return self
         old, new = self.spec, successor(self.spec, CURRENT)
@@ -86,9 +86,9 @@ class Checkpoint:
         return converted._with_starters_trust(old.inputs) if old.towers < new.towers else converted
 
     def _with_starters_trust(self, had: Inputs) -> Self:
-        """For members that `had` these inputs, and never learned how far to trust their evidence.
+        """Give an old model, which `had` these inputs and only members, the starter's last towers.
 
-        The starter's last two towers say so, and are shown the new inputs that they learned from.
+        Those two give the noise and `bound_only`, and are shown the new inputs that they know.
         """
         starter, inputs = self.load(), self.spec.inputs
         theirs = converted_weights(starter.weights, starter.spec, self.spec)
@@ -135,7 +135,7 @@ class Checkpoint:
 
     @classmethod
     def as_stored(cls, content: bytes, name: str) -> Self:
-        """With the spec that it was saved with, which only a store's migration has use for."""
+        """Read a model without converting it to this release's spec, for a store's migration."""
         try:
             tensors = safetensors.numpy.load(content)
             about = _about(content)
@@ -162,7 +162,7 @@ def _tensors(spec: ModelSpec, weights: Floats, input_counts: Floats) -> dict[str
 
 
 def _about(content: bytes) -> Any:
-    """Our metadata. The safetensors library reads it from files only, not from bytes."""
+    """Return our metadata, which the safetensors library reads from files but not from bytes."""
     header = content[8 : 8 + int.from_bytes(content[:8], "little")]
     return json.loads(json.loads(header)["__metadata__"]["visionair"])
 

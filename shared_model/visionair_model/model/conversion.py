@@ -15,12 +15,12 @@ from visionair_model.model.network import initial_weights
 from visionair_model.model.spec import FLAGGED, GATES, MEMBERS, ModelSpec
 
 HEIRS = {"dry_haze": "distant_haze", "episode_haze": "far_fading"}
-"""These were worked out from the haze, so what now measures it takes over their direct slopes."""
+"""Each of these retired inputs hands its direct slopes to the input that replaced it."""
 
 
 @dataclass(frozen=True)
 class EarlierSpec(ModelSpec):
-    """Of formats 1 and 2, whose network had only members, and was shown the past reading."""
+    """The network of formats 1 and 2, which had only members and was shown the past reading."""
 
     __hash__ = ModelSpec.__hash__
 
@@ -43,13 +43,13 @@ class EarlierSpec(ModelSpec):
 
 
 def successor(old: ModelSpec, current: ModelSpec) -> ModelSpec:
-    """`current`, but with no fewer units than `old`: dropping one would change its answers."""
+    """Return `current` with no fewer units than `old`: dropping one would change the answers."""
     first, second = map(max, old.widths, current.widths)
     return replace(current, widths=(first, second), slopes_by_look=old.slopes_by_look)
 
 
 def rearranged_weights(weights: Floats, old: ModelSpec, new: ModelSpec) -> Floats:
-    """Each number in its weight's new place, and zero for the weights that are new."""
+    """Move each weight to its place in the new spec. The weights that are new are zero."""
     result = np.zeros(new.shape, np.float32)
     before, after = old.split(weights), new.split(result)
     for name, layer in before.items():
@@ -62,7 +62,7 @@ def rearranged_weights(weights: Floats, old: ModelSpec, new: ModelSpec) -> Float
 
 
 def converted_weights(weights: Floats, old: ModelSpec, new: ModelSpec) -> Floats:
-    """With the same answers: new units get random inputs, so they can learn, and no output."""
+    """Return weights that give the same answers. New units get random inputs, and no output."""
     result = rearranged_weights(weights, old, new)
     before, layers = old.split(weights), new.split(result)
     fresh = new.split(initial_weights(new, seed=0))
@@ -87,7 +87,7 @@ def converted_counts(input_counts: Floats, old: ModelSpec, new: ModelSpec) -> Fl
 
 
 def _columns(spec: ModelSpec) -> tuple[Input | str, ...]:
-    """An input whose scale has changed is another input."""
+    """Return a key for each design column. An input whose scale has changed gets another key."""
     return *spec.network_inputs, *spec.design_columns[len(spec.network_inputs) :]
 
 

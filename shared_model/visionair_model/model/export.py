@@ -48,7 +48,7 @@ def export(checkpoint: Checkpoint, path: Path, *, tflite: bool) -> Path:
 
 
 def _half_widths(checkpoint: Checkpoint) -> dict[str, dict[str, float]]:
-    """Of the 90% interval of a photo whose inputs are the medians of those in training."""
+    """Return half the 90% interval's width, in logs, for the median photo of training."""
     inputs, median = checkpoint.spec.inputs, quantile(checkpoint.input_counts, 0.5)[None]
 
     def half_width(hidden: tuple[str, ...], level_sd: float) -> float:

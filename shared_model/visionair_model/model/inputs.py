@@ -18,7 +18,7 @@ from visionair_model.estimator import assumptions as assumed
 
 ZONES = ("far", "distant", "middle", "near")
 LEAST_AIR_DEPTH = 0.01
-"""Added to an optical depth of air before its log is taken."""
+"""This is added to an optical depth of air before its log is taken."""
 LIMIT = 6.0
 """Scaled values are clipped to this, either way."""
 
@@ -66,24 +66,24 @@ class Inputs:
         return {}
 
     def in_blocks(self, *blocks: str) -> Mask:
-        """Which columns belong to any of `blocks`."""
+        """Return a mask of the columns that belong to any of `blocks`."""
         if blocks not in self._block_masks:
             mask = self._block_masks[blocks] = np.array([item.block in blocks for item in self])
             mask.flags.writeable = False
         return self._block_masks[blocks]
 
     def named(self, *names: str) -> Mask:
-        """Which columns have any of `names`."""
+        """Return a mask of the columns that have any of `names`."""
         return np.array([name in names for name in self.names])
 
     def scaled(self, photos: Iterable[Mapping[str, float]]) -> Floats:
-        """Rows, from the results of `input_values`."""
+        """Return a scaled row for each result of `input_values`."""
         values = [[photo.get(name, np.nan) for name in self.names] for photo in photos]
         table = np.array(values, np.float32).reshape(-1, len(self))
         return np.clip((table - self.centres) / self.scales, -LIMIT, LIMIT)
 
     def unscaled(self, rows: Floats, name: str) -> Floats:
-        """One column in its own unit. An input that this model lacks is unknown in every row."""
+        """Return one column in its own unit. It is all NaN if this model lacks that input."""
         if (column := self.column.get(name)) is None:
             return np.full(len(rows), np.nan, np.float32)
         return np.asarray(rows[:, column] * self.scales[column] + self.centres[column])
@@ -99,7 +99,7 @@ SCENE = (
     Input("sky_gradient", "scene", 0.3, 0.35),
     Input("skyline_haze", "scene", -1.0, 0.7),
 )
-"""From one photo of any scene. At a known view, the view's own measures replace them."""
+"""These are measured in any photo. At a known view, the view's own measures replace them."""
 
 MEASURABLE = (
     *SCENE,
@@ -149,16 +149,22 @@ OF_A_KNOWN_VIEW = ("view", "clouds", "usual")
 
 
 def without(rows: Floats, hidden: Mask | bool) -> Floats:
+    """Return `rows` with NaN, which means unknown, wherever `hidden` is true."""
     return np.where(hidden, np.float32(np.nan), rows)
 
 
 def input_values(features: Mapping[str, float], conditions: Conditions) -> dict[str, float]:
-    """The known inputs by name, unscaled."""
+    """Return the known inputs by name, unscaled."""
     return {**features, **_from_conditions(conditions)}
 
 
+def optical_depth(veil: Floats | np.floating, thickest_veil: float) -> Floats:
+    """Return the depth at which black shows this share of the sky's light (Koschmieder's law)."""
+    return np.asarray(-np.log1p(-np.minimum(veil, thickest_veil)))
+
+
 def humidity_growth(humidity_pct: float) -> float:
-    """Swollen particles scatter in proportion to a power of 1 / (1 - RH) (Kasten 1969)."""
+    """Return -log(1 - RH). Wet particles scatter as a power of 1 / (1 - RH) (Kasten 1969)."""
     return -math.log(1 - min(humidity_pct, 97) / 100)
 
 

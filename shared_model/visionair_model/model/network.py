@@ -24,7 +24,7 @@ from visionair_model.model.inputs import Inputs, without
 from visionair_model.model.spec import BOUND_ONLY, FLAGGED, GATES, MEMBERS, NOISE, ModelSpec
 
 TYPICAL_LOG_PM25 = 3.4
-"""What the members say while their weights are zero."""
+"""The members give this value while their weights are zero."""
 # Where training starts. At a known view PM2.5 is about in proportion to optical depth
 # (Koschmieder), which these all measure, and haze under clouds in damp air may be water.
 _PHYSICAL_SLOPES = {
@@ -37,9 +37,9 @@ _SIGNS_OF_WATER = {"humidity_growth": 1.5, "cloud_texture": 1.5, "log_precip": 3
 # Zero weights give a noise of 0.5, and a chance of 0.12 that the haze is only a bound.
 _LOG_NOISE_AT_ZERO, _LOGIT_AT_ZERO = -0.7, -2.0
 LEAST_NOISE = READING_SPREAD / 2
-"""It keeps the gradient finite."""
+"""This floor under the noise keeps the gradient finite."""
 MOST_TRUST_OUTPUT = 7.0
-"""The last two towers' outputs are held within this, either way."""
+"""The outputs of the last two towers are clipped to this, either way."""
 
 _LOOK_GATE = 0.5
 _GATE_ROWS = {
@@ -51,7 +51,7 @@ _GATE_ROWS = {
 
 @lru_cache(8)
 def gate_layer(spec: ModelSpec) -> tuple[Floats, Floats]:
-    """The kernel and the bias that give the gates from a design. Neither is trained."""
+    """Return the fixed kernel and bias that compute the gates from a design matrix."""
     columns = spec.design_columns
     fixed = [_GATE_ROWS.get(name, (0,) * len(GATES)) for name in columns]
     looks = _LOOK_GATE * np.equal.outer(columns, np.array(spec.gates[len(GATES) :], str))
@@ -59,7 +59,7 @@ def gate_layer(spec: ModelSpec) -> tuple[Floats, Floats]:
 
 
 def physical_weights(spec: ModelSpec) -> Floats:
-    """What to believe before any data. Training starts here, and the L2 penalty pulls back here."""
+    """Return the weights' prior mean: training starts here, and the L2 penalty pulls back here."""
     weights = np.zeros(spec.shape, np.float32)
     slopes = spec.split(weights)["direct_kernel"][..., 0]
     for column, item in enumerate(spec.network_inputs):
@@ -69,7 +69,7 @@ def physical_weights(spec: ModelSpec) -> Floats:
 
 
 def initial_weights(spec: ModelSpec, seed: int) -> Floats:
-    """LeCun's initialisation for the hidden layers, whose output starts at zero."""
+    """Return the prior mean, with LeCun's random hidden layers, whose output starts at zero."""
     rng = np.random.default_rng(seed)
     weights = physical_weights(spec)
     for name in ("first_kernel", "second_kernel"):
@@ -83,12 +83,12 @@ def is_known_view(inputs: Inputs, rows: Floats) -> Mask:
 
 
 def in_use(inputs: Inputs, rows: Floats) -> Floats:
-    """`rows` less what the network ignores: single-photo measures, at a known view."""
+    """Return `rows` without what the network ignores: a single photo's measures at a known view."""
     return without(rows, is_known_view(inputs, rows)[:, None] & inputs.in_blocks("scene"))
 
 
 def design(inputs: Inputs, rows: Floats, hidden: Mask | bool = False) -> Floats:
-    """The inputs in use, with zero for the missing or `hidden`, and then the flags."""
+    """Return the design matrix: the inputs, with zero if missing or `hidden`, then their flags."""
     shown = in_use(inputs, without(rows, hidden))
     missing, for_network = np.isnan(shown), ~inputs.in_blocks("past")
     count = int(for_network.sum())
@@ -105,13 +105,13 @@ class Activations(NamedTuple):
     second: Any
     gates: Any
     outputs: Any
-    """Towers x rows."""
+    """Their shape is towers x rows."""
 
 
 def forward(
     spec: ModelSpec, layers: Mapping[str, Any], columns: Any, relu: Callable[[Any], Any]
 ) -> Activations:
-    """From a `design`. Written once for NumPy arrays and TensorFlow tensors."""
+    """Run every tower on a design matrix, which may be a NumPy array or a TensorFlow tensor."""
     first = relu(columns @ layers["first_kernel"] + layers["first_bias"])
     second = relu(first @ layers["second_kernel"] + layers["second_bias"])
     gate_kernel, gate_bias = gate_layer(spec)
@@ -126,7 +126,7 @@ def numpy_relu(values: Floats) -> Floats:
 
 
 def evidence_from(outputs: Any, numpy: Any = np) -> Evidence:
-    """From the towers' outputs. `numpy` may be any module with its `exp` and `clip`."""
+    """Turn the towers' outputs into evidence. `numpy` is any module with `exp` and `clip`."""
     noise, bound_only = (
         numpy.clip(outputs[tower], -MOST_TRUST_OUTPUT, MOST_TRUST_OUTPUT)
         for tower in (NOISE, BOUND_ONLY)
@@ -141,6 +141,6 @@ def evidence_from(outputs: Any, numpy: Any = np) -> Evidence:
 def evidence_of(
     spec: ModelSpec, weights: Floats, rows: Floats, hidden: Mask | bool = False
 ) -> Evidence:
-    """With each member's `log_pm25`."""
+    """Run the network on `rows`, and return evidence with each member's `log_pm25`."""
     columns = design(spec.inputs, rows, hidden)
     return evidence_from(forward(spec, spec.split(weights), columns, numpy_relu).outputs)

@@ -1,4 +1,4 @@
-"""Which inputs a model has met, from fixed-bin counts of those that it was trained on.
+"""Which inputs a model has seen, from histograms of those that it was trained on.
 
 Only whoever holds all the photos counts them, in central training or a simulation: a real device's
 counts could be matched with public records, and never leave it.
@@ -11,14 +11,14 @@ from visionair_model.model.inputs import LIMIT, Inputs, without
 from visionair_model.model.network import in_use
 
 INPUT_EDGES = np.linspace(-LIMIT, LIMIT, 33)
-"""Of the bins of a scaled input."""
-# An input is learned from this share of the photos, kept within these numbers of rows.
+"""The edges of the bins in a scaled input's histogram."""
+# An input counts as learned if this share of the photos had it, within these numbers of rows.
 _SHARE_SEEN = 0.05
 _ROWS_SEEN = (3, 200)
 
 
 def no_counts(inputs: Inputs) -> Floats:
-    """Inputs x bins."""
+    """Return empty histograms, as inputs x bins."""
     return np.zeros((len(inputs), len(INPUT_EDGES) - 1), np.float32)
 
 
@@ -27,7 +27,7 @@ def bin_of(values: Floats) -> Ints:
 
 
 def quantile(counts: Floats, share: float) -> Floats:
-    """Of each input, taking the rows in a bin to be spread evenly over it."""
+    """Return a quantile of each input, taking the rows in a bin to be spread evenly over it."""
     below = np.cumsum(counts, axis=-1) - counts
     wanted = share * counts.sum(axis=-1, keepdims=True)
     passed = np.clip((wanted - below) / np.maximum(counts, 1e-9), 0, 1)
@@ -47,10 +47,10 @@ class SeenInputs:
         self._inputs = inputs
 
     def novelty(self, rows: Floats, is_calibrated: Mask) -> Floats:
-        """How far each row lies outside the central 99% of the inputs met.
+        """Return how far each row lies outside the central 99% of the inputs seen in training.
 
-        It is 0 inside, and 1 from a whole span of those inputs away. Labels at a view have told us
-        what its unusual look means.
+        It is 0 inside that range, and 1 from a whole range away. The unusual look of a calibrated
+        view does not count, because its labels have corrected for it.
         """
         told = is_calibrated[:, None] & self._inputs.in_blocks("usual")
         shown = without(in_use(self._inputs, rows), told | self._unjudged)

@@ -11,7 +11,7 @@ from visionair_model.errors import InputError
 from visionair_model.model.inputs import MEASURABLE, Input, Inputs
 
 MEMBERS = 5
-"""The first towers of the network. Each says what PM2.5 would explain a photo."""
+"""The first five towers are an ensemble. Each gives the PM2.5 that would explain a photo."""
 NOISE, BOUND_ONLY = MEMBERS, MEMBERS + 1
 """The other two towers say how far that can be trusted."""
 FLAGGED = ("far_haze", "sun_elevation_deg", "temperature_c", "humidity_growth", "pressure_hpa")
@@ -19,7 +19,7 @@ FLAGGED = ("far_haze", "sun_elevation_deg", "temperature_c", "humidity_growth", 
 GATES = ("known view", "unknown view", "no weather")
 """The direct path has a set of slopes for each."""
 MAX_UNITS = 64
-"""In a hidden layer. It keeps a round's messages within their limit."""
+"""A hidden layer has at most this many units, so that a round's messages fit their limit."""
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -30,12 +30,12 @@ class ModelSpec:
     widths: tuple[int, int]
     """The units in each of the two hidden layers."""
     feature_version: int
-    """Of the code that measured the photos."""
+    """The version of the code that measured the photos."""
     slopes_by_look: bool = False
     """Whether each measure of a view's usual look has a set of slopes too.
 
     Views that look alike then share their slopes, and a clean coast does not set those of a smoggy
-    plain. It helps the views that were trained on, and costs strangers a little.
+    plain. It helps at the views that were trained on, and costs a little at others.
     """
 
     def __post_init__(self) -> None:
@@ -67,7 +67,7 @@ class ModelSpec:
 
     @cached_property
     def layers(self) -> Shapes:
-        """One tower's weights."""
+        """The shape of each layer in one tower."""
         columns, (first, second) = len(self.design_columns), self.widths
         return {
             "first_kernel": (columns, first),
@@ -89,7 +89,7 @@ class ModelSpec:
         return math.prod(self.shape)
 
     def split(self, weights: Floats) -> dict[str, Floats]:
-        """Each layer of `weights`, as a view that can be written to."""
+        """Return each layer of `weights` by name, as a NumPy view that can be written to."""
         return split(weights, self.layers)
 
 
@@ -98,7 +98,7 @@ def size_of(shapes: Shapes) -> int:
 
 
 def split(packed: Floats, shapes: Shapes) -> dict[str, Floats]:
-    """Views of the named arrays that lie end to end along the last axis of `packed`."""
+    """Return NumPy views of the arrays that lie end to end along the last axis of `packed`."""
     ends = list(accumulate(map(math.prod, shapes.values())))
     return {
         name: packed[..., start:end].reshape(*packed.shape[:-1], *shape)

@@ -22,7 +22,7 @@ class ViewAverages:
         self.weeks = self.total(photos.weeks_of_its_day).round(6)
 
     def cell(self, model: Ints | int, views: Ints) -> Ints:
-        """Where the results for that model and view are."""
+        """Return where that model's result for each view lies in the arrays that are returned."""
         return np.asarray(self._size * model + np.where(views + 1 < self._size, views + 1, 0))
 
     def total(self, values: Floats | float) -> Floats:
@@ -32,18 +32,18 @@ class ViewAverages:
         )
 
     def mean(self, values: Floats, weights: Floats | float = 1) -> Floats:
-        """0 for a view without photos."""
+        """Return the weighted mean in each cell, which is 0 for a view without photos."""
         return np.asarray(self.total(weights * values) / np.maximum(self.total(weights), 1e-12))
 
     def centred(self, values: Floats, weights: Floats) -> Floats:
-        """Each photo's value less its view's mean."""
+        """Return each photo's value less its view's mean."""
         return values - self.of_each_photo(self.mean(values, weights))
 
     def variance(self, values: Floats, weights: Floats | float = 1) -> Floats:
         return np.maximum(self.mean(values**2, weights) - self.mean(values, weights) ** 2, 0)
 
     def prior(self, log_pm25: Floats) -> Prior:
-        """What these labels say of each view's air."""
+        """Return the prior that these labels give for each view's air."""
         spread = regularised_spread(self.variance(log_pm25), self.days)
         spread *= np.sqrt(1 + 1 / np.maximum(self.weeks, 1))  # since their mean is unsure too
         return Prior(self.mean(log_pm25), spread, self.weeks)

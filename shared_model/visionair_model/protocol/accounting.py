@@ -15,15 +15,15 @@ from visionair_model.arrays import Floats, Ints
 
 DELTA = 1e-5
 DEVICE_EPSILON = 8.0
-"""All that a device ever gives away, to every server together, unless its owner says otherwise."""
+"""A device's budget for life, over all servers together, unless its owner sets another."""
 SPENDING_DAYS = 200.0
-"""So many days of new labels may cost all but 1/e of what is left, so it never runs out."""
+"""This many days of new labels may cost all but 1/e of what is left, so it never runs out."""
 MOST_SHARE = 0.25
-"""Of what is left, for one contribution."""
-# A first label counts as so many days of news, and a whole library as no more than so many.
+"""One contribution costs at most this share of the budget that is left."""
+# A first label counts as this many new days, and a whole library as at most this many.
 _FIRST_DAYS, _MOST_DAYS = 45, 150
 # Fewer days of photos say little about the air, and much about those days.
-_TELLING_DAYS = 4
+_ENOUGH_DAYS = 4
 _ORDERS = 1 + np.geomspace(0.01, 1e5, 3000)
 
 
@@ -31,34 +31,35 @@ _ORDERS = 1 + np.geomspace(0.01, 1e5, 3000)
 class Account:
     rho_spent: float = 0.0
     taught_until_day: float | None = None
-    """Labels after this day are news. It is an ordinal, and moves on as the budget is spent."""
+    """Budget has been spent on the labels up to this ordinal day. Only later ones earn more."""
     contributions: int = 0
 
     def affordable_rho(self, epsilon: float, labelled_days: Ints) -> float:
-        """For the next contribution. It is 0 for a device with nothing new to teach."""
+        """Return what the next contribution may cost, which is 0 without new labels."""
         if not len(labelled_days):
             return 0
-        news_days = labelled_days.max() - self._news_from(labelled_days)
-        share = min(-math.expm1(-news_days / SPENDING_DAYS), MOST_SHARE)
-        telling = min(len(np.unique(labelled_days)) / _TELLING_DAYS, 1)
-        return max(rho_of(epsilon) - self.rho_spent, 0) * share * telling**2
+        new_days = labelled_days.max() - self._unspent_from(labelled_days)
+        share = min(-math.expm1(-new_days / SPENDING_DAYS), MOST_SHARE)
+        enough_days = min(len(np.unique(labelled_days)) / _ENOUGH_DAYS, 1)
+        return max(rho_of(epsilon) - self.rho_spent, 0) * share * enough_days**2
 
     def after_spending(self, rho: float, epsilon: float | None, labelled_days: Ints) -> Self:
+        """Return the account with one more contribution, which cost `rho`."""
         until = self.taught_until_day
         if rho and epsilon:
             used_days = -SPENDING_DAYS * math.log1p(-rho / (rho_of(epsilon) - self.rho_spent))
-            until = self._news_from(labelled_days) + used_days
+            until = self._unspent_from(labelled_days) + used_days
         return type(self)(self.rho_spent + rho, until, self.contributions + 1)
 
     def caught_up(self, contributions: int, epsilon: float) -> Self:
-        """With the most that could have gone on any that a server has, and this copy forgot."""
+        """Return the account charged the most for contributions that a restored copy forgot."""
         if (forgotten := contributions - self.contributions) <= 0:
             return self
         left = max(rho_of(epsilon) - self.rho_spent, 0)
         spent = self.rho_spent + left * (1 - (1 - MOST_SHARE) ** forgotten)
         return type(self)(spent, self.taught_until_day, contributions)
 
-    def _news_from(self, labelled_days: Ints) -> float:
+    def _unspent_from(self, labelled_days: Ints) -> float:
         since = self.taught_until_day or labelled_days.min() - _FIRST_DAYS
         return float(np.clip(since, labelled_days.max() - _MOST_DAYS, labelled_days.max()))
 

@@ -1,4 +1,4 @@
-"""P-256 keys. The phone app has its own of this module.
+"""P-256 keys. The phone app replaces this module with its own.
 
 As bytes, they are a secret number, and a public point in compressed form (SEC 1).
 """
@@ -15,7 +15,7 @@ _CURVE = ec.SECP256R1()
 
 class KeyPair:
     def __init__(self, secret: bytes | None = None) -> None:
-        """A new one, unless `secret` is given."""
+        """Make a new key pair, unless `secret` gives an existing one."""
         self._key = (
             ec.derive_private_key(int.from_bytes(secret), _CURVE)
             if secret
@@ -31,7 +31,7 @@ class KeyPair:
 
     @classmethod
     def from_pem(cls, pem: bytes) -> Self:
-        """Raises ValueError if it is damaged."""
+        """Read a private key. Raises ValueError if it is damaged."""
         key = cast(ec.EllipticCurvePrivateKey, serialization.load_pem_private_key(pem, None))
         return cls(key.private_numbers().private_value.to_bytes(32))
 
@@ -44,16 +44,16 @@ class KeyPair:
         return self._key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
 
     def signature(self, text: bytes) -> bytes:
-        """By ECDSA with SHA-256, as DER."""
+        """Sign `text` by ECDSA with SHA-256, and return the signature as DER."""
         return self._key.sign(text, ec.ECDSA(hashes.SHA256()))
 
     def agreed_with(self, public: bytes) -> bytes:
-        """By elliptic-curve Diffie-Hellman."""
+        """Return the secret shared with the owner of `public`, by Diffie-Hellman."""
         return self._key.exchange(ec.ECDH(), _point(public))
 
 
 def checked_key(public: bytes) -> bytes:
-    """Raises ValueError unless it is a point of the curve."""
+    """Return the public key, or raise ValueError unless it is a point of the curve."""
     _point(public)
     return public
 

@@ -22,18 +22,18 @@ from visionair_model.protocol.noise import NOISE_SD
 PRIME = 2**31 - 1
 MIN_HELPERS, MAX_HELPERS = 2, 9
 MAX_SENDERS = 20_000
-"""In one masked sum. Their keys fill one message, and their numbers cannot wrap around."""
+"""A masked sum has at most this many: their keys fit one message, and their sum cannot wrap."""
 _MAX_SIZE = 100_000
 
 
 @dataclass(frozen=True)
 class MaskingTerms:
-    """All of this goes into every mask, so a sum opens only on the terms that its senders saw."""
+    """The parameters of one sum. Every mask depends on them, so it cannot be opened on others."""
 
     helpers: tuple[bytes, ...]
-    """Their public keys, each of which serves for one sum."""
+    """The helpers' public keys, each of which serves for one sum."""
     size: int
-    """The numbers in a vector."""
+    """How many numbers each sender's vector has."""
     is_noisy: bool = True
     """Whether a sum must hold the helpers' noise. Only a simulation's may lack it."""
 
@@ -53,7 +53,7 @@ class MaskingTerms:
 
     @property
     def threshold(self) -> int:
-        """So many helpers open a sum, and so many add noise to it.
+        """How many helpers it takes to open a sum, and how many add noise to it.
 
         Any two such groups share two helpers, so one that conspires cannot open two sums. A
         simulation's exact sum needs only a majority.
@@ -62,7 +62,7 @@ class MaskingTerms:
 
     @property
     def helper_variance(self) -> int:
-        """Enough that the sum is covered even for a helper that takes its own noise away."""
+        """The variance of one helper's noise: enough even if another helper subtracts its own."""
         return math.ceil(NOISE_SD**2 / (self.threshold - 1))
 
     @property
@@ -70,7 +70,7 @@ class MaskingTerms:
         return KEY_BYTES + 4 * len(self.helpers) * self.size
 
     def masked(self, numbers: Ints, sender: KeyPair) -> bytes:
-        """The upload. `sender` must never mask anything else on these terms."""
+        """Return the upload of masked shares. `sender` must mask nothing else on these terms."""
         places = np.arange(1, len(self.helpers) + 1)[:, None]
         shares = np.zeros((len(self.helpers), self.size), np.int64)
         for _ in range(self.threshold - 1):
@@ -79,16 +79,16 @@ class MaskingTerms:
         return sender.public + packed((shares + numbers + masks) % PRIME)
 
     def released(self, helper: KeyPair, senders: Iterable[bytes]) -> Ints:
-        """The sum of one helper's masks."""
+        """Return the sum of the masks that one helper shares with `senders`."""
         masks = (self._mask(helper.agreed_with(key), key, helper.public) for key in senders)
         return sum(masks, np.zeros(self.size, np.int64)) % PRIME
 
     def shares_in(self, upload: bytes) -> Ints:
-        """Helpers x numbers, still masked. Raises ValueError for a malformed upload."""
+        """Return an upload's masked shares, as helpers x numbers, or raise ValueError."""
         return unpacked(upload[KEY_BYTES:], len(self.helpers), self.size)
 
     def opened(self, summed_shares: Ints, released: Mapping[bytes, Ints]) -> Ints:
-        """The sum, by Lagrange's formula. `released` is by the keys of `threshold` helpers."""
+        """Recover the sum by Lagrange interpolation, from enough helpers' released masks."""
         places = {self.helpers.index(key) + 1: masks for key, masks in released.items()}
         total = np.zeros(self.size, np.int64)
         for place, masks in places.items():
@@ -115,7 +115,7 @@ def packed(numbers: Ints) -> bytes:
 
 
 def unpacked(content: bytes, *shape: int) -> Ints:
-    """Raises ValueError unless it has that shape."""
+    """Undo `packed`. Raises ValueError unless the numbers have that shape."""
     return np.frombuffer(content, "<i4").reshape(shape).astype(np.int64)
 
 

@@ -42,19 +42,19 @@ class HelperStage(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class TrainingTask:
-    """Train from `checkpoint`, and answer with an exact `Update`."""
+    """A request to train from `checkpoint`, and to answer with an exact `Update`."""
 
     checkpoint: Checkpoint
     recipe: Recipe
     seed: int
 
     def unit(self, cohort: int) -> float:
-        """What 1 stands for under a mask, so that a sum of so many updates cannot wrap around."""
+        """Return the quantisation step under masks, at which a cohort's sum cannot wrap around."""
         largest = max(MAX_PHOTOS, MAX_WEIGHT * self.recipe.clip_norm) * ROUNDING
         return largest * cohort / (PRIME // 2)
 
     def fault(self, vector: Floats, devices: int = 1) -> str | None:
-        """Why so many honest devices could not have sent this between them, or None."""
+        """Return why `vector` cannot be the sum of so many honest devices' updates, or None."""
         if vector.shape != (Update.size(self.checkpoint.spec),):
             return "wrong shape"
         if not np.isfinite(vector).all():
@@ -95,7 +95,7 @@ def read_task(content: RecordDict) -> TrainingTask:
 
 
 def query_request(query: Query, answer_after_s: float) -> RecordDict:
-    """A real device waits out `answer_after_s`, or its speed would tell how many labels it has."""
+    """Ask for a contribution. A real device waits `answer_after_s`, so its speed tells nothing."""
     asked = {"safetensors": query.content, "answer_after_s": answer_after_s}
     return RecordDict({"query": ConfigRecord(asked)})  # type: ignore[arg-type]
 
@@ -108,13 +108,13 @@ def read_query(content: RecordDict) -> tuple[Query, float]:
 def helper_request(
     stage: HelperStage, terms: MaskingTerms | None = None, senders: bytes = b""
 ) -> RecordDict:
-    """`senders` is their public keys, end to end."""
+    """Ask a helper for one stage's part. `senders` is their public keys, end to end."""
     asked = {"stage": stage.value, "terms": terms.to_bytes() if terms else b"", "senders": senders}
     return RecordDict({"helper": ConfigRecord(asked)})  # type: ignore[arg-type]
 
 
 def answer(content: bytes) -> RecordDict:
-    """As plain bytes: a server then parses no array header from a device."""
+    """Wrap a device's answer as plain bytes, so that the server parses no array header."""
     return RecordDict({"answer": ConfigRecord({"vector": content})})
 
 

@@ -26,12 +26,12 @@ _INPUT_COUNTS = "input-counts"
 
 
 def arrays_of(spec: ModelSpec, weights: Floats) -> ArrayRecord:
-    """Each layer's array has a first axis for the towers."""
+    """Return the weights by layer. Each layer's array has a first axis for the towers."""
     return ArrayRecord({name: Array(layer) for name, layer in spec.split(weights).items()})
 
 
 def weights_of(spec: ModelSpec, arrays: ArrayRecord) -> Floats:
-    """Raises ValueError unless they are this network's."""
+    """Undo `arrays_of`. Raises ValueError unless the arrays are this network's."""
     shapes = {name: (spec.towers, *shape) for name, shape in spec.layers.items()}
     if {name: tuple(array.shape) for name, array in arrays.items()} != shapes:
         raise ValueError(f"arrays called {', '.join(arrays)} are not the network's")
@@ -39,20 +39,20 @@ def weights_of(spec: ModelSpec, arrays: ArrayRecord) -> Floats:
 
 
 def config_of(task: TrainingTask) -> ConfigRecord:
-    """The recipe under Flower's spelling, as in `proximal-mu`."""
+    """Return the task's settings under Flower's spelling, as in `proximal-mu`."""
     recipe = {_key(name): value for name, value in asdict(task.recipe).items()}
     counts = task.checkpoint.input_counts.astype("<f4").tobytes()
     return ConfigRecord(recipe | {"seed": task.seed, _INPUT_COUNTS: counts})
 
 
 def recipe_of(config: Any, usual: Recipe) -> Recipe:
-    """`usual`, but for what `config` says."""
+    """Return `usual` with the settings that `config` overrides."""
     said = (item.name for item in fields(Recipe) if _key(item.name) in config)
     return replace(usual, **{name: config[_key(name)] for name in said})
 
 
 def checkpoint_of(arrays: ArrayRecord, config: Any, usual: Checkpoint) -> Checkpoint:
-    """`usual` with these weights, and with the counts of inputs in `config` if it has them."""
+    """Return `usual` with these weights, and with the inputs' counts if `config` has them."""
     counts = usual.input_counts
     if _INPUT_COUNTS in config:
         counts = np.frombuffer(config[_INPUT_COUNTS], "<f4").reshape(counts.shape)
@@ -61,7 +61,7 @@ def checkpoint_of(arrays: ArrayRecord, config: Any, usual: Checkpoint) -> Checkp
 
 
 def reply_of(start: Floats, update: Update, **metrics: float) -> RecordDict:
-    """The weights that `update` leads to. `num-examples` is its weight in the mean."""
+    """Return the weights that `update` leads to, with its weight in the mean as `num-examples`."""
     counted = {"num-examples": update.weight, "photos": update.photos}
     arrays = arrays_of(update.spec, start + update.step)
     return RecordDict({"arrays": arrays, "metrics": MetricRecord({**counted, **metrics})})

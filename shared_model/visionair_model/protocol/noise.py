@@ -11,7 +11,7 @@ import numpy as np
 from visionair_model.arrays import Ints
 
 NOISE_SD = 2**14
-"""The least noise on each number of a sum. A contribution's length is measured in this unit."""
+"""The least standard deviation of a sum's noise, and the unit of a contribution's length."""
 
 
 def discrete_gaussian(variance: int, size: int, rng: Random) -> Ints:
@@ -19,7 +19,7 @@ def discrete_gaussian(variance: int, size: int, rng: Random) -> Ints:
 
 
 def _draw(variance: int, rng: Random) -> int:
-    """By rejection from a discrete Laplace distribution."""
+    """Draw one number, by rejection from a discrete Laplace distribution."""
     scale = math.isqrt(variance) + 1
     while True:
         size = rng.randrange(scale)
@@ -35,7 +35,7 @@ def _draw(variance: int, rng: Random) -> int:
 
 
 def _happens(numerator: int, denominator: int, rng: Random) -> bool:
-    """True with the chance exp(-numerator / denominator)."""
+    """Return True with the chance exp(-numerator / denominator)."""
     while numerator > denominator:
         if not _happens(1, 1, rng):
             return False

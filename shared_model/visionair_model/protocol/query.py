@@ -1,7 +1,9 @@
 """A private query, and a device's contribution to it.
 
-The server names a few directions in which the weights could move. Each device says how much its
-own labels favour each, under masks or under its own noise.
+A private round takes three steps. The server publishes a query: a checkpoint, and a few directions
+in which its weights could move. Each device answers with its clipped gradient along them
+(`federation/contributing.py`), under masks (`masking.py`) or its own noise. The server opens the
+noisy sum, and turns it into a step of the weights (`rounds/private/queries.py`).
 """
 
 import hashlib
@@ -26,7 +28,7 @@ from visionair_model.protocol.update import length
 
 MAX_DIRECTIONS = 96
 SHARE_FOR_WEIGHT = 0.3
-"""Of a contribution's length. Its last number is so long, which tells a sum's weight."""
+"""A contribution's last number is this share of its longest length, and sums to the weight."""
 TOWER_GROUPS = np.array([*[0] * MEMBERS, 1, 2])
 """The members' direct paths move together, and each of the last two towers' by itself."""
 _DIGEST_BYTES, _SERIAL_BYTES = 32, 4
@@ -34,22 +36,22 @@ _MAX_LONGEST = 10.0
 
 
 def direct_size(spec: ModelSpec) -> int:
-    """The weights of a tower's direct path, which come last."""
+    """Return how many weights a tower's direct path has. They come last in its row."""
     return (len(spec.design_columns) + 1) * len(spec.gates)
 
 
 class Directions(NamedTuple):
-    """Steps of the weights, in a short form. The members' hidden layers move along a few bases."""
+    """A query's directions, compressed: the hidden layers' part of each mixes a few bases."""
 
     direct: Floats
-    """Directions x groups of towers x weights."""
+    """The direct paths' part, as directions x groups of towers x weights."""
     mixtures: Floats
-    """Directions x bases."""
+    """How much of each base a direction has, as directions x bases."""
     bases: Floats
-    """Bases x members x weights."""
+    """Steps of the hidden layers, as bases x members x weights."""
 
     def as_rows(self) -> Floats:
-        """Directions x all weights."""
+        """Return the directions in full, as directions x all weights."""
         hidden = np.zeros((len(self.direct), len(TOWER_GROUPS), self.bases.shape[2]), np.float32)
         hidden[:, :MEMBERS] = np.tensordot(self.mixtures.astype(np.float32), self.bases, 1)
         rows = np.concatenate([hidden, self.direct[:, TOWER_GROUPS]], axis=2)
@@ -61,13 +63,13 @@ class Query:
     checkpoint: Checkpoint
     directions: Directions
     clip_norm: float
-    """Of a device's gradient along them."""
+    """A device's gradient along the directions is clipped to this length."""
     longest: float
-    """Of a contribution, in units of `NOISE_SD`. A device's own budget may allow less."""
+    """The longest contribution, in units of `NOISE_SD`. A device's budget may allow less."""
     helpers: tuple[bytes, ...]
-    """Their public keys. With none, each device adds the whole noise itself."""
+    """The helpers' public keys. With none, each device adds the whole noise itself."""
     round: int
-    """That it was opened in."""
+    """The round in which the query was opened."""
 
     @property
     def size(self) -> int:
@@ -79,7 +81,7 @@ class Query:
 
     @cached_property
     def inverse_rows(self) -> Floats:
-        """From a step of the weights to the nearest one along the directions."""
+        """The matrix that projects a step of the weights onto the directions."""
         return np.linalg.pinv(self.rows.astype(float))
 
     @cached_property
@@ -126,11 +128,11 @@ class Query:
         return query
 
     def weights_step(self, along: Floats) -> Floats:
-        """From a step along the directions."""
+        """Return the step of the weights that goes this far along each direction."""
         return np.reshape(np.einsum("d,dw->w", along, self.rows), self.checkpoint.spec.shape)
 
     def is_plausible(self, total: Ints, devices: int, noise_variance: float) -> bool:
-        """Honest noise passes six standard deviations of its length once in a billion sums."""
+        """Return whether honest devices could sum to `total`. It errs once in a billion sums."""
         noise = math.sqrt(noise_variance) * (math.sqrt(self.size) + 6 / math.sqrt(2))
         return length(total / NOISE_SD) <= devices * self.longest + noise
 
@@ -150,7 +152,7 @@ class Query:
 class Contribution(NamedTuple):
     query_digest: bytes
     serial: int
-    """How many the device has made, with this one. It shows up a restored copy of its budget."""
+    """The device's count of its contributions, which exposes a budget restored from a backup."""
     numbers: bytes
     """A masked upload, or the numbers under the device's own noise."""
 
@@ -164,7 +166,7 @@ class Contribution(NamedTuple):
         return cls(content[:_DIGEST_BYTES], serial, content[at:])
 
     def sender(self, query: Query) -> bytes | None:
-        """The key of its masks, or None if it has its own noise. Raises ValueError if malformed."""
+        """Return its masks' key, or None under its own noise. Raises ValueError if malformed."""
         if query.terms and len(self.numbers) == query.terms.upload_bytes:
             if (key := checked_key(self.numbers[:KEY_BYTES])) in query.helpers:
                 raise ValueError("a helper's key")

@@ -1,4 +1,4 @@
-"""An exact update, as an open camera sends: a clipped step times its weight.
+"""An exact client update, as an open camera sends: a clipped step times its weight.
 
 Everything in it adds up, so the sum of several updates is an update too.
 """
@@ -12,10 +12,10 @@ from visionair_model.arrays import Floats
 from visionair_model.model.spec import ModelSpec
 
 MAX_WEIGHT = 20.0
-"""Places differ more than one place's photos do, so no device outweighs this many photos."""
+"""Places differ more than one place's photos do, so a device counts as at most so many photos."""
 MAX_PHOTOS = 200.0
 MIN_DEVICES = 3
-"""The fewest whose updates or contributions are summed."""
+"""A sum of updates or contributions needs at least this many devices."""
 MAX_COHORT = 10_000
 ROUNDING = 1.001
 
@@ -31,7 +31,7 @@ class Update:
 
     @classmethod
     def of(cls, spec: ModelSpec, step: Floats, photos: float, clip_norm: float) -> Self:
-        """One device's update."""
+        """Return one device's update: its clipped and weighted step, its weight, and its photos."""
         weight = min(photos, MAX_WEIGHT)
         parts = weight * clipped(step, clip_norm).ravel(), [weight, min(photos, MAX_PHOTOS)]
         return cls(spec, np.concatenate(parts, dtype=np.float32))
@@ -46,11 +46,11 @@ class Update:
 
     @property
     def step(self) -> Floats:
-        """For a sum of updates, their weighted mean step."""
+        """The step or, for a sum of updates, their weighted mean step."""
         return self.vector[:-2].reshape(self.spec.shape) / self.weight
 
     def fault(self, clip_norm: float, devices: int = 1) -> str | None:
-        """Why so many honest devices could not have sent this between them, or None."""
+        """Return why this cannot be the sum of so many honest devices' updates, or None."""
         if self.weight <= 0:
             return "no examples"
         for total, most in ((self.weight, MAX_WEIGHT), (self.photos, MAX_PHOTOS)):
@@ -61,7 +61,7 @@ class Update:
 
 
 def length(vector: Floats) -> float:
-    """`np.linalg.norm` would wake BLAS's threads, which then spin for longer than a round takes."""
+    """Return the L2 norm. NumPy's own wakes BLAS's threads, which spin for longer than a round."""
     return float(np.sqrt(np.square(vector, dtype=float).sum()))
 
 

@@ -25,7 +25,7 @@ PULL = "/v1/fleet/pull-messages"
 PUSH = "/v1/fleet/push-messages"
 
 KEY_HEADER, TIME_HEADER, SIGNATURE_HEADER = "flwr-public-key", "flwr-timestamp", "flwr-signature"
-"""From a device, as Flower's node authentication has them."""
+"""A device sends these three, as Flower's node authentication asks."""
 READY_HEADER = "visionair-ready"
 """From a device: 1 if it would take part in a round now."""
 OPEN_HEADER = "visionair-open"
@@ -55,21 +55,21 @@ MAX_HEARTBEAT_S = 60.0
 MINUTES_AN_HOUR = 10.0
 """The most that a device works for its server, unless its owner says otherwise."""
 LABEL_KM = 1.0
-"""Likewise, the farthest station that labels a photo."""
+"""A station farther than this labels no photo, unless the device's owner allows it."""
 
 HOST = r"[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?|\[[0-9A-Fa-f:.]+\]"
 FORMAT_VERSION = 1
-"""Of an invitation."""
+"""The version of an invitation's format."""
 _INVITATION = re.compile(
     rf"visionair://((?:{HOST}):(\d{{1,5}}))/v\d{{1,9}}/([\w-]{{43}})/([\w-]{{22}})", re.A
 )
 PUBLIC_ADDRESS = rf"(?:{HOST})(?::\d{{1,5}})?(?:/[\w.~-]+)*"
-"""Of a server behind a proxy, which may put it in a folder."""
+"""The address of a server behind a proxy, which may put it under a path."""
 _LINK = re.compile(r"#/phone/([\w-]{22})/([\w%.~-]+)$", re.A)
 
 
 def version_difference(headers: Mapping[str, str]) -> Literal["older", "newer"] | None:
-    """How the release that sent `headers` differs from this one, if in a way that matters."""
+    """Return whether the sender of `headers` is older or newer, or None if it is compatible."""
     found = re.fullmatch(r"\d{1,9}\.\d{1,9}", headers.get(VERSION_HEADER, ""), re.A)
     theirs, ours = (
         [*map(int, text.split("."))] for text in (found[0] if found else "1.1", VERSION)
@@ -91,7 +91,7 @@ class Announcement:
 
 
 def digest(content: bytes) -> str:
-    """SHA-256, in 43 characters that are safe in a header or an address."""
+    """Return the SHA-256, in 43 characters that are safe in a header or an address."""
     return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
 
 
@@ -107,7 +107,7 @@ class Invitation:
         return f"visionair://{self.address}/v{FORMAT_VERSION}/{self.authority_digest}/{self.token}"
 
     def link(self, app_url: str) -> str:
-        """For a phone. A browser does not send what follows the # to the app's host."""
+        """Return a phone's invitation. A browser does not send the host what follows the #."""
         return f"{app_url}#/phone/{self.token}/{quote(self.address, safe='')}"
 
     @classmethod
@@ -121,7 +121,7 @@ class Invitation:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Mail and chat programs break long lines and add quotes."""
+        """Read an invitation, without the line breaks and quotes that mail programs add."""
         text = "".join(text.split()).strip("'\"<>.")
         if version := re.match(r"visionair://[^/]*/v(\d{1,9})/", text, re.A):
             refuse_newer("the invitation", "one", int(version[1]), FORMAT_VERSION)

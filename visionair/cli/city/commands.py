@@ -134,7 +134,7 @@ def patterns(
 def _outputs(
     out: Path | None, usual: str, suffixes: tuple[str, ...], overwrite: bool
 ) -> list[Path]:
-    """Files of the usual name are ours, and are replaced. Any other may be the user's own."""
+    """Return the paths to write. Only files of the usual name are replaced without `overwrite`."""
     name = out or Path()
     name = name / usual if name.is_dir() else name
     name = name.with_suffix("") if name.suffix.lower() in suffixes else name

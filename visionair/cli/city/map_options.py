@@ -32,14 +32,14 @@ class CityInput:
     readings: "pd.DataFrame"
     hourly: "HourlyReadings"
     options: "ReadOptions"
-    """For the other files: a time without an offset is on the city's clock."""
+    """How to read the other files. A time without an offset is on the city's clock."""
     synthetic: bool
 
     def titled(self, title: str) -> str:
         return title + " (synthetic: the rendered city)" * self.synthetic
 
     def hour(self, option: str, text: str) -> int:
-        """The hour that holds a time given on the command line."""
+        """Return the hour that holds a time given on the command line."""
         from visionair_data.tables.times import parse_zone
 
         time = moment(option, text, date_will_do=True)

@@ -21,7 +21,7 @@ class Layer(Protocol):
     def names(self) -> tuple[str, ...]: ...
 
     def at(self, lat: Floats, lon: Floats, end_s: Ints) -> Floats:
-        """Places × names, for the hour that ends at `end_s`; NaN beyond the source."""
+        """Return places × names for the hour that ends at `end_s`, with NaN beyond the source."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ class Surroundings:
         return type(self)(tuple(layer for layer in self.layers if layer[0] is not kind))
 
     def logs(self, kind: LayerKind, lat: Floats, lon: Floats, end_s: Ints) -> Floats:
-        """Places × the features of one kind, on a scale on which large counts do not dominate."""
+        """Return places × the features of one kind, on a scale where no large count dominates."""
         found = [layer.at(lat, lon, end_s) for own, layer in self.layers if own is kind]
         return np.arcsinh(np.column_stack([np.empty((len(lat), 0)), *found]))
 
     def summary(self, lat: Floats, lon: Floats, end_s: Ints) -> Floats:
-        """Few columns, as there are few stations to learn from: all places make one."""
+        """Return few columns, as there are few stations to learn from: all venues make one."""
         columns = [self.logs(kind, lat, lon, end_s) for kind in self.kinds]
         if LayerKind.PLACES in self.kinds:
             columns[0] = columns[0].mean(axis=1)

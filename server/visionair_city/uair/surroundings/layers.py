@@ -16,7 +16,7 @@ _LISTED_WITHIN_KM = 1.0
 
 
 def cell_of(lat: Floats, lon: Floats, per_km: int = 1) -> Ints:
-    """One number for each cell. Each row of cells has its own width in degrees."""
+    """Return the number of each place's cell. Each row of cells has its own width in degrees."""
     step = _STEP_DEG / per_km
     row = np.floor((lat + 90) / step)
     column = np.floor((lon + 180) * np.cos(np.radians((row + 0.5) * step - 90)) / step)
@@ -30,7 +30,7 @@ def _in_hour(cell: Ints, end_s: Ints) -> Ints:
 @dataclass(frozen=True, eq=False)
 class Sums:
     table: pd.DataFrame
-    """By cell, or by cell and hour."""
+    """The sums by cell, or by cell and hour."""
     box: Floats
     """(lowest, highest) × (lat, lon): outside it the source says nothing."""
     hours_end_s: Ints | None

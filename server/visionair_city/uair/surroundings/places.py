@@ -39,7 +39,7 @@ _OWN_CATEGORY = ("category", "type", "kind")
 
 
 def read_places(path: Path) -> pd.DataFrame:
-    """`lat`, `lon` and `category`."""
+    """Read venues into a table of `lat`, `lon` and `category`."""
     if reader := shape_reader(path):
         shapes = reader(path, {"category", *(tag for _, tag, _ in _RULES)})
         rows = [(*vertices.mean(axis=0), _category(tags)) for tags, vertices in shapes]

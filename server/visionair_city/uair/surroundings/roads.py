@@ -21,7 +21,7 @@ _LONGEST_SEGMENT_KM = 50
 
 
 def read_roads(path: Path) -> pd.DataFrame:
-    """Vertices in order: `lat`, `lon`, `road` (a number) and `highway` (OpenStreetMap's class)."""
+    """Read vertices in order: `lat`, `lon`, `road` (a number) and `highway` (the road's class)."""
     if reader := shape_reader(path):
         lines = [(str(tags["highway"]), line) for tags, line in reader(path, ["highway"])]
         vertices = np.vstack([np.empty((0, 2)), *(line for _, line in lines)])
@@ -31,8 +31,7 @@ def read_roads(path: Path) -> pd.DataFrame:
     else:
         rows = pd.concat(
             places_in(table).assign(
-                road=names_in(table, _ROAD),
-                highway=names_in(table, ["highway"]),
+                road=names_in(table, _ROAD), highway=names_in(table, ["highway"])
             )
             for table in tables_with(path, PLACE | {"road": _ROAD, "highway": ["highway"]})
         )

@@ -26,7 +26,7 @@ _DEPTHS = {
 
 
 def shape_reader(path: Path) -> Callable[[Path, Collection[str]], Iterator[Shape]] | None:
-    """What reads the shapes that have one of some tags; None if the file is a table."""
+    """Return the function that reads this file's tagged shapes, or None if it is a table."""
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
     if suffixes & {".osm", ".pbf"}:
         return _osm

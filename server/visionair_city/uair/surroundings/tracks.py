@@ -41,7 +41,7 @@ class Speeds:
 
 
 def read_tracks(path: Path, options: ReadOptions) -> pd.DataFrame:
-    """Fixes by vehicle and time: `vehicle`, `time_s`, `lat`, `lon` and `occupied`."""
+    """Read GPS fixes, sorted by `vehicle` and `time_s`, with `lat`, `lon` and `occupied`."""
     parts = []
     for table in tables_with(path, {"vehicle": _VEHICLE} | TIME | PLACE):
         occupied = table.find(["occupied", "occupancy"])
@@ -57,7 +57,7 @@ def read_tracks(path: Path, options: ReadOptions) -> pd.DataFrame:
 
 
 def track_layers(fixes: pd.DataFrame, hourly: HourlyReadings) -> tuple[Speeds, Sums]:
-    """Traffic and mobility. A trip lasts while a vehicle is occupied and keeps reporting."""
+    """Return the traffic and the trips. A trip lasts while a vehicle is occupied and reporting."""
     lat, lon, time_s, occupied = (fixes[n].to_numpy() for n in ("lat", "lon", "time_s", "occupied"))
     seconds = np.diff(time_s, prepend=time_s[0])
     follows = (fixes["vehicle"] == fixes["vehicle"].shift()).to_numpy() & (seconds <= _GAP_S)

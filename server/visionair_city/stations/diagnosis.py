@@ -28,8 +28,8 @@ _OVER_PM10 = 1.2
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    """Hours × stations, each from its own hour and earlier ones. Most readings are neither."""
+class Diagnosis:
+    """Masks of hours × stations, judged without later hours. Most readings are in neither."""
 
     real: Mask
     """A gas has risen with PM2.5, and so has PM10 if it is measured."""
@@ -38,7 +38,7 @@ class Evidence:
 
     @classmethod
     def of(cls, values: dict[str, Floats], rise: Floats, hourly: HourlyReadings) -> Self:
-        """`rise` is how far PM2.5 is above the neighbours' range, in logarithms."""
+        """Judge each reading. `rise` is how far PM2.5 is above the neighbours' range, in logs."""
         pm25 = values["pm25"]
         real, broken = np.zeros(pm25.shape, bool), _is_stuck(pm25)
         usual_rise = _during_rise(rise, rise)
@@ -67,7 +67,7 @@ def _outside(values: Floats, hourly: HourlyReadings) -> Outside:
 
 
 def _during_rise(series: Floats, rise: Floats) -> Floats:
-    """Its mean over the last hours, each weighted by PM2.5's rise. NaN once it is not measured."""
+    """Return the recent mean of `series`, weighted by PM2.5's rise, or NaN if unmeasured."""
     weights = np.where(np.isfinite(series), np.nan_to_num(rise), 0)
     total, weight = (
         pd.DataFrame(part).ewm(halflife=_EPISODE_HALF_LIFE_H).mean().to_numpy()
