@@ -4,6 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+# BLAS's threads spin while they wait for a core, which tests in parallel never leave free.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -103,12 +106,26 @@ def planted():
 
 
 @pytest.fixture(scope="session")
-def planted_model(planted):
-    from visionair_model.model.checkpoint import Provenance
-    from visionair_model.model.recipe import Recipe
-    from visionair_sim.engines.central_training import train_centrally
+def trained_on():
+    """Train a model from scratch in NumPy, which takes TensorFlow's steps without its start-up."""
+    from dataclasses import replace
 
-    return train_centrally(planted(1000), Recipe(), Provenance("a test", ["planted"]))
+    from visionair_model.model.checkpoint import Checkpoint, Provenance
+    from visionair_model.model.descent import with_numpy
+    from visionair_model.model.recipe import Recipe
+    from visionair_model.model.trainer import train_to_best
+
+    def train(examples, *provenance):
+        start = Checkpoint.untrained(Provenance(*provenance))
+        weights = train_to_best(start, examples, Recipe(), 0, with_numpy)
+        return replace(start, weights=weights, input_counts=examples.input_counts)
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def planted_model(planted, trained_on):
+    return trained_on(planted(1000), "a test", ["planted"])
 
 
 @pytest.fixture(scope="session")

@@ -73,7 +73,7 @@ class Activity(StrEnum):
 @dataclass(frozen=True)
 class Standing:
     server: str | None
-    """None if this device has never joined."""
+    """The server's address, or None if this device has never joined one."""
     name: str | None
     privacy: str | None
     running: bool

@@ -156,7 +156,7 @@ def test_evaluate_scores_and_ablates_the_listed_folds(city, readings_file, tmp_p
 
 
 @pytest.mark.parametrize(
-    "command", [["evaluate", "--from", "2025-12-30"], ["patterns", "--count", "2"]]
+    "command", [["evaluate", "--from", "2025-12-30"], ["patterns", "--count", "1"]]
 )
 def test_without_readings_the_rendered_city_is_used_and_called_synthetic(city, command):
     assert "synthetic" in city(*command).stdout.splitlines()[0]

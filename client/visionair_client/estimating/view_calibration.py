@@ -115,7 +115,7 @@ class KeptPhotos:
 
     @cached_property
     def noise_factor(self) -> Floats:
-        """A view's noise, as a multiple of the network's, is at most what its photos differ by."""
+        """The view's noise over the network's, which is at most what its photos differ by."""
         scatter = self.averages.centred(self.evidence.log_pm25, self.evidence.precision)
         return np.minimum(_noise_factor(self.averages, self.evidence, scatter, 1), 1)
 

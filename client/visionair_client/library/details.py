@@ -13,8 +13,11 @@ from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 
 Origin = Literal["typed", "photo", "name", "saved", "shutter", "fetched"]
-"""In the order in which they count: the owner, the file's tags, its name, the saved place, the
-moment at which the page took the photo, and a weather service."""
+"""Where a value came from. An earlier origin overrules a later one.
+
+They are the owner, the file's tags, its name, the saved place, the moment at which the page took
+the photo, and a weather service.
+"""
 
 _UNKNOWN = Conditions()
 

@@ -19,7 +19,7 @@ _DAYS_TO_OUTWEIGH = 7
 @dataclass(frozen=True)
 class ViewSummary:
     view: int | None
-    """None for the photos of no known view."""
+    """The view's id, or None for the photos of no known view."""
     photos: int
     labels: int
     labelled_days: int

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import khatri_rao
 
 from visionair_model.arrays import Floats
 
@@ -67,7 +66,8 @@ def factorise(tensors: Sequence[Tensor], rank: int, seed: int = 0) -> Factors:
 
 def _rows(factors: Sequence[Floats]) -> Floats:
     """Return the factors' Khatri-Rao product, as the tensor's entries × patterns."""
-    return factors[0] if len(factors) == 1 else khatri_rao(factors[0], _rows(factors[1:]))
+    first, *others = factors
+    return (first[:, None] * _rows(others)).reshape(-1, first.shape[1]) if others else first
 
 
 class _Fit:

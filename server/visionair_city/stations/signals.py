@@ -43,13 +43,13 @@ class Signals:
     """The reading on the scale of `to_level`, or NaN where a station has been silent too long."""
     age_h: Floats
     doubt: Floats
-    """0 for a reading that its neighbours bear out. A reading weighs 1 / (1 + doubt)."""
+    """It is 0 for a reading that agrees with its neighbours. A reading weighs 1 / (1 + doubt)."""
     broken: Mask
     """Doubted, with evidence of a fault besides its disagreement."""
     prominence: Floats
-    """From 0 to 1: how clearly a station that may be sound leads its neighbours, now or lately."""
+    """How clearly, from 0 to 1, a station that may be sound has lately led its neighbours."""
     excess: Floats
-    """Over 1 where a reading is farther outside its neighbours' range than it may be."""
+    """A reading's distance outside its neighbours' range, over the distance that is allowed."""
     step: Floats
     """The change in level since the hour before."""
     drift: Floats

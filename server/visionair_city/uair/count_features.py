@@ -16,7 +16,7 @@ from visionair_city.stations.signals import Signals
 from visionair_model.arrays import Floats, Ints
 
 SQUARES_KM = (4, 12, 36)
-"""From the finest key to the coarsest. After those comes the whole city."""
+"""The squares' sides, from the finest to the coarsest. After those comes the whole city."""
 MIN_COUNT = 30
 _DAY_PARTS = 6
 _CALM_MS = 0.5

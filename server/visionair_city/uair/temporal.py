@@ -56,7 +56,7 @@ class TemporalClassifier:
     transitions: Floats
     """From class × to class."""
     possible: Floats
-    """0 for each class that occurred in training, and -inf for the others."""
+    """A score of 0 for each class that occurred in training, and -inf for the others."""
 
     @classmethod
     def fit(cls, runs: Floats, labels: Ints, classes: int) -> Self:

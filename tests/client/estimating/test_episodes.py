@@ -4,18 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from visionair_client.estimating.predictor import Predictor
 from visionair_client.estimating.view_calibration import Typical
 from visionair_model.conditions import Conditions
-from visionair_model.estimator.assumptions import MODELLED_SPREAD, READING_SPREAD
-from visionair_model.estimator.scale import to_log
-from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.estimator.assumptions import (
+    ANY_AIR_PM25,
+    ANY_AIR_SPREAD,
+    MODELLED_SPREAD,
+    READING_SPREAD,
+    TAIL_DEGREES,
+)
+from visionair_model.estimator.distribution import SHARES
+from visionair_model.estimator.scale import MAX_PM25, to_log
+from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import ZONES, input_values
-from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import CURRENT
-from visionair_sim.engines.central_training import train_centrally
 
 DRY = Conditions(temperature_c=20, humidity_pct=50)
 RAIN = Conditions(temperature_c=20, humidity_pct=95, precip_mm=2)
@@ -50,8 +56,8 @@ def clean_coast(days, seed=0):
 
 
 @pytest.fixture(scope="module")
-def model():
-    return train_centrally(clean_coast(1000), Recipe(), Provenance())
+def model(trained_on):
+    return trained_on(clean_coast(1000))
 
 
 @pytest.mark.parametrize("days", [30, 1000])
@@ -93,7 +99,20 @@ def test_a_typical_level_anchors_an_unlabelled_view_and_labels_overrule_it(model
     assert [found.anchor(0) for found in (free, anchored, labelled)] == [None, "typical", "labels"]
     assert anchored.pm25 == pytest.approx([40, 4 * 45 - 5], rel=0.3)
     assert labelled.pm25[0] == pytest.approx(5, abs=1.5)
-    assert (free.high[0] + 5) / (free.pm25[0] + 5) > 3.3
+    # Without an anchor, the same photos could be of either place.
+    for found in (anchored, labelled):
+        assert ((free.low < found.pm25) & (found.pm25 < free.high)).all()
+
+
+def test_with_no_anchor_a_view_at_most_halves_the_variance_of_any_air():
+    """The look of a view is one more guess at the level, and no surer than the prior."""
+    any_air = stats.t(TAIL_DEGREES, to_log(ANY_AIR_PM25), ANY_AIR_SPREAD)
+    possible = any_air.cdf([to_log(0), to_log(MAX_PM25)])
+    before = any_air.ppf(np.interp([0.05, 0.5, 0.95], [0, 1], possible))
+    kept = clean_coast(30)
+    free = Predictor(Checkpoint.load(), kept.where(np.arange(0)), kept).predict(photos([0]), VIEW)
+    after = np.interp([0.05, 0.5, 0.95], SHARES, to_log(free.distribution.quantiles[0]))
+    assert (np.diff(after) > np.diff(before) / np.sqrt(2)).all()
 
 
 def test_labels_taken_only_in_smoke_leave_room_for_clean_air(model):

@@ -15,7 +15,7 @@ from visionair_model.model.spec import CURRENT
 from visionair_sim.engines.central_training import train_centrally
 
 
-@pytest.fixture(params=["starter", "one of a planted law", "one of another spec"])
+@pytest.fixture(scope="module", params=["starter", "one of a planted law", "one of another spec"])
 def case(request, planted, planted_model):
     """A model, unscaled rows with every kind of gap, and the product's own answers."""
     model = Checkpoint.load() if request.param == "starter" else planted_model

@@ -89,14 +89,14 @@ def test_the_penalty_and_early_stopping_each_keep_noise_out(planted):
         model = start
         for seed in range(8):
             weights = train_locally(
-                model, few, Recipe(epochs=100, learning_rate=0.1, l2=l2), seed, with_tensorflow
+                model, few, Recipe(epochs=100, learning_rate=0.1, l2=l2), seed, with_numpy
             )
             model = replace(model, weights=weights)
         return error(model.weights)
 
     overfitted = trained_on_and_on(0)
     assert trained_on_and_on(20) < 0.97 * overfitted
-    assert error(train_to_best(start, few, Recipe(l2=0), 0, with_tensorflow)) < 0.97 * overfitted
+    assert error(train_to_best(start, few, Recipe(l2=0), 0, with_numpy)) < 0.97 * overfitted
 
 
 @pytest.mark.parametrize(
