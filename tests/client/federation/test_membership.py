@@ -17,7 +17,7 @@ from visionair_client.federation.news import receive
 from visionair_client.federation.real_device import Allowance, RealDevice
 from visionair_client.library.bulletin_lookup import completed, informed, out_of_reach
 from visionair_client.library.entry import Entry
-from visionair_client.membership import Membership
+from visionair_client.membership import LOCK_FILE, Activity, Membership
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions
@@ -27,6 +27,7 @@ from visionair_model.model.recipe import Recipe
 from visionair_model.protocol.flower import Message
 from visionair_model.protocol.messages import TrainingTask, request
 from visionair_model.protocol.wire import Invitation
+from visionair_model.storage.private_files import held
 from visionair_sim.engines.grid import FIRST_NODE, InProcessGrid
 
 NOON = datetime(2025, 3, 1, 12, tzinfo=UTC)
@@ -207,3 +208,13 @@ def test_an_invitation_survives_mail_but_not_being_cut(host):
     assert Invitation.parse(f" <{text[:40]}\r\n {text[40:]}>.\n") == invitation
     with pytest.raises(InputError, match="cut short"):
         Invitation.parse(text[:-1])
+
+
+def test_what_join_is_doing_holds_only_while_it_runs_and_whatever_its_words(private_home):
+    with Membership() as membership:
+        membership.keep_activity(Activity.UNREACHABLE, "in other words")
+        assert membership.activity() is Activity.NOT_RUNNING
+        assert membership.standing().activity == "not running"
+        with held(private_home / LOCK_FILE, "it is running"):
+            assert membership.activity() is Activity.UNREACHABLE
+            assert membership.standing().activity == "in other words"
