@@ -53,10 +53,12 @@ class Distribution(NamedTuple):
     def of_photo(self, row: int) -> "Distribution":
         return Distribution(self.pm25[row], self.quantiles[row])
 
-    def with_high_at_least(self, high_pm25: Floats) -> "Distribution":
-        """Return the distribution with each photo's interval extended up to this value."""
+    def reaching(self, low: Floats | float, high: Floats | float) -> "Distribution":
+        """Return the distribution with its interval extended down to `low` and up to `high`."""
         quantiles = self.quantiles.copy()
-        np.maximum(quantiles[:, HIGH:], high_pm25[:, None], out=quantiles[:, HIGH:])
+        lowest, highest = quantiles[..., : LOW + 1], quantiles[..., HIGH:]
+        np.minimum(lowest, np.asarray(low)[..., None], out=lowest)
+        np.maximum(highest, np.asarray(high)[..., None], out=highest)
         return self._replace(quantiles=quantiles)
 
     def chance_from(self, limit_pm25: float) -> float:

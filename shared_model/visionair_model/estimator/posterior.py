@@ -58,7 +58,7 @@ def posterior(
     false_haze = np.maximum(photo.log_pm25 - np.maximum(to_log(found.pm25), prior.level), 0)
     limit_pm25 = detection_limit_pm25 * np.exp(assumed.HIDING_POWER * false_haze + level_sd)
     unnoticed_pm25 = np.minimum(found.pm25 + limit_pm25, MAX_PM25)
-    return found.with_high_at_least(np.where(saturated, MAX_PM25, unnoticed_pm25))
+    return found.reaching(MAX_PM25, np.where(saturated, MAX_PM25, unnoticed_pm25))
 
 
 def unanchored_posterior(photo: Evidence, is_known_view: Mask) -> Distribution:
