@@ -1,4 +1,4 @@
-"""Runs side by side. Those that repeat the same settings with other luck are averaged."""
+"""Runs side by side. Those that differ only in city or seed are averaged."""
 
 import math
 from collections import defaultdict
@@ -19,10 +19,10 @@ from visionair_server.dashboard.schema import (
 )
 from visionair_server.rounds.run_store import RoundRecord
 
-Luck = tuple[Setting, Setting]
+Replicate = tuple[Setting, Setting]
 """A run's city and seed."""
-Finished = dict[Luck, RunDetail]
-_LUCK = ("city", "seed")
+Finished = dict[Replicate, RunDetail]
+_REPLICATE = ("city", "seed")
 # `epsilon` is also a setting: the whole budget.
 _RENAMED = {"number": "round", "epsilon": "epsilon_spent"}
 
@@ -31,8 +31,8 @@ def compared(details: Sequence[RunDetail]) -> Comparison:
     groups = _repeats(details)
     averaged = len(groups) < len(details)
     differing = differing_settings([group[0].summary for group in groups])
-    differing = [name for name in differing if not (averaged and name in _LUCK)]
-    used = _in_common([{_luck(one): one for one in group if one.results} for group in groups])
+    differing = [name for name in differing if not (averaged and name in _REPLICATE)]
+    used = _in_common([{_replicate(one): one for one in group if one.results} for group in groups])
     photos = [_photos(runs) for runs in used]
     variants = []
     for group, runs, own in zip(groups, used, photos, strict=True):
@@ -50,32 +50,34 @@ def differing_settings(runs: Sequence[RunSummary]) -> list[str]:
 
 
 def _repeats(details: Sequence[RunDetail]) -> list[list[RunDetail]]:
-    names = [n for n in differing_settings([one.summary for one in details]) if n not in _LUCK]
+    names = [n for n in differing_settings([one.summary for one in details]) if n not in _REPLICATE]
     alike = defaultdict(list)
     for one in details:
         alike[tuple(map(one.summary.settings.get, names))].append(one)
     groups = []
     for runs in alike.values():
-        # Whoever picks runs that differ in luck alone, or in nothing, wants to see each of them.
-        apart = not names or len(set(map(_luck, runs))) < len(runs)
+        # Whoever picks runs with the same settings wants to see each of them.
+        apart = not names or len(set(map(_replicate, runs))) < len(runs)
         groups += [[one] for one in runs] if apart else [runs]
     return groups
 
 
-def _luck(run: RunDetail) -> Luck:
+def _replicate(run: RunDetail) -> Replicate:
     return run.summary.settings.get("city"), run.summary.settings.get("seed")
 
 
 def _in_common(groups: list[Finished]) -> list[Finished]:
-    """Of each group, the runs that all groups with the same test photos have finished too.
+    """Return each group's runs that all groups with the same test photos have finished too.
 
     A city moves the error far more than most settings do, so means must be over the same ones.
     """
-    tests = [{(luck, run.summary.test_photos_id) for luck, run in g.items()} for g in groups]
+    tests = [
+        {(replicate, run.summary.test_photos_id) for replicate, run in g.items()} for g in groups
+    ]
     used = []
     for group, own in zip(groups, tests, strict=True):
         common = own.intersection(*(other for other in tests if other & own)) or own
-        used.append({luck: group[luck] for luck, _ in sorted(common, key=str)})
+        used.append({replicate: group[replicate] for replicate, _ in sorted(common, key=str)})
     return used
 
 
@@ -116,7 +118,7 @@ def _mean_scores(scores: Sequence[Scores]) -> Scores | None:
 
 
 def _behind_best(runs: Finished, peers: list[Finished]) -> Gap | None:
-    """The ratio of the mean errors, which are also what the variants are ranked by."""
+    """Return the gap to the best as a ratio of mean errors, by which variants are ranked."""
     own, scored = _final_errors(runs), [errors for errors in map(_final_errors, peers) if errors]
     if not own or len(scored) < 2:
         return None
@@ -127,12 +129,12 @@ def _behind_best(runs: Finished, peers: list[Finished]) -> Gap | None:
     return Gap(share=ratio - 1, interval=interval)
 
 
-def _final_errors(runs: Finished) -> dict[Luck, float]:
-    finals = ((luck, run.summary.final) for luck, run in runs.items())
-    return {luck: final.rmse for luck, final in finals if final and final.rmse}
+def _final_errors(runs: Finished) -> dict[Replicate, float]:
+    finals = ((replicate, run.summary.final) for replicate, run in runs.items())
+    return {replicate: final.rmse for replicate, final in finals if final and final.rmse}
 
 
-def _uncertainty_factor(own: dict[Luck, float], best: dict[Luck, float]) -> float | None:
+def _uncertainty_factor(own: dict[Replicate, float], best: dict[Replicate, float]) -> float | None:
     """A ratio of means, times or divided by this, is its 95% interval.
 
     The relative variance of a ratio estimate (Cochran, Sampling Techniques, 1977, section 6.3),
@@ -144,9 +146,9 @@ def _uncertainty_factor(own: dict[Luck, float], best: dict[Luck, float]) -> floa
     by_city = len({city for city, _ in own}) > 1
     own_total, best_total = sum(own.values()), sum(best.values())
     residuals = defaultdict[Setting, float](float)
-    for luck in own:
-        residuals[luck[0] if by_city else luck[1]] += (
-            own[luck] / own_total - best[luck] / best_total
+    for replicate in own:
+        residuals[replicate[0] if by_city else replicate[1]] += (
+            own[replicate] / own_total - best[replicate] / best_total
         )
     if (count := len(residuals)) < 2:
         return None

@@ -61,7 +61,7 @@ class FollowedRun:
             return self._summary.model_copy(update=self._halt)
 
     def records(self) -> list[RoundRecord]:
-        """All of them. Until this is first called, only the latest is held."""
+        """Return all of its rounds. Until this is first called, only the latest is held."""
         with self._lock:
             if not self._opened:
                 self._opened, self._stored = True, []
@@ -128,7 +128,7 @@ class FollowedRun:
         return time.time() - written_at.timestamp() > patience_s
 
     def _why_halted(self) -> dict[str, Any]:
-        """What to say of an unfinished run that no process is working on."""
+        """Return the stage of an unfinished run that no process is working on."""
         if self._summary.stage == "scoring" and self._checkpoints == [0]:
             # Earlier releases noted no failure.
             reason = self._failure or f"no round changed the model ({self._records[-1].held_back})"

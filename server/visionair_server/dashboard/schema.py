@@ -137,7 +137,7 @@ class RoundsPage(BaseModel):
 
 class Gap(BaseModel):
     share: float = Field(description="By which the mean final RMSE exceeds the lowest.")
-    interval: tuple[float, float] | None = Field(description="95%, from runs paired by luck.")
+    interval: tuple[float, float] | None = Field(description="95%, paired by city and seed.")
 
 
 class Variant(BaseModel):

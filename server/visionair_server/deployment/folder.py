@@ -119,7 +119,7 @@ class ServerFolder:
         return f"{self.host}:{self.port}"
 
     def state(self) -> ServerState:
-        """A lock shows only that the process exists, which a frozen one does too."""
+        """Tell by the heartbeat as well as the lock, which a frozen process still holds."""
         if not is_held(self.path / LOCK_FILE):
             return "stopped"
         with suppress(FileNotFoundError):
@@ -160,7 +160,7 @@ class ServerFolder:
         )
 
     def members(self) -> list[Member]:
-        """Every invitation, with the device that used it."""
+        """Return every invitation, with the device that used it."""
         return self._members(self.state())
 
     def _members(self, state: ServerState) -> list[Member]:
@@ -170,7 +170,7 @@ class ServerFolder:
         return [replace(member, online=False, ready=False) for member in members]
 
     def checkpoint(self, round_number: int | None = None) -> Checkpoint:
-        """By default, the published one."""
+        """Return a round's checkpoint, or by default the published one."""
         number = self.store.published_round() if round_number is None else round_number
         return self.store.checkpoint(number)
 
@@ -182,13 +182,13 @@ class ServerFolder:
         self.store.roll_back(round_number)
 
     def invite(self, name: str | None = None, hours: float = INVITATION_H) -> tuple[str, str]:
-        """The device's name, and its invitation, which cannot be shown again."""
+        """Return the device's name, and its invitation, which cannot be shown again."""
         name, token = self.roster.invite(name, hours)
         pin = digest((self.path / AUTHORITY_FILE).read_bytes())
         return name, str(Invitation(self.address, pin, token))
 
     def invite_phones(self, name: str | None, hours: float, phones: int) -> tuple[str, str]:
-        """The invitation's name, and the link that so many phones may use."""
+        """Return the invitation's name, and the link that so many phones may use."""
         if not (served := self.store.note("phones")):
             raise InputError(
                 "this server does not serve phones; start `server run` with --app-url and "

@@ -126,7 +126,10 @@ class Gateway:
         return self._reply(request, self._files[request.url.path][1])
 
     async def _download_by_digest(self, request: Request, digest: str) -> Response:
-        """Unsigned, so that a proxy can keep it. Only members are told the digest."""
+        """Serve a file to unsigned requests, so that a proxy can keep it.
+
+        Only members are told the digest.
+        """
         current, content = self._files.get(request.url.path.rpartition("/")[0], (None, b""))
         if digest != current:
             raise HTTPException(404, "this file has been replaced", {"Cache-Control": "no-store"})
@@ -192,7 +195,7 @@ class Gateway:
         return self._reply(request, b"", self._open_header(node))
 
     async def _pull(self, request: Request) -> Response:
-        """Held until there is news. While it is open, the device is known to be alive."""
+        """Hold the request until there is news. While it is open, the device is online."""
         node = self._node(request)
         await _body(request, _MAX_REQUEST_BYTES)
         self._link.heartbeat(node)
@@ -217,10 +220,10 @@ class Gateway:
         node = self._node(request)
         if not self._link.push(node, await _body(request, wire.MAX_REPLY_BYTES)):
             raise HTTPException(410, "no round is waiting for this reply")
-        return self._reply(request, b"", self._open_header(node))
+        return self._reply(request, b"")
 
     def _note_version(self, key: bytes, difference: str | None) -> None:
-        """Once, however often the device connects."""
+        """Warn of another version once, however often the device connects."""
         if difference and difference != self._version_differences.get(key):
             name = self._folder.roster.name_of(key)
             self._say(f"warning: {name} is not counted as ready: {_OTHER_VERSION[difference]}")
@@ -235,7 +238,7 @@ class Gateway:
         raise HTTPException(503, "the roster cannot be read")
 
     def _node(self, request: Request) -> int:
-        """Whatever node a body claims, the signature decides."""
+        """Return the node of the key that signed the request, whatever its body claims."""
         if (node := self._link.node_of(self._member(request))) is None:
             raise HTTPException(409, "activate this node first")
         return node

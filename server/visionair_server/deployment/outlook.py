@@ -42,7 +42,7 @@ class Outlook:
 
 
 def expected_share(private_devices: int, helpers: int) -> float:
-    """It follows the shares in log PM2.5 of `benchmarks/deployed.py`.
+    """Return the share of exact rounds' gain in log PM2.5, as `benchmarks/deployed.py` found it.
 
     The noise of n devices adds up to the root of n, unless helpers mask them.
     """
@@ -73,8 +73,7 @@ def outlook_of(store: RunStore, settings: Settings, kinds: Counter[Kind]) -> Out
         words.append("The model has not changed yet.")
     elif first_rmse is not None:
         words.append(
-            f"Gained so far: the RMSE on the validation table has gone from {first_rmse:.1f} to "
-            f"{rmse:.1f} µg/m³."
+            f"The RMSE on the validation table has gone from {first_rmse:.1f} to {rmse:.1f} µg/m³."
         )
     else:
         words.append(
@@ -95,9 +94,9 @@ def _expected(share: float, private: int, helpers: int, open_cameras: int) -> li
             better = 5 * round(20 * expected_share(private, MIN_HELPERS))
             words.append(f"With {MIN_HELPERS} always-on members to mask them, it is {better}%.")
     else:
-        words = [f"Private learning needs {MIN_DEVICES} private devices, and there are {private}."]
+        words = [f"Private learning needs {MIN_DEVICES} private devices, and has {private}."]
     if open_cameras:
-        return [*words, f"Open cameras teach the model in full, and there are {open_cameras}."]
+        return [*words, f"Open cameras, which teach the model in full: {open_cameras}."]
     return [*words, "A camera whose place is public can teach in full: see `server allow-open`."]
 
 

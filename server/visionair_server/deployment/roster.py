@@ -85,7 +85,7 @@ class Roster:
         return [_member(row) for row in self._db.execute(query)]
 
     def invite(self, name: str | None, hours: float, phones: int | None = None) -> tuple[str, str]:
-        """The name, and the token. A revoked or expired member's name may be given again.
+        """Return the name and the token. A revoked or expired name may be given again.
 
         So many `phones` may share the token. Each is then a member, named after the invitation.
         """
@@ -106,7 +106,7 @@ class Roster:
                     raise InputError(
                         f"{name}: this name has been given out; choose another, or revoke it first"
                     )
-                self._strike(earlier)
+                self._unlist(earlier)
             self._db.execute(
                 "INSERT INTO members (name, token_digest, invited_at, expires_at, phones, "
                 "phones_joined) VALUES (?, ?, ?, ?, ?, ?)",
@@ -115,7 +115,7 @@ class Roster:
         return name, token
 
     def enrol(self, token: str, public_key: bytes) -> str | None:
-        """The device's name, or None. A device may repeat its enrolment: its reply can be lost."""
+        """Return the device's name, or None. A device whose reply was lost may enrol again."""
         values = {"key": public_key, "now": time.time()}
         try:
             with self._db:
@@ -133,7 +133,7 @@ class Roster:
         return row["name"] if row else None
 
     def _own_invitation(self, token_digest: str, public_key: bytes) -> str:
-        """The digest of a device's own invitation, which is made now if it has a shared one."""
+        """Return the digest of a device's own invitation, making one if it has a shared one."""
         query = "SELECT * FROM members WHERE token_digest = ?"
         shared = self._db.execute(query, (token_digest,)).fetchone()
         if not shared or not shared["phones"]:
@@ -188,25 +188,25 @@ class Roster:
                 raise InputError(
                     f"{name}: nothing revoked or expired has this name; revoke it first"
                 )
-            self._strike(ended[name])
+            self._unlist(ended[name])
 
     def _named(self, name: str) -> Member | None:
         row = self._db.execute("SELECT * FROM members WHERE name = ?", (name,)).fetchone()
         return _member(row) if row else None
 
-    def _strike(self, member: Member) -> None:
+    def _unlist(self, member: Member) -> None:
         """A device's row stays, without a name, so that its key is still known to be revoked."""
         self._db.execute("UPDATE members SET name = NULL WHERE name = ?", (member.name,))
         self._db.execute("DELETE FROM members WHERE name IS NULL AND public_key IS NULL")
 
     def name_of(self, public_key: bytes) -> str | None:
-        """None for a key that is unknown or revoked."""
+        """Return None for a key that is unknown or revoked."""
         query = "SELECT name FROM members WHERE public_key = ? AND revoked_at IS NULL"
         row = self._db.execute(query, (public_key,)).fetchone()
         return row["name"] if row else None
 
     def kinds(self) -> Counter[Kind]:
-        """Of the enrolled devices."""
+        """Count the enrolled devices of each kind."""
         query = """SELECT coalesce(kind, ?), count(*) FROM members
             WHERE enrolled_at AND revoked_at IS NULL GROUP BY 1"""
         return Counter({Kind(kind): n for kind, n in self._db.execute(query, (Kind.ALWAYS_ON,))})
@@ -218,7 +218,7 @@ class Roster:
         return {key for (key,) in self._db.execute(query)}
 
     def note_presence(self, presence: Mapping[bytes, tuple[bool, Kind]]) -> None:
-        """These devices are online now, and no others. By its key: whether each is ready."""
+        """Mark these keys' devices as online, with their readiness and kind, and no others."""
         with self._db:
             self._db.execute("UPDATE members SET online = 0, ready = 0 WHERE online")
             self._db.executemany(

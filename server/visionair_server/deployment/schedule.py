@@ -78,11 +78,12 @@ class Schedule(RoundPolicy):
             if not self._seen.issuperset(ready):
                 self._seen, self._newcomer_at = self._seen.union(ready), time.monotonic()
             gathering = time.monotonic() - self._newcomer_at < _GATHER_S
-            at_hand = self._at_hand(grid, ready)
+            available = self._available_devices(grid, ready)
             if time.time() < due:
                 self._note("waiting for the next round", due)
-            elif at_hand < self.least_devices:
-                self._note(f"waiting for devices: {at_hand} of {self.least_devices} are ready", due)
+            elif available < self.least_devices:
+                count = f"{available} of {self.least_devices}"
+                self._note(f"waiting for devices: {count} are ready", due)
             elif gathering and len(ready) < min(self.settings.per_round, self._always_on()):
                 self._note(f"waiting a moment for more than {len(ready)} devices", due)
             else:
@@ -91,7 +92,7 @@ class Schedule(RoundPolicy):
             time.sleep(_LOOK_AGAIN_S)
 
     def rng(self, round_number: int) -> random.Random:
-        """The system's own generator: nobody may foresee who will be asked."""
+        """Return the system's own generator, so that nobody can foresee who will be asked."""
         return random.SystemRandom()
 
     def is_open(self, node: int) -> bool:
@@ -122,8 +123,8 @@ class Schedule(RoundPolicy):
     def finished(self, record: RoundRecord) -> None:
         self._say(record.in_words())
 
-    def _at_hand(self, grid: Grid, ready: list[int]) -> float:
-        """The devices that a round would have, or infinity if it needs no number of them.
+    def _available_devices(self, grid: Grid, ready: list[int]) -> float:
+        """Count the devices that a round would have, or return infinity if it needs none.
 
         Meanwhile a query is kept open for those that call in.
         """
@@ -142,7 +143,7 @@ class Schedule(RoundPolicy):
         return kinds.total() - kinds[Kind.CALLS_IN]
 
     def _worsening(self, candidate: Checkpoint, validation: Validation) -> float:
-        """Against the best since the last rollback, so that small steps down cannot add up."""
+        """Compare with the best since the last rollback, so that small losses cannot add up."""
         since = max((rollback.after_round for rollback in self._store.rollbacks()), default=-1)
         rivals = {self._store.published_round()}
         rivals.update(number for number in self._store.kept_rounds() if number > since)

@@ -23,7 +23,7 @@ from visionair_server.bulletin.bulletin_publisher import BulletinInputs, Bulleti
 from visionair_server.deployment.certificates import CERTIFICATE_FILE, KEY_FILE
 from visionair_server.deployment.folder import LOCK_FILE, ServerFolder
 from visionair_server.deployment.gateway import Gateway
-from visionair_server.deployment.phone_door import PhoneDoor
+from visionair_server.deployment.phone_port import PhonePort
 from visionair_server.deployment.schedule import Schedule, Timetable
 from visionair_server.deployment.superlink import SuperLink
 from visionair_server.deployment.validation import Validation, keep_validation
@@ -50,11 +50,11 @@ class ServeOptions:
     sources: BulletinInputs = field(default_factory=BulletinInputs)
     command: str | None = None
     """As the operator typed it, for the dashboard to repeat once the server has stopped."""
-    phones: PhoneDoor | None = None
+    phones: PhonePort | None = None
 
 
 def serve(path: Path, service: ServeOptions, say: Say) -> None:
-    """Until Ctrl-C. When training has ended, devices still get the checkpoint and the bulletin."""
+    """Serve until Ctrl-C. After training, devices still get the checkpoint and the bulletin."""
     running = f"{path}: this server is already running; stop the other `server run` first"
     with ServerFolder(path) as folder, held(path / LOCK_FILE, running):
         folder.note_heartbeat()
@@ -90,17 +90,19 @@ def serve(path: Path, service: ServeOptions, say: Say) -> None:
         with ExitStack() as ports:
             listener = ports.enter_context(listening(service.bind, folder.port))
             servers = {listener: _server(gateway.app, path / CERTIFICATE_FILE, path / KEY_FILE)}
-            if door := service.phones:
-                bind = service.bind if door.certificate else "127.0.0.1"
-                site = door.before(gateway.app_for_phones)
-                listener = ports.enter_context(listening(bind, door.port))
-                servers[listener] = _server(site, door.certificate, door.key)
-                say(f"Phones of {door.app_url} reach {bind}:{door.port} as {door.public_url}.")
+            if phones := service.phones:
+                bind = service.bind if phones.certificate else "127.0.0.1"
+                site = phones.guarding(gateway.app_for_phones)
+                listener = ports.enter_context(listening(bind, phones.port))
+                servers[listener] = _server(site, phones.certificate, phones.key)
+                say(
+                    f"Phones of {phones.app_url} reach {bind}:{phones.port} as {phones.public_url}."
+                )
             # Only now, so that a start that fails leaves these as the last good one had them.
             keep_validation(folder.store, validation)
             folder.store.keep_note("command", service.command)
             folder.store.keep_note("command_folder", str(Path.cwd()))
-            folder.store.keep_note("phones", door and door.for_invitations)
+            folder.store.keep_note("phones", phones and phones.for_invitations)
             say(
                 f"Serving {folder.address} on {service.bind}, with {folder.settings.privacy}. "
                 "Ctrl-C stops it."
@@ -126,7 +128,7 @@ def _keep_going(name: str, job: Callable[[], None], say: Say) -> None:
             time.sleep(_RESTART_AFTER_S)
 
 
-class _Impatient(H11Protocol):
+class _WithHeadersTimeout(H11Protocol):
     """Uvicorn alone would keep a connection that never finishes a request's headers for ever."""
 
     def connection_made(self, transport: Any) -> None:
@@ -157,7 +159,7 @@ def _server(app: ASGIApp, certificate: Path | None, key: Path | None) -> uvicorn
         app,
         ssl_certfile=certificate,
         ssl_keyfile=key,
-        http=_Impatient,
+        http=_WithHeadersTimeout,
         ws="none",
         lifespan="off",
         # Behind a proxy, one phone's failed enrolments would otherwise lock all others out.

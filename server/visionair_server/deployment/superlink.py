@@ -85,7 +85,7 @@ class SuperLink(InMemoryGrid):
                 self._start_run()
 
     def get_node_ids(self) -> list[int]:
-        """Those that are online and would take part."""
+        """Return the nodes that are online and would take part."""
         with self._changed:
             return sorted(self._ready.intersection(super().get_node_ids()))
 
@@ -94,7 +94,7 @@ class SuperLink(InMemoryGrid):
             return sorted(super().get_node_ids())
 
     def presence(self) -> dict[bytes, tuple[bool, Kind]]:
-        """Whether each device that is online is ready, and its kind, by its key."""
+        """Return each online device's readiness and kind, by its key."""
         with self._changed:
             return {
                 self._keys[node]: (
@@ -174,7 +174,7 @@ class SuperLink(InMemoryGrid):
                 (nodes.add if is_in else nodes.discard)(node)
 
     def pull(self, node: int) -> bytes:
-        """Empty if no message waits."""
+        """Return the node's waiting message, or no bytes if there is none."""
         with self._changed:
             asked = PullMessagesRequest(node=Node(node_id=node))
             found = fleet_handlers.pull_messages(asked, self.state, self.state.object_store)

@@ -67,7 +67,7 @@ class Validation:
         return cls(in_use.name, photos, np.array([photo["pm25"] for photo in photos]))
 
     def estimates(self, checkpoint: Checkpoint) -> Floats:
-        """As on a device that has no labels, and no usual level."""
+        """Estimate as a device would that has no labels, and no usual level."""
         inputs = checkpoint.spec.inputs
         rows = without(inputs.scaled(self.photos), checkpoint.seen_inputs.unlearned)
         return unanchored_posterior(self._evidence(checkpoint), is_known_view(inputs, rows)).pm25

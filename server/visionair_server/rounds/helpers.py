@@ -26,7 +26,7 @@ class TooFewHelpersError(RoundFailedError):
 
 
 def keys_of(exchange: Exchange, nodes: Sequence[int], rng: random.Random) -> dict[int, bytes]:
-    """Of some of `nodes`, drawn at random. None at all, if too few answer."""
+    """Return the keys of helpers drawn at random from `nodes`, or none if too few answer."""
     drawn = sorted(rng.sample(nodes, min(len(nodes), MAX_HELPERS)))
     asked = dict.fromkeys(drawn, helper_request(HelperStage.KEY))
     keys = exchange.ask(asked, lambda _, said: checked_key(read_answer(said)))
@@ -37,7 +37,7 @@ def keys_of(exchange: Exchange, nodes: Sequence[int], rng: random.Random) -> dic
 def noise_of(
     exchange: Exchange, terms: MaskingTerms, helpers: Mapping[int, bytes]
 ) -> dict[int, bytes]:
-    """The masked noise of just as many as a sum needs."""
+    """Return the masked noise of just as many helpers as a sum needs."""
 
     def read(node: int, said: RecordDict) -> bytes:
         terms.shares_in(upload := read_answer(said))
@@ -65,7 +65,7 @@ def opened_sum(
 def masked_sum(
     exchange: Exchange, task: TrainingTask, nodes: Sequence[int], rng: random.Random
 ) -> tuple[Floats, list[int]]:
-    """The sum of simulated devices' exact updates, and the nodes whose updates it holds."""
+    """Return the sum of simulated devices' exact updates, and the nodes whose updates it holds."""
     # Their failures are counted once, when they are asked for their updates.
     quietly = Exchange(exchange.grid, exchange.round, exchange.deadline_s)
     if not (helpers := keys_of(quietly, nodes, rng)):

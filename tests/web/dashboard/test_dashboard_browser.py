@@ -268,7 +268,7 @@ def test_the_federation_tab_says_what_is_amiss(
     for text in ("reading is 9 days old", "join --allow-unmasked", "always answering the mean"):
         expect(page.get_by_text(text)).to_be_visible()
     gain = f"{abs(1 - now / first):.0%} {'better' if now < first else 'worse'}Against {first:.1f}"
-    expect(page.locator(".tile", has_text="Gain")).to_contain_text(gain)
+    expect(page.locator(".tile", has_text="gain")).to_contain_text(gain)
     expect(page.locator(".tile", has_text="Next round")).to_contain_text(re.compile(r"\d:\d\d"))
 
     page.get_by_role("button", name="Roll back to the start").click()

@@ -182,7 +182,7 @@ def run(
 
     from visionair_server.bulletin.bulletin_publisher import BulletinInputs
     from visionair_server.deployment.folder import ServerFolder
-    from visionair_server.deployment.phone_door import PhoneDoor
+    from visionair_server.deployment.phone_port import PhonePort
     from visionair_server.deployment.schedule import Timetable
     from visionair_server.deployment.serving import ServeOptions, serve
 
@@ -196,8 +196,8 @@ def run(
     command = shlex.join(["visionair", *sys.argv[1:]])
     service = ServeOptions(bind, timetable, deadline_s, heartbeat_s, validation, sources, command)
     if app_url and public_url:
-        door = PhoneDoor(app_url, public_url, phone_port, certificate, key_file)
-        service = replace(service, phones=door)
+        phones = PhonePort(app_url, public_url, phone_port, certificate, key_file)
+        service = replace(service, phones=phones)
     try:
         with pages.dashboard_beside(folder, dashboard_port) as link:
             log_line(f"Dashboard: {link}")

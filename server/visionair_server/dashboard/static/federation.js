@@ -17,7 +17,7 @@ const name = (round) => (round ? `round ${number(round)}` : "the start");
 
 export async function show(main, { signal }) {
   const [heading, remarks, matrix, checkpoints] = Array.from({ length: 4 }, () => h("div.stack"));
-  const tiles = h("dl.tiles");
+  const [tiles, outlook] = [h("dl.tiles"), h("ul.outlook")];
   const charts = trainingCharts();
   const members = membersCard(() => refresh());
   const [scatter, scored] = [chart(280), note()];
@@ -35,11 +35,12 @@ export async function show(main, { signal }) {
     latest = federation;
     const { status, training, validated } = federation;
     if (!tiles.isConnected) {
-      fill(main, heading, remarks, tiles, charts.curve, h("div.columns", members, card("Checkpoints", checkpoints)), pairs, history);
+      fill(main, heading, remarks, tiles, card("What to expect", outlook), charts.curve, h("div.columns", members, card("Checkpoints", checkpoints)), pairs, history);
     }
     update(heading, title(federation));
     update(remarks, remarksOn(federation));
     update(tiles, tilesOf(federation));
+    update(outlook, status.outlook.in_words.map((sentence) => h("li", withCode(sentence))));
     members.draw(federation.members, status);
     update(checkpoints, checkpointTable(federation, () => refresh()));
     history.hidden = !training.latest;
@@ -57,6 +58,8 @@ export async function show(main, { signal }) {
 
   const refresh = await watch("federation", draw, { signal, lost });
 }
+
+const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
 
 const TONES = { running: "good", "not answering": "warn", stopped: "bad" };
 
@@ -77,7 +80,6 @@ function remarksOn({ status, command: started, validated, training: { latest, fo
     status.warning && notice("warn", `${capitalised(status.warning)}.`),
     validated && worseThanTheMean(validated.rmse, validated.mean_rmse),
     latest?.held_back && notice("warn", `Round ${number(latest.number)} was held back: ${latest.held_back}. Devices keep the model that they have.`),
-    notice("plain", status.outlook.in_words.join(" ").split("`").map((part, at) => (at % 2 ? h("code", part) : part))),
     !validated && notice("plain",
       "No errors are shown, because devices report none. To see them, make a table from labelled photos of your own, ",
       "and add ", h("code", "--validation validation.csv"), " to the server’s command:",
@@ -88,22 +90,24 @@ function remarksOn({ status, command: started, validated, training: { latest, fo
 function tilesOf({ status, training, validated, checkpoints }) {
   // The latest rounds' trend says nothing of an earlier checkpoint.
   const rolledBack = status.published_round !== checkpoints[0].round;
-  const { online, enrolled, ready, next_round_at, epsilon_spent, epsilon_budget, delta, secure, privacy } = status;
+  const { online, enrolled, ready, outlook, next_round_at, epsilon_spent, epsilon_budget, delta, secure, privacy } = status;
   const isKnown = status.state !== "not answering";
   const next = new Date(1000 * next_round_at);
   // By the clock, since "in a minute" would turn into "just now" while the server is busy.
-  const nextRound = next <= Date.now() ? "Due" : next.toLocaleString(undefined, { weekday: "short", hour: "numeric", minute: "2-digit" });
+  const nextRound = next <= Date.now() ? "Due" : next.toLocaleTimeString(undefined, { timeStyle: "short" });
+  const nextDay = next > Date.now() ? `On ${next.toLocaleDateString(undefined, { month: "short", day: "numeric" })}; ` : "";
   return [
     validated && (rolledBack || !training.latest
       ? tile("Held-out error", [number(validated.rmse, 1), h("small", " µg/m³")], `The checkpoint of ${name(validated.round)}`)
       : errorTile(validated.rmse, training.recent)),
     validated && gainTile(validated.rmse, checkpoints.at(-1).rmse, "at the start"),
-    tile("Devices online", [number(isKnown ? online : null), h("small", ` of ${number(enrolled)}`)], isKnown ? `${number(ready)} ready for a round` : "Unknown until the server answers"),
-    tile("Next round", next_round_at === null ? "–" : nextRound, `${count(status.rounds, "round")} so far`),
+    tile("Devices online", [number(isKnown ? online : null), h("small", ` of ${number(enrolled - outlook.calling_in)}`)], isKnown ? `${number(ready)} ready for a round${outlook.calling_in ? `; ${number(outlook.calling_in)} more calling in` : ""}` : "Unknown until the server answers"),
+    tile("Next round", next_round_at === null ? "–" : nextRound, `${nextDay}${count(status.rounds, "round")} so far`),
     answeredTile(training),
     epsilon_budget === null
-      ? tile("Privacy", secure ? "Masked" : "Unmasked", `${capitalised(privacy)}${secure ? "; each device keeps its own ε budget" : ""}`)
-      : tile("Privacy spent", [`ε ${number(epsilon_spent, 2)}`, h("small", ` of ${epsilon_budget}`)], `${capitalised(privacy)}, δ ${delta}`),
+      ? tile("Privacy", secure ? "Private" : "Unmasked",
+        secure ? `Each device has its own ε${outlook.open_cameras ? `, except ${count(outlook.open_cameras, "open camera")}` : ""}` : capitalised(privacy))
+      : tile("Privacy spent", [`ε ${number(epsilon_spent, 2)}`, h("small", ` of ${epsilon_budget}`)], `For the whole run, at δ ${delta}`),
   ];
 }
 

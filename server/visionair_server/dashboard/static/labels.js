@@ -21,7 +21,7 @@ export const scoreColumns = (scoresOf, digits = 1) => [
 
 export const settingName = (name) => capitalised(name.replace(/_s$/, ", s").replaceAll("_", " "));
 
-const UNSET = { devices: "automatic", epsilon: "none" };
+const UNSET = { devices: "automatic", epsilon: "none", model: "untrained" };
 
 export function settingValue(settings, name) {
   const value = settings[name];

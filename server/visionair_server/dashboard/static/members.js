@@ -7,7 +7,7 @@ import { breakable } from "./labels.js";
 const ORDER = ["enrolled", "invited", "expired", "revoked"];
 
 function state({ standing, online, ready, kind, phones, phones_joined }) {
-  if (phones && standing !== "revoked") return badge("plain", `${standing === "invited" ? "Link" : "Closed link"}: ${phones_joined} of ${phones} phones`);
+  if (phones && standing !== "revoked") return badge("plain", standing === "invited" ? "Link" : "Closed link");
   if (standing === "enrolled" && kind === "calls in") return badge("plain", "Calls in");
   if (standing === "enrolled" && online === null) return badge("plain", "Unknown");
   if (standing === "enrolled") return ready ? badge("good", "Ready") : online ? badge("busy", "Online") : badge("warn", "Offline");
@@ -15,7 +15,7 @@ function state({ standing, online, ready, kind, phones, phones_joined }) {
 }
 
 const openness = ({ kind, may_be_open }) =>
-  may_be_open && [" ", badge("plain", kind === "open camera" ? "Open camera" : "May be open")];
+  may_be_open && badge("plain", kind === "open camera" ? "Open camera" : "May be open");
 
 const whyNotReady = ({ secure }) =>
   ["A device that is online but not ready is paused, has done its work for the hour, ",
@@ -65,7 +65,7 @@ export function membersCard(refresh) {
   }
 
   const columns = [
-    ["Name", ({ name }) => h("span.name", breakable(name))], ["State", (member) => [state(member), openness(member), note(seen(member))]],
+    ["Name", ({ name }) => h("span.name", breakable(name))], ["State", (member) => [h("div.row.states", state(member), openness(member)), member.phones && note(`${member.phones_joined} of ${member.phones} phones`), note(seen(member))]],
     [h("span.unseen", "Action"), (member) => ["enrolled", "invited"].includes(member.standing)
       ? h("button.small.danger", { onclick: action(() => revoke(member)), "aria-label": `Revoke ${member.name}` }, "Revoke")
       : h("button.small", { onclick: action(() => remove(member)), "aria-label": `Remove ${member.name}` }, "Remove")],

@@ -19,7 +19,7 @@ export function gainTile(rmse, rivalRmse, rival) {
   if (!rivalRmse || rmse === null) return null;
   const gain = 1 - rmse / rivalRmse;
   const isNone = Math.abs(gain) < 0.005;
-  return tile("Gain from the rounds", isNone ? "None" : [percent(Math.abs(gain)), h("small", gain > 0 ? " better" : " worse")],
+  return tile("Rounds’ gain", isNone ? "None" : [percent(Math.abs(gain)), h("small", gain > 0 ? " better" : " worse")],
     `Against ${number(rivalRmse, 1)} µg/m³ ${rival}`);
 }
 

@@ -18,7 +18,7 @@ class Budget:
 
     rounds: int
     delta: float
-    rho_a_round: float
+    rho_per_round: float
 
     @classmethod
     def of(cls, settings: Settings) -> Self | None:
@@ -29,11 +29,11 @@ class Budget:
 
     @property
     def longest(self) -> float:
-        """Of a contribution, in units of its noise."""
-        return math.sqrt(2 * self.rho_a_round)
+        """Return the greatest length of a contribution, in units of its noise."""
+        return math.sqrt(2 * self.rho_per_round)
 
     def spent(self, releases: int) -> float:
-        return epsilon_of(releases * self.rho_a_round, self.delta)
+        return epsilon_of(releases * self.rho_per_round, self.delta)
 
 
 def check_cohort(settings: Settings, devices: int) -> None:

@@ -1,4 +1,4 @@
-"""From a noisy sum to the step that it bears out, which is a posterior mean.
+"""The posterior mean of the true step, given a noisy sum.
 
 A sum that is mostly noise, or that devices without labels made, moves the model next to nothing.
 None of this costs privacy.
@@ -19,12 +19,12 @@ _SCALES = np.array([0.1, 0.3, 1, 3])[:, None]
 _WEIGHT_SHARES = np.linspace(0, 1, 65)[:, None, None] ** 2
 # Devices' weights differ, so they average as this share of their number would.
 _EFFECTIVE_SHARE = 0.5
-# A device with something to say sends at least this share of the longest contribution.
-_TELLING_LENGTH = 0.4
+# A device with new labels sends at least this share of the longest contribution.
+_INFORMATIVE_LENGTH = 0.4
 
 
 class NoisySum(NamedTuple):
-    """In units of `NOISE_SD`."""
+    """A sum of contributions, in units of `NOISE_SD`."""
 
     total: Floats
     devices: float
@@ -37,40 +37,42 @@ class Expectation:
 
     city_variances: list[float]
     device_variances: list[float]
-    """Of one device's step about its city's."""
+    """The variance of one device's step about its city's."""
     slope: float
-    """Of a clipped contribution of length 1, against its city's step."""
+    """How much a clipped contribution of length 1 changes with its city's step."""
     clip_norm: float
 
-    def gain(self, devices: int, weight: float, noise_variance: float) -> float:
-        """In the loss, from a sum of this `weight`: the lengths of its contributions, added up."""
+    def loss_reduction(self, devices: int, weight: float, noise_variance: float) -> float:
+        """Return the expected fall in the loss. `weight` is the contributions' total length."""
         signal = np.array(self.city_variances)
         noise = self._scatter(devices) + noise_variance / (weight * self.slope) ** 2
         return float(np.sum(signal**2 / (signal + noise)))
 
     def step(self, found: NoisySum, usual_length: float, longest: float) -> tuple[Floats, float]:
-        """Along the query's directions, and the devices that stand behind it.
+        """Return the step along the query's directions, and how many devices informed it.
 
         Neither the sum's weight nor its scale is known, so it is averaged over both.
         """
         total, noisy_weight = found.total[:-1], found.total[-1]
         weights = found.devices * longest * _WEIGHT_SHARES
         usual_weight = found.devices * usual_length
-        times = weights * self.slope * (1 - SHARE_FOR_WEIGHT**2) ** 0.5
+        gain = weights * self.slope * (1 - SHARE_FOR_WEIGHT**2) ** 0.5
         signal = _SCALES * self.city_variances
-        # A light sum is one to which few devices had anything to say.
-        telling = np.clip(weights / (_TELLING_LENGTH * longest), 1e-9, found.devices)
-        variances = times**2 * (signal + self._scatter(telling)) + found.noise_variance
-        misfit = (total**2 / variances + np.log(variances)).sum(axis=2, keepdims=True)
-        misfit += (noisy_weight - SHARE_FOR_WEIGHT * weights) ** 2 / found.noise_variance
+        # A sum of low weight is one in which few devices had new labels.
+        informative = np.clip(weights / (_INFORMATIVE_LENGTH * longest), 1e-9, found.devices)
+        variances = gain**2 * (signal + self._scatter(informative)) + found.noise_variance
+        deviance = (total**2 / variances + np.log(variances)).sum(axis=2, keepdims=True)
+        deviance += (noisy_weight - SHARE_FOR_WEIGHT * weights) ** 2 / found.noise_variance
         prior = np.gradient(weights, axis=0) / (1 + (weights / (2 * usual_weight)) ** 4)
         prior[0] += prior.sum()  # It is as likely that no device had any news.
-        chances = prior * np.exp((misfit.min() - misfit) / 2)
+        posterior = prior * np.exp((deviance.min() - deviance) / 2)
         # One device alone says nothing of what devices have in common.
-        others = np.maximum(telling - 1, 0)
-        shrinkage = others / (others + HALF_TRUSTED_DEVICES) * times * signal / variances
-        chances /= chances.sum()
-        return (chances * shrinkage).sum(axis=(0, 1)) * total, float(np.sum(chances * telling))
+        others = np.maximum(informative - 1, 0)
+        shrinkage = others / (others + HALF_TRUSTED_DEVICES) * gain * signal / variances
+        posterior /= posterior.sum()
+        return (posterior * shrinkage).sum(axis=(0, 1)) * total, float(
+            np.sum(posterior * informative)
+        )
 
     def _scatter(self, devices: Floats | float) -> Floats:
         return np.asarray(np.divide(self.device_variances, _EFFECTIVE_SHARE * devices))

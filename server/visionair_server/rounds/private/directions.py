@@ -30,20 +30,22 @@ _LEAST_DEVICE_SCATTER = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """The best first. Along each, the loss's curvature is 1."""
+    """Directions for a query, the best first. Along each, the loss's curvature is 1."""
 
     directions: Directions
     city_variances: Floats
-    """Of the step that a whole city calls for."""
+    """The variance of the step that a whole city calls for."""
     camera_steps: Floats
     """Cameras x directions: what each public camera calls for."""
 
     def chosen(
         self, devices: int, weight: float, noise_variance: float
     ) -> tuple[Directions, Expectation]:
-        """As many as teach the most, given a sum's expected weight and its noise."""
+        """Return as many directions as lower the loss most, given a sum's weight and noise."""
         expectations = [self._expectation(count) for count in range(1, MAX_DIRECTIONS + 1)]
-        best = max(expectations, key=lambda one: one.gain(devices, weight, noise_variance))
+        best = max(
+            expectations, key=lambda one: one.loss_reduction(devices, weight, noise_variance)
+        )
         direct, mixtures, bases = self.directions
         first = (part[: len(best.city_variances)] for part in (direct, mixtures))
         return Directions(*(part.astype(np.float16) for part in (*first, bases))), best
@@ -87,7 +89,7 @@ def candidates(checkpoint: Checkpoint, public: PublicPhotos, seed: int) -> Candi
 
 
 def _by_direct_paths(factors: Factors) -> Floats:
-    """Rows x the weights of each group of towers."""
+    """Return each row's gradient by the direct weights of each group of towers."""
     (columns, slopes), (ones, _) = factors["direct_kernel"], factors["direct_bias"]
     by_group = np.stack([slopes[group == TOWER_GROUPS].sum(axis=0) for group in set(TOWER_GROUPS)])
     products = np.einsum("ri,grj->rgij", np.hstack([columns, ones]), by_group)
@@ -118,6 +120,6 @@ def _hidden_bases(factors: Factors, rng: np.random.Generator) -> tuple[Floats, F
 
 
 def _sums(rows: Floats, groups: Ints) -> tuple[Floats, Ints]:
-    """Of each group, and how many rows it has."""
+    """Return each group's sum of rows, and its number of rows."""
     is_in = groups == np.unique(groups)[:, None]
     return (is_in.astype(np.float32) @ rows).astype(float), is_in.sum(axis=1)

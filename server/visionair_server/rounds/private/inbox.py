@@ -34,7 +34,7 @@ class Plan:
     helpers: list[str]
     """The devices that hold the query's keys, in their order."""
     usual_length: float
-    """Of a contribution."""
+    """The length that a contribution is expected to have."""
     expectation: Expectation
 
 
@@ -44,11 +44,11 @@ class Inbox:
         self._query: Query | None = None
 
     def expect_many(self) -> None:
-        """Making and removing SQLite's journal for each contribution would take longest."""
+        """Keep SQLite's journal file, since making it for each contribution is the slowest part."""
         self._db.execute("PRAGMA journal_mode = TRUNCATE")
 
     def query(self) -> Query | None:
-        """Open or sealed."""
+        """Return the query that is open or sealed, if there is one."""
         if not (row := self._db.execute("SELECT digest FROM query").fetchone()):
             return None
         if not self._query or self._query.digest != row["digest"]:
@@ -77,13 +77,13 @@ class Inbox:
         return int(self._db.execute(query, (device,)).fetchone()[0])
 
     def uploads(self) -> Iterator[tuple[bytes | None, bytes]]:
-        """Each one's sender, if it is masked, and its numbers. The helpers' noise is among them."""
+        """Yield each upload's sender, if it is masked, and its numbers, helpers' noise too."""
         yield from map(
             tuple, self._db.execute("SELECT sender, numbers FROM uploads ORDER BY rowid")
         )
 
     def open(self, query: Query, plan: Plan) -> None:
-        """In place of any other, unless that has been answered."""
+        """Open this query in place of any other, unless that has been answered."""
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             if not len(self):
@@ -91,7 +91,7 @@ class Inbox:
                 self._db.execute("REPLACE INTO query VALUES (1, ?, 0, 0, ?, ?)", values)
 
     def accept(self, device: str, content: bytes) -> Refusal | None:
-        """A refusal changes nothing."""
+        """Store a contribution, or return why not. A refusal changes nothing."""
         contribution = Contribution.from_bytes(content)
         if not contribution.numbers:
             return Refusal.MALFORMED
@@ -118,7 +118,7 @@ class Inbox:
         return None
 
     def seal(self, noise: Mapping[int, bytes]) -> None:
-        """With the helpers' uploads of `noise`."""
+        """Add the helpers' uploads of `noise`, and take no more contributions."""
         with self._db:
             rows = [(upload[:KEY_BYTES], upload) for upload in noise.values()]
             self._db.executemany("INSERT INTO uploads VALUES (NULL, ?, ?)", rows)
@@ -130,6 +130,6 @@ class Inbox:
             self.clear()
 
     def clear(self) -> None:
-        """Within the caller's transaction."""
+        """Delete the query and its uploads, within the caller's transaction."""
         self._db.execute("DELETE FROM query")
         self._db.execute("DELETE FROM uploads")

@@ -1,4 +1,4 @@
-"""The measures of rendered photos, which are nobody's secret. Queries are designed on them."""
+"""The measures of rendered photos, which are public. Queries are designed on them."""
 
 import json
 from dataclasses import dataclass

@@ -39,7 +39,7 @@ class QueryLostError(RoundFailedError):
 
 
 class Queries:
-    """For the store's next round."""
+    """Opens, fills and sums the private query, as the store's next round calls for."""
 
     def __init__(self, store: RunStore, policy: RoundPolicy) -> None:
         self._store, self._inbox, self._policy = store, store.inbox, policy
@@ -53,11 +53,11 @@ class Queries:
         return self._round >= self.due_round
 
     def could_answer(self, nodes: Sequence[int]) -> int:
-        """The contributions that there would be, if these nodes were asked."""
+        """Count the contributions that there would be, if these nodes were asked."""
         return len(self._inbox) + len(self._yet_to_answer(nodes))
 
     def open_if_due(self, exchange: Exchange, online: Sequence[int]) -> None:
-        """One that nobody has answered yet gives way to more helpers, or a newer checkpoint."""
+        """Open a query, or replace an unanswered one for more helpers or a newer checkpoint."""
         if self._round <= self.due_round - _OPEN_FOR or len(self._inbox):
             return
         checkpoint, earlier = self._store.latest().checkpoint, self._inbox.query()
@@ -121,7 +121,7 @@ class Queries:
             raise RoundFailedError(f"{devices} devices contribute, and a sum needs {least}")
 
     def _lengths(self) -> tuple[float, float]:
-        """The longest contribution, and a usual one: a guess at what devices can afford by now."""
+        """Return the longest contribution allowed, and a guess at what devices can afford."""
         if self._budget:
             return self._budget.longest, self._budget.longest
         whole = rho_of(DEVICE_EPSILON)
@@ -134,14 +134,14 @@ class Queries:
         return [one for one in nodes if not self._inbox.has_answered(self._policy.device_of(one))]
 
     def _helper_nodes(self, online: Sequence[int]) -> dict[int, bytes]:
-        """Those that are online, with their keys."""
+        """Return the query's helpers that are online, with their keys."""
         query = self._inbox.query()
         keys = dict(zip(self._inbox.plan().helpers, query.helpers, strict=True)) if query else {}
         devices = {node: self._policy.device_of(node) for node in online}
         return {node: keys[device] for node, device in devices.items() if device in keys}
 
     def collect(self, exchange: Exchange, asked: Sequence[int]) -> None:
-        """From those that have not answered, if a query is open."""
+        """Put the open query, if there is one, to those that have not answered it."""
         if not (query := self._inbox.query()) or self._inbox.is_sealed:
             return
         nodes, deadline_s = self._yet_to_answer(asked), self._policy.settings.deadline_s
@@ -176,7 +176,7 @@ class Queries:
 
 
 def due_round(store: RunStore, budget: Budget | None) -> int:
-    """The round in which the next query is to be summed."""
+    """Return the round in which the next query is to be summed."""
     last_sum, _ = store.last_query()
     before = int(store.note("rounds_before_queries") or 0)  # an upgraded server's earlier rounds
     last_sum = max(last_sum, before)
@@ -184,7 +184,7 @@ def due_round(store: RunStore, budget: Budget | None) -> int:
 
 
 def draw_of(store: RunStore, query: Query) -> str:
-    """A resumed simulation repeats its round with the same noise, which releases nothing new."""
+    """Name a query's noise, so that a resumed simulation that repeats it is charged once."""
     return f"query of round {query.round}, after {len(store.rollbacks())} rollbacks"
 
 

@@ -22,7 +22,7 @@ _READ = (
 
 
 @dataclass(frozen=True)
-class PhoneDoor:
+class PhonePort:
     app_url: str
     """Where the phone app is hosted. No other web page may call this port."""
     public_url: str
@@ -54,20 +54,20 @@ class PhoneDoor:
 
     @property
     def origin(self) -> str:
-        """As a browser spells it."""
+        """Return the app's origin, as a browser spells it."""
         parts = urlsplit(self.app_url.lower())
         usual_port = ":443" if parts.scheme == "https" else ":80"
         return f"{parts.scheme}://{parts.netloc.removesuffix(usual_port)}"
 
-    def before(self, routes: ASGIApp) -> ASGIApp:
+    def guarding(self, routes: ASGIApp) -> ASGIApp:
         allowing = CORSMiddleware(
             routes, [self.origin], ["GET", "POST"], _SENT, expose_headers=_READ, max_age=7200
         )
 
-        async def door(scope: Scope, receive: Receive, send: Send) -> None:
+        async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             # Every answer names the origin, or a proxy could keep one that browsers must refuse.
             is_ours = MutableHeaders(scope=scope).setdefault("origin", self.origin) == self.origin
             refusal = JSONResponse({"detail": "only the phone app's own page may ask"}, 403)
             await (allowing if is_ours else refusal)(scope, receive, send)
 
-        return door
+        return guarded
