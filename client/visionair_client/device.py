@@ -5,36 +5,29 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from visionair_client.estimating.estimate import Estimate, estimate_of, refused_estimate
+from visionair_client.estimating.estimate import Estimate
 from visionair_client.estimating.kept_photos import kept_estimates
+from visionair_client.estimating.library_estimator import LibraryEstimator
 from visionair_client.estimating.view_calibration import DAYS_TO_CALIBRATE
-from visionair_client.estimating.view_estimator import ViewEstimator
-from visionair_client.features.observation import Observation
-from visionair_client.features.refusals import NO_DISTANCE, night_by_the_clock
+from visionair_client.features.refusals import night_by_the_clock
 from visionair_client.health.framing import (
     SILENT,
     SILENT_AFTER_S,
-    framing_health,
-    framing_of,
-    unlit_health,
 )
-from visionair_client.health.state import HEALTHY, CameraState, Health
+from visionair_client.health.state import Health
 from visionair_client.library.adding import Added, add_photos
-from visionair_client.library.bulletin_lookup import informed
-from visionair_client.library.details import Details, Origin, is_fetched, with_derived
+from visionair_client.library.details import Details, Origin, with_derived
 from visionair_client.library.entry import Entry
 from visionair_client.library.examples import kept_examples
 from visionair_client.library.history_file import erase_published_picture
-from visionair_client.library.intake import cause_of, find_sources, observe_all, observed
+from visionair_client.library.intake import ids_of, observed
 from visionair_client.library.library import Library
-from visionair_client.library.summary import DoubtedLabels, Summary, recent_doubts
+from visionair_client.library.summary import DoubtedLabels, Summary
 from visionair_client.membership import erase_traces
 from visionair_client.training.personal import personalised
-from visionair_client.views.search import Search
 from visionair_client.views.view import View
 from visionair_data.home import device_home
 from visionair_data.photos.source import Source
@@ -69,8 +62,7 @@ class Device:
         """`progress` is that of measuring the library again, on the first use after an upgrade."""
         self._file = (home or device_home()) / LIBRARY_FILE
         self._on_disk = is_stored(self._file)
-        self._library = Library(self._file if self._on_disk else None, progress)
-        self._anchored: tuple[object, ViewEstimator] | None = None
+        self._use(Library(self._file if self._on_disk else None, progress))
         if self._library.needs_review():  # as after an upgrade, or an `add` that was stopped
             with self._changing(progress) as library:
                 library.tuning_is_due = True
@@ -95,26 +87,8 @@ class Device:
     ) -> Iterator[Estimate]:
         """In order, one for each source. `model` defaults to this device's shared model."""
         _check_scale(aqi_scale)
-        sources, checkpoint = self._informed(sources), self._checkpoint(model)
-        known_at = cache(lambda view_id: self._known_at(view_id, checkpoint))
-        for source, seen in zip(sources, observe_all(sources, progress), strict=True):
-            if isinstance(seen, InputError):
-                yield _unreadable(source, seen)
-            elif frozen := self._library.frozen(source.id() or "", source.name, seen):
-                yield refused_estimate(source.name, frozen, seen.conditions.taken_at)
-            else:
-                measured = self._library.read(seen)
-                view, doubted = known_at(measured.view_id)
-                yield estimate_of(
-                    source.name,
-                    seen,
-                    measured,
-                    view,
-                    aqi_scale,
-                    explained=explained,
-                    doubted=doubted,
-                    typical_is_modelled=is_fetched(source, "typical_pm25"),
-                )
+        checkpoint = self._checkpoint(model)
+        yield from self._estimator.estimate(sources, checkpoint, aqi_scale, explained, progress)
 
     def add(
         self,
@@ -143,23 +117,11 @@ class Device:
         """
         _check_scale(aqi_scale)
         _checked(source.pm25)
-        if (details := Details.of(source)).conditions.taken_at is None:
+        if Details.of(source).conditions.taken_at is None:
             source = with_derived(source, "shutter", Conditions(datetime.now().astimezone()))
-            details = Details.of(source)
-        seen, taken_at = observed(source), details.conditions.taken_at
-        assert taken_at
-        with self._changing() as library:
-            if isinstance(seen, InputError):
-                found = replace(_unreadable(source, seen), taken_at=taken_at)
-            else:
-                found = self._kept_frame(source, seen, details, aqi_scale)
-            if found.refused and found.health == HEALTHY:
-                _, before = library.frames.health() or (0, HEALTHY)
-                blind_for_s = library.frames.since_last_kept_s(taken_at.timestamp())
-                health = unlit_health(found.refused, details.conditions, blind_for_s, before)
-                found = replace(found, health=health)
-            library.frames.keep_health(taken_at.timestamp(), found.health)
-        return found
+        seen = observed(source)
+        with self._changing():
+            return self._estimator.take_frame(source, seen, self._checkpoint(), aqi_scale)
 
     def camera_health(self) -> Health | None:
         """As of the last frame. None if there never was one."""
@@ -237,28 +199,7 @@ class Device:
         return self._library.photos.has_picture(photo_id)
 
     def ids_of(self, named: Sequence[Path]) -> list[str]:
-        """The library's photos among files, folders and manifests, or with these names or ids.
-
-        A file is known by its content. Only one that is gone is looked up by name, and only if no
-        other photo has that name: cameras reuse theirs.
-        """
-        ids: set[str] = set()
-        for path in named:
-            found = []
-            for source in (
-                find_sources([path], Conditions()) if path.exists() else [Source(path, str(path))]
-            ):
-                matches = self._library.photos.called(source.id() or source.name)
-                if len(matches) > 1:
-                    raise InputError(
-                        f"{source.name}: {len(matches)} photos have this name; "
-                        "give their ids from `library --photos`"
-                    )
-                found += matches
-            if not found:
-                raise InputError(f"{path}: not in this device's library; see `library --photos`")
-            ids.update(found)
-        return sorted(ids)
+        return ids_of(named, self._library.photos)
 
     def ids(self) -> list[str]:
         return self._library.photos.ids()
@@ -315,7 +256,7 @@ class Device:
         checkpoint = self._checkpoint(shared)
         return Summary(
             views=[
-                replace(one, sight=self._known_at(one.view, checkpoint)[0].sight)
+                replace(one, sight=self._estimator.known_at(one.view, checkpoint)[0].sight)
                 for one in self._library.views()
             ],
             doubted=self.doubted(),
@@ -372,7 +313,9 @@ class Device:
         """Views, verdicts and the personal model follow the change, in the same transaction."""
         if not self._on_disk:
             create_if_missing(self._file)
-            in_memory, self._library, self._on_disk = self._library, Library(self._file), True
+            in_memory = self._library
+            self._use(Library(self._file))
+            self._on_disk = True
             in_memory.close()
         with (library := self._library).change():
             library.tuning_is_due = False
@@ -384,61 +327,13 @@ class Device:
                 tuned = personalised(shared, self.examples(shared.spec.inputs))
                 library.keep_model(_PERSONAL, tuned.to_bytes() if tuned else None, shared.id)
 
-    def _kept_frame(
-        self, source: Source, seen: Observation, details: Details, aqi_scale: str
-    ) -> Estimate:
-        library, photo_id, taken_at = self._library, source.id() or "", seen.conditions.taken_at
-        assert taken_at
-        if frozen := library.frozen(photo_id, None, seen):
-            return refused_estimate(source.name, frozen, taken_at)
-        search = Search(seen.pixels)
-        measured = library.read(seen, search)
-        size = "{1}×{0}".format(*search.pixels.shape)
-        framing = framing_of(measured.view_id, size, measured.placement)
-        health = framing_health(framing, library.frames.framings(taken_at.timestamp()))
-        if health == HEALTHY and measured.view_id:
-            library.frames.accept_view(measured.view_id)
-        anchoring = library.frames.anchoring_framings(measured.view_id) if measured.view_id else []
-        view, doubted = self._known_at(measured.view_id, self._checkpoint())
-        (known,) = self._informed([replace(source, conditions=seen.conditions)])
-        informed = replace(seen, conditions=known.conditions)
-        found = estimate_of(
-            source.name,
-            informed,
-            measured,
-            view,
-            aqi_scale,
-            health=health,
-            doubted=doubted,
-            has_old_level=framing_health(framing, anchoring) != HEALTHY,
-            typical_is_modelled=is_fetched(source, "typical_pm25"),
-        )
-        # Other frames may yet show that a scene has some distance in it.
-        is_new = (
-            found.refusal_kind in (None, NO_DISTANCE.kind) and library.photos.row(photo_id) is None
-        )
-        if is_new and not library.add(photo_id, source.name, seen, source.pm25, search, details):
-            library.mark_as_frame(photo_id, framing.size, found.health.state, measured)
-        return found
-
-    def _known_at(
-        self, view_id: int | None, checkpoint: Checkpoint
-    ) -> tuple[ViewEstimator, list[DoubtedLabels]]:
-        sample = [] if view_id is None else self._library.photos.sample(view_id)
-        # From one frame to the next, a large view's sample seldom changes.
-        key = checkpoint.to_bytes(), sample
-        if self._anchored is None or self._anchored[0] != key:
-            self._anchored = key, ViewEstimator(checkpoint, view_id, sample)
-        return self._anchored[1], recent_doubts(self.doubted(), sample)
-
     def _checkpoint(self, model: Checkpoint | None = None) -> Checkpoint:
         model = model or self.shared_model()
         return self.personal_model(model) or model
 
-    def _informed(self, sources: Sequence[Source]) -> Sequence[Source]:
-        if not (bulletin := self._file.with_name(BULLETIN_FILE)).exists():
-            return sources
-        return informed(sources, bulletin)
+    def _use(self, library: Library) -> None:
+        self._library = library
+        self._estimator = LibraryEstimator(library, self._file.with_name(BULLETIN_FILE))
 
 
 def _check_scale(aqi_scale: str) -> None:
@@ -448,9 +343,3 @@ def _check_scale(aqi_scale: str) -> None:
 
 def _checked(pm25: float | None) -> float | None:
     return None if pm25 is None else check_range("pm25", pm25)
-
-
-def _unreadable(source: Source, error: InputError) -> Estimate:
-    cause = cause_of(source, error)
-    down = Health(CameraState.DOWN, f"The picture cannot be read: {cause}.")
-    return Estimate(source.name, refused=cause, refusal_kind="unreadable", health=down)

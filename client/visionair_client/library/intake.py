@@ -7,6 +7,7 @@ from pathlib import Path
 
 from visionair_client.features.observation import Observation, observe
 from visionair_client.library.details import with_derived
+from visionair_client.library.entry_store import EntryStore
 from visionair_data.photos.photo import (
     PHOTO_SUFFIXES,
     find_photos,
@@ -53,6 +54,31 @@ def _sources_in(path: Path, given: Conditions) -> list[Source]:
         if path.suffix.lower() in MANIFEST_SUFFIXES:
             return manifest_sources(path, given)
     return [Source(path, str(path))]
+
+
+def ids_of(named: Sequence[Path], photos: EntryStore) -> list[str]:
+    """The library's photos among files, folders and manifests, or with these names or ids.
+
+    A file is known by its content. Only one that is gone is looked up by name, and only if no
+    other photo has that name: cameras reuse theirs.
+    """
+    ids: set[str] = set()
+    for path in named:
+        found = []
+        for source in (
+            find_sources([path], Conditions()) if path.exists() else [Source(path, str(path))]
+        ):
+            matches = photos.called(source.id() or source.name)
+            if len(matches) > 1:
+                raise InputError(
+                    f"{source.name}: {len(matches)} photos have this name; "
+                    "give their ids from `library --photos`"
+                )
+            found += matches
+        if not found:
+            raise InputError(f"{path}: not in this device's library; see `library --photos`")
+        ids.update(found)
+    return sorted(ids)
 
 
 def _printable(name: str) -> str:
