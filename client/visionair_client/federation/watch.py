@@ -11,7 +11,7 @@ from visionair_client.membership import Membership
 from visionair_data.manifests.survey import survey
 from visionair_data.photos.photo import find_photos
 from visionair_data.photos.source import Source
-from visionair_data.tables.times import parse_zone
+from visionair_data.time_zones import parse_zone
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 from visionair_model.progress import no_progress

@@ -16,7 +16,7 @@ from visionair_data.capture.cameras import FrameGrabber
 from visionair_data.capture.frame_files import HDR_ENDING
 from visionair_data.photos.photo import find_photos
 from visionair_data.photos.source import Source, dated
-from visionair_data.tables.times import with_offset
+from visionair_data.time_zones import with_offset
 from visionair_model.arrays import Pixels
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 
 from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
-from visionair_data.tables.times import zone_at
+from visionair_data.time_zones import zone_at
 
 # Rounding the place changes the sun's elevation by up to 0.71°, and interpolating by under 0.2°.
 _MARGIN_DEG = 1.0

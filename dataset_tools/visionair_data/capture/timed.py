@@ -13,7 +13,7 @@ from visionair_data.capture.hdr import merge_bracket
 from visionair_data.capture.retention import Retention
 from visionair_data.capture.video import LocalCamera
 from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
-from visionair_data.tables.times import zone_at
+from visionair_data.time_zones import zone_at
 from visionair_model.arrays import Pixels
 from visionair_model.conditions import check_range
 from visionair_model.errors import InputError

@@ -13,10 +13,8 @@ import pandas as pd
 from dateutil import parser
 
 from visionair_data.tables.numbers import MISSING_WORDS
-from visionair_data.time_zones import parse_offset, parse_zone, with_offset, zone_at
+from visionair_data.time_zones import parse_offset
 from visionair_model.errors import InputError
-
-__all__ = ["parse_zone", "with_offset", "zone_at"]
 
 DayOrder = Literal["day-first", "month-first"]
 

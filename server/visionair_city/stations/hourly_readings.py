@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from visionair_data.readings.series import distance_km, measured
-from visionair_data.tables.times import zone_at
 from visionair_data.tables.units import POLLUTANTS
+from visionair_data.time_zones import zone_at
 from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.conditions import WEATHER
 from visionair_model.errors import InputError

@@ -40,7 +40,7 @@ class CityInput:
 
     def hour(self, option: str, text: str) -> int:
         """Return the hour that holds a time given on the command line."""
-        from visionair_data.tables.times import parse_zone
+        from visionair_data.time_zones import parse_zone
 
         time = moment(option, text, date_will_do=True)
         time = time.replace(tzinfo=time.tzinfo or parse_zone(self.options.timezone or "UTC"))

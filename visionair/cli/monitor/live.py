@@ -22,7 +22,7 @@ from visionair_client.monitor.settings import Settings
 from visionair_data.capture.cameras import parse_camera
 from visionair_data.home import device_home
 from visionair_data.live.local_sensor import LocalSensor
-from visionair_data.tables.times import parse_zone
+from visionair_data.time_zones import parse_zone
 from visionair_model.errors import InputError
 from visionair_model.protocol.wire import Invitation
 
