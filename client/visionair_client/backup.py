@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from visionair_client.device import LIBRARY_FILE, Device
 from visionair_client.membership import FILE_NAME as MEMBERSHIP_FILE
 from visionair_client.membership import Membership
-from visionair_model.errors import InputError
+from visionair_model.errors import InputError, UnavailableError
 from visionair_model.storage.archive import files_in, packed, unpack
 from visionair_model.storage.private_files import write_privately
 
@@ -37,9 +37,14 @@ def restore(content: bytes, home: Path, max_bytes: int = MAX_BYTES) -> int:
                 photos = len(device.ids())
         except InputError as error:
             raise InputError(str(error).removeprefix(f"{unpacked}/")) from None
-        with Membership(home) as membership:
-            if has_joined := bool(membership.note("enrolment")):
-                _take_over_spending(unpacked, membership)
+        has_joined = False
+        try:
+            with Membership(home) as membership:
+                if has_joined := bool(membership.note("enrolment")):
+                    _take_over_spending(unpacked, membership)
+        except InputError as error:  # A damaged one is replaced, and its server knows its count.
+            if isinstance(error, UnavailableError) or MEMBERSHIP_FILE not in names:
+                raise
         patterns = _OF_THE_LIBRARY + _OF_THE_MONITOR + _OF_THE_MEMBERSHIP * (not has_joined)
         for path in files_in(unpacked, patterns):
             # SQLite would apply the journal of a change that was cut off to the restored store.
@@ -57,7 +62,7 @@ def _take_over_spending(unpacked: Path, own: Membership) -> None:
         if key_file == own.note("enrolment")["key_file"]:
             more = max(backed_up.rho_spent - own.rho_spent, 0)
         else:
-            more = max(backed_up.rho_spent - counted.get(key_file, 0), 0)
+            more = max(backed_up.most_rho_spent() - counted.get(key_file, 0), 0)
         counted[key_file] = counted.get(key_file, 0) + more
         notes = {"rho_spent": own.rho_spent + more, "rho_taken_over": counted}
         for name in ("taught_until_day", "paused", "adds_own_noise"):

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -41,6 +41,7 @@ from visionair_model.model.inputs import Inputs
 from visionair_model.model.spec import CURRENT
 from visionair_model.progress import OnProgress, no_progress
 from visionair_model.storage.database import create_if_missing, is_stored
+from visionair_model.storage.private_files import held, is_held
 
 __all__ = ["BULLETIN_FILE", "LIBRARY_FILE", "Added", "Device"]
 
@@ -63,7 +64,9 @@ class Device:
         self._file = (home or device_home()) / LIBRARY_FILE
         self._on_disk = is_stored(self._file)
         self._use(Library(self._file if self._on_disk else None, progress))
-        if self._library.needs_review():  # as after an upgrade, or an `add` that was stopped
+        self._adding_lock, self._is_adding = self._file.with_name("adding.lock"), False
+        # As after an upgrade, or an `add` that was stopped.
+        if self._library.needs_review() and not self._another_is_adding():
             with self._changing(progress) as library:
                 library.tuning_is_due = True
 
@@ -104,9 +107,11 @@ class Device:
         """
         for source in sources:
             _checked(source.pm25)
-        if len(sources) > _MOST_PHOTOS_IN_ONE_TRANSACTION:
-            progress = self._saving_on_the_way(progress)
-        with self._changing(progress) as library:
+        is_long = len(sources) > _MOST_PHOTOS_IN_ONE_TRANSACTION
+        with (
+            self._saving_on_the_way(progress) if is_long else nullcontext(progress) as progress,
+            self._changing(progress) as library,
+        ):
             library.tuning_is_due = True
             return add_photos(library, sources, progress, afresh=afresh, watched=watched)
 
@@ -292,7 +297,8 @@ class Device:
         with self._changing() as library:
             library.tuning_is_due = True
 
-    def _saving_on_the_way(self, progress: OnProgress) -> OnProgress:
+    @contextmanager
+    def _saving_on_the_way(self, progress: OnProgress) -> Iterator[OnProgress]:
         """Progress is reported between two photos, where the library is whole and can be stored.
 
         What a stopped `add` has left undone is finished when the device is next opened.
@@ -306,7 +312,17 @@ class Device:
                 saved_s = time.monotonic()
             progress(stage, done, total)
 
-        return report
+        create_if_missing(self._file)
+        with held(self._adding_lock, "another `add` is running for this device; let that finish"):
+            self._is_adding = True
+            try:
+                yield report
+            finally:
+                self._is_adding = False
+
+    def _another_is_adding(self) -> bool:
+        """Learning from its photos is then left to that process, so that this one stays quick."""
+        return not self._is_adding and is_held(self._adding_lock)
 
     @contextmanager
     def _changing(self, progress: OnProgress = no_progress) -> Iterator[Library]:
@@ -320,6 +336,8 @@ class Device:
         with (library := self._library).change():
             library.tuning_is_due = False
             yield library
+            if self._another_is_adding():
+                return
             library.learn(progress)
             library.review(self.shared_model)
             if library.tuning_is_due:

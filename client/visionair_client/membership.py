@@ -5,13 +5,14 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
 
 from visionair_data.home import device_home
 from visionair_data.live.cache import clear_cache
-from visionair_model.protocol.accounting import DEVICE_EPSILON, epsilon_of
+from visionair_model.protocol.accounting import DEVICE_EPSILON, Account, epsilon_of
 from visionair_model.protocol.wire import CONTRIBUTE, LABEL_KM, PUSH
 from visionair_model.storage.database import create_if_missing, is_stored, open_database
 from visionair_model.storage.journal import keep_journal, wipe_journal
@@ -252,6 +253,17 @@ class Membership:
         with self._db:
             yield
         wipe_journal(self._db, self._file)
+
+    def note_counted(self) -> None:
+        """Note that the server has just confirmed its count of this device's contributions."""
+        if self.note("counted_on_day") != (today := datetime.now(UTC).toordinal()):
+            self.keep_note("counted_on_day", today)
+
+    def most_rho_spent(self) -> float:
+        """Return what must count as spent under a new key, since this may be an old copy."""
+        today = datetime.now(UTC).toordinal()
+        account = Account(self.rho_spent, self.note("taught_until_day"))
+        return account.most_spent_by(today, self.note("counted_on_day") or today, self.epsilon)
 
     def _open(self) -> None:
         self._on_disk = is_stored(self._file)

@@ -154,13 +154,15 @@ def monitor(folder):
     with closing(History(folder / "device")) as history:
         alerts, frames = history.note("alerts"), history.frames(0, 2e9)
         settings = Settings.remembered(folder / "device")
+        limits = alert_limits_pm25(settings.scale, settings.alert_above)
+        alerts = Alerts.model_validate_json(alerts or "{}")
+        alerts.follow_limits(limits, settings.alert_above)
         return {
-            "settings": settings.model_dump(mode="json")
-            | {"alert_above": alert_limits_pm25(settings.scale, settings.alert_above)[0]},
+            "settings": settings.model_dump(mode="json") | {"alert_above": limits[0]},
             "frames": [frame[:7] for frame in frames],
             "quantiles": [frame.distribution.quantiles.tolist() for frame in frames],
             "readings": history.readings(0, 2e9),
-            "episode": bool(alerts) and Alerts.model_validate_json(alerts).is_on("episode"),
+            "episode": bool(alerts.limit_exceeded(limits)),
         }
 
 

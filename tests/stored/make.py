@@ -186,7 +186,7 @@ def make_monitor(home):
     quantiles = np.array([3, 5, 7, 8, 9.5, 12, 15, 20, 40], "<f4").tobytes()
     history.add_frame(FrameRecord(1.7e9, SEEN, 10, 5, 20, "labels", 1.1, quantiles))
     history.add_readings([Reading(1.7e9, "station", 1.7e9 - 3600, 9)])
-    history.keep_note("alerts", Alerts(switches={"episode": Switch(on=True)}).model_dump_json())
+    history.keep_note("alerts", Alerts(switches={"above 30": Switch(on=True)}).model_dump_json())
     history.save()
     history.close()
 

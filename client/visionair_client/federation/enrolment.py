@@ -73,6 +73,8 @@ def enrol(invitation: Invitation, membership: Membership) -> None:
         raise InputError(
             f"{invitation.address}: {_REFUSALS.get(error.status, unreachable)}"
         ) from None
+    if membership.note("enrolment"):
+        membership.keep_notes({"rho_spent": membership.most_rho_spent(), "counted_on_day": None})
     # What its owner allowed one server, another is not allowed.
     membership.keep_notes({"allows_unmasked": False, "is_open_camera": False})
     membership.keep_note(

@@ -81,6 +81,7 @@ class MessageLoop:
                 catch_up(contributor_of(membership), connection.announced, self._say)
                 self.session = object()
                 while not self._stopped.is_set():
+                    membership.note_counted()
                     if (connection.announced, "") != (self.announced, self.problem):
                         self.announced, self.problem = connection.announced, ""
                         self.news.set()

@@ -43,6 +43,7 @@ def steps_of_a_visit(membership: Membership, connection: Connection, say: Say) -
     membership.keep_note("privacy", server.privacy or None)
     contributor = contributor_of(membership)
     catch_up(contributor, server, say)
+    membership.note_counted()
     news.fetch(server)
     if server.version_difference:
         say(f"warning: {OTHER_VERSION[server.version_difference]}")

@@ -1,16 +1,18 @@
 """The file of the monitor's history, which is erased along with the library."""
 
+import json
 import sqlite3
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-from visionair_model.errors import InputError
 from visionair_model.storage.database import Migration, open_database
 
 FORMAT_VERSION = 2
 FILE_NAME = "monitor.sqlite"
-PICTURE_NOTE, SITE_NOTE = "picture", "static site"
-"""The names of the notes with the published photo's id, and the folder of `--static-site`."""
+SETTINGS_FILE = "monitor.json"
+PICTURE_NOTE, FORGOTTEN_NOTE = "picture", "forgotten until"
+"""The notes with the published photo's id, and the time up to which a folder is not read again."""
 SITE_PICTURE, SITE_NUMBERS = "picture.jpg", ("page.json", "estimates.csv", "api/now")
 
 _SCHEMA = """
@@ -50,6 +52,7 @@ def erase_history(home: Path) -> None:
             with database:
                 database.execute("DELETE FROM frames")
                 database.execute("DELETE FROM readings")
+                database.execute("REPLACE INTO notes VALUES (?, ?)", (FORGOTTEN_NOTE, time.time()))
 
 
 def erase_published_picture(home: Path) -> None:
@@ -58,11 +61,8 @@ def erase_published_picture(home: Path) -> None:
 
 
 def _erase_published(home: Path, *names: str) -> None:
-    if (file := home / FILE_NAME).exists():
-        # A damaged history must not keep anyone from forgetting photos.
-        with suppress(InputError, sqlite3.DatabaseError), closing(open_history(file)) as database:
-            for (folder,) in database.execute(
-                "SELECT text FROM notes WHERE name = ?", (SITE_NOTE,)
-            ):
-                for name in names:
-                    Path(folder, name).unlink(missing_ok=True)
+    # Options that are missing or damaged must not keep anyone from forgetting photos.
+    with suppress(FileNotFoundError, KeyError, TypeError, ValueError):
+        folder = json.loads((home / SETTINGS_FILE).read_bytes())["static_site"]
+        for name in names:
+            Path(folder, name).unlink(missing_ok=True)

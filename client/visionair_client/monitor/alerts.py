@@ -5,11 +5,11 @@ message. The switches and the unsent messages are stored together, so a restart 
 """
 
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from pydantic import BaseModel
 
-from visionair_client.monitor.freshness import CurrentAir
+from visionair_client.monitor.freshness import Situation
 from visionair_client.monitor.report import Report
 from visionair_client.page.guidance import shown_scale
 from visionair_model.aqi import aqi, episode_limits
@@ -22,6 +22,9 @@ _EPISODE_ENDS_AFTER = timedelta(minutes=119)
 # not start and end an episode all day, and a false all-clear is the worse mistake. At even odds,
 # replays of Milan and Vancouver start episodes in clean air.
 _STARTS_FROM, _ENDS_BELOW = 2 / 3, 1 / 5
+_FORGOTTEN_AFTER = timedelta(days=2)
+_LONGEST_BREAK = timedelta(minutes=90)
+_LIMIT_OF_FORMAT_1 = 25
 _AFTERNOON_HOUR, _LATEST_SUMMARY_HOUR = 12, 22
 
 
@@ -46,11 +49,17 @@ class Alert(BaseModel):
 class Switch(BaseModel):
     on: bool = False
     contradicted_since: datetime | None = None
+    checked_at: datetime | None = None
+    """The time of its latest evidence."""
 
-    def turns(self, evidence: bool | None, now: datetime, patience: timedelta) -> bool:
-        """Whether it turns now. None is no evidence either way, and starts the wait again."""
-        if evidence in (None, self.on):
+    def turns(
+        self, evidence: bool, now: datetime, patience: timedelta, longest_gap: timedelta
+    ) -> bool:
+        """Whether it turns now. A longer gap in the evidence starts the wait again."""
+        if evidence == self.on or self.unchecked_for(now) > longest_gap:
             self.contradicted_since = None
+        self.checked_at = now
+        if evidence == self.on:
             return False
         self.contradicted_since = min(self.contradicted_since or now, now)
         if now - self.contradicted_since < patience:
@@ -58,51 +67,71 @@ class Switch(BaseModel):
         self.on, self.contradicted_since = not self.on, None
         return True
 
+    def unchecked_for(self, now: datetime) -> timedelta:
+        return abs(now - (self.checked_at or self.contradicted_since or now))
+
 
 class Alerts(BaseModel):
     switches: dict[str, Switch] = {}
     unsent: list[Alert] = []
     summed_up: date | None = None
 
-    def is_on(self, subject: str) -> bool:
-        return self._switch(subject).on
-
-    def start_waits_again(self) -> None:
-        """Time in which the monitor did not run is no evidence."""
-        for switch in self.switches.values():
-            switch.contradicted_since = None
+    def follow_limits(self, limits_pm25: Sequence[float], given: Sequence[float]) -> None:
+        """Drops the switches of other limits. Format 1's one switch is of the lowest `given`."""
+        if episode := self.switches.pop("episode", None):
+            self.switches[_named(min(given, default=_LIMIT_OF_FORMAT_1))] = episode
+        unused = {name for name in self.switches if name.startswith("above ")}
+        for name in unused.difference(map(_named, limits_pm25)):
+            del self.switches[name]
 
     def move_in_time(self, by: timedelta) -> None:
-        """Follows a jump of the clock, so that unsent messages keep their true age."""
-        self.start_waits_again()
+        """Follows a jump of the clock, so that evidence and unsent messages keep their true age."""
+        for switch in self.switches.values():
+            switch.contradicted_since = None
+            switch.checked_at = switch.checked_at and switch.checked_at + by
         for alert in self.unsent:
             alert.at += by
 
     def limit_exceeded(self, limits_pm25: Sequence[float]) -> float | None:
         """The highest limit for which an alert stands."""
-        on = (limit for limit, switch in self._ladder(limits_pm25).items() if switch.on)
-        return max(on, default=None)
+        return max((one for one in limits_pm25 if self._switch(_named(one)).on), default=None)
 
     def watch_air(
-        self, report: Report, air: CurrentAir | None, limits_pm25: Sequence[float], scale: str
+        self, report: Report, situation: Situation, limits_pm25: Sequence[float], scale: str
     ) -> Alert | None:
         """Darkness never lowers an alert. Nor does a hidden view, but it may raise one."""
-        before = self.limit_exceeded(limits_pm25) or 0
-        for limit, switch in self._ladder(limits_pm25).items():
-            if air is None or (air.is_hidden and switch.on):
-                switch.contradicted_since = None
+        if not situation.fresh or not situation.is_daylight:
+            return None
+        air, newest = situation.fresh_air, situation.fresh[-1].frame
+        # Smoke can thicken until the camera seems covered, which then counts as more of the same.
+        is_covered = situation.health == "dirty" and not newest.has_air
+        if not (evidence := newest if is_covered else air and air.frame):
+            return None
+        # By the frames' times, so that one frame cannot become evidence by growing old.
+        seen_at, gap = datetime.fromtimestamp(int(evidence.time_s), UTC), situation.longest_gap
+        before, is_news = self.limit_exceeded(limits_pm25) or 0, False
+        for limit in limits_pm25:
+            switch = self._switch(_named(limit))
+            if is_covered or not air:
+                switch.turns(
+                    switch.on or bool(switch.contradicted_since),
+                    seen_at,
+                    _EPISODE_STARTS_AFTER,
+                    gap,
+                )
                 continue
             chance = air.mean.distribution.chance_from(limit)
-            # By the frames' times, so that one frame cannot become evidence by growing old.
-            seen_at = datetime.fromtimestamp(int(air.frame.time_s), report.updated_at.tzinfo)
-            if switch.on:
-                switch.turns(chance >= _ENDS_BELOW, seen_at, _EPISODE_ENDS_AFTER)
+            if switch.on and switch.unchecked_for(seen_at) > _FORGOTTEN_AFTER and not air.is_hidden:
+                switch.on, is_news = chance >= _ENDS_BELOW, True
+            if not switch.on:
+                switch.turns(chance >= _STARTS_FROM, seen_at, _EPISODE_STARTS_AFTER, gap)
             else:
-                switch.turns(chance >= _STARTS_FROM, seen_at, _EPISODE_STARTS_AFTER)
+                stands = air.is_hidden or chance >= _ENDS_BELOW
+                switch.turns(stands, seen_at, _EPISODE_ENDS_AFTER, gap)
         after = self.limit_exceeded(limits_pm25) or 0
-        if after == before:
+        if after == before and not is_news:
             return None
-        if after > before:
+        if rises := after > before or (is_news and after > 0):
             title = f"PM2.5 is above {after:g} µg/m³, {aqi(after, scale).category} or worse"
         else:
             title = f"PM2.5 has fallen below {min(x for x in limits_pm25 if x > after):g} µg/m³"
@@ -112,7 +141,7 @@ class Alerts(BaseModel):
                 sentences.append(f"Most likely {band.category}. Most people: {band.most_people}")
                 sentences.append(f"Those at risk: {band.at_risk}")
         sentences.append(f"Seen on {report.time or report.updated_at:%d %b at %H:%M}.")
-        return self._raise("episode", report.updated_at, after > before, title, " ".join(sentences))
+        return self._raise("episode", report.updated_at, rises, title, " ".join(sentences))
 
     def sum_up_the_day(self, report: Report) -> Alert | None:
         """Once a day: at dusk, or late in the evening where the sun does not set."""
@@ -134,7 +163,10 @@ class Alerts(BaseModel):
     ) -> Alert | None:
         """`trouble` is what is wrong, empty if nothing is, and None if that cannot be told."""
         switch = self._switch(subject)
-        if not switch.turns(None if trouble is None else bool(trouble), now, patience):
+        if trouble is None:
+            switch.contradicted_since = None
+            return None
+        if not switch.turns(bool(trouble), now, patience, _LONGEST_BREAK):
             return None
         needs, is_ = ("need", "are") if subject.endswith("s") else ("needs", "is")
         title = f"The {subject} " + (f"{needs} attention" if trouble else f"{is_} in order again")
@@ -144,10 +176,9 @@ class Alerts(BaseModel):
         self.unsent.append(Alert(at=at, subject=subject, begins=begins, title=title, body=body))
         return self.unsent[-1]
 
-    def _ladder(self, limits_pm25: Sequence[float]) -> dict[float, Switch]:
-        """A switch for each limit. The lowest one's marks an episode."""
-        names = ["episode", *(f"above {limit:g}" for limit in limits_pm25[1:])]
-        return dict(zip(limits_pm25, map(self._switch, names), strict=True))
-
     def _switch(self, subject: str) -> Switch:
         return self.switches.setdefault(subject, Switch())
+
+
+def _named(limit_pm25: float) -> str:
+    return f"above {limit_pm25:g}"

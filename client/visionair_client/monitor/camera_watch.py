@@ -15,13 +15,14 @@ from visionair_client.monitor.freshness import (
     LONGEST_DELAY_S,
     Sighting,
     Situation,
-    lifetime_of_a_frame,
+    overdue_after,
 )
 from visionair_client.monitor.history import SEEN, FrameRecord
 from visionair_client.monitor.place import Place
 
 _NONE_COMES = "No new picture comes."
 _ONLY_OLD = "Its new pictures have old times; check the clocks and --timezone."
+_OR_SMOKE = " Very thick smoke can look the same, so go by official readings."
 # In frames: for a camera that is down or well again, and for one whose picture is wrong. A drop on
 # the lens dries by itself.
 _SHORT_PATIENCE, _LONG_PATIENCE = 6, 36
@@ -61,7 +62,7 @@ class CameraWatch:
             self._gaps_s.append(frame.time_s - self._newest_s)
         since_s = min(now.timestamp(), frame.time_s + LONGEST_DELAY_S)
         self._newest_s, self._heard_s = frame.time_s, max(self._heard_s or since_s, since_s)
-        kept_s = NOW_S + lifetime_of_a_frame(self.spacing).total_seconds()
+        kept_s = NOW_S + overdue_after(self.spacing).total_seconds()
         kept = [one for one in self._sightings if one.since_s >= since_s - kept_s]
         self._sightings, self._latest = [*kept, Sighting(since_s, frame)], estimate
         # A camera that is aimed anew must lose its old view's grade, and a dark frame must not.
@@ -73,10 +74,10 @@ class CameraWatch:
     def update(self, tick: Tick) -> Situation:
         if tick.is_paced_by_us:
             self._gaps_s.clear()
-        now_s, lifetime = tick.now.timestamp(), lifetime_of_a_frame(self.spacing)
+        now_s, wait = tick.now.timestamp(), overdue_after(self.spacing)
         if self._heard_s is None or tick.is_backlog:
             self._heard_s = now_s
-        due_s, is_day = now_s - lifetime.total_seconds(), self._place.is_daylight(now_s)
+        due_s, is_day = now_s - wait.total_seconds(), self._place.is_daylight(now_s)
         if tick.problem:
             self.health = Health(CameraState.DOWN, f"{tick.problem}.")
         elif self._heard_s < due_s and is_day and self._place.is_daylight(due_s):
@@ -86,14 +87,14 @@ class CameraWatch:
             self.health = self._latest.health if self._latest else HEALTHY
         self._had_problem = bool(tick.problem)
         about = self._sightings, self._warnings, self.sight
-        return Situation(tick.now, is_day, self.health.state, lifetime, *about)
+        return Situation(tick.now, is_day, self.health.state, self.spacing, *about)
 
     def trouble(self, now: datetime) -> str | None:
         """What its owner should see to. None at night, and before anything is known."""
         if not self._place.is_daylight(now.timestamp()):
             return None
         if self.health.state != CameraState.OK:
-            return self.health.reason
+            return self.health.reason + _OR_SMOKE * (self.health.state == CameraState.DIRTY)
         return (self._latest.refused or "") if self._latest else None
 
     def patience(self, trouble: str | None) -> timedelta:

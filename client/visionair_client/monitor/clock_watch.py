@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 _JUMP_S = 120
-_FRAMES_REMEMBERED, _SETTINGS_REMEMBERED = 2000, 8
+_LONGEST_EXCURSION_S = 6 * 3600
+_FRAMES_REMEMBERED = 500
 
 
 class DatedFrame(NamedTuple):
@@ -17,31 +18,34 @@ class DatedFrame(NamedTuple):
 class Jump(NamedTuple):
     by: timedelta
     misdated: list[DatedFrame]
-    """If the clock has returned to an earlier setting, the frames that were taken in between."""
+    """If the clock has returned from a brief excursion, the frames that were taken during it."""
 
 
 @dataclass
 class _Setting:
     offset_s: float
+    began_s: float
     frames: deque[DatedFrame] = field(default_factory=lambda: deque(maxlen=_FRAMES_REMEMBERED))
 
 
 class ClockWatch:
     def __init__(self) -> None:
-        self._settings = deque[_Setting](maxlen=_SETTINGS_REMEMBERED)
+        self._settings = deque[_Setting](maxlen=2)
 
     def jump(self, now: datetime, monotonic_s: float) -> Jump | None:
         """Returns the jump since the last call, if there was one."""
         settings, offset_s = self._settings, now.timestamp() - monotonic_s
         by_s = offset_s - settings[-1].offset_s if settings else 0
-        misdated: list[DatedFrame] = []
-        if any(abs(offset_s - one.offset_s) < _JUMP_S for one in settings):
-            while abs(offset_s - settings[-1].offset_s) >= _JUMP_S:
-                misdated += settings.pop().frames
+        if settings and abs(by_s) < _JUMP_S:
             settings[-1].offset_s = offset_s
-        else:
-            settings.append(_Setting(offset_s))
-        return Jump(timedelta(seconds=by_s), misdated) if abs(by_s) >= _JUMP_S else None
+            return None
+        if len(settings) == 2 and abs(offset_s - settings[0].offset_s) < _JUMP_S:
+            # Of two settings, the one that has held for longer is taken to be right.
+            held_s = settings[1].began_s - settings[0].began_s
+            if monotonic_s - settings[1].began_s <= min(held_s, _LONGEST_EXCURSION_S):
+                return Jump(timedelta(seconds=by_s), list(settings.pop().frames))
+        settings.append(_Setting(offset_s, monotonic_s))
+        return Jump(timedelta(seconds=by_s), []) if by_s else None
 
     def dated(self, frame: DatedFrame) -> None:
         """Notes a frame whose time came from this clock."""

@@ -26,9 +26,9 @@ _LONGEST_SILENCE = timedelta(minutes=15)
 _SENDS_NOTHING_NEW = ("down", "frozen")
 
 
-def lifetime_of_a_frame(spacing: timedelta) -> timedelta:
-    """How long a frame speaks for the air. With frequent frames, it bridges one that is lost."""
-    return min(spacing + min(spacing, _LONGEST_BRIDGE) + _SLACK, _LONGEST_LIFETIME)
+def overdue_after(spacing: timedelta) -> timedelta:
+    """How long the next frame is waited for. With frequent frames, one may be lost."""
+    return spacing + min(spacing, _LONGEST_BRIDGE) + _SLACK
 
 
 class Sighting(NamedTuple):
@@ -67,12 +67,22 @@ class Situation:
     now: datetime
     is_daylight: bool
     health: str
-    lifetime: timedelta
+    spacing: timedelta
+    """The usual time between frames."""
     sightings: Sequence[Sighting]
     """The latest ones, oldest first."""
     warnings: Sequence[str] = ()
     """About the latest frame that showed the air."""
     sight: Sight | None = None
+
+    @property
+    def lifetime(self) -> timedelta:
+        return min(overdue_after(self.spacing), _LONGEST_LIFETIME)
+
+    @property
+    def longest_gap(self) -> timedelta:
+        """Frames that are no further apart than this count as unbroken evidence for an alert."""
+        return max(2 * overdue_after(self.spacing), _LONGEST_SILENCE)
 
     @cached_property
     def fresh(self) -> list[Sighting]:
@@ -102,7 +112,7 @@ class Situation:
             return "night"
         if self.health in _SENDS_NOTHING_NEW:
             return "down"
-        if self.air and not self.air.is_hidden:
+        if self.air and not self.air.is_hidden and self.health == "ok":
             return "live"
         return "blind" if self.fresh else "starting"
 

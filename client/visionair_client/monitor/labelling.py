@@ -66,10 +66,11 @@ class Labeller:
                     self._newest_s = max(one.end_s for one in readings)
 
     def _withdraw_those_missing_from(self, readings: list[Reading], source_name: str) -> None:
-        """Takes back deleted rows. Those from before a newer download's first row stay."""
+        """Takes back deleted rows. A download of another period leaves the rows outside it."""
         ends_s, note = sorted({one.end_s for one in readings}), f"times of {source_name}"
         before_s = set(json.loads(self._history.note(note) or "[]"))
-        if gone_s := {end_s for end_s in before_s.difference(ends_s) if end_s > ends_s[0]}:
+        last_s = max(before_s) if ends_s[0] == min(before_s, default=None) else ends_s[-1]
+        if gone_s := {at for at in before_s.difference(ends_s) if ends_s[0] < at <= last_s}:
             stored = self._history.readings(min(gone_s) - LONGEST_READING_S, max(gone_s))
             gone = {one for one in stored if one.kind == "station" and one.end_s in gone_s}
             self._history.withdraw_readings(gone)
@@ -77,6 +78,11 @@ class Labeller:
             others = sorted(set(stored) - gone, key=lambda one: one.kind == "station")
             self._unapplied += ((one.start_s, one.end_s, one.pm25) for one in others)
         self._history.keep_note(note, json.dumps(ends_s))
+
+    def pause(self, length: timedelta) -> None:
+        """After a clock is put back, a sensor's readings would label earlier frames."""
+        for source in self._sources:
+            self._due_s[source] = time.monotonic() + min(length.total_seconds(), LONGEST_READING_S)
 
     def apply(self) -> None:
         """Labels the frames that are kept already. If the disk refuses, the readings wait."""

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from visionair_client.device import Device
 from visionair_client.estimating.estimate import Estimate
-from visionair_client.library.history_file import PICTURE_NOTE
+from visionair_client.library.history_file import FORGOTTEN_NOTE, PICTURE_NOTE
 from visionair_client.monitor.alerts import Alert, Alerts, alert_limits_pm25
 from visionair_client.monitor.averages import combined
 from visionair_client.monitor.camera_watch import CameraWatch
@@ -27,7 +27,6 @@ from visionair_model.storage.database import PASSING_ERRORS
 
 _ALERTS = "alerts"
 _RECALLED = timedelta(days=3)
-_LONGEST_BREAK = timedelta(hours=1)
 _LABEL_PATIENCE_FRAMES, _LONGEST_LABEL_PATIENCE = 72, timedelta(hours=6)
 _DISK_PATIENCE_FRAMES, _LONGEST_DISK_PATIENCE = 3, timedelta(minutes=15)
 
@@ -53,6 +52,9 @@ class Monitor:
         self._disk_problems: dict[str, str] = {}
         self._latest: tuple[Report, float] | None = None
         self.alerts = Alerts.model_validate_json(history.note(_ALERTS) or "{}")
+        self.alerts.follow_limits(self._limits_pm25, settings.alert_above)
+        self._misdated: list[DatedFrame] = []
+        self._forgotten_until_s = float(history.note(FORGOTTEN_NOTE) or 0)
         self.picture: bytes | None = None
         """With `--show-picture`, the library's copy of the latest frame that showed the air."""
 
@@ -76,10 +78,13 @@ class Monitor:
         if before is None:
             earlier = self.history.frames((now - _RECALLED).timestamp(), now.timestamp())
             self._camera.recall(one.time_s for one in earlier)
-            if not earlier or now.timestamp() - earlier[-1].time_s > _LONGEST_BREAK.total_seconds():
-                self.alerts.start_waits_again()
         if tick.monotonic_s and (jump := self._clock.jump(now, tick.monotonic_s)):
             self._follow(jump, now)
+        if self._misdated:
+            with self._on_disk("misdated frames"):
+                self.history.remove_frames(frame.time_s for frame in self._misdated)
+                self._device.forget([frame.photo_id for frame in self._misdated])
+                self._misdated = []
         self._labeller.fetch(now)
         taken = self._take(tick.frame, tick) if tick.frame else None
         situation = self._camera.update(tick)
@@ -117,16 +122,17 @@ class Monitor:
         self._log.say("The computer's clock has jumped." + dropped * bool(jump.misdated), now)
         self._camera.forget_times()
         self.alerts.move_in_time(jump.by)
-        if jump.misdated:
-            with self._on_disk("misdated frames"):
-                self.history.remove_frames(frame.time_s for frame in jump.misdated)
-                self._device.forget([frame.photo_id for frame in jump.misdated])
+        self._misdated += jump.misdated
+        if not jump.misdated:
+            self._labeller.pause(-jump.by)
 
     def _take(self, frame: Source, tick: Tick) -> tuple[FrameRecord, Estimate] | None:
         """Returns None for a frame that is left out, or that it has had before."""
         taken_at = frame.conditions.taken_at
         assert taken_at is not None
         if not self.history.shows(time_s := taken_at.timestamp()) or self.history.has_frame(time_s):
+            return None
+        if not tick.is_paced_by_us and time_s <= self._forgotten_until_s:
             return None
         # The library counts days by the time's own offset.
         local = replace(frame.conditions, taken_at=taken_at.astimezone(self.zone))
@@ -164,7 +170,7 @@ class Monitor:
 
     def _raise_alerts(self, report: Report, situation: Situation) -> Iterator[Alert | None]:
         alerts, camera, now, settings = self.alerts, self._camera, situation.now, self.settings
-        yield alerts.watch_air(report, situation.fresh_air, self._limits_pm25, settings.scale)
+        yield alerts.watch_air(report, situation, self._limits_pm25, settings.scale)
         if settings.daily_summary:
             yield alerts.sum_up_the_day(report)
         trouble = camera.trouble(now)

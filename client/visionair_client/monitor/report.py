@@ -34,6 +34,7 @@ _WHY_BLIND = (
 )
 _WHY_FAULTY = "The camera needs attention. Go by official readings."
 _WHY_STALE = "The monitor has stopped reporting. Go by official readings."
+_IN_DOUBT = "The camera is dirty or has changed, so its picture is in doubt"
 _NO_DISTANCE = "This view cannot show the air"
 
 
@@ -170,6 +171,10 @@ def report_of(
         air.mean.distribution, anchor, air.times_usual_haze, scale, view_hidden=air.is_hidden
     )
     known |= {"headline": verdict.headline, "time": _local(air.frame.time_s, zone)}
+    if situation.health != "ok" and not air.is_hidden:
+        guess = f"If its picture can be trusted, PM2.5 is {Air.of(air.mean, scale)}."
+        details = [guess, *situation.warnings, "Go by official readings."]
+        return Report.model_validate(known | {"headline": _IN_DOUBT, "details": details})
     if air.is_hidden:
         return Report.model_validate(
             known | {"details": [*verdict.details, _why_unseen(situation)]}

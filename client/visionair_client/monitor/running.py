@@ -6,12 +6,12 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from visionair_client.device import Device
-from visionair_client.library.history_file import SITE_NOTE
 from visionair_client.monitor.feeds import Tick
 from visionair_client.monitor.history import History
 from visionair_client.monitor.log import Log
@@ -27,11 +27,12 @@ from visionair_client.monitor.report import Playing
 from visionair_client.monitor.settings import Settings
 from visionair_model.storage.database import PASSING_ERRORS
 from visionair_model.storage.private_files import held, write_privately
-from visionair_web.access import Access, is_loopback
+from visionair_web.access import Access
 from visionair_web.serving import serving
 
 LOCK_FILE = "monitor.lock"
 _CHECK_EVERY_S = 5
+_HISTORY_PATIENCE = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,6 @@ class Running:
         )
         self._content = PageContent(monitor)
         self._site = settings.static_site and StaticSite(settings.static_site, self._content)
-        if settings.static_site:
-            history.keep_note(SITE_NOTE, str(settings.static_site))
         self._broker: MqttPublisher | None = None
         if setup.mqtt_url:
             self._broker = MqttPublisher(
@@ -69,14 +68,15 @@ class Running:
                 lambda: monitor.report,
                 partial(log.trouble, "MQTT"),
             )
-        is_public = settings.public or not is_loopback(settings.host)
-        access = Access(settings.host, settings.port, public=is_public)
+        access = Access(settings.host, settings.port, public=settings.is_public)
         page = neighbourhood_page(self._content, access, partial(log.trouble, "the page"))
         self.link = stack.enter_context(serving(page, access))
         if self._broker:
             stack.enter_context(self._broker)
         self._published: object = None
         self._published_s, self._publishing = 0.0, threading.Lock()
+        if not setup.playing:
+            stack.callback(self._say_that_it_has_stopped)
         stack.enter_context(self._publishing_while_steps_stall())
 
     def follow(self, feed: Iterable[Tick]) -> None:
@@ -86,15 +86,15 @@ class Running:
         self.publish(at_once=True)
 
     def take(self, tick: Tick) -> None:
+        alerts, notifier, trouble = self.monitor.alerts, self._notifier, ""
         try:
             self.monitor.step(tick)
         except PASSING_ERRORS as error:
-            self._log.trouble("the history", f"the history cannot be read: {error}")
+            trouble = f"It cannot be read, so the air is not watched: {error}."
             self.monitor.withdraw_report()
-        else:
-            self._log.trouble("the history", "")
+        self._log.trouble("the history", trouble and f"the history: {trouble}")
+        alerts.watch_trouble("history", trouble, tick.now, _HISTORY_PATIENCE)
         self.publish()
-        alerts, notifier = self.monitor.alerts, self._notifier
         if alerts.unsent:
             alerts.unsent = notifier.deliver(alerts.unsent, tick.now) if notifier else []
             self.monitor.save()
@@ -115,6 +115,10 @@ class Running:
             if self._site:
                 self._site.update(has_changed=is_news, at_once=at_once)
                 self._log.trouble("--static-site", self._site.problem)
+
+    def _say_that_it_has_stopped(self) -> None:
+        self.monitor.withdraw_report()
+        self.publish(at_once=True)
 
     @contextmanager
     def _publishing_while_steps_stall(self) -> Iterator[None]:

@@ -7,13 +7,14 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from visionair_client.library.history_file import SETTINGS_FILE
 from visionair_model.errors import InputError
 from visionair_model.protocol.wire import LABEL_KM
 from visionair_model.storage.files import refuse_newer
 from visionair_model.storage.private_files import write_privately
+from visionair_web.access import is_loopback
 
 FORMAT_VERSION = 2
-FILE_NAME = "monitor.json"
 PORT = 8762
 
 
@@ -53,13 +54,17 @@ class Settings(BaseModel):
         return [stored] if isinstance(stored, int | float) else stored
 
     @property
+    def is_public(self) -> bool:
+        return self.public or not is_loopback(self.host)
+
+    @property
     def publishes_readings(self) -> bool:
         """Anyone can match a station's or a sensor's readings with a public map."""
-        return self.show_readings or self.show_place or not (self.public or self.static_site)
+        return self.show_readings or self.show_place or not (self.is_public or self.static_site)
 
     @classmethod
     def remembered(cls, home: Path) -> Self:
-        path = home / FILE_NAME
+        path = home / SETTINGS_FILE
         if not path.exists():
             return cls()
         try:
@@ -73,7 +78,7 @@ class Settings(BaseModel):
         """Only its owner can read the file, since a camera's URL may hold a password."""
         chosen = self.model_dump(mode="json", exclude_defaults=True)
         content = json.dumps({"format": FORMAT_VERSION} | chosen, indent=2).encode()
-        path = home / FILE_NAME
+        path = home / SETTINGS_FILE
         # Unchanged options are not written, so that a monitor can start on a full disk.
         if not path.exists() or path.read_bytes() != content:
             write_privately(path, content)

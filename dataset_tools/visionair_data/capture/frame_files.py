@@ -1,8 +1,9 @@
 """Writing frames as JPEGs that say when they were taken, and where only if that is asked for."""
 
-import hashlib
+import hmac
 import io
 import math
+import secrets
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -11,9 +12,11 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 
+from visionair_data.home import device_home
 from visionair_data.photos.exif import metadata_from_exif
 from visionair_model.arrays import Pixels
 from visionair_model.storage.files import write_atomically
+from visionair_model.storage.private_files import write_privately
 
 HDR_ENDING = "-hdr"
 STEM_FORMAT = "%Y%m%d-%H%M%S"
@@ -26,14 +29,14 @@ def save_frame(
     stem: str,
     when: datetime | None,
     place: tuple[float, float] | None,
-    camera_name: str = "",
+    mark: str = "",
 ) -> Path:
     """Write `stem`.jpg, or a numbered name if another picture has that one.
 
     `when` may lack an offset, if the camera that took the picture recorded none. A file that
     holds a `place` can be read by its owner alone.
     """
-    file, exif = io.BytesIO(), _exif(when, place, camera_name)
+    file, exif = io.BytesIO(), _exif(when, place, mark)
     Image.fromarray(pixels).save(file, "JPEG", quality=95, subsampling=0, exif=exif)
     jpeg = file.getvalue()
     folder.mkdir(parents=True, exist_ok=True)
@@ -51,7 +54,7 @@ def save_frame(
     return path
 
 
-def written_at(file: Path, place: tuple[float, float], camera_name: str) -> datetime | None:
+def written_at(file: Path, place: tuple[float, float], mark: str) -> datetime | None:
     """When the frame was taken, if `save_frame` wrote the file for this camera or this place."""
     try:
         with Image.open(file, formats=["JPEG"]) as image:
@@ -62,7 +65,7 @@ def written_at(file: Path, place: tuple[float, float], camera_name: str) -> date
     if exif.get(Base.Software) != _SOFTWARE:
         return None
     if known.lat is None or known.lon is None:
-        return known.taken_at if exif.get(Base.Model) == _mark(camera_name) else None
+        return known.taken_at if exif.get(Base.Model) == mark else None
     return known.taken_at if math.dist((known.lat, known.lon), place) < 1e-5 else None
 
 
@@ -74,15 +77,17 @@ def _claim(path: Path) -> bool:
     return True
 
 
-def _mark(camera_name: str) -> str:
-    """Tells the cameras of one folder apart, and is too short to give an address away."""
-    return f"camera {hashlib.sha256(camera_name.encode()).hexdigest()[:4]}"
+def camera_mark(lat: float, lon: float) -> str:
+    """Tells the cameras of one folder apart. Without this device's secret it tells no place."""
+    if not (secret := device_home() / "capture.secret").exists():
+        write_privately(secret, secrets.token_bytes(16))
+    return hmac.digest(secret.read_bytes(), f"{lat:.5f},{lon:.5f}".encode(), "sha256").hex()[:12]
 
 
-def _exif(when: datetime | None, place: tuple[float, float] | None, camera_name: str) -> Image.Exif:
+def _exif(when: datetime | None, place: tuple[float, float] | None, mark: str) -> Image.Exif:
     exif = Image.Exif()
-    if camera_name:
-        exif[Base.Model] = _mark(camera_name)
+    if mark:
+        exif[Base.Model] = mark
     exif[Base.Software] = _SOFTWARE
     capture, gps = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo)
     if when:

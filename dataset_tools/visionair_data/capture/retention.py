@@ -14,7 +14,7 @@ _FRAME_NAME = re.compile(rf"(\d{{8}}-\d{{6}})({HDR_ENDING})?(-\d+)?\.jpg")
 class Retention:
     folder: Path
     place: tuple[float, float]
-    camera_name: str
+    mark: str
     _foreign: set[str] = field(default_factory=set)
 
     def delete_before(self, cutoff: datetime) -> None:
@@ -24,7 +24,7 @@ class Retention:
             named = _FRAME_NAME.fullmatch(file.name)
             if not named or named[1] >= last_stem or file.name in self._foreign:
                 continue
-            when = None if file.is_symlink() else written_at(file, self.place, self.camera_name)
+            when = None if file.is_symlink() else written_at(file, self.place, self.mark)
             if when is None or when.strftime(STEM_FORMAT) != named[1]:
                 self._foreign.add(file.name)
             elif when < cutoff:

@@ -7,12 +7,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from visionair_data.capture.cameras import FrameGrabber
-from visionair_data.capture.frame_files import HDR_ENDING, STEM_FORMAT, save_frame
+from visionair_data.capture.frame_files import HDR_ENDING, STEM_FORMAT, camera_mark, save_frame
 from visionair_data.capture.frozen import FreezeWatch
 from visionair_data.capture.hdr import merge_bracket
 from visionair_data.capture.retention import Retention
 from visionair_data.capture.video import LocalCamera
-from visionair_data.sun import DAYLIGHT_ELEVATION_DEG, sun_elevation_deg
+from visionair_data.sun import is_daylight_in_region
 from visionair_data.time_zones import zone_at
 from visionair_model.arrays import Pixels
 from visionair_model.conditions import check_range
@@ -50,13 +50,13 @@ def capture(
         )
     plan.folder.mkdir(parents=True, exist_ok=True)
     zone = zone_at(plan.lat, plan.lon)
-    watch, retention = FreezeWatch(), Retention(plan.folder, (plan.lat, plan.lon), source.name)
+    mark = camera_mark(plan.lat, plan.lon)
+    watch, retention = FreezeWatch(), Retention(plan.folder, (plan.lat, plan.lon), mark)
     state = ""
     while True:
         started, wait_s = time.monotonic(), plan.every_s
         saved: list[Path] = []
-        elevation_deg = sun_elevation_deg(datetime.now(UTC), plan.lat, plan.lon)
-        if not plan.night and elevation_deg < DAYLIGHT_ELEVATION_DEG:
+        if not plan.night and not is_daylight_in_region(time.time(), plan.lat, plan.lon):
             trouble = "waiting for daylight (--night captures anyway)"
         else:
             try:
@@ -67,7 +67,7 @@ def capture(
                 # Before saving, so that a full disk gets room.
                 if plan.keep:
                     retention.delete_before((datetime.now(UTC) - plan.keep).astimezone(zone))
-                saved, trouble = _save(plain, bracket, plan, datetime.now(zone), source.name)
+                saved, trouble = _save(plain, bracket, plan, datetime.now(zone), mark)
         if trouble != state:
             say(f"{datetime.now(zone):%H:%M:%S} {source.name}: {trouble or 'capturing'}")
             state = trouble
@@ -90,11 +90,11 @@ def _frames(
 
 
 def _save(
-    plain: Pixels, bracket: dict[float, Pixels], plan: CapturePlan, when: datetime, camera_name: str
+    plain: Pixels, bracket: dict[float, Pixels], plan: CapturePlan, when: datetime, mark: str
 ) -> tuple[list[Path], str]:
     """The files, and why the HDR picture is not among them."""
     stem, place = when.strftime(STEM_FORMAT), (plan.lat, plan.lon) if plan.writes_place else None
-    saved = [save_frame(plain, plan.folder, stem, when, place, camera_name)]
+    saved = [save_frame(plain, plan.folder, stem, when, place, mark)]
     if len(bracket) == 1:
         return saved, "saving plain frames only: its exposure cannot be set"
     if bracket:
@@ -102,5 +102,5 @@ def _save(
             merged = merge_bracket(list(bracket.values()), list(bracket))
         except InputError as error:
             return saved, f"saving plain frames only: {error}"
-        saved.append(save_frame(merged, plan.folder, stem + HDR_ENDING, when, place, camera_name))
+        saved.append(save_frame(merged, plan.folder, stem + HDR_ENDING, when, place, mark))
     return saved, ""

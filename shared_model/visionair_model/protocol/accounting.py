@@ -59,6 +59,14 @@ class Account:
         spent = self.rho_spent + left * (1 - (1 - MOST_SHARE) ** forgotten)
         return type(self)(spent, self.taught_until_day, contributions)
 
+    def most_spent_by(self, day: int, counted_on_day: int, epsilon: float) -> float:
+        """Return the most rho that another copy can have spent since a server last counted."""
+        if counted_on_day >= day - 1:
+            return self.rho_spent
+        since = min(self.taught_until_day or counted_on_day - _MOST_DAYS, counted_on_day)
+        left = max(rho_of(epsilon) - self.rho_spent, 0)
+        return self.rho_spent - left * math.expm1((since - day) / SPENDING_DAYS)
+
     def _unspent_from(self, labelled_days: Ints) -> float:
         since = self.taught_until_day or labelled_days.min() - _FIRST_DAYS
         return float(np.clip(since, labelled_days.max() - _MOST_DAYS, labelled_days.max()))

@@ -72,8 +72,9 @@ def _snapshot(path: Path) -> bytes:
         with closing(sqlite3.connect(path, timeout=_WAIT_FOR_LOCK_S)) as database:
             # Reading first takes the lock, and names the cause if the store cannot be read.
             database.execute("BEGIN")
-            (pages,) = database.execute("PRAGMA page_count").fetchone()
-            return database.serialize() if pages else b""
+            if not database.execute("PRAGMA page_count").fetchone()[0]:
+                raise sqlite3.DatabaseError("it is empty")
+            return database.serialize()
     except sqlite3.OperationalError as error:
         raise unavailable(path, "store", error) from None
     except sqlite3.DatabaseError as error:

@@ -8,6 +8,7 @@ import json
 import random
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -35,6 +36,9 @@ def estimate_as_named(device, source, scale):
     if source.name == "frozen":
         frozen = Health(CameraState.FROZEN, "It is frozen.")
         return Estimate("frozen", refused="Frozen", refusal_kind="frozen", health=frozen)
+    if source.name == "moved":
+        moved = replace(source, name="4")
+        return replace(estimate_as_named(device, moved, scale), health=Health(CameraState.MOVED))
     air = Distribution.through(0.8 * (pm25 := float(source.name)), pm25, 1.2 * pm25)
     known = {"quantiles": tuple(air.quantiles), "anchor": "labels"}
     return Estimate(source.name, pm25, 0.8 * pm25, 1.2 * pm25, **known)
@@ -60,7 +64,7 @@ class World:
         source = frame and Source(b"", str(frame), Conditions(now))
         self.running.take(Tick(now, source, problem, monotonic_s=self.true_s, is_paced_by_us=True))
         if frame or problem:
-            self.is_healthy = not problem and frame != "frozen"
+            self.is_healthy = not problem and isinstance(frame, int)
         if frame and self.is_healthy:
             self.newest = SimpleNamespace(true_s=self.true_s, pm25=frame)
 
@@ -105,7 +109,7 @@ def test_live_always_rests_on_a_fresh_healthy_frame_and_every_output_agrees(worl
         if event == "frame":
             world.tick(5 * MINUTE, rng.choice([4, 5, 6, 40, 180]))
         elif event == "frozen":
-            world.tick(5 * MINUTE, "frozen")
+            world.tick(5 * MINUTE, rng.choice(["frozen", "moved"]))
         elif event == "dead":
             world.tick(5 * MINUTE, problem="it cannot be opened")
         elif event == "silence":
@@ -132,21 +136,28 @@ def test_live_always_rests_on_a_fresh_healthy_frame_and_every_output_agrees(worl
         assert float(world.table("frame", day)[seen_at]["pm25"]) == world.newest.pm25
         hours = {row[0]: row[1] for row in world.get("page.json").json()["hours"]}
         assert all(hours[at] == float(row["pm25"]) for at, row in world.table("hour", day).items())
-    assert statuses == {"live", "down", "starting", "stale"}
+    assert statuses == {"live", "blind", "down", "starting", "stale"}
     assert "\n1970" not in world.get("estimates.csv").text
 
 
 def test_a_jump_of_the_clock_and_back_leaves_no_frame_and_silences_no_alert(world):
-    for clock_error_s in (0, 0, 6 * YEAR, 6 * YEAR, 0):
+    for clock_error_s in (0, 0, 0, 6 * YEAR, 6 * YEAR, 0):
         world.clock_error_s = clock_error_s
         world.tick(5 * MINUTE, 5)
-    assert len(world.running.monitor.history.frames(0, 4e9)) == 3
+    assert len(world.running.monitor.history.frames(0, 4e9)) == 4
     for _ in range(8):
         world.tick(5 * MINUTE, "frozen")
     assert world.told()["health"] == "frozen"
     for _ in range(14):
         world.tick(5 * MINUTE, 180)
     assert world.running.monitor.report.alert_above == 120.5
+
+
+def test_a_clock_that_slips_back_to_a_brief_setting_costs_no_frame(world):
+    for clock_error_s in (0, *[HOUR + 7] * 6, 0):
+        world.clock_error_s = clock_error_s
+        world.tick(5 * MINUTE, 5)
+    assert len(world.running.monitor.history.frames(0, 4e9)) == 8
 
 
 def test_deleting_the_history_makes_no_second_device(world, private_home):

@@ -16,7 +16,7 @@ from visionair_client.library.sight import Sight
 from visionair_client.membership import Membership
 from visionair_client.monitor import series
 from visionair_client.monitor.alerts import Alerts, alert_limits_pm25
-from visionair_client.monitor.freshness import Sighting, Situation, lifetime_of_a_frame
+from visionair_client.monitor.freshness import Sighting, Situation
 from visionair_client.monitor.history import SEEN, FrameRecord, History, Reading
 from visionair_client.monitor.outputs.metrics import metrics_text
 from visionair_client.monitor.report import report_of
@@ -46,19 +46,18 @@ class Day:
         limits = alert_limits_pm25(self.scale, self.alert_above)
         for value in values:
             self.now += self.step
-            if value in (HIDDEN, NO_DISTANCE):
+            if value in (HIDDEN, NO_DISTANCE, "obscured"):
                 value = FrameRecord(0, value)
             elif isinstance(value, int):
                 value = FrameRecord(0, SEEN, value, value / times, value * times, anchor)
             if isinstance(value, FrameRecord):
                 self.history.add_frame(record := value._replace(time_s=self.now.timestamp()))
                 self.sightings = [*self.sightings[-9:], Sighting(record.time_s, record)]
-            lifetime = lifetime_of_a_frame(self.step)
             situation = Situation(
-                self.now, value != NIGHT, health, lifetime, self.sightings, (), sight
+                self.now, value != NIGHT, health, self.step, self.sightings, (), sight
             )
             report = report_of(self.history, situation, UTC, self.scale, None)
-            self.alerts.watch_air(report, situation.fresh_air, limits, self.scale)
+            self.alerts.watch_air(report, situation, limits, self.scale)
             self.alerts = Alerts.model_validate_json(self.alerts.model_dump_json())
         return report
 
@@ -122,6 +121,7 @@ def test_one_odd_frame_does_not_change_the_comparison_with_usual_haze(day):
         (HIDDEN, "ok", "live"),
         (None, "ok", "live"),
         (HIDDEN, "dirty", "blind"),
+        (12, "moved", "blind"),
         (HIDDEN, "frozen", "down"),
         (None, "down", "down"),
     ],
@@ -248,6 +248,7 @@ def test_a_history_of_format_1_carries_on_in_the_middle_of_its_episode(tmp_path)
         files.extract("device/monitor.sqlite", tmp_path)
     day = Day(tmp_path / "device")
     day.alerts = Alerts.model_validate_json(day.history.note("alerts"))
+    day.alerts.follow_limits([25], ())
     day.now = datetime.fromtimestamp(1.7e9, UTC)
     assert str(day.see(None).last) == "10 µg/m³ (5 to 20)"
     assert day.see(frame(7, 12, 22)).pm25 == 12
@@ -318,3 +319,31 @@ def test_an_emptied_store_is_not_taken_for_a_new_one(private_home, name):
     (private_home / name).touch()
     with pytest.raises(InputError, match=f"{name}: is empty"):
         History(private_home), Device(private_home), Membership(private_home)
+
+
+def test_neither_a_blind_preset_nor_smoke_that_covers_the_view_keeps_an_alert_back(day):
+    blind = Sight.of(400, 0.0005, 0.5, is_blind=True)
+    for _ in range(3):
+        day.see(80)
+        day.see(NO_DISTANCE, sight=blind)
+    day.see(400, 400)
+    day.see(*["obscured"] * 3, health="dirty")
+    assert [title.split()[3] for title in day.titles] == ["55.5", "225.5"]
+
+
+def test_a_stall_is_no_evidence_and_an_old_alert_hides_no_new_smoke(day):
+    day.see(*[180] * 5, 4, 4)
+    day.now += timedelta(hours=3)
+    day.see(4)
+    for pm25 in (180, 4):
+        day.now += timedelta(days=30)
+        day.see(pm25)
+    assert [begins for begins, _ in day.told] == [True, True, False]
+
+
+def test_an_alert_does_not_pass_to_another_limit(day):
+    day.see(*[32] * 6, times=1.1)
+    day.alerts.follow_limits([250], (250,))
+    day.alert_above = (250,)
+    day.see(*[32] * 12, times=1.1)
+    assert len(day.told) == 1

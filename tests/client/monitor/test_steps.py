@@ -106,6 +106,7 @@ def test_the_picture_outlasts_a_restart_and_goes_with_the_numbers_when_all_is_fo
     visionair("forget", "--all")
     monitor.step(Tick(now))
     assert (monitor.history.first_frame_s(), monitor.picture) == (None, None)
+    assert step(start(), photos, 0, 0).last is None  # as when its folder is read again
 
 
 def test_a_deleted_reading_is_taken_back_and_a_newer_download_keeps_the_old(
@@ -124,6 +125,7 @@ def test_a_deleted_reading_is_taken_back_and_a_newer_download_keeps_the_old(
     assert run_with(-2, -1, 0) == ([18, 19, 20], 20)
     assert run_with(-2, -1) == ([18, 19], None)
     assert run_with(2, 3) == ([18, 19, 22, 23], None)
+    assert run_with(-5, -4) == ([15, 16, 18, 19, 22, 23], None)
 
 
 def test_a_camera_with_two_presets_learns_both(start, real_data):

@@ -24,7 +24,7 @@ from PIL import Image
 
 from visionair_data.capture import cameras
 from visionair_data.capture.cameras import parse_camera
-from visionair_data.capture.frame_files import save_frame
+from visionair_data.capture.frame_files import camera_mark, save_frame
 from visionair_data.capture.timed import CapturePlan, capture
 from visionair_data.photos.photo import read_metadata, read_photo
 from visionair_data.photos.srgb import to_srgb
@@ -149,7 +149,7 @@ def test_capture_outlasts_a_source_that_goes_away(webcam, tmp_path, path):
 
     assert len(said) == 2
     assert said[1].endswith(f"http://127.0.0.1:{webcam.port}: capturing")
-    assert sorted(tmp_path.iterdir()) == sorted(saved)
+    assert sorted(tmp_path.glob("*.*")) == sorted(saved)
     for number, file in zip((3, 6, 9), saved, strict=True):  # Two answers of three may be stale.
         photo = read_photo(file)
         assert np.allclose(photo.pixels, red_frame(number), atol=3)
@@ -181,7 +181,7 @@ def test_a_frozen_picture_is_saved_once(webcam, tmp_path):
     plan = CapturePlan(tmp_path, 0, longitude_at(0), 0.01, night=True)
     with pytest.raises(SaidError, match="has not changed"):
         list(capture(parse_camera(webcam.url("snapshot")), plan, interrupt))
-    assert len(list(tmp_path.iterdir())) == 1
+    assert len(list(tmp_path.glob("*.*"))) == 1
 
 
 @pytest.mark.parametrize("login", ["basic", "digest"])
@@ -253,12 +253,12 @@ def test_retention_deletes_only_its_own_old_frames(webcam, tmp_path, keep):
             f"{when:%Y%m%d-%H%M%S}{ending}",
             when,
             place,
-            camera or source.name,
+            camera or camera_mark(45.5, 9.2),
         )
 
     source = parse_camera(webcam.url("snapshot"))
     old = {frame(8), frame(8, ending="-hdr"), frame(400, place=(45.5, 9.2))}
-    frame(14, camera="camera 1")
+    frame(14, camera=camera_mark(45.6, 9.2))
     frame(6), frame(9, place=(45.6, 9.2)), frame(10, tmp_path / "best"), frame(11, ending="-sunset")
     frame(12).rename(tmp_path / "20200101-120000.jpg")
     (tmp_path / frame(13, tmp_path / "best").name).symlink_to(next((tmp_path / "best").iterdir()))

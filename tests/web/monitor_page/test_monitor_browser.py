@@ -143,8 +143,10 @@ def test_as_files_it_works_under_any_path_and_says_when_it_is_old(
 
 
 def test_forgetting_reaches_the_files_of_a_stopped_monitor(monitor, cleanup, tmp_path, visionair):
-    monitor(static_site=(site := tmp_path / "www"))
+    made = monitor(static_site=(site := tmp_path / "www"))
+    made.monitor.settings.remember(tmp_path / "home")
     cleanup.close()
+    assert json.loads((site / "api/now").read_text())["status"] == "stale"
     (site / "picture.jpg").write_bytes(b"the last frame")
     visionair("forget", "--all")
     left = [path.name for path in site.rglob("*") if path.is_file() and "static" not in path.parts]

@@ -40,7 +40,7 @@ def restore(
 
     home = device_home()
     if any(map(is_held, home.glob("*.lock"))):
-        raise InputError(f"{home}: `monitor` or `join` is running for this device; stop that first")
+        raise InputError(f"{home}: `monitor`, `join` or `add` is running here; stop that first")
     if not replace and any((home / name).exists() for name in (LIBRARY_FILE, HISTORY_FILE)):
         raise InputError(f"{home}: already holds a device; back it up, and then give --replace")
     if file.stat().st_size > _MAX_BYTES:

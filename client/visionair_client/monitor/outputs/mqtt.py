@@ -39,12 +39,20 @@ _DIAGNOSTIC = {"entity_category": "diagnostic"}
 # Each entity's name, its value in the report and the rest of its configuration. Home Assistant
 # takes the text None for unknown: https://www.home-assistant.io/integrations/sensor.mqtt/
 _SENSORS: dict[str, tuple[str, str, dict[str, str]]] = {
-    "pm25": ("PM2.5", "value_json.pm25", _PM25),
+    "pm25": ("PM2.5", "value_json.pm25 if value_json.conclusive else None", _PM25),
     "low": ("PM2.5 at least", "value_json.low", _PM25),
     "high": ("PM2.5 at most", "value_json.high", _PM25),
-    "nowcast": ("NowCast", "value_json.nowcast and value_json.nowcast.pm25", _PM25),
-    "aqi": ("AQI", "value_json.aqi", {"device_class": "aqi"} | _MEASURED),
-    "category": ("Category", "value_json.category", {}),
+    "nowcast": (
+        "NowCast",
+        "value_json.nowcast.pm25 if value_json.nowcast and value_json.nowcast.conclusive else None",
+        _PM25,
+    ),
+    "aqi": (
+        "AQI",
+        "value_json.aqi if value_json.conclusive else None",
+        {"device_class": "aqi"} | _MEASURED,
+    ),
+    "category": ("Category", "value_json.category if value_json.conclusive else None", {}),
     "status": ("Status", "value_json.status", _DIAGNOSTIC),
     "health": ("Camera", "value_json.health", _DIAGNOSTIC),
     "sight": ("View", "value_json.sight and value_json.sight.grade", _DIAGNOSTIC),

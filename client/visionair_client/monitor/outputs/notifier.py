@@ -9,7 +9,7 @@ from visionair_client.monitor.outputs.apprise_process import Message, send
 from visionair_model.errors import InputError
 
 _RETRY_S = (2.0, 600.0)
-# Older news would mislead.
+# Older news would mislead, unless its alert still stands.
 _WORTH_SENDING = timedelta(days=1)
 
 
@@ -29,7 +29,8 @@ class Notifier:
 
     def deliver(self, alerts: Sequence[Alert], now: datetime) -> list[Alert]:
         """Returns those that must be tried again. Each target gets them once, and in order."""
-        alerts = [alert for alert in alerts if now - alert.at < _WORTH_SENDING]
+        standing = [one for one in {a.subject: a for a in alerts}.values() if one.begins]
+        alerts = [one for one in alerts if now - one.at < _WORTH_SENDING or one in standing]
         if not alerts or time.monotonic() < self._due_s:
             return alerts
         send(self._urls, list(map(self._message, alerts)))

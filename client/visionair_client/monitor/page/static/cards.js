@@ -60,10 +60,7 @@ function scaleBar(bands, { pm25, low, high, at_least, conclusive }) {
     bands.map((band) => h("span", { title: band.category, style: { "--band": band.colour } }, number(Math.floor(band.from_pm25)))));
 }
 
-export function alertNotice({ alert_above, status }) {
-  const since = status === "live" ? "has been" : "was, when the camera last saw it,";
-  return alert_above && notice("warn", `Air alert: PM2.5 ${since} above ${alert_above} µg/m³.`);
-}
+export const alertNotice = ({ alert_above }) => alert_above && notice("warn", `An alert stands for PM2.5 above ${alert_above} µg/m³.`);
 
 export function guidanceCard(now, { bands, averaging }) {
   if (now.status !== "live") {
