@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from visionair_model.estimator.prior import Prior, student
 from visionair_model.estimator.scale import COARSE_GRID, to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.descent import Backend, Batch, Descent, Factors, backpropagated
-from visionair_model.model.episodes import with_episodes
+from visionair_model.model.episodes import Augmentation, with_episodes
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import OF_A_KNOWN_VIEW, Inputs
 from visionair_model.model.network import design, evidence_of, physical_weights
@@ -23,7 +23,7 @@ from visionair_model.model.spec import MEMBERS, ModelSpec
 from visionair_model.model.view_averages import ViewAverages
 
 _Shares = dict[tuple[str, ...], float]
-# How often training hides what a photo came with, so that the network learns to do without.
+# How often training hides each block of inputs, so that the network learns to do without it.
 _HIDDEN_SHARE: _Shares = {OF_A_KNOWN_VIEW: 0.25, ("weather",): 0.2, ("time",): 0.1}
 # Single photos have long and noisy gradients, which would crowd a known view's out of the clip.
 _HIDDEN_SHARE_IN_QUERIES = _HIDDEN_SHARE | {OF_A_KNOWN_VIEW: 0.1}
@@ -36,6 +36,7 @@ _PRIOR_WIDENING = 1.15
 _MAX_ROWS_AN_EPOCH = 2048
 # A row trains all members but one, and each of the last two towers once.
 _AS_ONE_NETWORK = np.array([*[1 / (MEMBERS - 1)] * MEMBERS, 1, 1], np.float32)
+_EACH_MEMBER = np.arange(MEMBERS)[:, None]
 
 _CHECK_EVERY_STEPS = 32
 _WARM_UP_CHECKS = 6
@@ -48,15 +49,16 @@ _CENTRAL_BATCH = 128
 
 @dataclass(frozen=True, eq=False)
 class TrainingPlan:
-    """Steps that are still to be taken, and what follows them."""
+    """Steps of gradient descent that are yet to be taken, and a change of bias to follow them."""
 
     descent: Descent
-    level: Floats
-    """What each member then adds to its bias for known views."""
+    bias_change: Floats
+    """What each member adds to its bias for known views."""
 
-    def learned(self, descended: Floats) -> Floats:
+    def final_weights(self, descended: Floats) -> Floats:
+        """Returns the weights that the descent gave, with the change of bias."""
         weights = descended.copy()
-        self.descent.spec.split(weights)["direct_bias"][:MEMBERS, 0, 0] += self.level
+        self.descent.spec.split(weights)["direct_bias"][:MEMBERS, 0, 0] += self.bias_change
         return weights
 
 
@@ -64,39 +66,34 @@ def train_locally(
     start: Checkpoint, examples: Examples, recipe: Recipe, seed: int, backend: Backend
 ) -> Floats:
     plan = local_plan(start, examples, recipe, seed)
-    return plan.learned(backend(plan.descent))
-
-
-def row_gradients(
-    start: Checkpoint, examples: Examples, count: int, rng: np.random.Generator
-) -> tuple[Ints, Factors]:
-    """So many rows, drawn for a private query, and the gradient of each one's loss at `start`."""
-    spec, rows = start.spec, _drawn(examples, count, rng)
-    hidden = _to_hide(spec.inputs, count, rng, _HIDDEN_SHARE_IN_QUERIES)
-    # With less fog the curvature is too low along the signs of water, and a step overshoots.
-    never_shown = start.seen_inputs.unlearned
-    batch = _batch(spec, start.weights, examples, rows, hidden, never_shown, rng, True)
-    return rows, backpropagated(spec, start.weights, batch, _AS_ONE_NETWORK)
+    return plan.final_weights(backend(plan.descent))
 
 
 def local_plan(start: Checkpoint, examples: Examples, recipe: Recipe, seed: int) -> TrainingPlan:
-    """A few epochs from `start`, without the inputs that it has seldom met.
+    """Plans a few epochs from `start`, without the inputs that it has seldom met.
 
     An epoch moves equally far on every device, or those with more rows would count twice: once in
     steps and once in the average (Wang et al. 2020, FedNova).
     """
     steps_an_epoch = math.ceil(min(len(examples), _MAX_ROWS_AN_EPOCH) / recipe.batch_size)
-    return _plan(
-        start.spec,
-        start.weights,
-        examples,
-        np.random.default_rng(seed),
-        shape=(recipe.epochs * steps_an_epoch, recipe.batch_size),
-        step_size=recipe.learning_rate / steps_an_epoch,
-        recipe=recipe,
-        photos_in_all=start.seen_inputs.photos,
-        never_shown=start.seen_inputs.unlearned,
+    sampler = _Sampler(
+        start.spec, examples, np.random.default_rng(seed), never_shown=start.seen_inputs.unlearned
     )
+    shape = recipe.epochs * steps_an_epoch, recipe.batch_size
+    step_size = recipe.learning_rate / steps_an_epoch
+    return _plan(sampler, start.weights, shape, step_size, recipe, start.seen_inputs.photos)
+
+
+def row_gradients(
+    start: Checkpoint, examples: Examples, count: int, rng: np.random.Generator
+) -> tuple[Ints, Factors]:
+    """Draws `count` rows for a private query, and returns them with each one's gradient."""
+    # With less fog the curvature is too low along the signs of water, and a step overshoots.
+    augmentation = Augmentation.EPISODES_AND_MORE_FOG
+    sampler = _Sampler(start.spec, examples, rng, augmentation, start.seen_inputs.unlearned)
+    rows, hidden = sampler.draw(count, _HIDDEN_SHARE_IN_QUERIES)
+    batch = sampler.batch(start.weights, rows, hidden)
+    return rows, backpropagated(start.spec, start.weights, batch, _AS_ONE_NETWORK)
 
 
 def train_to_best(
@@ -105,112 +102,135 @@ def train_to_best(
     recipe: Recipe,
     seed: int,
     backend: Backend,
-    untaught: Mask | bool = False,
-    *,
-    makes_up_episodes: bool = True,
+    frozen_at_zero: Mask | bool = False,
+    augmentation: Augmentation = Augmentation.EPISODES,
 ) -> Floats:
-    """Train until the loss on held-out days stops falling, and return the best weights.
-
-    The weights under `untaught` are held at zero.
-    """
-    spec, rng, taught = start.spec, np.random.default_rng(seed), np.logical_not(untaught)
-    check_rows = _drawn(examples, min(4 * len(examples), 4096), rng)
-    hidden = _to_hide(spec.inputs, len(check_rows), rng)
-    best = averaged = weights = start.weights * taught
-    best_loss, last_gain, waited = math.inf, math.inf, 0
+    """Trains until the loss on held-out days stops falling, and returns the best weights."""
+    spec, rng, trainable = start.spec, np.random.default_rng(seed), np.logical_not(frozen_at_zero)
+    sampler = _Sampler(spec, examples, rng, augmentation)
+    validation = _Sampler(spec, examples, rng, Augmentation.NONE)
+    validation_rows, hidden = validation.draw(min(4 * len(examples), 4096))
+    best = averaged = weights = start.weights * trainable
+    best_loss, loss_at_last_gain, waited = math.inf, math.inf, 0
     for check in range(np.clip(len(examples) // _PHOTOS_A_CHECK, *_CHECKS)):
         # Long first steps can throw the last two towers to where they learn nothing.
         warm_up = min((check + 1) / _WARM_UP_CHECKS, 1)
         step_size = warm_up * recipe.learning_rate / math.sqrt(1 + check / 2)
-        shape = (_CHECK_EVERY_STEPS, _CENTRAL_BATCH)
-        plan = _plan(
-            *(spec, weights, examples, rng),
-            shape=shape,
-            step_size=step_size,
-            recipe=recipe,
-            makes_up_episodes=makes_up_episodes,
-        )
-        weights = plan.learned(backend(plan.descent)) * taught
+        plan = _plan(sampler, weights, (_CHECK_EVERY_STEPS, _CENTRAL_BATCH), step_size, recipe)
+        weights = plan.final_weights(backend(plan.descent)) * trainable
         # A running mean of the last quarter is steadier than any one (Polyak and Juditsky 1992).
         averaged = averaged + (weights - averaged) / (1 + check / 4)
-        loss = _held_out_loss(spec, averaged, examples, check_rows, hidden)
+        loss = _held_out_loss(validation, averaged, validation_rows, hidden)
         if loss < best_loss:
             best, best_loss = averaged, loss
-        last_gain, waited = (loss, 0) if loss < last_gain - _LEAST_GAIN else (last_gain, waited + 1)
+        waited += 1
+        if loss < loss_at_last_gain - _LEAST_GAIN:
+            loss_at_last_gain, waited = loss, 0
         if waited > max(_PATIENCE_CHECKS, check // 2):
             break
     return best
 
 
-def _drawn(examples: Examples, count: int, rng: np.random.Generator) -> Any:
-    """Shuffled rows, each as nearly as possible in proportion to its weight."""
-    ends = np.cumsum(examples.weight)
-    marks = (np.arange(count) + rng.random()) * (ends[-1] / count)
-    return rng.permutation(np.minimum(np.searchsorted(ends, marks), len(ends) - 1))
+class _ViewPriors:
+    """Each row's prior, from its view's labels on the other folds' days."""
+
+    def __init__(self, examples: Examples) -> None:
+        views = int(examples.view.max()) + 1
+        self.averages = averages = ViewAverages(examples, examples.fold != _EACH_MEMBER, views)
+        self.shrinkage = averages.weeks / (averages.weeks + _WEEKS_TO_KNOW_A_LEVEL)
+        """The share of each view's mean residual that its calibration takes up."""
+        cells = averages.cell(examples.fold, examples.view)
+        self.prior = prior = Prior(*(one[cells] for one in averages.prior(examples.log_pm25)))
+        self.density = _density(prior.level, _PRIOR_WIDENING * prior.spread)
 
 
-def _to_hide(
-    inputs: Inputs, rows: int, rng: np.random.Generator, by_blocks: _Shares = _HIDDEN_SHARE
-) -> Mask:
-    singly = rng.random((rows, len(inputs))) < _SINGLE_WEATHER_HIDDEN_SHARE
-    shares = list(by_blocks.values())
-    blocks = np.less(rng.random((len(shares), rows)).T, shares)
-    columns = np.array([inputs.in_blocks(*names) for names in by_blocks])
-    return np.asarray((singly & inputs.in_blocks("weather")) | (blocks @ columns))
+def _density(level: Floats, scale: Floats | float) -> Floats:
+    return student(COARSE_GRID - level[..., None], np.asarray(scale)[..., None])
 
 
-def _batch(
-    spec: ModelSpec,
-    weights: Floats,
-    examples: Examples,
-    rows: Ints,
-    hidden: Mask,
-    never_shown: Mask | bool = False,
-    rng: np.random.Generator | None = None,
-    fogs_any_wet_row: bool = False,
-) -> Batch:
-    """Each row's prior comes from its view's labels on the other folds' days.
+_ANY_AIR_DENSITY = _density(to_log(assumed.ANY_AIR_PM25), assumed.ANY_AIR_SPREAD)
+# They do not depend on the weights, and a simulated device trains on the same rows in every round.
+_view_priors = WeakKeyDictionary[Examples, _ViewPriors]()
 
-    An error that a whole view shares is left to calibration, as in a model with random effects
-    (Fuller and Battese 1973). The slopes then come from how a view changes, not how places differ.
-    With `rng`, some rows become made-up episodes.
-    """
-    other_folds = examples.fold != np.arange(MEMBERS)[:, None]
-    averages = ViewAverages(examples, other_folds, int(examples.view.max()) + 1)
-    evidence = evidence_of(spec, weights, examples.inputs, never_shown)
-    mean_error = averages.mean(examples.log_pm25 - evidence.log_pm25, evidence.precision)
-    share = averages.weeks / (averages.weeks + _WEEKS_TO_KNOW_A_LEVEL)
-    hidden = hidden | never_shown
-    shows_view = ~hidden[:, spec.inputs.named("far_haze")].all(axis=1)
-    offsets = averages.of_each_photo(share * mean_error)[:, rows] * shows_view
-    cells = averages.cell(examples.fold[rows], examples.view[rows])
-    level, spread, weeks = (one[cells] for one in averages.prior(examples.log_pm25))
-    is_known = shows_view & (weeks > 0)
-    inputs, labels = examples.inputs[rows], examples.log_pm25[rows]
-    scale = np.where(is_known, _PRIOR_WIDENING * spread, assumed.ANY_AIR_SPREAD)
-    if rng is not None:
-        prior, looks_dry = Prior(level, spread, is_known * weeks), evidence.bound_only[rows] < 0.5
-        inputs, labels, is_made_up = with_episodes(
-            spec.inputs, inputs, labels, prior, looks_dry, rng, fogs_any_wet_row=fogs_any_wet_row
+
+@dataclass(frozen=True, eq=False)
+class _Sampler:
+    """Draws rows of `examples`, and makes batches of them."""
+
+    spec: ModelSpec
+    examples: Examples
+    rng: np.random.Generator
+    augmentation: Augmentation = Augmentation.EPISODES
+    never_shown: Mask | bool = False
+
+    def draw(self, count: int, hidden_share: _Shares = _HIDDEN_SHARE) -> tuple[Ints, Mask]:
+        """Returns shuffled rows, in proportion to their weights, and the inputs to hide in each."""
+        ends = np.cumsum(self.examples.weight)
+        marks = (np.arange(count) + self.rng.random()) * (ends[-1] / count)
+        rows = self.rng.permutation(np.minimum(np.searchsorted(ends, marks), len(ends) - 1))
+        return rows, _to_hide(self.spec.inputs, count, self.rng, hidden_share) | self.never_shown
+
+    def batch(self, weights: Floats, rows: Ints, hidden: Mask) -> Batch:
+        """Returns these rows with their priors, and their views' mean residuals under `weights`.
+
+        An error that a whole view shares is left to calibration, as in a model with random effects
+        (Fuller and Battese 1973). So slopes come from how a view changes, not how places differ.
+        """
+        spec, examples = self.spec, self.examples
+        if (views := _view_priors.get(examples)) is None:
+            views = _view_priors[examples] = _ViewPriors(examples)
+        evidence = evidence_of(spec, weights, examples.inputs, self.never_shown)
+        residual = views.averages.mean(examples.log_pm25 - evidence.log_pm25, evidence.precision)
+        shows_view = ~hidden[:, spec.inputs.named("far_haze")].all(axis=1)
+        offsets = views.averages.of_each_photo(views.shrinkage * residual)[:, rows] * shows_view
+        level, spread, weeks = (one[rows] for one in views.prior)
+        prior = Prior(level, spread, weeks * shows_view)
+        density = np.where(prior.weeks[:, None] > 0, views.density[rows], _ANY_AIR_DENSITY)
+        inputs, labels = examples.inputs[rows], examples.log_pm25[rows]
+        looks_dry = evidence.bound_only[rows] < 0.5
+        inputs, labels, made_up = with_episodes(
+            spec.inputs, inputs, labels, prior, looks_dry, self.rng, self.augmentation
         )
-        # Under a calm prior, the least chance of fog would be enough to explain thick fog.
-        scale[is_made_up] = assumed.ANY_AIR_SPREAD
-    level = np.where(is_known, level, to_log(assumed.ANY_AIR_PM25))
-    return Batch(
-        design(spec.inputs, inputs, hidden),
-        student(COARSE_GRID - level[:, None], scale[:, None]),
-        offsets.T,
-        np.minimum(labels, COARSE_GRID[-1]),
-        examples.fold[rows],
-    )
+        if len(made_up):
+            # Under a calm prior, the least chance of fog would be enough to explain thick fog.
+            density[made_up] = _density(level[made_up], assumed.ANY_AIR_SPREAD)
+        columns, labels = design(spec.inputs, inputs, hidden), np.minimum(labels, COARSE_GRID[-1])
+        return Batch(columns, density, offsets.T, labels, examples.fold[rows])
 
 
-def _held_out_loss(
-    spec: ModelSpec, weights: Floats, examples: Examples, rows: Ints, hidden: Mask
-) -> float:
-    batch = _batch(spec, weights, examples, rows, hidden)
+def _to_hide(inputs: Inputs, rows: int, rng: np.random.Generator, by_blocks: _Shares) -> Mask:
+    hidden = rng.random((rows, len(inputs))) < _SINGLE_WEATHER_HIDDEN_SHARE
+    hidden &= inputs.in_blocks("weather")
+    for blocks, share in by_blocks.items():
+        hidden |= (rng.random((rows, 1)) < share) & inputs.in_blocks(*blocks)
+    return hidden
+
+
+def _plan(
+    sampler: _Sampler,
+    start: Floats,
+    shape: tuple[int, int],
+    step_size: float,
+    recipe: Recipe,
+    photos_in_all: float = 0,
+) -> TrainingPlan:
+    """Plans shape[0] steps from the weights `start`, on batches of shape[1] rows."""
+    steps, batch_size = shape
+    batch = sampler.batch(start, *sampler.draw(steps * batch_size))
+    batches = batch.packed().reshape(*shape, -1)
+    penalty = recipe.l2 / max(photos_in_all, sampler.examples.weight.sum(), _FEWEST_PHOTOS)
+    descent = Descent(sampler.spec, start, batches, step_size, penalty, recipe.proximal_mu)
+    # What was left to calibration goes to the bias of known views, as fast as the steps would take
+    # it there. The evidence then still has the level that the views have in common.
+    common_level = (batch.offsets.T * (batch.fold != _EACH_MEMBER)).mean(axis=1)
+    return TrainingPlan(descent, -math.expm1(-steps * step_size) * common_level)
+
+
+def _held_out_loss(sampler: _Sampler, weights: Floats, rows: Ints, hidden: Mask) -> float:
+    """Returns minus the log posterior of the labels, each by the member that never saw it."""
+    spec, batch = sampler.spec, sampler.batch(weights, rows, hidden)
     learned, untrained = (
-        evidence_of(spec, one, examples.inputs[rows], hidden)
+        evidence_of(spec, one, sampler.examples.inputs[rows], hidden)
         for one in (weights, physical_weights(spec))
     )
 
@@ -222,32 +242,3 @@ def _held_out_loss(
 
     # The last two towers train on these very rows, and alone would hide that the members overfit.
     return loss(learned) + loss(untrained)
-
-
-def _plan(
-    spec: ModelSpec,
-    start: Floats,
-    examples: Examples,
-    rng: np.random.Generator,
-    *,
-    shape: tuple[int, int],
-    step_size: float,
-    recipe: Recipe,
-    photos_in_all: float = 0,
-    never_shown: Mask | bool = False,
-    makes_up_episodes: bool = True,
-) -> TrainingPlan:
-    """Of shape[0] steps on batches of shape[1] rows."""
-    steps, batch_size = shape
-    order = _drawn(examples, steps * batch_size, rng)
-    hidden = _to_hide(spec.inputs, len(order), rng)
-    episodes_rng = rng if makes_up_episodes else None
-    batch = _batch(spec, start, examples, order, hidden, never_shown, episodes_rng)
-    batches = batch.packed().reshape(*shape, -1)
-    penalty = recipe.l2 / max(photos_in_all, examples.weight.sum(), _FEWEST_PHOTOS)
-    descent = Descent(spec, start, batches, step_size, penalty, recipe.proximal_mu)
-    # What was left to calibration goes to the bias of known views, as fast as the steps would take
-    # it there. The evidence then still has the level that the views have in common.
-    trains = examples.fold[order] != np.arange(MEMBERS)[:, None]
-    common_level = (batch.offsets.T * trains).mean(axis=1)
-    return TrainingPlan(descent, -math.expm1(-steps * step_size) * common_level)

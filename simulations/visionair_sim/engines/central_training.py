@@ -6,6 +6,7 @@ import numpy as np
 
 from visionair_model.arrays import Mask
 from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.episodes import Augmentation
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import without
 from visionair_model.model.recipe import Recipe
@@ -22,11 +23,10 @@ def train_centrally(
     recipe: Recipe,
     provenance: Provenance,
     spec: ModelSpec = CURRENT,
-    untaught: Mask | bool = False,
-    *,
-    makes_up_episodes: bool = True,
+    frozen_at_zero: Mask | bool = False,
+    augmentation: Augmentation = Augmentation.EPISODES,
 ) -> Checkpoint:
-    """The weights under `untaught` stay zero."""
+    """Returns a new model, trained on `examples` until it stops improving."""
     start = Checkpoint.untrained(provenance, spec)
     pressure_hpa = spec.inputs.unscaled(examples.inputs, "pressure_hpa")
     known = pressure_hpa[~np.isnan(pressure_hpa)]
@@ -35,7 +35,6 @@ def train_centrally(
             examples, inputs=without(examples.inputs, spec.inputs.named("pressure_hpa"))
         )
     weights = train_to_best(
-        *(start, examples, recipe, provenance.seed, with_tensorflow, untaught),
-        makes_up_episodes=makes_up_episodes,
+        start, examples, recipe, provenance.seed, with_tensorflow, frozen_at_zero, augmentation
     )
     return replace(start, weights=weights, input_counts=examples.input_counts)

@@ -156,7 +156,7 @@ class Phones:
         plans = [local_plan(start, phone.own, task.recipe, task.seed) for phone in phones]
         descended = together([plan.descent for plan in plans])
         for phone, plan, weights in zip(phones, plans, descended, strict=True):
-            phone.step_taken = plan.learned(weights) - start.weights
+            phone.step_taken = plan.final_weights(weights) - start.weights
         self._trained = {phone.number: phone for phone in phones}
 
     @cached_property

@@ -8,6 +8,7 @@ import pandas as pd
 
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.episodes import Augmentation
 from visionair_model.model.examples import Examples
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import BOUND_ONLY, CURRENT
@@ -47,16 +48,14 @@ def train(
 
 
 def train_with_rendered(examples: Examples, provenance: Provenance) -> Checkpoint:
-    """For examples of which most are rendered."""
+    """Trains on mostly rendered examples, and leaves out what rendering only makes up."""
     made_up, only_for_water = (
         np.array([any(word in name for word in words) for name in CURRENT.design_columns])
         for words in (_MADE_UP, _ONLY_FOR_WATER)
     )
-    untaught = np.zeros(CURRENT.shape, np.float32)
+    frozen = np.zeros(CURRENT.shape, bool)
     for name in ("first_kernel", "direct_kernel"):
-        CURRENT.split(untaught)[name][:, made_up] = 1
-        CURRENT.split(untaught)[name][:BOUND_ONLY, only_for_water] = 1
+        CURRENT.split(frozen)[name][:, made_up] = True
+        CURRENT.split(frozen)[name][:BOUND_ONLY, only_for_water] = True
     # Rendered cities have their own smoke and fog. With more fog, orange smoke passes for it.
-    return train_centrally(
-        examples, _WITH_RENDERED, provenance, untaught=untaught > 0, makes_up_episodes=False
-    )
+    return train_centrally(examples, _WITH_RENDERED, provenance, CURRENT, frozen, Augmentation.NONE)
