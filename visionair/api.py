@@ -1,13 +1,15 @@
 """The Python API. Each function does what the command of the same name does."""
 
+import inspect
 import io
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import wraps
+from inspect import Parameter
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
 
 import numpy as np
 from PIL import Image
@@ -29,72 +31,112 @@ if TYPE_CHECKING:
     from visionair_sim.runs.simulate import Run
     from visionair_sim.sweeps.report import Sweep
 
-    StrategyChoice: TypeAlias = str | stock.Strategy
-    ModsChoice: TypeAlias = str | Mod | Sequence[str | Mod] | None
-    PartitionChoice: TypeAlias = str | Partition
-
 Place = str | PathLike[str]
 Places = Place | Iterable[Place]
 Picture = bytes | Pixels | Image.Image
 """A file's content, an array of height x width x RGB in `uint8`, or a Pillow image."""
 Photos = Place | Picture | Iterable[Place | Picture]
-Widths = str | tuple[int, int]
-InputNames = str | Sequence[str]
-Value = TypeVar("Value")
-Values: TypeAlias = Value | Sequence[Value]
-Choices: TypeAlias = Value | Sequence[Value] | Mapping[str, Value]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class Known(TypedDict, total=False):
+    """What is known beside a photo. Each means what a manifest's column of that name does."""
+
+    taken_at: datetime | None
+    lat: float | None
+    lon: float | None
+    temperature_c: float | None
+    humidity_pct: float | None
+    wind_speed_ms: float | None
+    wind_dir_deg: float | None
+    pressure_hpa: float | None
+    precip_mm: float | None
+    past_pm25: float | None
+    past_age_h: float | None
+    past_km: float | None
+    typical_pm25: float | None
+
+
+class FederationOptions(TypedDict, total=False):
+    """How a federation is trained. None stands for the command's default."""
+
+    devices: int | None
+    rounds: int | None
+    per_round: int | None
+    strategy: "str | stock.Strategy | None"
+    mods: "str | Mod | Sequence[str | Mod] | None"
+    partition: "str | Partition | None"
+    widths: str | tuple[int, int] | None
+    inputs: str | Sequence[str] | None
+    slopes_by_look: bool | None
+    seed: int | None
+    epochs: int | None
+    batch_size: int | None
+    learning_rate: float | None
+    l2: float | None
+    clip_norm: float | None
+    dropout: float | None
+    late: float | None
+    poisoned: float | None
+    deployed: bool | None
+    phones: float | None
+    open_cameras: float | None
+    secure: bool | None
+    epsilon: float | None
+    delta: float | None
+    rivals: bool | None
+
+
+class SimulationOptions(FederationOptions, total=False):
+    """Those, with the photos and the first model of a simulation."""
+
+    data: Places | None
+    scenario: str | None
+    change_after: int | None
+    city: int | None
+    rendered: int | None
+    model: Place | None
+
+
+def _keywords_of(options: type) -> Callable[[Function], Function]:
+    """Lists the keys of `options` in a function's signature, for `help`, and refuses any other."""
+
+    def decorate(function: Function) -> Function:
+        *own, rest = (signature := inspect.signature(function)).parameters.values()
+        keys = (Parameter(key, rest.KEYWORD_ONLY, default=None) for key in options.__annotations__)
+        signature = signature.replace(parameters=[*own, *keys])
+
+        @wraps(function)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            signature.bind(*arguments, **keywords)
+            return function(*arguments, **keywords)
+
+        checked.__dict__["__signature__"] = signature
+        return cast(Function, checked)
+
+    return decorate
+
+
+@_keywords_of(Known)
 def estimate(
     photos: Photos,
     *,
     model: Place | None = None,
     scale: str = "us",
     explain: bool = False,
-    taken_at: datetime | None = None,
-    lat: float | None = None,
-    lon: float | None = None,
-    temperature_c: float | None = None,
-    humidity_pct: float | None = None,
-    wind_speed_ms: float | None = None,
-    wind_dir_deg: float | None = None,
-    pressure_hpa: float | None = None,
-    precip_mm: float | None = None,
-    past_pm25: float | None = None,
-    past_age_h: float | None = None,
-    past_km: float | None = None,
-    typical_pm25: float | None = None,
+    **known: Unpack[Known],
 ) -> list[Estimate]:
-    """One `Estimate` for each picture, and each photo of the files, folders or manifests, in order.
-
-    The parameters from `taken_at` on mean what a manifest's columns do.
-    """
-    sources = _sources(photos, locals())
+    """Estimate each picture, and each photo of the files, folders or manifests, in order."""
+    sources = _sources(photos, known)
     checkpoint = Checkpoint.load(Path(model)) if model else None
     with Device() as device:
         return list(device.estimate(sources, checkpoint, scale, explained=explain))
 
 
-def add(
-    photos: Places,
-    *,
-    pm25: float | None = None,
-    taken_at: datetime | None = None,
-    lat: float | None = None,
-    lon: float | None = None,
-    temperature_c: float | None = None,
-    humidity_pct: float | None = None,
-    wind_speed_ms: float | None = None,
-    wind_dir_deg: float | None = None,
-    pressure_hpa: float | None = None,
-    precip_mm: float | None = None,
-    past_pm25: float | None = None,
-    past_age_h: float | None = None,
-    past_km: float | None = None,
-    typical_pm25: float | None = None,
-) -> list[Added]:
+@_keywords_of(Known)
+def add(photos: Places, *, pm25: float | None = None, **known: Unpack[Known]) -> list[Added]:
     """Put photos into this device's library, and learn their views."""
-    sources = _sources(photos, locals())
+    sources = _sources(photos, known)
     with Device() as device:
         return device.add(sources if pm25 is None else labelled(sources, pm25))
 
@@ -107,96 +149,32 @@ def forget(photos: Places) -> int:
     return len(ids)
 
 
+@_keywords_of(SimulationOptions)
 def simulate(
     out: Place,
     *,
-    data: Places | None = None,
-    devices: int | None = None,
-    rounds: int | None = None,
-    per_round: int | None = None,
-    strategy: "StrategyChoice | None" = None,
-    mods: "ModsChoice | None" = None,
-    partition: "PartitionChoice | None" = None,
-    widths: Widths | None = None,
-    inputs: InputNames | None = None,
-    slopes_by_look: bool | None = None,
-    seed: int | None = None,
-    epochs: int | None = None,
-    batch_size: int | None = None,
-    learning_rate: float | None = None,
-    l2: float | None = None,
-    clip_norm: float | None = None,
-    dropout: float | None = None,
-    late: float | None = None,
-    poisoned: float | None = None,
-    deployed: bool | None = None,
-    phones: float | None = None,
-    open_cameras: float | None = None,
-    secure: bool | None = None,
-    epsilon: float | None = None,
-    delta: float | None = None,
-    rivals: bool | None = None,
-    scenario: str | None = None,
-    change_after: int | None = None,
-    city: int | None = None,
-    rendered: int | None = None,
-    model: Place | None = None,
     resume: bool = False,
     engine: str = "in-process",
     ray_address: str | None = None,
+    **options: Unpack[SimulationOptions],
 ) -> "Run":
     """Run a federation into the new folder `out`, or `resume` the one there.
 
     None stands for the command's default. The run works on copies of `strategy` and `mods`.
     """
     require_standard_install("simulate")
-    options = _options(locals())
     from visionair_sim.engines.federation import engine_named
     from visionair_sim.runs import simulate as simulation
     from visionair_sim.runs.plan import Simulation
 
-    folder, runner = Path(out), engine_named(engine, ray_address)
+    folder, runner, given = Path(out), engine_named(engine, ray_address), _given(options)
     if resume:
-        return simulation.resume(folder, rounds, warn=warnings.warn, engine=runner, options=options)
-    return simulation.simulate(Simulation.of(options), folder, warn=warnings.warn, engine=runner)
+        return simulation.resume(folder, given, warn=warnings.warn, engine=runner)
+    return simulation.simulate(Simulation.of(given), folder, warn=warnings.warn, engine=runner)
 
 
-def sweep(
-    out: Place,
-    *,
-    grids: Sequence[Mapping[str, Any]] = (),
-    data: Places | None = None,
-    devices: Values[int] | None = None,
-    rounds: Values[int] | None = None,
-    per_round: Values[int] | None = None,
-    strategy: "Choices[StrategyChoice] | None" = None,
-    mods: "Choices[ModsChoice] | None" = None,
-    partition: "Choices[PartitionChoice] | None" = None,
-    widths: Values[Widths] | None = None,
-    inputs: Values[InputNames] | None = None,
-    slopes_by_look: Values[bool] | None = None,
-    seed: Values[int] | None = None,
-    epochs: Values[int] | None = None,
-    batch_size: Values[int] | None = None,
-    learning_rate: Values[float] | None = None,
-    l2: Values[float] | None = None,
-    clip_norm: Values[float] | None = None,
-    dropout: Values[float] | None = None,
-    late: Values[float] | None = None,
-    poisoned: Values[float] | None = None,
-    deployed: Values[bool] | None = None,
-    phones: Values[float] | None = None,
-    open_cameras: Values[float] | None = None,
-    secure: Values[bool] | None = None,
-    epsilon: Values[float] | None = None,
-    delta: Values[float] | None = None,
-    rivals: Values[bool] | None = None,
-    scenario: Values[str] | None = None,
-    change_after: Values[int] | None = None,
-    city: Values[int] | None = None,
-    rendered: Values[int] | None = None,
-    model: Values[Place] | None = None,
-) -> "Sweep":
+@_keywords_of(SimulationOptions)
+def sweep(out: Place, *, grids: Sequence[Mapping[str, Any]] = (), **options: Any) -> "Sweep":
     """Run every combination of the lists among `simulate`'s options, and compare the runs.
 
     Each of `grids` holds more options, which are crossed with these but not with other grids'.
@@ -204,15 +182,15 @@ def sweep(
     resumes a sweep.
     """
     require_standard_install("sweep")
-    shared = _options(locals())
     from visionair_sim.sweeps import sweep as sweeping
     from visionair_sim.sweeps.grid import plans_of
     from visionair_sim.sweeps.report import reported
 
-    plans = plans_of([shared | _with_paths(grid) for grid in grids or [{}]])
+    plans = plans_of([_given(options) | _with_paths(grid) for grid in grids or [{}]])
     return reported(Path(out), sweeping.sweep(plans, Path(out), warn=warnings.warn))
 
 
+@_keywords_of(FederationOptions)
 def evaluate(
     manifests: Places,
     *,
@@ -220,45 +198,22 @@ def evaluate(
     folds: int = 5,
     seeds: int = 1,
     scale: str = "us",
-    devices: int | None = None,
-    rounds: int | None = None,
-    per_round: int | None = None,
-    strategy: "StrategyChoice | None" = None,
-    mods: "ModsChoice | None" = None,
-    partition: "PartitionChoice | None" = None,
-    widths: Widths | None = None,
-    inputs: InputNames | None = None,
-    slopes_by_look: bool | None = None,
-    seed: int | None = None,
-    epochs: int | None = None,
-    batch_size: int | None = None,
-    learning_rate: float | None = None,
-    l2: float | None = None,
-    clip_norm: float | None = None,
-    dropout: float | None = None,
-    late: float | None = None,
-    poisoned: float | None = None,
-    deployed: bool | None = None,
-    phones: float | None = None,
-    open_cameras: float | None = None,
-    secure: bool | None = None,
-    epsilon: float | None = None,
-    delta: float | None = None,
-    rivals: bool | None = None,
+    **options: Unpack[FederationOptions],
 ) -> dict[str, Any]:
-    """Cross-validated accuracy, as `evaluate --json` prints it."""
+    """Cross-validate the federated model, and return what `evaluate --json` prints."""
     require_standard_install("evaluate")
-    options = _options(locals())
     from visionair_model.progress import no_progress
     from visionair_sim.datasets.samples import real_samples
     from visionair_sim.evaluation.cross_validation import CrossValidation, cross_validate, summary
-    from visionair_sim.runs.plan import HoldOut
+    from visionair_sim.runs.plan import HoldOut, Simulation
 
     for value, choices in ((hold_out, tuple(HoldOut)), (scale, tuple(SCALES))):
         if value not in choices:
             raise InputError(f"{value} is not one of {', '.join(choices)}")
-    plan = CrossValidation.of(HoldOut(hold_out), folds, seeds, options)
-    samples = real_samples(_paths(manifests), no_progress, warnings.warn)
+    paths = _paths(manifests)
+    simulation = Simulation.of({**options, "data": paths})
+    plan = CrossValidation(HoldOut(hold_out), folds, seeds, simulation)
+    samples = real_samples(paths, no_progress, warnings.warn)
     return summary(cross_validate(samples, plan), samples, plan, scale)
 
 
@@ -284,12 +239,8 @@ def _paths(places: Places) -> list[Path]:
     return [Path(place) for place in ([places] if isinstance(places, str | PathLike) else places)]
 
 
-def _options(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a function's parameters that are options of a simulation, and were given."""
-    from visionair_sim.runs.plan import OPTIONS
-
-    given = (name for name in OPTIONS if parameters.get(name) is not None)
-    return _with_paths({name: parameters[name] for name in given})
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return _with_paths({name: value for name, value in options.items() if value is not None})
 
 
 def _with_paths(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -297,11 +248,11 @@ def _with_paths(options: Mapping[str, Any]) -> dict[str, Any]:
     return dict(options) | ({"data": [path.resolve() for path in paths]} if paths else {})
 
 
-def _sources(photos: Photos, parameters: Mapping[str, Any]) -> list[Source]:
-    if (parameters["lat"] is None) != (parameters["lon"] is None):
+def _sources(photos: Photos, known: Known) -> list[Source]:
+    if (known.get("lat") is None) != (known.get("lon") is None):
         raise InputError("give both lat and lon, or neither")
-    check_per_cent(parameters["humidity_pct"])
-    given = Conditions(**{item.name: parameters[item.name] for item in fields(Conditions)})
+    check_per_cent(known.get("humidity_pct"))
+    given = Conditions(**known)
     is_one = isinstance(photos, str | PathLike | bytes | np.ndarray | Image.Image)
     listed: list[Any] = [photos] if is_one else list(photos)  # type: ignore[arg-type]
     if all(isinstance(one, str | PathLike) for one in listed):
@@ -316,7 +267,7 @@ def _sources(photos: Photos, parameters: Mapping[str, Any]) -> list[Source]:
 
 
 def _content(picture: object) -> bytes:
-    """As a file without loss, so that it is read as any other, its tags and colour profile too."""
+    """Encodes a picture without loss, so that it is read as any file is, with its tags."""
     if isinstance(picture, bytes):
         return picture
     if isinstance(picture, np.ndarray):

@@ -28,6 +28,7 @@ from visionair_model.model.inputs import input_values
 from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.wire import Invitation, digest
 from visionair_server.deployment.folder import ServerFolder
+from visionair_server.rounds.run_migration import moments_in
 from visionair_server.rounds.run_store import RunStore
 from visionair_sim.datasets.table_file import load_table
 from visionair_sim.runs.preparation import load_tables
@@ -232,11 +233,12 @@ def _model(model):
 
 def _rounds(store):
     state = store.latest()
+    moments = moments_in(state.strategy_state, state.checkpoint.spec)
     return {
         "rounds": list(map(asdict, store.records())),
         "checkpoints": {number: _model(store.checkpoint(number)) for number in store.kept_rounds()},
         "published": store.published_round(),
-        "state": [float(np.abs(part).sum()) for part in (state.moments, state.private_step)],
+        "state": [float(np.abs(part).sum()) for part in (moments, state.private_step)],
     }
 
 

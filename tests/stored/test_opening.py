@@ -31,8 +31,8 @@ from visionair_server.dashboard.site import dashboard
 from visionair_server.deployment.certificates import AUTHORITY_FILE, create_certificates
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.private.queries import due_round
+from visionair_server.rounds.run_migration import moments_in
 from visionair_server.rounds.run_store import RunStore
-from visionair_server.rounds.strategies.memory import moments_in
 from visionair_sim.runs.simulate import stored_plan
 from visionair_web.access import Access
 from visionair_web.serving import serving
@@ -80,7 +80,8 @@ def test_a_strategys_moments_follow_their_inputs(unpack):
         return spec.split(moments)["first_kernel"][:, :MEMBERS, row]
 
     before = of_temperature(spec, moments_in(memory, spec))
-    after = of_temperature(state.checkpoint.spec, state.moments)
+    spec = state.checkpoint.spec
+    after = of_temperature(spec, moments_in(state.strategy_state, spec))
     assert before.any()
     assert (before == after).all()
 

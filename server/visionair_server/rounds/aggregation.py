@@ -9,7 +9,6 @@ import numpy as np
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol.update import Update
-from visionair_server.rounds.strategies.memory import moments_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +16,7 @@ class State:
     checkpoint: Checkpoint
     """The published one. Its provenance names the round that made it."""
     start: Checkpoint
-    memory: bytes
-    """The strategy's."""
+    strategy_state: bytes
     private_step: Floats
     """All that private queries have moved the weights by."""
     round: int = 0
@@ -29,12 +27,8 @@ class State:
 
     @classmethod
     def afresh(cls, checkpoint: Checkpoint, start: Checkpoint, rounds_run: int = 0) -> Self:
-        """With no memory of earlier rounds' updates."""
+        """Returns a state that keeps nothing of earlier rounds' updates."""
         return cls(checkpoint, start, b"", np.zeros(checkpoint.spec.shape), rounds_run)
-
-    @property
-    def moments(self) -> Floats:
-        return moments_in(self.memory, self.checkpoint.spec)
 
 
 def summed(updates: Sequence[Update]) -> Update:

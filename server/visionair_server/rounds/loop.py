@@ -61,7 +61,7 @@ class Round:
 
     def run(self) -> tuple[State, RoundRecord]:
         started, exchange = time.perf_counter(), self._exchange
-        self._rule.recall(self.state.memory)
+        self._rule.load_state(self.state.strategy_state)
         new, held_back = self._outcome()
         record = self._record
         return new, replace(
@@ -89,15 +89,15 @@ class Round:
                 trained = part(trained)
             except RoundFailedError as why:
                 failure = str(why)
-        memory = self._rule.memory()
+        strategy_state = self._rule.saved_state()
         if trained is self.state:
             self._record.is_idle = not failure
-            return replace(self.state, memory=memory), failure
+            return replace(self.state, strategy_state=strategy_state), failure
         try:
             vetted = self._policy.vetted(trained.checkpoint)
         except RoundFailedError as why:
             return self.state, str(why)
-        return replace(trained, checkpoint=vetted, memory=memory), None
+        return replace(trained, checkpoint=vetted, strategy_state=strategy_state), None
 
     def _task(self, state: State) -> TrainingTask:
         recipe = self._settings.recipe_for(state.round)

@@ -43,7 +43,12 @@ from visionair_server.rounds.strategies.catalogue import (
 )
 from visionair_server.rounds.strategies.fedadam import FedAdam
 from visionair_server.rounds.strategies.median import Median
-from visionair_server.rounds.strategies.memory import memory_of, recall
+from visionair_server.rounds.strategies.state_dict import (
+    load_state_dict,
+    state_dict,
+    state_from_bytes,
+    state_to_bytes,
+)
 
 _FLOWERS_LEAST_NODES = 2
 
@@ -56,7 +61,7 @@ class Rule:
     ) -> None:
         """Raises InputError if they cannot work with `settings`, which name the strategy."""
         self._name = name = settings.strategy
-        strategy = STRATEGIES.made(name) if strategy is None else strategy
+        strategy = STRATEGIES.make(name) if strategy is None else strategy
         if not isinstance(strategy, stock.Strategy):
             raise InputError(f"{name} is no strategy; derive it from {stock.__name__}.Strategy")
         if isinstance(strategy, stock.FedXgbBagging | stock.FedXgbCyclic):
@@ -68,7 +73,7 @@ class Rule:
             )
         self._private_cohort = getattr(strategy, "num_sampled_clients", None)
         """The replies that the noise of Flower's privacy wrappers is sized for."""
-        self._unused, self._strategy, self._memory = deepcopy(strategy), deepcopy(strategy), b""
+        self._unused, self._strategy, self._state = deepcopy(strategy), deepcopy(strategy), b""
         self.mods = deepcopy(list(mods))
         is_ours = STRATEGIES.is_ours(name)
         self.needs_only_mean = needs_only_mean(strategy)
@@ -83,15 +88,15 @@ class Rule:
         self.clips_its_step = in_vectors or type(strategy) in (FedAdam, Median)
         """Others' strategies are left to do just what they would do in Flower."""
 
-    def recall(self, memory: bytes) -> None:
-        """Go back to what the store holds, as after a restart or a rollback."""
-        if memory != self._memory:
-            self._strategy, self._memory = deepcopy(self._unused), memory
-            recall(self._strategy, memory)
+    def load_state(self, stored: bytes) -> None:
+        """Puts the strategy in the state that the store holds, as after a restart or a rollback."""
+        if stored != self._state:
+            self._strategy, self._state = deepcopy(self._unused), stored
+            load_state_dict(self._strategy, state_from_bytes(stored))
 
-    def memory(self) -> bytes:
-        self._memory = b"" if self._is_plain_mean else memory_of(vars(self._strategy))
-        return self._memory
+    def saved_state(self) -> bytes:
+        self._state = b"" if self._is_plain_mean else state_to_bytes(state_dict(self._strategy))
+        return self._state
 
     def contents(
         self, number: int, task: TrainingTask, nodes: Sequence[int]

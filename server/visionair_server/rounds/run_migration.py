@@ -6,12 +6,17 @@ from functools import partial
 
 import numpy as np
 
+from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.conversion import rearranged_weights
+from visionair_model.model.spec import ModelSpec
 from visionair_model.storage.database import Migration
 from visionair_server.rounds.private.inbox import Inbox
 from visionair_server.rounds.public_counts import public_counts
-from visionair_server.rounds.strategies.memory import memory_of_moments, moments_in
+from visionair_server.rounds.strategies.state_dict import state_from_bytes, state_to_bytes
+
+# As Flower's adaptive strategies name the running means of the step, and of its square.
+_MOMENTS = ("m_t", "v_t")
 
 
 def run_migration(name: str) -> Migration:
@@ -71,7 +76,8 @@ def _convert(name: str, database: sqlite3.Connection) -> None:
         moments = moments_in(memory, old.spec)
     converted = np.stack([rearranged_weights(moment, *specs) for moment in moments])
     # Whatever else a strategy remembers starts again, since its meaning is not known.
-    memory = memory_of_moments(converted, new.spec)
+    by_name = dict(zip(_MOMENTS, map(new.spec.split, converted), strict=True))
+    memory = state_to_bytes(by_name) if converted.any() else b""
     # Open cameras must not undo what a network has learned so far.
     learned = (weights[published] - weights[0]).astype(float).tobytes() if is_server else b""
     database.execute("UPDATE state SET memory = ?, private_step = ?", (memory, learned))
@@ -79,6 +85,16 @@ def _convert(name: str, database: sqlite3.Connection) -> None:
     if is_server and _format_of(database) in (1, 2):
         # The gaps between sums start short again, while the devices are upgraded one by one.
         database.execute("REPLACE INTO notes SELECT 'rounds_before_queries', round FROM state")
+
+
+def moments_in(strategy_state: bytes, spec: ModelSpec) -> Floats:
+    """Returns both moments in the shape of the weights, or zeros if the strategy keeps none."""
+    state = state_from_bytes(strategy_state, only=_MOMENTS)
+    moments = np.zeros((len(_MOMENTS), *spec.shape), np.float32)
+    for found, moment in zip(map(state.get, _MOMENTS), moments, strict=True):
+        if isinstance(found, dict) and found.keys() == spec.layers.keys():
+            moment[:] = np.hstack([found[layer].reshape(spec.towers, -1) for layer in spec.layers])
+    return moments
 
 
 def _erase_exact_steps(database: sqlite3.Connection) -> None:

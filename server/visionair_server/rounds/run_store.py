@@ -291,6 +291,6 @@ class RunStore:
 
     def _put(self, state: State) -> None:
         moved = state.private_step.astype(float).tobytes() if state.private_step.any() else b""
-        values = state.round, state.checkpoint.provenance.round, state.memory, moved
+        values = state.round, state.checkpoint.provenance.round, state.strategy_state, moved
         statement = "REPLACE INTO state VALUES (1, ?, ?, ?, ?, ?)"
         self._db.execute(statement, (*values, state.private_contributions))

@@ -23,7 +23,7 @@ class Settings:
     """With `epsilon`, also the rounds that the budget is spread over."""
     per_round: int = 10
     strategy: str = "fedavg"
-    """Its name and arguments, as `code_names` reads them."""
+    """Its name and arguments, as `factory` reads them."""
     seed: int = 0
     deadline_s: float = 60.0
     """A reply later than this is left out of its round."""

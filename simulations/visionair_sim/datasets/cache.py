@@ -45,7 +45,9 @@ def _digest(*parts: bytes | str) -> bytes:
 
 def _code() -> bytes:
     packages = (visionair_client, visionair_data, visionair_model)
-    folders = [*(Path(package.__path__[0]) for package in packages), Path(__file__).parents[1]]
+    # The rest of this package only trains on the tables, and scores.
+    ours = (Path(__file__).parents[1] / name for name in ("datasets", "world"))
+    folders = [*(Path(package.__path__[0]) for package in packages), *ours]
     files = (path for folder in folders for path in sorted(folder.rglob("[!.]*.py")))
     versions = (library.__version__ for library in (astral, cv2, np, PIL, pillow_heif))
     return _digest(sys.version, platform.machine(), *versions, *map(Path.read_bytes, files))

@@ -12,7 +12,7 @@ import pandas as pd
 
 from visionair_model.arrays import Ints
 from visionair_model.errors import InputError
-from visionair_server.rounds.code_names import Catalogue
+from visionair_server.rounds.factory import Factory
 
 Partition = Callable[[pd.DataFrame, int, np.random.Generator], Any]
 """From the training photos and the number of devices to each photo's device, counted from 0."""
@@ -77,7 +77,7 @@ class Quantity:
         return rng.permutation(np.repeat(np.arange(devices), amounts))
 
 
-PARTITIONS = Catalogue(
+PARTITIONS = Factory(
     "partition", {"site": BySite, "iid": Iid, "dirichlet": Dirichlet, "quantity": Quantity}
 )
 

@@ -28,6 +28,7 @@ from visionair_sim.engines.deployed import Deployed, telling_its_spend
 from visionair_sim.engines.grid import Delay, InProcessGrid, SimulatedGrid
 from visionair_sim.engines.layer_app import layer_app
 from visionair_sim.engines.modded_phone import ModdedPhone
+from visionair_sim.engines.one_thread import one_blas_thread
 from visionair_sim.engines.phones import AppMaker, PhoneOf, Phones, delay_s
 from visionair_sim.engines.ray_engine import RayEngine
 from visionair_sim.runs.method import rule_of
@@ -100,6 +101,7 @@ class _Counting(RoundPolicy):
         return replace(candidate, input_counts=self._counts)
 
 
+@one_blas_thread()
 def federate(
     table: pd.DataFrame,
     store: RunStore,

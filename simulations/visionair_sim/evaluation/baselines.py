@@ -4,7 +4,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from enum import IntEnum
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -22,9 +21,9 @@ from visionair_model.model.inputs import Inputs
 from visionair_model.model.network import design
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import CURRENT
-from visionair_model.model.tensorflow_descent import with_tensorflow
 from visionair_sim.datasets.table import examples_of
 from visionair_sim.engines.central_training import train_centrally
+from visionair_sim.engines.one_thread import one_blas_thread
 from visionair_sim.runs.network_choice import ORIGINAL_INPUTS
 
 FEDERATED = "federated"
@@ -60,6 +59,7 @@ def without_photos(table: pd.DataFrame, seed: int) -> dict[str, Floats]:
     }
 
 
+@one_blas_thread()
 def estimates(
     table: pd.DataFrame,
     federated: Checkpoint,
@@ -92,8 +92,7 @@ def estimates(
     weather = baselines[WEATHER]
 
     def on_devices(shared: Checkpoint) -> Floats:
-        tuned = partial(personalised, shared, backend=with_tensorflow)
-        return _on_devices(train, test, *devices, lambda own: tuned(own) or shared)
+        return _on_devices(train, test, *devices, lambda own: personalised(shared, own) or shared)
 
     with_photo = {FEDERATED: on_devices(federated), NO_ROUNDS: on_devices(start)}
     if untuned:

@@ -1,11 +1,11 @@
 """Cross-validation of the federated model, trained as the product trains it, beside its rivals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 
@@ -19,7 +19,6 @@ from visionair_model.model.examples import NO_VIEW
 from visionair_model.progress import OnProgress, no_progress
 from visionair_server.rounds.private.budget import check_cohort
 from visionair_server.rounds.run_store import RunStore
-from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.landmarks import with_landmarks
 from visionair_sim.datasets.partition import Split, partition, splits
 from visionair_sim.datasets.samples import Sample
@@ -46,33 +45,27 @@ class CrossValidation:
     folds: int = 5
     seeds: int = 1
     """Each seed draws its own folds, devices and starting weights."""
-    devices: int | None = None
-    settings: Settings = field(default_factory=Settings)
-    rivals: bool = True
-    """Also train those that look at photos, which takes longer than the rounds."""
-    how: Simulation = field(default_factory=Simulation)
-    """Gives the network, the mods, the partition, the failures and a researcher's own code."""
-
-    @classmethod
-    def of(cls, hold_out: HoldOut, folds: int, seeds: int, options: Mapping[str, Any]) -> Self:
-        """`options` are those of `simulate`."""
-        how = Simulation.of(options)
-        rule_of(how)
-        return cls(hold_out, folds, seeds, options.get("devices"), how.settings, how.rivals, how)
+    simulation: Simulation = field(default_factory=Simulation)
+    """How each fold is trained."""
 
     def __post_init__(self) -> None:
-        if self.folds < 2 or self.seeds < 1 or (self.devices is not None and self.devices < 1):
-            raise InputError("an evaluation needs 2 or more folds, and 1 or more seeds and devices")
+        if self.folds < 2 or self.seeds < 1:
+            raise InputError("an evaluation needs 2 or more folds, and 1 or more seeds")
+        rule_of(self.simulation)  # so that a wrong strategy is refused before any photo is read
+
+    @property
+    def first_seed(self) -> int:
+        return self.simulation.settings.seed
 
 
 def cross_validate(
     samples: Sequence[Sample], plan: CrossValidation, progress: OnProgress = no_progress
 ) -> pd.DataFrame:
-    """Every method's estimate of every held-out photo, for each `seed`."""
+    """Returns every method's estimate of every held-out photo, for each `seed`."""
     # Each fold learns views of its own, so only what needs no view can be measured once for all.
     prepared = with_landmarks([sample.seen for sample in samples], progress)
     samples = [replace(one, seen=seen) for one, seen in zip(samples, prepared, strict=True)]
-    seeds = range(plan.settings.seed, plan.settings.seed + plan.seeds)
+    seeds = range(plan.first_seed, plan.first_seed + plan.seeds)
     jobs = [
         (seed, split)
         for seed in seeds
@@ -86,12 +79,12 @@ def cross_validate(
 def _one_fold(plan: CrossValidation, job: tuple[int, Split]) -> pd.DataFrame:
     """Views, weights and calibration all start from nothing, and never meet the test photos."""
     seed, split = job
+    how = replace(plan.simulation, settings=replace(plan.simulation.settings, seed=seed))
     try:
-        table = partition(measured(split.train, split.test), plan.devices, seed)
+        table = partition(measured(split.train, split.test), how.devices, seed)
     except InputError as error:
         tested = {s.site if plan.hold_out is HoldOut.SITES else s.group for s in split.test}
         raise InputError(f"with {', '.join(sorted(tested))} held out, {error}") from None
-    how = replace(plan.how, settings=replace(plan.settings, seed=seed))
     table = dealt_anew(table, partition_of(how), seed)
     check_cohort(how.settings, min(how.settings.per_round, devices_in(table)))
     with closing(RunStore()) as store:
@@ -100,20 +93,20 @@ def _one_fold(plan: CrossValidation, job: tuple[int, Split]) -> pd.DataFrame:
         if not store.published_round():
             why = store.records()[-1].held_back
             raise InputError(f"no round changed the model ({why}); change the settings")
-    rivals = Rivals.ALL if plan.rivals else Rivals.NONE
-    found = estimates(table, checkpoint, start, plan.settings.recipe, rivals=rivals)
+    rivals = Rivals.ALL if how.rivals else Rivals.NONE
+    found = estimates(table, checkpoint, start, how.settings.recipe, rivals=rivals)
     return found.assign(seed=seed, devices=devices_in(table))
 
 
 def summary(
     found: pd.DataFrame, samples: Sequence[Sample], plan: CrossValidation, aqi_scale: str
 ) -> dict[str, Any]:
-    """What `evaluate --json` prints."""
+    """Returns what `evaluate --json` prints."""
     ours = found[found["method"] == FEDERATED]
     scored = [sample for sample in samples if sample.scorable]
     return {
         "hold_out": plan.hold_out.value,
-        "protocol": plan.how.protocol,
+        "protocol": plan.simulation.protocol,
         "seeds": plan.seeds,
         "devices": [int(ours["devices"].min()), int(ours["devices"].max())],
         "photos": len(ours) // plan.seeds,
@@ -136,7 +129,7 @@ def summary(
             | scores(rows, aqi_scale)
             for site, rows in ours.groupby("site")
         },
-        "confusion": confusion(ours[ours["seed"] == plan.settings.seed], aqi_scale),
+        "confusion": confusion(ours[ours["seed"] == plan.first_seed], aqi_scale),
         "by_past_distance": by_past_distance(found, [FEDERATED, MEAN, PAST]),
     }
 

@@ -18,6 +18,7 @@ from visionair_sim.datasets.partition import partition
 from visionair_sim.datasets.samples import Warn, describe, real_samples
 from visionair_sim.datasets.table import examples_of, measured
 from visionair_sim.engines.central_training import train_centrally
+from visionair_sim.engines.one_thread import one_blas_thread
 
 _WITH_RENDERED = Recipe(learning_rate=0.8, l2=0.3)
 # How rendered weather and colours go with PM2.5 is made up, and misleads about real air. Their
@@ -27,6 +28,7 @@ _MADE_UP = ("tint", "usual_", "temperature", "wind", "pressure", "solar_hour")
 _ONLY_FOR_WATER = ("sky_warmth", "sky_colour_spread", "sun_elevation_deg")
 
 
+@one_blas_thread()
 def train(
     manifests: Sequence[Path],
     cities: int = 0,

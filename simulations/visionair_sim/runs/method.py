@@ -5,9 +5,10 @@ from pathlib import Path
 from visionair_model.errors import InputError
 from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.run_store import RunStore
-from visionair_server.rounds.strategies.memory import lost_from
+from visionair_server.rounds.strategies.state_dict import unstorable_key
 from visionair_sim.datasets.skew import PARTITIONS, Partition
-from visionair_sim.runs.own_code import CATALOGUES, NO_MODS, digest_of
+from visionair_sim.runs.code_digest import digest_of
+from visionair_sim.runs.own_code import FACTORIES, NO_MODS
 from visionair_sim.runs.plan import Simulation
 
 _NOTE = "code"
@@ -20,12 +21,12 @@ def rule_of(plan: Simulation) -> Rule:
 
 def partition_of(plan: Simulation) -> Partition:
     _check_given(plan, "partition")
-    deal: Partition = plan.code.get("partition") or PARTITIONS.made(plan.partition)
+    deal: Partition = plan.code.get("partition") or PARTITIONS.make(plan.partition)
     return deal
 
 
 def digests_of(plan: Simulation) -> dict[str, str]:
-    """By option, for whatever is not ours or Flower's under its own name."""
+    """Returns a digest for each option whose object is the researcher's own."""
     return {name: digest_of(made) for name, made in plan.code.items() if _is_own(plan, name)}
 
 
@@ -52,13 +53,13 @@ def why_not_resumable(plan: Simulation, store: RunStore) -> str | None:
         return None
     if plan.mods != NO_MODS:
         return "what its mods remember was not stored"
-    lost = lost_from(store.latest().memory)
+    lost = unstorable_key(store.latest().strategy_state)
     return lost and f"its strategy's `{lost}` is not made of numbers, text and arrays to store"
 
 
 def _is_own(plan: Simulation, option: str) -> bool:
     text = plan.options()[option]
-    return text != NO_MODS if option == "mods" else not CATALOGUES[option].is_built_in(text)
+    return text != NO_MODS if option == "mods" else not FACTORIES[option].is_built_in(text)
 
 
 def _check_given(plan: Simulation, *options: str) -> None:

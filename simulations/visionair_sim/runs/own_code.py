@@ -1,112 +1,109 @@
-"""A researcher's strategy, mods and partition: the text by which a run knows each, and a digest.
+"""A researcher's strategy, mods and partition: the name by which a run knows each.
 
-A run's folder holds only those two. Nothing stored in it makes us import anyone's code.
+A run's folder holds only that name and a digest. Nothing in it makes us import anyone's code.
 """
 
-import hashlib
 import inspect
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from visionair_model.errors import InputError
-from visionair_server.rounds.code_names import FLOWER, Catalogue
+from visionair_server.rounds.factory import FLOWER, Factory
 from visionair_server.rounds.strategies.catalogue import STRATEGIES, with_wrapped
 from visionair_sim.datasets.skew import PARTITIONS
+from visionair_sim.runs.code_digest import is_library, is_plain
 
-MODS = Catalogue("mod", {}, "flwr.clientapp.mod")
-CATALOGUES = {"strategy": STRATEGIES, "mods": MODS, "partition": PARTITIONS}
+MODS = Factory("mod", {}, "flwr.clientapp.mod")
+FACTORIES = {"strategy": STRATEGIES, "mods": MODS, "partition": PARTITIONS}
 NO_MODS = "none"
-_PLAIN = (bool, int, float, str, bytes, type(None), np.number)
-_DATA = (*_PLAIN, tuple, list, dict, set, frozenset, np.ndarray)
-_LIBRARIES = (
-    *(FLOWER, "builtins", "abc", "numpy", "pandas"),
-    *(f"visionair_{part}" for part in ("client", "data", "model", "server", "sim")),
-)
 
 
 @dataclass(frozen=True)
 class Labelled:
+    """A value of a sweep, under the name that its user gave it."""
+
     label: str
     value: Any
 
 
 def text_and_object(option: str, value: Any, folder: Path = Path()) -> tuple[str, Any]:
-    """The object is None where the text is enough to make it. Modules may lie in `folder`."""
-    catalogue = CATALOGUES[option]
+    """Returns an option's name and object, or None for an object that its name alone makes."""
+    factory = FACTORIES[option]
     if isinstance(value, Labelled):
         text, made = text_and_object(option, value.value, folder)
         if value.label == text:
             return text, made
-        if catalogue.is_built_in(value.label) or value.label == NO_MODS:
-            raise InputError(f"{value.label} is the name of another {catalogue.kind}; change it")
+        if factory.is_built_in(value.label) or value.label == NO_MODS:
+            raise InputError(f"{value.label} is the name of another {factory.kind}; change it")
         if made is None:
-            made = [] if option == "mods" else catalogue.made(text)
+            made = [] if option == "mods" else factory.make(text)
         return value.label, made
     if option == "mods":
         listed = value if isinstance(value, list | tuple) else [value]
-        pairs = [_one(MODS, one, folder) for one in listed if one not in (None, NO_MODS)]
+        pairs = [
+            _name_and_object(MODS, one, folder) for one in listed if one not in (None, NO_MODS)
+        ]
         return " + ".join(text for text, _ in pairs) or NO_MODS, [m for _, m in pairs] or None
-    text, made = _one(catalogue, value, folder)
-    return text, None if isinstance(value, str) and catalogue.is_built_in(text) else made
+    text, made = _name_and_object(factory, value, folder)
+    return text, None if isinstance(value, str) and factory.is_built_in(text) else made
 
 
-def _one(catalogue: Catalogue, value: Any, folder: Path) -> tuple[str, Any]:
+def _name_and_object(factory: Factory, value: Any, folder: Path) -> tuple[str, Any]:
     if isinstance(value, str):
-        text, value = catalogue.spelled(value), catalogue.made(value, folder)
+        text, value = factory.normalised(value), factory.make(value, folder)
     elif isinstance(value, type):
         raise InputError(f"{value.__name__} is a class; give an object, as {value.__name__}()")
     else:
-        text = _described(catalogue, value)
-        if catalogue is STRATEGIES and catalogue.is_built_in(text):
-            text += _left_unsaid(value, text)
-    if catalogue is not STRATEGIES and not callable(value):
-        raise InputError(f"{text} is no {catalogue.kind}, as it cannot be called")
+        text = _name_of(factory, value)
+        if factory is STRATEGIES and factory.is_built_in(text):
+            text += _settings_not_in_name(value, text)
+    if factory is not STRATEGIES and not callable(value):
+        raise InputError(f"{text} is no {factory.kind}, as it cannot be called")
     return text, value
 
 
-def _described(catalogue: Catalogue, value: Any) -> str:
-    """As it could be typed: `flwr:FedYogi(eta=0.1)`. A script's own has no module."""
+def _name_of(factory: Factory, value: Any) -> str:
+    """Returns it as it could be typed, such as `flwr:FedYogi(eta=0.1)`."""
     source = value.func if isinstance(value, partial) else value
     source = source if isinstance(source, FunctionType) else type(source)
-    module, call = source.__module__, _call(value)
+    module, call = source.__module__, _as_call(value)
     if module.partition(".")[0] == FLOWER:
         return f"{FLOWER}:{call}"
-    if ours := [name for name, kind in catalogue.ours.items() if kind is source]:
+    if ours := [name for name, kind in factory.ours.items() if kind is source]:
         return ours[0] + call.removeprefix(source.__name__)
-    return call if module == "__main__" and not catalogue.is_ours(call) else f"{module}:{call}"
+    return call if module == "__main__" and not factory.is_ours(call) else f"{module}:{call}"
 
 
-def _left_unsaid(strategy: Any, text: str) -> str:
-    """Some of Flower's rename or change an argument, so that `text` would make another strategy."""
+def _settings_not_in_name(strategy: Any, text: str) -> str:
+    """Lists where `text` would make another strategy, as some of Flower's rename an argument."""
     try:
-        from_text = STRATEGIES.made(text)
+        from_text = STRATEGIES.make(text)
     except InputError:
         return " <as given>"
     unsaid = [
-        f"{key}={_call(one)}"
+        f"{key}={_as_call(one)}"
         for given, made in zip(with_wrapped(strategy), with_wrapped(from_text), strict=True)
         for key, one in vars(given).items()
-        if _is_plain(one) and one != vars(made).get(key)
+        if is_plain(one) and one != vars(made).get(key)
     ]
     return f" <{', '.join(unsaid)}>" if unsaid else ""
 
 
-def _call(value: Any) -> str:
-    """Its name, with the arguments that it keeps and that are not their defaults."""
-    if _is_plain(value):
+def _as_call(value: Any) -> str:
+    """Returns its name, with the arguments that it keeps and that are not their defaults."""
+    if is_plain(value):
         return repr(value.item() if isinstance(value, np.generic) else value)
     if isinstance(value, partial):
-        name, given = _call(value.func), value.keywords
+        name, given = _as_call(value.func), value.keywords
     elif isinstance(value, FunctionType):
         name = value.__qualname__.partition(".<locals>")[0] if value.__closure__ else value.__name__
         closed = inspect.getclosurevars(value).nonlocals
-        given = {key: one for key, one in closed.items() if _is_plain(one)}
+        given = {key: one for key, one in closed.items() if is_plain(one)}
     else:
         name, given = type(value).__name__, _kept_arguments(value)
     arguments = ", ".join(f"{key}={_argument(one)}" for key, one in given.items())
@@ -114,11 +111,11 @@ def _call(value: Any) -> str:
 
 
 def _argument(value: Any) -> str:
-    """Angle brackets mark one that could not be typed."""
+    """Returns an argument as text, in angle brackets if it could not be typed."""
     is_flowers = type(value).__module__.partition(".")[0] == FLOWER
-    if _is_plain(value) or (is_flowers and hasattr(value, "aggregate_train")):
-        return _call(value)
-    return f"<{_call(value)}>"
+    if is_plain(value) or (is_flowers and hasattr(value, "aggregate_train")):
+        return _as_call(value)
+    return f"<{_as_call(value)}>"
 
 
 def _kept_arguments(value: Any) -> dict[str, Any]:
@@ -134,69 +131,6 @@ def _kept_arguments(value: Any) -> dict[str, Any]:
         key: one
         for key, one in attributes.items()
         if key in defaults
-        and not (_is_plain(one) and one == defaults[key])
-        and not (isinstance(one, FunctionType) and _is_library(one))
+        and not (is_plain(one) and one == defaults[key])
+        and not (isinstance(one, FunctionType) and is_library(one))
     }
-
-
-def digest_of(value: Any) -> str:
-    """Changes with its settings, its code, and its module's functions and data that it uses."""
-    return hashlib.sha256("\n".join(_parts(value, set())).encode()).hexdigest()[:16]
-
-
-def _parts(value: Any, seen: set[int]) -> Iterator[str]:
-    if _is_plain(value):
-        yield repr(value)
-    elif isinstance(value, np.ndarray):
-        yield hashlib.sha256(value.tobytes()).hexdigest()
-    elif isinstance(value, frozenset | set):
-        yield str(sorted(map(repr, value)))
-    elif id(value) not in seen:
-        seen.add(id(value))
-        for inner in _inside(value):
-            yield from _parts(inner, seen)
-
-
-def _inside(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple):
-        return list(value)
-    if isinstance(value, Mapping):
-        return [*value.keys(), *value.values()]
-    if isinstance(value, partial):
-        return [value.func, value.args, value.keywords]
-    if isinstance(value, MethodType):
-        return [value.__func__, value.__self__]
-    if isinstance(value, staticmethod | classmethod | property):
-        return [value.fget if isinstance(value, property) else value.__func__]
-    if isinstance(value, CodeType):
-        return [value.co_code, value.co_names, value.co_consts]
-    if not isinstance(value, type | FunctionType):
-        return [type(value), getattr(value, "__dict__", None)]
-    if _is_library(value):
-        return [value.__qualname__]
-    if isinstance(value, type):
-        members = vars(value).items()
-        own = [one for key, one in members if not key.startswith(("__", "_abc_")) or callable(one)]
-        return [*value.__bases__, *own]
-    used = [value.__globals__.get(name) for name in _names_in(value.__code__)]
-    around = [
-        one
-        for one in (*used, *inspect.getclosurevars(value).nonlocals.values())
-        if isinstance(one, _DATA) or getattr(one, "__module__", None) == value.__module__
-    ]
-    return [value.__code__, value.__defaults__, value.__kwdefaults__, *around]
-
-
-def _names_in(code: CodeType) -> list[str]:
-    inner = (one for one in code.co_consts if isinstance(one, CodeType))
-    return [*code.co_names, *(name for one in inner for name in _names_in(one))]
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return all(map(_is_plain, value))
-    return isinstance(value, _PLAIN)
-
-
-def _is_library(code: Any) -> bool:
-    return str(code.__module__).partition(".")[0] in _LIBRARIES

@@ -188,7 +188,7 @@ class Simulation:
 
 def as_stored(options: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The options with objects and lists as the text that a run stores, and the plan's `code`."""
-    from visionair_sim.runs.own_code import CATALOGUES, text_and_object
+    from visionair_sim.runs.own_code import FACTORIES, text_and_object
 
     texts, code = dict(options), {}
     for name, between in (("widths", "-"), ("inputs", ",")):
@@ -196,7 +196,7 @@ def as_stored(options: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any],
             texts[name] = spelled(texts[name], between)
     if texts.get("model", STARTER) != STARTER:
         texts["model"] = str((folder / str(texts["model"])).resolve())
-    for name in CATALOGUES.keys() & texts.keys():
+    for name in FACTORIES.keys() & texts.keys():
         texts[name], code[name] = text_and_object(name, texts[name], folder)
     return texts, {name: made for name, made in code.items() if made is not None}
 

@@ -126,22 +126,20 @@ def stored_plan(folder: Path) -> Simulation:
 
 def resume(
     folder: Path,
-    rounds: int | None,
+    options: Mapping[str, Any],
     progress: OnProgress = no_progress,
     warn: Warn = print,
     engine: Engine = in_process,
-    options: Mapping[str, Any] = {},
 ) -> Run:
-    """Carry the run in `folder` on to its end, or to `rounds`.
+    """Carry the run in `folder` on to its end, or to the option `rounds`.
 
     Any other `options` must be those that it has. A researcher's own code must be among them.
     """
-    texts, code = as_stored({k: value for k, value in options.items() if value is not None}, Path())
+    texts, code = as_stored(options, Path())
     stored = replace(stored_plan(folder), code=code)
     _check_same(texts, stored, folder)
-    plan = replace(
-        stored, settings=replace(stored.settings, rounds=rounds or stored.settings.rounds)
-    )
+    rounds = options.get("rounds", stored.settings.rounds)
+    plan = replace(stored, settings=replace(stored.settings, rounds=rounds))
     if plan.server_settings.epsilon is not None and plan != stored:
         raise InputError(
             f"{folder}: its privacy budget is spread over {stored.settings.rounds} rounds; "

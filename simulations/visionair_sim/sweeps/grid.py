@@ -10,7 +10,7 @@ import numpy as np
 
 from visionair_model.errors import InputError
 from visionair_sim.runs.method import digests_of, rule_of
-from visionair_sim.runs.own_code import CATALOGUES, Labelled
+from visionair_sim.runs.own_code import FACTORIES, Labelled
 from visionair_sim.runs.plan import Scenario, Simulation
 
 MAX_RUNS = 5000
@@ -39,7 +39,7 @@ def plans_of(grids: Sequence[Mapping[str, Any]], folder: Path = Path()) -> list[
 def _choices(name: str, value: Any) -> list[Any]:
     if name == "data":  # several manifests are one data set
         return [value]
-    if name in CATALOGUES and isinstance(value, Mapping):
+    if name in FACTORIES and isinstance(value, Mapping):
         value = [Labelled(str(label), one) for label, one in value.items()]
     if isinstance(value, np.ndarray):
         value = value.tolist()

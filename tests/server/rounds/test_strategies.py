@@ -12,7 +12,13 @@ from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.settings import Settings
 from visionair_server.rounds.strategies.catalogue import STRATEGIES
-from visionair_server.rounds.strategies.memory import lost_from, memory_of, recall
+from visionair_server.rounds.strategies.state_dict import (
+    load_state_dict,
+    state_dict,
+    state_from_bytes,
+    state_to_bytes,
+    unstorable_key,
+)
 
 YOGI = "flwr:FedYogi(eta=0.002)"
 
@@ -90,7 +96,7 @@ def test_a_restarted_server_takes_the_steps_of_an_unbroken_one(federation, phone
 
     unbroken = federation(phones(), settings(3))
     store = federation(devices := phones(), settings(1)).store
-    assert store.latest().moments.any()
+    assert state_from_bytes(store.latest().strategy_state)["m_t"]["direct_bias"].any()
     assert federation(devices, settings(3), store=store).checkpoint.id == unbroken.checkpoint.id
     # It may turn a private step, but not lengthen it.
     plain = federation(phones(), Settings(rounds=1, private=True))
@@ -125,16 +131,17 @@ def test_attributes_come_back_as_they_were():
     )
     outer.clipping_norm = 7.5
 
-    recall(again, memory_of(vars(outer)))
+    stored = state_to_bytes(state_dict(outer))
+    load_state_dict(again, state_from_bytes(stored))
 
     assert (again.clipping_norm, again.strategy.by_node) == (7.5, inner.by_node)
     assert type(again.strategy.by_node[7][0]) is np.float32
     assert again.strategy.arrays == inner.arrays
     assert again.strategy.rng.random() == inner.rng.random()
-    assert lost_from(memory_of(vars(outer))) is None
+    assert unstorable_key(stored) is None
     with pytest.raises(InputError, match="makes no strategy `strategy`"):
-        recall(stock.FedAvg(), memory_of(vars(outer)))
-    assert lost_from(memory_of({"fine": 1, "recent": [deque()]})) == "recent"
+        load_state_dict(stock.FedAvg(), state_from_bytes(stored))
+    assert unstorable_key(state_to_bytes({"fine": 1, "recent": [deque()]})) == "recent"
 
 
 @pytest.mark.parametrize(
@@ -158,9 +165,9 @@ def test_a_wrong_name_gets_one_line(text, cause):
 
 
 def test_spellings_of_one_strategy_agree():
-    assert STRATEGIES.spelled(" FedAdam( eta = 1e-2 )") == "fedadam(eta=0.01)"
-    assert STRATEGIES.spelled("flwr.serverapp.strategy:FedYogi") == "flwr:FedYogi"
-    assert STRATEGIES.made("fedprox").proximal_mu == 0.3
+    assert STRATEGIES.normalised(" FedAdam( eta = 1e-2 )") == "fedadam(eta=0.01)"
+    assert STRATEGIES.normalised("flwr.serverapp.strategy:FedYogi") == "flwr:FedYogi"
+    assert STRATEGIES.make("fedprox").proximal_mu == 0.3
 
 
 def test_a_server_is_made_with_a_stock_rule_or_refuses_it(visionair, tmp_path):

@@ -103,8 +103,8 @@ def test_a_run_stopped_on_either_side_of_the_change_ends_as_an_unbroken_one(tmp_
         simulate(plan, tmp_path / "broken", stop_after(2))
     for last in (4, 6):
         with pytest.raises(StoppedError):
-            resume(tmp_path / "broken", None, stop_after(last))
-    broken, whole = resume(tmp_path / "broken", None), simulate(plan, tmp_path / "whole")
+            resume(tmp_path / "broken", {}, stop_after(last))
+    broken, whole = resume(tmp_path / "broken", {}), simulate(plan, tmp_path / "whole")
     assert broken.model.read_bytes() == whole.model.read_bytes()
     assert broken.before_change == whole.before_change != whole.scores["federated"]
     assert (whole.devices, whole.devices_reusing) == (40, 38)

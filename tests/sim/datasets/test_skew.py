@@ -12,7 +12,7 @@ TABLE = pd.DataFrame(
 
 
 def holdings(name, seed=0):
-    table = dealt_anew(TABLE, PARTITIONS.made(name), seed)
+    table = dealt_anew(TABLE, PARTITIONS.make(name), seed)
     assert (table["trainer"] == NO_TRAINER).equals(TABLE["test"])
     assert table.drop(columns="trainer").equals(TABLE)
     training = table[~table["test"]]

@@ -19,7 +19,7 @@ from visionair_sim.datasets.table import examples_of, measured
 from visionair_sim.engines.central_training import train_centrally
 from visionair_sim.evaluation.baselines import CENTRAL, FEDERATED, ORIGINAL, WEATHER
 from visionair_sim.evaluation.cross_validation import CrossValidation, cross_validate, summary
-from visionair_sim.runs.plan import HoldOut
+from visionair_sim.runs.plan import HoldOut, Simulation
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,9 @@ def test_a_model_that_has_only_seen_milan_is_not_sure_about_delhi(milan, real_da
 
 def test_intervals_cover_held_out_sites_of_india_and_nepal(real_data):
     samples = real_samples([real_data / "india-nepal/manifest.csv"], no_progress, print)[::2]
-    plan = CrossValidation(HoldOut.SITES, settings=Settings(rounds=60), rivals=False)
+    plan = CrossValidation(
+        HoldOut.SITES, simulation=Simulation(settings=Settings(60), rivals=False)
+    )
     found = cross_validate(samples, plan)
     # A refused photo is scored with weather alone's interval, which is none of the model's.
     ours = found[(found["method"] == FEDERATED) & ~found["refused"]]

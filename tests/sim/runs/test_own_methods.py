@@ -22,7 +22,7 @@ from visionair_server.rounds.run_store import RunStore
 from visionair_sim.datasets.table_file import FILE_NAME, load_table
 from visionair_sim.engines.federation import federate
 from visionair_sim.engines.grid import InProcessGrid
-from visionair_sim.runs.own_code import digest_of
+from visionair_sim.runs.code_digest import digest_of
 from visionair_sim.runs.plan import OPTIONS, Simulation
 from visionair_sim.sweeps.grid import plans_of
 

@@ -182,7 +182,7 @@ def test_resume_after_ctrl_c_and_a_kill_equals_an_unbroken_run(album, tmp_path):
     rounds = rounds_done(folder) + 5
     settings = Settings(rounds=rounds, strategy="fedadam")
     unbroken = simulate(Simulation((album,), settings=settings), tmp_path / "unbroken")
-    assert resume(folder, rounds).model.read_bytes() == unbroken.model.read_bytes()
+    assert resume(folder, {"rounds": rounds}).model.read_bytes() == unbroken.model.read_bytes()
 
 
 def test_phones_that_train_together_take_the_steps_that_they_would_alone(table):

@@ -160,7 +160,7 @@ def test_a_run_that_fails_says_why_and_offers_to_resume_only_if_that_can_help(
     expect(notice).to_contain_text("simulate --resume")
 
     with pytest.raises(InputError):
-        resume(tmp_path / "runs/hopeless", None)
+        resume(tmp_path / "runs/hopeless", {})
     expect(notice).to_contain_text(
         re.compile(r"failed: no round changed the model \(\d+ × offline")
     )

@@ -15,7 +15,7 @@ from visionair.cli import console, pages
 from visionair.cli.dataset import file_options as shared
 from visionair.cli.federation.join import log_line
 from visionair.cli.options import default_duration, duration, place
-from visionair.cli.research.simulate import PRIVACY, Delta, Epsilon, PerRound
+from visionair.cli.research.simulation_options import PRIVACY, Delta, Epsilon, PerRound
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol.wire import MAX_HEARTBEAT_S
@@ -84,7 +84,7 @@ def init(
     from visionair_server.rounds.rule import Rule
     from visionair_server.rounds.strategies.catalogue import STRATEGIES
 
-    strategy = STRATEGIES.spelled(strategy)
+    strategy = STRATEGIES.normalised(strategy)
     if rounds and epsilon is None:
         raise typer.BadParameter("--rounds goes with --epsilon; or give it to `server run`")
     if strategy == ROBUST and not robust:

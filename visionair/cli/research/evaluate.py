@@ -8,13 +8,16 @@ from typing import Annotated, Any
 import typer
 
 from visionair.cli import console, options
-from visionair.cli.research import simulate as shared
+from visionair.cli.research.simulation_options import (
+    DeviceOptions,
+    MethodOptions,
+    RoundOptions,
+    typed_options,
+    with_option_groups,
+)
 from visionair.cli.research.tables import scores_table, table
 from visionair_model.errors import InputError
-from visionair_model.model.recipe import Recipe
-from visionair_server.rounds.settings import Settings
-from visionair_sim.runs.network_choice import NetworkChoice
-from visionair_sim.runs.plan import Failures, HoldOut, Simulation
+from visionair_sim.runs.plan import HoldOut, Simulation
 
 _EPISODE_SCORES = (
     *("episode_photos", "caught", "episode_coverage"),
@@ -22,40 +25,21 @@ _EPISODE_SCORES = (
 )
 
 
+@with_option_groups
 def evaluate(
     context: typer.Context,
     manifests: Annotated[list[Path], typer.Argument(help="Manifests, labelled or not.")],
+    *,
     hold_out: Annotated[
         HoldOut, typer.Option(help="days: whole groups. sites: whole sites. time: the later days.")
     ] = HoldOut.DAYS,
     folds: Annotated[int, typer.Option(min=2, help="Parts that are held out in turn.")] = 5,
     seeds: Annotated[int, typer.Option(min=1, help="Repeats, each with folds of its own.")] = 1,
-    devices: shared.Devices = None,
-    per_round: shared.PerRound = Settings.per_round,
-    rounds: shared.Rounds = Settings.rounds,
-    strategy: shared.StrategyOption = Settings.strategy,
-    seed: shared.Seed = Settings.seed,
+    federation: RoundOptions,
     past: Annotated[bool, typer.Option(help="Use the manifest's past PM2.5.")] = True,
     rivals: Annotated[bool, typer.Option(help="Also train the rivals that look at photos.")] = True,
-    mods: shared.Mods = None,
-    partition: shared.PartitionOption = Simulation.partition,
-    widths: shared.Widths = NetworkChoice.widths,
-    inputs: shared.InputsOption = NetworkChoice.inputs,
-    slopes_by_look: shared.SlopesByLook = NetworkChoice.slopes_by_look,
-    epochs: shared.Epochs = Recipe.epochs,
-    batch_size: shared.BatchSize = Recipe.batch_size,
-    learning_rate: shared.LearningRate = Recipe.learning_rate,
-    l2: shared.L2 = Recipe.l2,
-    clip_norm: shared.ClipNorm = Recipe.clip_norm,
-    dropout: shared.Dropout = Failures.dropout,
-    late: shared.Late = Failures.late,
-    poisoned: shared.Poisoned = Failures.poisoned,
-    deployed: shared.Deployed = False,
-    phones: shared.PhonesShare = Simulation.phones,
-    open_cameras: shared.OpenShare = Simulation.open_cameras,
-    secure: shared.Secure = False,
-    epsilon: shared.Epsilon = None,
-    delta: shared.Delta = Settings.delta,
+    method: MethodOptions,
+    on_devices: DeviceOptions,
     scale: options.Scale = options.AqiScale.US,
     out: Annotated[
         Path | None,
@@ -75,7 +59,8 @@ def evaluate(
     folder = out or Path("runs") / f"evaluation-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder}: already holds files; choose a new --out")
-    plan = CrossValidation.of(hold_out, folds, seeds, shared.typed_options(context))
+    simulation = Simulation.of(typed_options(context) | {"data": manifests})
+    plan = CrossValidation(hold_out, folds, seeds, simulation)
     with console.progress() as progress:
         samples = real_samples(manifests, progress, console.warn)
         found = cross_validate(

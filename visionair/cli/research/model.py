@@ -10,7 +10,7 @@ import typer
 from visionair.cli import console, options
 from visionair.cli.dataset.file_options import Overwrite, check_output
 from visionair.cli.device.opening import open_device
-from visionair.cli.research.simulate import Seed
+from visionair.cli.research.simulation_options import Seed
 
 
 class Format(StrEnum):

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from visionair_model.protocol.flower import stock
-from visionair_server.rounds.code_names import Catalogue
+from visionair_server.rounds.factory import Factory
 from visionair_server.rounds.strategies.fedadam import FedAdam
 from visionair_server.rounds.strategies.fedprox import FedProx
 from visionair_server.rounds.strategies.median import Median
 
-STRATEGIES = Catalogue(
+STRATEGIES = Factory(
     "strategy",
     {"fedavg": stock.FedAvg, "fedprox": FedProx, "fedadam": FedAdam, "median": Median},
     stock.__name__,

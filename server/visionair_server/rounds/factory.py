@@ -1,4 +1,4 @@
-"""Naming an object in text: `fedadam(eta=0.01)`, `flwr:FedYogi` or `my_module:Mine(0.5)`."""
+"""Making an object from text such as `fedadam(eta=0.01)`, `flwr:FedYogi` or `mine:Mine(0.5)`."""
 
 import ast
 import re
@@ -16,16 +16,16 @@ _NAME = re.compile(r"\s*(?:([\w.]+?)(?:\.py)?:)?([A-Za-z]\w*)\s*(\(.*\))?\s*", r
 
 
 @dataclass(frozen=True)
-class Catalogue:
-    """What a name may stand for, for one option."""
+class Factory:
+    """Makes the objects of one option, such as strategies, from their names and arguments."""
 
     kind: str
     ours: Mapping[str, Any]
     flower_module: str | None = None
     """What `flwr:` is short for."""
 
-    def spelled(self, text: str) -> str:
-        """The same for every way to type it. Our own names ignore case."""
+    def normalised(self, text: str) -> str:
+        """Returns one spelling for every way to type an object. Our own names ignore case."""
         module, call = self._parsed(text)
         return f"{module}:{ast.unparse(call)}" if module else ast.unparse(call)
 
@@ -33,11 +33,11 @@ class Catalogue:
         return text.partition("(")[0] in self.ours
 
     def is_built_in(self, text: str) -> bool:
-        """Whether making it would run nobody's code but ours and Flower's."""
+        """Returns whether the text alone makes it, from nobody's code but ours and Flower's."""
         return (self.is_ours(text) or text.startswith(f"{FLOWER}:")) and "<" not in text
 
-    def made(self, text: str, folder: Path = Path()) -> Any:
-        """A module that is not installed is looked for in `folder`."""
+    def make(self, text: str, folder: Path = Path()) -> Any:
+        """Returns a new object. A module that is not installed is looked for in `folder`."""
         module, call = self._parsed(text)
         names = self._imported(module, folder) if module else self.ours
         try:
@@ -74,7 +74,7 @@ class Catalogue:
 
 
 def _evaluated(node: ast.expr, names: Mapping[str, Any], module: str | None) -> Any:
-    """Plain values, the module's names, and calls of those. A class needs no brackets."""
+    """Evaluates literals, the module's names, and calls of those. A class needs no brackets."""
     if isinstance(node, ast.Name):
         found = _looked_up(node.id, names, module)
         return found() if isinstance(found, type) else found

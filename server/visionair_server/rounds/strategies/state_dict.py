@@ -1,0 +1,107 @@
+"""A strategy's state as a dictionary, and that dictionary as safetensors with a JSON layout."""
+
+import json
+from collections import Counter, OrderedDict
+from collections.abc import Collection, Mapping
+from functools import reduce
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from visionair_model.errors import InputError
+from visionair_model.protocol.flower import Array, ArrayRecord, stock
+
+_LAYOUT = "layout"
+_COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set)}
+_MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter, ArrayRecord)}
+
+
+def state_dict(strategy: stock.Strategy) -> dict[str, Any]:
+    """Returns its attributes. Those of a strategy that it wraps have keys like `strategy.m_t`."""
+    state = {}
+    for name, value in vars(strategy).items():
+        if isinstance(value, stock.Strategy):
+            state |= {f"{name}.{key}": inner for key, inner in state_dict(value).items()}
+        elif not isinstance(value, FunctionType):  # which is a setting, and no state
+            state[name] = value
+    return state
+
+
+def load_state_dict(strategy: stock.Strategy, state: Mapping[str, Any]) -> None:
+    for key, value in state.items():
+        *path, name = key.split(".")
+        owner = reduce(lambda outer, inner: getattr(outer, inner, None), path, strategy)
+        if not isinstance(owner, stock.Strategy):
+            raise InputError(
+                "the strategy cannot be resumed, as its `__init__` makes no strategy "
+                f"`{path[-1]}`; start a new run"
+            )
+        vars(owner)[name] = value
+
+
+def state_to_bytes(state: Mapping[str, Any]) -> bytes:
+    """Encodes the state or, if one of its values cannot be stored, only that value's key."""
+    tensors: dict[str, Any] = {}
+    layout: dict[str, Any] = {"attributes": {}}
+    for key, value in state.items():
+        try:
+            layout["attributes"][key] = _encoded(value, tensors)
+        except TypeError:
+            layout, tensors = {"lost": key}, {}
+            break
+    return save(tensors | {_LAYOUT: np.frombuffer(json.dumps(layout).encode(), np.uint8)})
+
+
+def state_from_bytes(content: bytes, only: Collection[str] | None = None) -> dict[str, Any]:
+    layout, tensors = _opened(content)
+    stored = layout.get("attributes", {}).items()
+    return {key: _decoded(one, tensors) for key, one in stored if only is None or key in only}
+
+
+def unstorable_key(content: bytes) -> str | None:
+    """Returns the key that kept a state from being stored, if any."""
+    return _opened(content)[0].get("lost")
+
+
+def _opened(content: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
+    tensors = load(content) if content else {}
+    return (json.loads(tensors[_LAYOUT].tobytes()) if content else {}), tensors
+
+
+def _encoded(value: Any, tensors: dict[str, Any]) -> Any:
+    """Returns a plain value as it is, and any other as its type's name and its content."""
+    kind = type(value)
+    if value is None or kind in (bool, int, float, str):
+        return value
+    if kind is Array:
+        data = _encoded(np.frombuffer(value.data, np.uint8), tensors)
+        return ["Array", [value.dtype, value.shape, value.stype, data]]
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+        tensors[key := str(len(tensors))] = np.array(value, order="C")
+        return ["ndarray" if isinstance(value, np.ndarray) else "scalar", key]
+    if kind in _COLLECTIONS.values():
+        return [kind.__name__, [_encoded(one, tensors) for one in value]]
+    if kind in _MAPPINGS.values():
+        return [kind.__name__, [[_encoded(one, tensors) for one in pair] for pair in value.items()]]
+    if kind is np.random.Generator and isinstance(value.bit_generator, np.random.PCG64):
+        return ["Generator", value.bit_generator.state]
+    raise TypeError(kind)
+
+
+def _decoded(stored: Any, tensors: dict[str, Any]) -> Any:
+    if not isinstance(stored, list):
+        return stored
+    kind, content = stored
+    if kind == "Array":
+        dtype, shape, stype, data = content
+        return Array(dtype, tuple(shape), stype, _decoded(data, tensors).tobytes())
+    if kind in ("ndarray", "scalar"):
+        return tensors[content].copy() if kind == "ndarray" else tensors[content][()]
+    if kind == "Generator":
+        (rng := np.random.default_rng()).bit_generator.state = content
+        return rng
+    if kind in _COLLECTIONS:
+        return _COLLECTIONS[kind](_decoded(one, tensors) for one in content)
+    return _MAPPINGS[kind]({_decoded(k, tensors): _decoded(one, tensors) for k, one in content})
