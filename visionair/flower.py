@@ -32,12 +32,12 @@ __all__ = ["FedAdam", "FedProx", "Median", "Task", "flatten", "unflatten"]
 
 
 def flatten(arrays: ArrayRecord) -> Floats:
-    """All their numbers in one new vector."""
+    """Returns all their numbers in one new vector."""
     return np.concatenate(arrays.to_numpy_ndarrays(), axis=None)
 
 
 def unflatten(vector: Floats, like: ArrayRecord) -> ArrayRecord:
-    """The inverse of `flatten`, with the names and shapes of `like`."""
+    """Undoes `flatten`, with the names and shapes of `like`."""
     parts = np.split(vector, np.cumsum([np.prod(array.shape) for array in like.values()])[:-1])
     pairs = zip(like.items(), parts, strict=True)
     return ArrayRecord({name: Array(part.reshape(array.shape)) for (name, array), part in pairs})
@@ -65,17 +65,17 @@ class Task:
         return len(self._phones)
 
     def initial_arrays(self) -> ArrayRecord:
-        """The weights that the run itself started from."""
+        """Returns the weights that the run itself started from."""
         return arrays_of(self._start.spec, self._start.weights)
 
     def train(self, device: int, arrays: ArrayRecord, config: ConfigRecord) -> RecordDict:
-        """The content of a device's reply: its `arrays`, and its `metrics`."""
+        """Trains a device, and returns the content of its reply: `arrays` and `metrics`."""
         if not 0 <= device < self.devices:
             raise InputError(f"the run has devices 0 to {self.devices - 1}; start that many nodes")
         return trained(self._phones[device], arrays, config, self._start, self._plan.settings)
 
     def score(self, arrays: ArrayRecord) -> MetricRecord:
-        """`rmse` in µg/m³ on the held-out photos, as in the run's own learning curve."""
+        """Returns `rmse` in µg/m³ on the held-out photos, as in the run's own learning curve."""
         return MetricRecord({"rmse": self._rmse(self._checkpoint(arrays))})
 
     def save(self, arrays: ArrayRecord, path: str | PathLike[str]) -> None:

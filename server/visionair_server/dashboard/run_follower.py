@@ -24,7 +24,7 @@ from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.run_locks import RUN_LOCK, SWEEP_LOCK
 from visionair_server.rounds.run_store import FILE_NAME, RoundRecord, RunStore
 from visionair_server.rounds.settings import Settings
-from visionair_server.rounds.strategies.memory import lost_from
+from visionair_server.rounds.strategies.state_dict import unstorable_key
 
 FRESH_S = 0.5
 # File times are this coarse at worst, so a later write can leave a recent time unchanged.
@@ -167,7 +167,7 @@ class FollowedRun:
         # What mods and some strategies remember between rounds is not stored.
         is_halfway = bool(planned and 0 < done < planned) and not settings.get("deployed")
         forgets = is_halfway and (
-            settings.get("mods", "none") != "none" or lost_from(store.latest().memory)
+            settings.get("mods", "none") != "none" or unstorable_key(store.latest().strategy_state)
         )
         self._can_resume = bool(simulation) and not forgets
         self._summary = RunSummary(

@@ -37,7 +37,7 @@ class Exchange:
     bytes_received: int = 0
 
     def replies(self, contents: Mapping[int, RecordDict]) -> dict[int, Message]:
-        """Those that came in time, errors too, in the order asked."""
+        """Sends each node its content, and returns the replies that came in time, errors too."""
         messages = [
             Message(content, node, "train", group_id=str(self.round))
             for node, content in contents.items()
@@ -63,7 +63,7 @@ class Exchange:
     def ask(
         self, contents: Mapping[int, RecordDict], read: Callable[[int, RecordDict], Said]
     ) -> dict[int, Said]:
-        """What `read` makes of each node's reply, in the order asked. It may raise on any reply."""
+        """Returns what `read` makes of each node's reply. If it raises, the reply is rejected."""
         said = {}
         for node, reply in self.replies(contents).items():
             if not reply.has_error():
@@ -75,7 +75,7 @@ class Exchange:
         return said
 
     def unmasked(self, task: TrainingTask, nodes: Sequence[int]) -> dict[int, Floats]:
-        """Each node's vector, if an honest device could have sent it."""
+        """Returns each node's update, if an honest device could have sent it."""
         asked = dict.fromkeys(nodes, request(task))
         vectors = self.ask(asked, lambda _, said: np.frombuffer(read_answer(said), "<f4"))
         faults = {node: task.fault(vector) for node, vector in vectors.items()}

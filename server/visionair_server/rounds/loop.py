@@ -81,7 +81,7 @@ class Round:
         )
 
     def _outcome(self) -> tuple[State, str | None]:
-        """With why it publishes nothing, if so. A strategy forgets a candidate that is refused."""
+        """Returns the new state, and why it publishes nothing if so."""
         trained, failure = self.state, None
         parts = [self._with_exact_step] if self._open or not self._settings.noisy else []
         for part in parts + [self._with_private_step] * self._settings.noisy:
@@ -173,7 +173,7 @@ class Round:
         return apply_step(state, step)
 
     def _answers(self, task: TrainingTask) -> tuple[list[Floats], list[int]]:
-        """Each node's vector or, if they are masked, only the sum; and whose they are."""
+        """Returns each node's update or, if they are masked, their sum; and who answered."""
         if self._settings.secure and not self._settings.private:
             total, heard = masked_sum(self._exchange, task, self._asked, self._rng)
             return [total], heard

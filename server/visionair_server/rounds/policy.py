@@ -36,7 +36,7 @@ class RoundPolicy:
         self._progress = progress
 
     def wait_for_round(self, grid: Grid, store: RunStore) -> list[int] | None:
-        """The nodes that the next round may ask, once it is due; None when there is no next."""
+        """Waits for the next round, and returns the nodes it may ask, or None at the end."""
         if self._pause_after is not None and store.rounds_run() >= self._pause_after:
             return None
         nodes = list(grid.get_node_ids())
@@ -48,32 +48,32 @@ class RoundPolicy:
         return None
 
     def rng(self, round_number: int) -> random.Random:
-        """Seeded by round, so that a resumed run draws what an unbroken one would."""
+        """Returns a round's own generator, so that a resumed run draws as an unbroken one does."""
         return random.Random(f"{self.settings.seed} {round_number}")
 
     def cohort(self, online: Sequence[int], rng: random.Random) -> list[int]:
-        """The nodes to ask."""
+        """Draws the nodes to ask in a round."""
         places = rng.sample(range(len(online)), min(self.settings.per_round, len(online)))
         return [online[place] for place in sorted(places)]
 
     def is_open(self, node: int) -> bool:
-        """Whether it sends exact updates. The others answer private queries."""
+        """Returns whether a node sends exact updates. The others answer private queries."""
         return not self.settings.noisy
 
     def device_of(self, node: int) -> str:
-        """A name that outlasts the node's connection."""
+        """Returns a name for the node's device that outlasts its connection."""
         return str(node)
 
     def connected(self, online: Sequence[int]) -> Sequence[int]:
-        """With those that have paused, which still finish their part as helpers."""
+        """Returns `online` and the paused nodes, which still finish their part as helpers."""
         return online
 
     def private_devices(self, online: Sequence[int]) -> int:
-        """How many may answer a query, of those that are `online` and those that call in."""
+        """Returns how many devices may answer a query, whether online or calling in."""
         return min(self.settings.per_round, len(online))
 
     def vetted(self, candidate: Checkpoint) -> Checkpoint:
-        """What to publish. Raises RoundFailedError to hold the candidate back."""
+        """Returns the checkpoint to publish, or raises RoundFailedError to hold it back."""
         return candidate
 
     def finished(self, record: RoundRecord) -> None:

@@ -18,12 +18,12 @@ _ANY_INPUT = np.exp(-(((INPUT_EDGES[1:] + INPUT_EDGES[:-1]) / 2 / 1.5) ** 2) / 2
 
 
 def bell_counts(inputs: Inputs, photos: float) -> Floats:
-    """As if so many photos had each input, spread as it may be anywhere."""
+    """Returns counts as if so many photos had each input, in a wide normal distribution."""
     return np.tile(_ANY_INPUT * (photos / _ANY_INPUT.sum()), (len(inputs), 1)).astype(np.float32)
 
 
 def public_counts(checkpoint: Checkpoint, start: Checkpoint) -> Floats:
-    """For `checkpoint` once it is up to date, from the model that its server started with.
+    """Returns counts for the converted `checkpoint`, from its server's first model.
 
     The first release put devices' histograms into checkpoints, so a start that came from another
     server gives way to the starter. An input that is new, or that only the devices taught the

@@ -101,7 +101,7 @@ class Rule:
     def contents(
         self, number: int, task: TrainingTask, nodes: Sequence[int]
     ) -> dict[int, RecordDict]:
-        """What the strategy sends in round `number` to those of `nodes` that it chooses."""
+        """Returns what the strategy sends in round `number` to those of `nodes` that it chooses."""
         self._fit_to(len(nodes))
         grid = cast(Grid, SimpleNamespace(get_node_ids=lambda: list(nodes)))
         arrays = arrays_of(task.checkpoint.spec, task.checkpoint.weights)
@@ -113,7 +113,7 @@ class Rule:
         return {node: by_node[node] for node in nodes if node in by_node}
 
     def adjusted(self, number: int, task: TrainingTask, nodes: Sequence[int]) -> TrainingTask:
-        """For devices that answer with a vector: `task` with the strategy's recipe."""
+        """Returns `task` with the strategy's recipe, for devices that answer with a vector."""
         if self._is_plain_mean:
             return task
         if isinstance(self._strategy, stock.FedAvgM):
@@ -135,7 +135,7 @@ class Rule:
     def step_from_updates(
         self, number: int, task: TrainingTask, updates: Mapping[int, Update]
     ) -> Floats:
-        """From each node's update, or from their sum as the update of any one of them."""
+        """Returns the strategy's step, from each node's update or from their sum as one."""
         if self._is_plain_mean:
             (total,) = updates.values()
             return total.step
@@ -149,7 +149,7 @@ class Rule:
     def step_from_replies(
         self, number: int, task: TrainingTask, replies: Mapping[int, Message]
     ) -> Floats:
-        """A mod that packs a reply's arrays may have a `decode` that unpacks them."""
+        """Returns the strategy's step, after each mod's `decode` has unpacked the replies."""
         if decoders := [mod.decode for mod in self.mods if hasattr(mod, "decode")]:
             start = arrays_of(task.checkpoint.spec, task.checkpoint.weights)
             for content in (reply.content for reply in replies.values() if reply.has_content()):
@@ -160,7 +160,7 @@ class Rule:
         return self._step(number, task, list(replies.values()))
 
     def _fit_for_noise(self, replies: list[Message]) -> None:
-        """That noise covers a plain mean of so many replies. Flower only logs if it gets less."""
+        """Gives the replies equal weights, and refuses fewer than the noise is sized for."""
         if len(replies) < (needed := self._private_cohort or 0):
             raise RoundFailedError(
                 f"{len(replies)} devices answered, and the strategy's noise is sized for {needed}"
@@ -196,7 +196,7 @@ class Rule:
             raise InputError(f"{self._name}: {error}") from None
 
     def _fit_to(self, nodes: int) -> None:
-        """Flower's strategies would wait for ever for more."""
+        """Lowers the strategy's least number of nodes, or Flower would wait for ever for more."""
         for one in with_wrapped(self._strategy):
             for name in ("min_train_nodes", "min_available_nodes"):
                 if (least := getattr(one, name, 0)) > max(nodes, _FLOWERS_LEAST_NODES):

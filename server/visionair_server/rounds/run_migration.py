@@ -98,7 +98,7 @@ def moments_in(strategy_state: bytes, spec: ModelSpec) -> Floats:
 
 
 def _erase_exact_steps(database: sqlite3.Connection) -> None:
-    """Release 0.1.0 summed steps without noise, and two of its checkpoints differ by such a sum.
+    """Deletes the checkpoints of release 0.1.0 whose differences are sums without noise.
 
     Its rounds are known by a field that they lack. The published checkpoint stays.
     """

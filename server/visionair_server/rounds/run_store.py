@@ -74,7 +74,7 @@ class RoundRecord:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        """A stored simulation may hold more than is still measured."""
+        """Reads a stored record, and ignores the fields that are no longer measured."""
         stored = json.loads(text)
         return cls(**{item.name: stored[item.name] for item in fields(cls) if item.name in stored})
 
@@ -124,7 +124,7 @@ class RunStore:
 
     @classmethod
     def open(cls, folder: Path, *, only_to_read: bool = False) -> Self:
-        """Looking at an earlier release's run `only_to_read` leaves its file as it is."""
+        """Opens a stored run. With `only_to_read`, an earlier release's file stays as it is."""
         if not (folder / FILE_NAME).is_file():
             raise InputError(f"{folder}: holds no run; check the path")
         return cls(folder, only_to_read=only_to_read)
@@ -138,7 +138,7 @@ class RunStore:
         self._db.close()
 
     def note(self, name: str) -> Any:
-        """What `keep_note` stored under `name`, such as settings or results; None if nothing."""
+        """Returns what `keep_note` stored under `name`, such as settings or results, or None."""
         row = self._db.execute("SELECT json FROM notes WHERE name = ?", (name,)).fetchone()
         return json.loads(row["json"]) if row else None
 
@@ -147,7 +147,7 @@ class RunStore:
             self._put_note(name, value)
 
     def last_query(self) -> tuple[int, bool]:
-        """The round that closed it, or 0, and whether it was lost."""
+        """Returns the round that closed the last query, or 0, and whether it was lost."""
         closed_in, was_lost = self.note("last_query") or (0, False)
         return closed_in, was_lost
 
@@ -161,7 +161,7 @@ class RunStore:
                 self._put(state)
 
     def forget_rounds(self) -> None:
-        """Back to the start, for a simulation that is to repeat them."""
+        """Goes back to the first checkpoint, for a simulation that is to repeat its rounds."""
         start = self.checkpoint(0)
         with self._db:
             for rows in ("rounds", "checkpoints WHERE round", "notes WHERE name = 'last_query'"):
@@ -169,7 +169,7 @@ class RunStore:
             self._put(State.afresh(start, start))
 
     def forget_contributions(self) -> None:
-        """For simulated devices, which remember none when their run is resumed."""
+        """Empties the inbox, as simulated devices remember nothing when a run is resumed."""
         with self._db:
             self.inbox.clear()
             self._db.execute("DELETE FROM serials")
@@ -182,7 +182,7 @@ class RunStore:
             self._db.execute("INSERT OR IGNORE INTO releases VALUES (?, ?)", values)
 
     def releases(self) -> set[str]:
-        """The draws of noise that were charged."""
+        """Returns the draws of noise that were charged."""
         return {draw for (draw,) in self._db.execute("SELECT draw FROM releases")}
 
     def epsilon_spent(self) -> float:
@@ -254,7 +254,7 @@ class RunStore:
         return int(self._db.execute("SELECT published FROM state").fetchone()[0])
 
     def kept_rounds(self) -> list[int]:
-        """The rounds whose checkpoints can be read and rolled back to; 0 is the start."""
+        """Returns the rounds whose checkpoints are still stored. Round 0 is the start."""
         return [n for (n,) in self._db.execute("SELECT round FROM checkpoints ORDER BY round")]
 
     def checkpoint(self, round_number: int) -> Checkpoint:

@@ -9,7 +9,7 @@ import numpy as np
 
 @contextmanager
 def global_seed(*numbers: int) -> Iterator[None]:
-    """Python's and NumPy's follow from `numbers` inside, and go on as they were afterwards."""
+    """Seeds Python's and NumPy's global generators, and restores them afterwards."""
     before = random.getstate(), np.random.get_state()
     random.seed(str(numbers))
     np.random.seed(random.getrandbits(32))

@@ -54,7 +54,7 @@ class Settings:
 
     @property
     def privacy(self) -> str:
-        """In words."""
+        """Describes in words what protects the devices' updates."""
         if self.strategy == ROBUST:
             return "robust aggregation of unmasked updates"
         if self.noisy:
@@ -70,7 +70,7 @@ class Settings:
         return f"exact rounds{', masked but' * self.secure} without noise"
 
     def recipe_for(self, round_number: int) -> Recipe:
-        """Steps shrink as rounds go by, so that one round's few devices do not jolt the model.
+        """Returns a round's recipe. Its rate decays, so that a few devices cannot jolt the model.
 
         They stop shrinking, so that a long-lived federation still follows the seasons.
         """

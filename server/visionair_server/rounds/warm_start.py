@@ -13,7 +13,7 @@ _PRIOR_PHOTOS = 200
 
 
 def tempered(step: Floats, state: State, recipe: Recipe, heard: float, in_all: float) -> Floats:
-    """The step of a round that had `heard` of the federation's photos `in_all`.
+    """Shrinks the step of a round that had `heard` of the federation's photos `in_all`.
 
     Shortening it only slows the drift of many rounds on the same few photos. The pull ends it: it
     is the gradient of a penalty on the distance from the start, against all photos' summed loss.

@@ -72,7 +72,7 @@ Backend = Callable[[Descent], Floats]
 
 
 def kernel_mask(spec: ModelSpec) -> Floats:
-    """1 for each of a tower's weights that is penalised, and 0 for its biases."""
+    """Returns 1 for each of a tower's weights that is penalised, and 0 for its biases."""
     mask = np.zeros(spec.shape[1], np.float32)
     for name, layer in spec.split(mask).items():
         layer[:] = name.endswith("kernel")
@@ -127,13 +127,13 @@ def backpropagated(spec: ModelSpec, weights: Floats, batch: Batch, rates: Floats
 
 
 def summed_gradient(factors: Factors) -> Floats:
-    """Over all rows, in the shape of the weights."""
+    """Returns the gradient summed over all rows, in the shape of the weights."""
     layers = (given.mT @ slopes for given, slopes in factors.values())
     return np.hstack([layer.reshape(len(layer), -1) for layer in layers])
 
 
 def slopes_along(factors: Factors, layers: dict[str, Floats]) -> Floats:
-    """Of each row's loss, along a step of the weights that is given by layer."""
+    """Returns the derivative of each row's loss along a step that is given by layer."""
     parts = (
         ((given @ layers[name]) * slopes).sum(axis=(0, 2))
         for name, (given, slopes) in factors.items()

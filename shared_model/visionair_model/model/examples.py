@@ -41,7 +41,7 @@ class Examples:
 
     @cached_property
     def photos_that_day(self) -> Ints:
-        """For each row, the rows with its view and day."""
+        """Counts, for each row, the rows with its view and day."""
         _, which, counts = np.unique(
             (self.view.astype(np.int64) << 32) + self.day, return_inverse=True, return_counts=True
         )
@@ -49,19 +49,19 @@ class Examples:
 
     @cached_property
     def weeks_of_its_day(self) -> Floats:
-        """For each row, the share of a week that its day adds to its view's earlier days."""
+        """Returns the share of a week that each row's day adds to its view's earlier days."""
         days, which = np.unique((self.view.astype(np.int64) << 32) + self.day, return_inverse=True)
         gaps = np.diff(days, prepend=days[:1] - DAYS_OF_ONE_WEATHER)
         return np.asarray(np.minimum(gaps / DAYS_OF_ONE_WEATHER, 1)[which])
 
     @cached_property
     def weight(self) -> Floats:
-        """A frame every five minutes says little more than one an hour, and counts so."""
+        """Returns each row's weight, since frequent frames say little more than hourly ones."""
         return np.minimum(1, _PHOTOS_THAT_COUNT_A_DAY / self.photos_that_day)
 
     @cached_property
     def input_counts(self) -> Floats:
-        """Their share of a checkpoint's `input_counts`, which is the same in every round."""
+        """Returns these rows' share of a checkpoint's `input_counts`."""
         counts = np.zeros((self.inputs.shape[1], len(INPUT_EDGES) - 1), np.float32)
         rows, columns = np.nonzero(~np.isnan(self.inputs))
         bins = bin_of(self.inputs[rows, columns])

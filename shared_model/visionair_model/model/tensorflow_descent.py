@@ -35,7 +35,7 @@ def with_tensorflow(descent: Descent) -> Floats:
 
 
 def together(descents: Sequence[Descent]) -> Iterator[Floats]:
-    """What `with_tensorflow` gives for each. They must share their start and their batch size."""
+    """Yields each descent's weights. They must share their start and their batch size."""
     waiting = list(descents)
     while waiting:
         first = waiting[0]
@@ -50,7 +50,7 @@ def together(descents: Sequence[Descent]) -> Iterator[Floats]:
 
 
 def losses(tf: Any, outputs: Any, batch: Batch) -> Any:
-    """Minus the log posterior of each row's label, summed over the members.
+    """Returns minus the log posterior of each row's label, summed over the members.
 
     A row trains the members of the other folds, and by its own member the last two towers.
     """
@@ -63,7 +63,7 @@ def losses(tf: Any, outputs: Any, batch: Batch) -> Any:
     )
 
     def likelihood(at: Any) -> Any:
-        """`Evidence.likelihood` in training, whose arithmetic switch has no sound derivative."""
+        """Returns `Evidence.likelihood` in training, in a form that has a sound derivative."""
         bell = tf.exp(-tf.square((at - level) / noise) / 2)
         return bell + tf.where(at < level, bound_only, 0.0) * (1 - bell) + TINY
 
@@ -73,7 +73,7 @@ def losses(tf: Any, outputs: Any, batch: Batch) -> Any:
 
 
 def _room(batch_size: int) -> tuple[int, int]:
-    """The most descents in a call, and the most steps that they take between them."""
+    """Returns the most descents in a call, and the most steps that they take between them."""
     return (10, 128) if batch_size <= 16 else (1, 32)
 
 
@@ -81,7 +81,7 @@ def _room(batch_size: int) -> tuple[int, int]:
 def _compiled_steps(
     spec: ModelSpec, batch_size: int
 ) -> Callable[[Floats, Sequence[Descent]], Floats]:
-    """Its arrays go in as one, since TensorFlow spends longer on an argument than on a step."""
+    """Compiles the steps. Their arrays go in as one, as an argument costs more than a step."""
     from visionair_model.model.quiet_tensorflow import silenced, tf
 
     most, most_steps = _room(batch_size)

@@ -72,7 +72,7 @@ class Deployed(RoundPolicy):
         return list(online)
 
     def is_open(self, node: int) -> bool:
-        """As a real one, an open camera says so only once it has labels."""
+        """Returns whether it is an open camera with labels. Only then would a real one say so."""
         device = self._device_of[node]
         return bool(self._is_open[device] and len(self._phones.in_round(device, self._round).own))
 
@@ -88,7 +88,7 @@ class Deployed(RoundPolicy):
 
 
 def telling_its_spend(app: ClientApp) -> ClientApp:
-    """For the run's report. A real device tells nobody."""
+    """Makes the app report its privacy spend for the run's tables. A real device never does."""
 
     @app.query()
     def spent(message: Message, context: Context) -> Message:

@@ -41,7 +41,7 @@ class SimulatedGrid(Grid):
 
     @abstractmethod
     def answers(self, messages: list[Message]) -> list[Message]:
-        """Each one's reply. A ClientApp's exception is a fault in the program: it ends the run."""
+        """Returns each message's reply. An exception in a ClientApp ends the run."""
 
     def serve(self, app: ServerApp) -> None:
         app(self, Context(self._run.run_id, _SERVER_NODE, {}, RecordDict(), {}))

@@ -34,7 +34,7 @@ from flwr.common.constant import ErrorCode
 def trained(
     phone: Participant, arrays: ArrayRecord, config: Any, usual: Checkpoint, settings: Settings
 ) -> RecordDict:
-    """`usual` and `settings` give whatever `config` does not say."""
+    """Trains a phone and returns its reply. `usual` and `settings` give what `config` lacks."""
     number = config.get("server-round", 1)
     start = checkpoint_of(arrays, config, usual)
     seed = config.get("seed", settings.seed << 32 | number)
@@ -78,7 +78,7 @@ def inside_mods(
     phone_of: PhoneOf,
 ) -> ClientApp:
     def around_mods(message: Message, context: Context, call_next: Any) -> Message:
-        """All devices are sent the same records, and a mod may change those that it is given."""
+        """Runs the mods on a copy of the message, since all devices are sent the same records."""
         message.content = RecordDict({name: one.copy() for name, one in message.content.items()})
         number = phone_of(context, message).number
         with global_seed(settings.seed, int(message.metadata.group_id), number):

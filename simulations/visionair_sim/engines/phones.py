@@ -127,7 +127,7 @@ class Phones:
         return len(self._poisoned)
 
     def __getitem__(self, device: int) -> Phone:
-        """With all of its labels."""
+        """Returns a device with all of its labels, whatever the round."""
         own = self._partitioned[device % len(self._partitioned)]
         if device >= len(self._partitioned):
             days = np.random.default_rng([self._seed, device]).permutation(np.unique(own.day))
@@ -150,7 +150,7 @@ class Phones:
         return phone
 
     def train_together(self, task: TrainingTask, devices: Sequence[int], number: int) -> None:
-        """The same steps, sooner. Each of `devices` must be asked for `task` next."""
+        """Trains `devices` in a few calls of TensorFlow. Each must be asked for `task` next."""
         phones = [self.in_round(one, number) for one in devices if not self._poisoned[one]]
         start = task.checkpoint
         plans = [local_plan(start, phone.own, task.recipe, task.seed) for phone in phones]
@@ -167,7 +167,7 @@ class Phones:
 
 
 def delay_s(failures: Failures, settings: Settings, device: int, message: Message) -> float | None:
-    """A `Delay`, given its first two arguments."""
+    """Returns the seconds until a device answers, or None if it drops out of the round."""
     failing = failures.dropout + failures.late
     if message.metadata.message_type != "train" or not failing:
         return 0

@@ -37,7 +37,7 @@ def failure(reason: str) -> InputError:
 
 
 def check_reachable(address: str) -> None:
-    """Ray itself would go on trying for many minutes."""
+    """Raises InputError if nothing answers there. Ray itself would try for many minutes."""
     try:
         place = urlsplit(f"//{address}")
         socket.create_connection((place.hostname, place.port or 0), _CONNECT_S).close()
@@ -72,7 +72,7 @@ def cluster(address: str | None) -> Iterator[Any]:
 
 
 def _private(home: Path) -> dict[str, str]:
-    """The environment of a cluster that only we can use, and that contacts nobody."""
+    """Sets the environment of a cluster that only we can use, and that contacts nobody."""
     # Unless this file is in its home, Ray asks the clouds' metadata addresses where it runs.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     return {

@@ -77,7 +77,7 @@ def cross_validate(
 
 
 def _one_fold(plan: CrossValidation, job: tuple[int, Split]) -> pd.DataFrame:
-    """Views, weights and calibration all start from nothing, and never meet the test photos."""
+    """Trains and scores a fold. Its views, weights and calibration never meet a test photo."""
     seed, split = job
     how = replace(plan.simulation, settings=replace(plan.simulation.settings, seed=seed))
     try:
@@ -139,7 +139,7 @@ def _has_weather(sample: Sample) -> bool:
 
 
 def _against_weather(ours: pd.DataFrame, found: pd.DataFrame) -> dict[str, Any]:
-    """Beating a rival that has gone astray shows nothing, so `better` must beat the mean too."""
+    """Compares the model with weather alone. To be `better` it must beat the mean too."""
     weather, mean = (rmse_difference(ours, found[found["method"] == m]) for m in (WEATHER, MEAN))
     doubtful = weather["verdict"] == "better" and mean["verdict"] != "better"
     own, theirs = (

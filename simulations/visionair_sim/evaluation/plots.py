@@ -76,7 +76,7 @@ def estimate_against_truth(path: Path, rows: pd.DataFrame, subject: str) -> None
 
 
 def holdings(path: Path, table: pd.DataFrame, subject: str) -> None:
-    """Each device's training photos by PM2.5 level, with the cleanest devices first."""
+    """Plots each device's training photos by PM2.5 level, with the cleanest devices first."""
     training = table[~table["test"]]
     pm25, trainer = training["pm25"], trainers_of(training)
     level = levels_of(pm25.to_numpy())

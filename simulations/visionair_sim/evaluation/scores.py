@@ -18,12 +18,12 @@ _PAST_KM_EDGES = [0, 2, 5, 10, 20, 50, np.inf]
 
 
 def scores(rows: pd.DataFrame, aqi_scale: str = "us") -> Scores:
-    """Of one method's `estimate`, `low` and `high`; None where a score does not apply."""
+    """Scores one method's `estimate`, `low` and `high`. A score that does not apply is None."""
     return _plain(_weighted(rows, np.ones((1, len(rows))), aqi_scale), rows, aqi_scale)
 
 
 def _plain(weighted: dict[str, Floats], rows: pd.DataFrame, aqi_scale: str) -> Scores:
-    """The scores under the first weights, and the number of photos of episodes in one seed."""
+    """Returns the scores under the first weights, and one seed's number of episode photos."""
     seeds = rows["seed"].nunique() if "seed" in rows else 1
     episode = rows["pm25"] > episode_limits(aqi_scale).episode_pm25
     episode_photos = round(int(episode.sum()) / seeds)
@@ -36,7 +36,7 @@ def by_method(estimates: pd.DataFrame) -> dict[str, Scores]:
 
 
 def _redrawn(rows: pd.DataFrame, aqi_scale: str = "us") -> dict[str, Floats]:
-    """The mean over seeds of each score: first as it is, then for each redraw of whole groups.
+    """Returns each score's mean over seeds: as it is, then for each bootstrap draw of groups.
 
     Rows with the same groups get the same redraws.
     """
@@ -53,7 +53,7 @@ def _redrawn(rows: pd.DataFrame, aqi_scale: str = "us") -> dict[str, Floats]:
 
 
 def rmse_difference(ours: pd.DataFrame, rival: pd.DataFrame) -> dict[str, Any]:
-    """Ours less the rival's on the same photos, with its central 95% over the same redraws."""
+    """Returns our RMSE less the rival's, with its paired 95% bootstrap interval."""
     differences = _redrawn(ours)["rmse"] - _redrawn(rival)["rmse"]
     low, high = np.percentile(differences, [2.5, 97.5]).tolist()
     verdict = "better" if high < 0 else "worse" if low > 0 else "cannot tell yet"
@@ -67,7 +67,7 @@ def rmse_difference(ours: pd.DataFrame, rival: pd.DataFrame) -> dict[str, Any]:
 
 
 def with_bootstrap(rows: pd.DataFrame, aqi_scale: str = "us") -> dict[str, Any]:
-    """The mean over seeds of each score, and its central 95% when whole groups are redrawn."""
+    """Returns each score's mean over seeds, and its 95% bootstrap interval over groups."""
     means = _redrawn(rows, aqi_scale)
     ranges = {
         name: np.percentile(values[np.isfinite(values)], [2.5, 97.5]).tolist()
@@ -78,7 +78,7 @@ def with_bootstrap(rows: pd.DataFrame, aqi_scale: str = "us") -> dict[str, Any]:
 
 
 def _weighted(rows: pd.DataFrame, weights: Floats, aqi_scale: str) -> dict[str, Floats]:
-    """Each score under each row of `weights`."""
+    """Returns each score under each row of `weights`."""
     truth, estimate, low, high = (
         rows[name].to_numpy() for name in ("pm25", "estimate", "low", "high")
     )
@@ -118,7 +118,7 @@ def _weighted(rows: pd.DataFrame, weights: Floats, aqi_scale: str) -> dict[str, 
 
 
 def confusion(rows: pd.DataFrame, aqi_scale: str) -> dict[str, Any]:
-    """Rows are the label's AQI category, columns the estimate's."""
+    """Counts the photos by the label's AQI category in rows, and the estimate's in columns."""
     categories = list(SCALES[aqi_scale].categories)
     truth, estimate = (
         [categories.index(aqi(value, aqi_scale).category) for value in rows[column]]
@@ -130,7 +130,7 @@ def confusion(rows: pd.DataFrame, aqi_scale: str) -> dict[str, Any]:
 
 
 def by_past_distance(estimates: pd.DataFrame, methods: list[str]) -> list[dict[str, Any]]:
-    """RMSE of `methods` by how far away the past reading was taken; empty if there are none."""
+    """Returns the RMSE of `methods` by the distance to the past reading, if there are any."""
     rows = estimates[estimates["method"].isin(methods) & estimates["log_past_pm25"].notna()]
     bands = {
         edge: rows[rows["past_km"].between(edge, end, "left")]

@@ -34,7 +34,7 @@ def first_model(plan: Simulation) -> Checkpoint:
 
 
 def _test_photos_seen(model: Provenance, plan: Simulation) -> str | None:
-    """An earlier simulation held out the same ones, if it had the same city, or data and seed."""
+    """Names the plan's test data that the model was trained on, if any."""
     if not plan.data:
         spans = (re.fullmatch(r"cities 1 to (\d+)", text) for text in model.rendered_data)
         return next((span[0] for span in spans if span and 1 <= plan.city <= int(span[1])), None)

@@ -50,7 +50,7 @@ class NetworkChoice:
 
 
 def spelled(value: object, between: str) -> str:
-    """`(15, 25)`, `"15, 25"` and `"15-25"` are the same widths."""
+    """Returns one spelling of a list, so that `(15, 25)`, `"15, 25"` and `"15-25"` are equal."""
     is_listed = isinstance(value, Iterable) and not isinstance(value, str)
     text = ",".join(map(str, cast("Iterable[object]", value))) if is_listed else str(value)
     return between.join(re.findall(r"[^\s,-]+", text.lower()))

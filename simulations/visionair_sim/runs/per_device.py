@@ -16,7 +16,7 @@ _SCORES = ["rmse", "mae", "coverage", "interval_score"]
 def write_per_device(
     folder: Path, table: pd.DataFrame, found: pd.DataFrame, deployed: str | None
 ) -> pd.DataFrame:
-    """`deployed` is JSON of what a deployed run noted of its devices. Returns the devices."""
+    """Writes both tables and returns the devices. `deployed` is a deployed run's note of them."""
     rows = found[[*_OF_AN_ESTIMATE, "refused"]].rename(columns={"name": "photo"})
     write_csv(folder / ESTIMATES_FILE, rows.round(2))
     devices = table[~table["test"]].groupby("device").size().to_frame("training_photos")

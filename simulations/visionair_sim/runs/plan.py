@@ -115,7 +115,7 @@ class Simulation:
 
     @classmethod
     def of(cls, options: Mapping[str, Any], folder: Path = Path()) -> Self:
-        """From the options of `visionair simulate`, by name. None stands for the default.
+        """Makes a plan from the options of `visionair simulate`. None stands for the default.
 
         A module that one of them names may lie in `folder`.
         """
@@ -165,7 +165,7 @@ class Simulation:
         return nested | {"data": [str(path.resolve()) for path in self.data]}
 
     def options(self) -> dict[str, Any]:
-        """What `of` takes."""
+        """Returns the plan as the options that `of` takes."""
         nested = self.to_dict()
         flat = nested | nested["settings"] | nested["settings"]["recipe"] | nested["network"]
         return {name: (flat | nested["architecture"])[name] for name in OPTIONS}
@@ -178,7 +178,7 @@ class Simulation:
 
     @property
     def protocol(self) -> str:
-        """In words."""
+        """Describes in words how the rounds are run."""
         return self.settings.protocol(is_deployed=self.deployed)
 
     @property
@@ -187,7 +187,7 @@ class Simulation:
 
 
 def as_stored(options: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options with objects and lists as the text that a run stores, and the plan's `code`."""
+    """Returns the options as the text that a run stores, and the objects that text cannot make."""
     from visionair_sim.runs.own_code import FACTORIES, text_and_object
 
     texts, code = dict(options), {}

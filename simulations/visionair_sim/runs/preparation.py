@@ -21,7 +21,7 @@ _BEFORE_FILE_NAME = "table-before.safetensors"
 
 
 def photos_of(plan: Simulation) -> tuple[object, ...]:
-    """Equal for plans that `measure` gives the same for."""
+    """Returns a key that is equal for plans that measure the same photos."""
     return (plan.data, plan.settings.seed) if plan.data else (plan.city, plan.phones_rendered)
 
 
@@ -34,7 +34,7 @@ def measure(
 
 
 def partitioned(plan: Simulation, tables: Tables, warn: Warn) -> Tables:
-    """With each row's device and fold. Raises InputError if the plan cannot run on them."""
+    """Gives each row its device and fold. Raises InputError if the plan cannot run on them."""
 
     def one(table: pd.DataFrame, share: float) -> pd.DataFrame:
         wanted = plan.devices and max(1, round(share * plan.devices))
@@ -68,7 +68,7 @@ def devices_in(table: pd.DataFrame) -> int:
 
 
 def extra_devices(plan: Simulation, table: pd.DataFrame) -> int:
-    """Those beyond the rendered phones, in proportion to the phones that are in `table`."""
+    """Counts the devices beyond the rendered phones, in proportion to those in `table`."""
     if plan.data or not plan.devices or plan.devices <= plan.rendered:
         return 0
     return round(devices_in(table) * (plan.devices / plan.rendered - 1))
@@ -81,7 +81,7 @@ def save_tables(tables: Tables, folder: Path) -> None:
 
 
 def load_tables(plan: Simulation, folder: Path) -> Tables | None:
-    """None if the run was stopped before it had them."""
+    """Returns a run's tables, or None if it was stopped before it had them."""
     names = [FILE_NAME] + [_BEFORE_FILE_NAME] * (plan.scenario is not Scenario.STEADY)
     if not all((folder / name).exists() for name in names):
         return None

@@ -9,7 +9,7 @@ from visionair_server.rounds.run_store import RoundRecord
 
 
 def history_of(records: Sequence[RoundRecord]) -> pd.DataFrame:
-    """A row for each round. Bytes are as the server sent and received them."""
+    """Returns a row for each round. Bytes are as the server sent and received them."""
     columns = [item.name for item in fields(RoundRecord)]
     table = pd.DataFrame(map(asdict, records), columns=columns)
     for name in ("dropped", "rejected"):

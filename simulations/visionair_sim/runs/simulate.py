@@ -64,22 +64,22 @@ class Run:
 
     @property
     def score_table(self) -> pd.DataFrame:
-        """`scores`, with a row for each method."""
+        """Returns `scores`, with a row for each method."""
         return pd.DataFrame.from_dict(self.scores, orient="index").rename_axis("method")
 
     @property
     def estimates(self) -> pd.DataFrame:
-        """A row for each held-out photo and method."""
+        """Returns a row for each held-out photo and method."""
         return pd.read_csv(self.folder / ESTIMATES_FILE)
 
     @property
     def device_scores(self) -> pd.DataFrame:
-        """A row for each device and method."""
+        """Returns a row for each device and method."""
         return pd.read_csv(self.folder / DEVICES_FILE)
 
     @property
     def history(self) -> pd.DataFrame:
-        """A row for each round."""
+        """Returns a row for each round."""
         with closing(RunStore.open(self.folder, only_to_read=True)) as store:
             return history_of(store.records())
 
@@ -163,7 +163,7 @@ def carry_on(
     warn: Warn = print,
     engine: Engine = in_process,
 ) -> Run:
-    """For a run that has begun with this plan."""
+    """Finish a run that has begun with this plan."""
     with _working_on(folder):
         return _to_the_end(plan, folder, progress, warn, engine)
 
@@ -292,7 +292,7 @@ def _check_learned(folder: Path, records: list[RoundRecord], warn: Warn) -> None
 
 
 def _tables(plan: Simulation, folder: Path, progress: OnProgress, warn: Warn) -> Tables:
-    """Made once and kept, so that a resumed run trains on exactly the same numbers."""
+    """Returns the run's tables, which are kept so that a resumed run has the same numbers."""
     while (tables := preparation.load_tables(plan, folder)) is None:
         measured = preparation.measure(plan, [plan.scenario], progress, warn)[plan.scenario]
         preparation.save_tables(preparation.partitioned(plan, measured, warn), folder)

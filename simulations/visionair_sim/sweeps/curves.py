@@ -47,7 +47,7 @@ def _save(figure: Figure, stem: Path) -> None:
 
 
 def _by_setting(table: pd.DataFrame, name: str, others: Sequence[str]) -> Figure:
-    """A row without the setting, such as exact rounds among values of ε, is a level line."""
+    """Plots the error against the setting `name`. A row without it is a level line."""
     labels = [_label(row, others) or "federated" for row in table.to_dict("records")]  # type: ignore[arg-type]
     figure = Figure(figsize=(6.4, 4 + 0.2 * len(set(labels))), layout="constrained")
     axes, values = figure.subplots(), sorted(set(table[name].dropna()))

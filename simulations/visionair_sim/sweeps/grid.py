@@ -17,7 +17,7 @@ MAX_RUNS = 5000
 
 
 def plans_of(grids: Sequence[Mapping[str, Any]], folder: Path = Path()) -> list[Simulation]:
-    """Each combination once. Modules that the options name may lie in `folder`."""
+    """Returns each combination once. Modules that the options name may lie in `folder`."""
     choices = [{name: _choices(name, value) for name, value in grid.items()} for grid in grids]
     if (count := sum(math.prod(map(len, grid.values())) for grid in choices)) > MAX_RUNS:
         raise InputError(f"asks for {count:,} runs; a sweep has at most {MAX_RUNS:,}")

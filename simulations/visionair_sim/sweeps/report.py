@@ -72,7 +72,7 @@ def reported(folder: Path, runs: Sequence[Path]) -> Sweep:
 
 
 def _averaged(variant: Variant, comparison: Comparison) -> list[RunSummary]:
-    """The runs behind its mean: those whose seed and city its rivals have finished too."""
+    """Returns the variant's runs whose seed and city its rivals have finished too."""
 
     def finished(one: Variant) -> dict[tuple[Any, ...], RunSummary]:
         return {

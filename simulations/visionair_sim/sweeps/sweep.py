@@ -83,13 +83,13 @@ def _queue(
 
 
 def _deal_of(plan: Simulation) -> tuple[object, ...]:
-    """Equal for plans that train on the same tables."""
+    """Returns a key that is equal for plans that train on the same tables."""
     dealing = plan.devices, plan.settings.seed, plan.partition
     return (*preparation.photos_of(plan), plan.scenario, *dealing)
 
 
 def _run(job: tuple[Simulation, Path]) -> list[str]:
-    """Settings that learn nothing are a finding, and must not stop the other runs."""
+    """Finishes a run, and returns its warnings and its error, which must not stop the others."""
     (plan, folder), complaints = job, []
     try:
         carry_on(plan, folder, warn=lambda text: complaints.append(f"{folder}: {text}"))
@@ -99,7 +99,7 @@ def _run(job: tuple[Simulation, Path]) -> list[str]:
 
 
 def _must_start_again(plan: Simulation, folder: Path) -> bool:
-    """Raises InputError if its code is no longer the plan's."""
+    """Returns whether a run cannot carry on. Raises InputError if it ended with other code."""
     with closing(RunStore.open(folder, only_to_read=True)) as store:
         # A run that broke off is likely to be tried again with its code mended.
         if store.note("results") is None and method.changed_code(plan, store):
@@ -120,7 +120,7 @@ def _check_data(plan: Simulation, folder: Path) -> None:
 
 
 def _names(plans: Sequence[Simulation]) -> dict[Simulation, str]:
-    """Such as `scenario=season,seed=1,epochs=5`: the options that vary among the plans."""
+    """Names each plan by the options that vary, as in `scenario=season,seed=1,epochs=5`."""
     options = {plan: plan.options() for plan in plans}
     # Whether there is a change at all is for the scenario to say.
     values = {

@@ -14,7 +14,7 @@ _GRIDS = "grid"
 
 
 def read_sweep(path: Path) -> list[Simulation]:
-    """Every combination of the top's lists with those of each `[[grid]]`, once."""
+    """Returns a plan for every combination of the top's lists with those of each `[[grid]]`."""
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(
             f"{path}: over {_MAX_BYTES:,} bytes, so not a sweep's file; check the path"
@@ -34,7 +34,7 @@ def read_sweep(path: Path) -> list[Simulation]:
 
 
 def _named(table: Any) -> dict[str, Any]:
-    """`Per-Round` is `per_round`."""
+    """Returns the table with each name in one spelling: `Per-Round` is `per_round`."""
     if not isinstance(table, dict):
         raise InputError(f"{_GRIDS} must head settings of its own, as [[{_GRIDS}]]")
     named = {name.lower().replace("-", "_"): value for name, value in table.items()}
@@ -48,7 +48,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _as_meant(grid: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """With manifests found from the file's folder, and the scenario in any case of letters."""
+    """Finds manifests from the file's folder, and reads a scenario in any case of letters."""
     if "data" in grid:
         if not (names := _listed(grid["data"])):
             raise InputError("data is an empty list; give it a value, or leave it out")

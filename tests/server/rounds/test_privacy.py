@@ -12,6 +12,7 @@ from scipy.stats import chisquare, kstest, norm
 
 from visionair_client.federation.contributing import Contributor
 from visionair_model.errors import InputError
+from visionair_model.estimator.assumptions import READING_SPREAD
 from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.spec import MEMBERS
@@ -130,7 +131,9 @@ def test_without_helpers_a_device_adds_the_whole_noise(query, planted):
         content = Contributor(StateNotes(), 8, random.Random(seed)).contribution(query, planted(0))
         return unpacked(Contribution.from_bytes(content).numbers, query.size)
 
-    assert np.std([*map(sent, range(30))]) == pytest.approx(NOISE_SD, rel=0.06)
+    noise = np.array([*map(sent, range(30))])
+    standard_error = 1 / math.sqrt(2 * noise.size)  # of a normal sample's standard deviation
+    assert noise.std() == pytest.approx(NOISE_SD, rel=3 * standard_error)
 
 
 @pytest.mark.parametrize("times", [1e-3, 1, 1e3, np.nan])
@@ -169,10 +172,12 @@ def test_devices_teach_the_model_their_level_and_send_no_counts(from_start, dirt
 
 
 def test_a_year_of_noise_alone_hardly_changes_an_estimate(from_start, planted):
+    """It may add a twentieth to the error of an estimate that is as good as a sound sensor."""
     run = from_start([Phone(planted(0), n, epsilon=8) for n in range(3)], private(365))
     rows = public_photos(STARTER.spec.inputs).examples.inputs
     assert sum(record.closed_query for record in run.records) == 12
-    assert 0 < np.abs(level_by(run.checkpoint, rows) - level_by(STARTER, rows)).mean() < 0.05
+    added = np.sqrt(np.mean((level_by(run.checkpoint, rows) - level_by(STARTER, rows)) ** 2))
+    assert READING_SPREAD < math.hypot(READING_SPREAD, added) < 1.05 * READING_SPREAD
 
 
 def gone_at(stage, devices, rounds):

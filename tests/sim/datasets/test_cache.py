@@ -26,6 +26,13 @@ from visionair_sim.datasets.table import measured
 from visionair_sim.runs.plan import Scenario
 
 
+@pytest.fixture(autouse=True)
+def private_home(tmp_path, monkeypatch):
+    """Each of these tests starts with an empty cache."""
+    monkeypatch.setenv("VISIONAIR_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
 @pytest.fixture
 def manifest(album, tmp_path):
     (folder := tmp_path / "photos").mkdir()
@@ -228,8 +235,9 @@ def test_a_date_in_a_photos_folders_is_followed(manifest):
 def test_a_rendered_phone_is_measured_once(monkeypatch):
     asked = [Scenario.STEADY, Scenario.SEASON]
     made = builders._phone_tables(asked, True, (0, 0))
+    monkeypatch.setattr(builders, "_phone_tables", lambda *_: made)
     first = builders.rendered_tables(0, 1, asked, no_progress)
-    monkeypatch.delattr(builders, "rendered_samples")
+    monkeypatch.setattr(builders, "_phone_tables", lambda *_: pytest.fail("measured again"))
     for found in (first, builders.rendered_tables(0, 1, asked, no_progress)):
         assert found[Scenario.STEADY].before is None
         assert found[Scenario.STEADY].after.equals(made[Scenario.STEADY].after)

@@ -9,7 +9,7 @@ from visionair.flower import flatten, unflatten
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 
-SMALL = {"devices": 12, "rivals": False}
+SMALL = {"devices": 12, "rendered": 4, "rivals": False}
 SHORT = SMALL | {"deployed": True, "rounds": 8}
 
 

@@ -210,14 +210,12 @@ def test_evaluate_takes_them_too(album):
         return [found[name]["rmse"] for name in ("federated", "the mean")]
 
     still = Momentum(decay=0)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("loky.cpu_count", lambda: 1)
-        usual, same, other = rmse(), rmse(strategy=still), rmse(inputs="original", partition="iid")
+    usual, same, other = rmse(), rmse(strategy=still), rmse(inputs="original", partition="iid")
     assert same == pytest.approx(usual, rel=1e-4)
     assert (other[0] == usual[0], other[1] == usual[1]) == (False, True)
 
 
-def test_a_sweep_writes_a_table_and_knows_when_code_has_changed(album, tmp_path, monkeypatch):
+def test_a_sweep_writes_a_table_and_knows_when_code_has_changed(album, tmp_path):
     def mod(scale):
         def scaled(message, context, call_next):
             message.content["config"]["learning-rate"] *= scale
@@ -225,7 +223,6 @@ def test_a_sweep_writes_a_table_and_knows_when_code_has_changed(album, tmp_path,
 
         return scaled
 
-    monkeypatch.setattr("loky.cpu_count", lambda: 1)
     sweep = partial(visionair.sweep, tmp_path, data=album, seed=range(2), **QUICK)
     result = sweep(mods={"plain": None, "slow_&_sure": mod(0.1)})
 
@@ -294,14 +291,14 @@ def test_objects_are_named_as_they_could_be_typed():
     assert Rule(Simulation.of({"strategy": typed}).settings).by_layer
 
 
-def test_the_command_line_finds_a_module_beside_it(visionair, album, tmp_path):
+def test_the_command_line_finds_a_module_beside_it(command, album, tmp_path):
     (tmp_path / "mine.py").write_text(
         "from flwr.serverapp.strategy import FedAvg\n"
         "class Mine(FedAvg):\n"
         "    def aggregate_train(self, *given): return None, None\n"
     )
     options = "--strategy", "mine:Mine(min_train_nodes=1)", "--mods", "flwr:message_size_mod"
-    done = visionair("simulate", "--data", album, "--rounds", 2, *options, cwd=tmp_path, status=1)
+    done = command("simulate", "--data", album, "--rounds", 2, *options, status=1)
     assert "(mine:Mine(min_train_nodes=1) cannot combine" in done.stderr
 
 
@@ -342,6 +339,8 @@ def test_the_api_shows_its_functions_and_every_option():
     assert {"estimate", "simulate", "sweep"} <= set(dir(visionair))
     for function in (visionair.simulate, visionair.sweep):
         assert set(OPTIONS) <= inspect.signature(function).parameters.keys()
+    with pytest.raises(TypeError, match="unexpected keyword argument 'scenario'"):
+        visionair.evaluate("manifest.csv", scenario="season")
 
 
 def test_estimate_takes_bytes_arrays_and_images(album, tmp_path):

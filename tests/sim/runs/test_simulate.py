@@ -128,11 +128,11 @@ def test_too_few_devices_for_the_privacy_asked_leave_no_run_behind(album, tmp_pa
     assert not list((tmp_path / "run").iterdir())
 
 
-def test_a_new_run_never_overwrites_an_old_one(visionair, tmp_path):
+def test_a_new_run_never_overwrites_an_old_one(command, tmp_path):
     with closing(RunStore.create(tmp_path / "run")) as store:
         store.begin(Checkpoint.untrained(Provenance()))
     before = (tmp_path / "run" / "run.sqlite").read_bytes()
-    assert "--resume" in visionair("simulate", "--out", tmp_path / "run", status=1).stderr
+    assert "--resume" in command("simulate", "--out", tmp_path / "run", status=1).stderr
     assert (tmp_path / "run" / "run.sqlite").read_bytes() == before
 
 
@@ -170,7 +170,7 @@ def test_resume_after_ctrl_c_and_a_kill_equals_an_unbroken_run(album, tmp_path):
                 process.kill()
 
     # Far more rounds than are ever run, so that the signal cannot come too late.
-    options = "--data", str(album), "--strategy", "fedadam", "--rounds", "100000"
+    options = "--data", str(album), "--strategy", "fedadam", "--rounds", "100000", "--no-rivals"
     said, status = stopped(signal.SIGINT, 3, *options)
     *stages, last = said.splitlines()
     assert status == 130
@@ -181,7 +181,9 @@ def test_resume_after_ctrl_c_and_a_kill_equals_an_unbroken_run(album, tmp_path):
     assert stopped(signal.SIGKILL, rounds_done(folder) + 3, "--resume")[1] == -signal.SIGKILL
     rounds = rounds_done(folder) + 5
     settings = Settings(rounds=rounds, strategy="fedadam")
-    unbroken = simulate(Simulation((album,), settings=settings), tmp_path / "unbroken")
+    unbroken = simulate(
+        Simulation((album,), settings=settings, rivals=False), tmp_path / "unbroken"
+    )
     assert resume(folder, {"rounds": rounds}).model.read_bytes() == unbroken.model.read_bytes()
 
 

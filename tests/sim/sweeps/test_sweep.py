@@ -75,15 +75,13 @@ def test_a_fault_is_named(read, text, cause):
         read(text)
 
 
-def test_the_example_is_a_sweep_and_every_option_is_one_of_the_command(visionair):
+def test_the_example_is_a_sweep_and_every_option_is_one_of_the_command(command):
     assert len(read_sweep(Path(__file__).parents[3] / "examples/open-questions.toml")) == 33
-    usage = visionair("simulate", "--help").stdout
+    usage = command("simulate", "--help").stdout
     assert [name for name in OPTIONS if f"--{name.replace('_', '-')} " not in usage] == []
 
 
-def test_a_sweep_resumes_and_grows_and_its_runs_are_ordinary(
-    album, tmp_path, visionair, monkeypatch
-):
+def test_a_sweep_resumes_and_grows_and_its_runs_are_ordinary(album, tmp_path, command, monkeypatch):
     file, out = tmp_path / "sweep.toml", tmp_path / "out"
     fixed = f"data = '{album}'\nrounds = 4\nseed = [0, 1]\n"
     file.write_text(fixed + "epochs = [1, 3]")
@@ -94,7 +92,9 @@ def test_a_sweep_resumes_and_grows_and_its_runs_are_ordinary(
 
     with pytest.raises(KeyboardInterrupt):
         sweep(read_sweep(file), out, stop)
-    said = visionair("sweep", file, "--out", out).stdout
+    with monkeypatch.context() as in_workers:
+        in_workers.delenv("LOKY_MAX_CPU_COUNT")
+        said = command("sweep", file, "--out", out).stdout
     best, other = (
         line for line in said.splitlines() if line.rstrip().endswith("%") and "." in line
     )
@@ -138,17 +138,18 @@ def test_a_sweep_keeps_out_of_other_folders_and_of_a_running_sweep(read, tmp_pat
         sweep(plans, out)
 
 
-def test_runs_that_learn_nothing_fail_the_sweep_after_the_others(album, tmp_path, visionair):
+def test_runs_that_learn_nothing_fail_the_sweep_after_the_others(album, tmp_path, command):
     file = tmp_path / "sweep.toml"
     file.write_text(f"data = '{album}'\nrounds = 2\nlate = 0\ndropout = [1, 0]")
-    done = visionair("sweep", file, cwd=tmp_path, status=1)
+    done = command("sweep", file, status=1)
     assert "no round changed the model" in done.stderr
     assert "1 of 2 runs failed" in done.stderr
     assert (tmp_path / "runs/sweep/dropout=0.0/estimates.png").exists()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows does not tell that a parent has gone")
-def test_workers_end_with_a_killed_parent():
+def test_workers_end_with_a_killed_parent(monkeypatch):
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT")
     script = """
 from visionair_data.workers import in_parallel
 job = "import time; print(flush=True); time.sleep(1000)"

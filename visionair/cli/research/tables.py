@@ -38,7 +38,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, dense: bool
 def scores_table(
     scores: Mapping[str, Mapping[str, Any]], names: Sequence[str], ranged: Sequence[str] = ()
 ) -> Table:
-    """A row for each key of `scores`. Those that are `ranged` show their bootstrap range."""
+    """Returns a row for each key of `scores`, with the bootstrap range of those `ranged`."""
 
     def cell(found: Mapping[str, Any], name: str) -> str:
         style = _HEADINGS[name][1]

@@ -18,7 +18,7 @@ _FROM_THE_MEAN = (stock.FedAvg, stock.FedAvgM, stock.FedAdagrad, stock.FedAdam, 
 
 
 def with_wrapped(strategy: stock.Strategy) -> Iterator[Any]:
-    """It, and any that it wraps as Flower's privacy wrappers do."""
+    """Yields the strategy, and any that it wraps as Flower's privacy wrappers do."""
     yield strategy
     if isinstance(inner := getattr(strategy, "strategy", None), stock.Strategy):
         yield from with_wrapped(inner)
@@ -29,7 +29,7 @@ def draws_its_own_devices(strategy: stock.Strategy) -> bool:
 
 
 def needs_only_mean(strategy: stock.Strategy) -> bool:
-    """A subclass with an `aggregate_train` of its own must say so itself."""
+    """Returns whether it can work from a sum. An own `aggregate_train` must declare that."""
     if getattr(strategy, "weighted_by_key", "num-examples") != "num-examples":
         return False
     for kind in type(strategy).__mro__:
