@@ -16,6 +16,7 @@ Curve = tuple[Mapping[str, Any], pd.DataFrame]
 # Okabe and Ito's, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _LINES = ("-", "--", "-.", ":")
+_MARKERS = "osD^v"
 _SIDE_BY_SIDE = ("scenario", "partition")
 _LOG_SCALE_FROM = 8
 _STYLE: Any = {
@@ -31,12 +32,15 @@ def save_curves(folder: Path, curves: Sequence[Curve], *, synthetic: bool) -> No
 
 
 def save_errors_by_setting(folder: Path, table: pd.DataFrame, settings: Sequence[str]) -> None:
+    """Plots the error against each number that varies among rows that are otherwise alike."""
     for name in settings:
-        numbers = pd.to_numeric(table[name].astype(str), errors="coerce")
-        if numbers.nunique() > 1:
-            others = [one for one in settings if one != name]
+        rows = table.assign(value=pd.to_numeric(table[name].astype(str), errors="coerce"))
+        others = [one for one in settings if one != name]
+        values = rows.groupby(_labels(rows, others))["value"].transform("nunique")
+        if (on_a_line := values > 1).any():
+            rows = rows[on_a_line | rows["value"].isna()].sort_values("value", kind="stable")
             with mpl.rc_context(_STYLE):
-                figure = _by_setting(table.assign(**{name: numbers}), name, others)
+                figure = _by_setting(rows, name, others)
                 _save(figure, folder / f"error-by-{name.replace('_', '-')}")
 
 
@@ -47,19 +51,24 @@ def _save(figure: Figure, stem: Path) -> None:
 
 
 def _by_setting(table: pd.DataFrame, name: str, others: Sequence[str]) -> Figure:
-    """Plots the error against the setting `name`. A row without it is a level line."""
-    labels = [_label(row, others) or "federated" for row in table.to_dict("records")]  # type: ignore[arg-type]
-    figure = Figure(figsize=(6.4, 4 + 0.2 * len(set(labels))), layout="constrained")
-    axes, values = figure.subplots(), sorted(set(table[name].dropna()))
-    for number, (label, rows) in enumerate(table.groupby(pd.Series(labels), sort=False)):
-        colour, along = _COLOURS[number % len(_COLOURS)], rows.dropna(subset=name).sort_values(name)
+    """Plots the error against the column `value`. A row that has none is a level line."""
+    labels = _labels(table, [one for one in others if table[one].nunique(dropna=False) > 1])
+    figure = Figure(figsize=(6.4, 4 + 0.2 * labels.nunique()), layout="constrained")
+    axes, values = figure.subplots(), sorted(set(table["value"].dropna()))
+    untrained = table.groupby("value")["no_rounds_rmse"]
+    start_alike = untrained.nunique().max() == 1
+    for number, (label, rows) in enumerate(table.groupby(labels, sort=False)):
+        colour, along = _COLOURS[number % len(_COLOURS)], rows.dropna(subset="value")
+        x, marker = along["value"], _MARKERS[number % len(_MARKERS)]
         if len(along):
             spread = along["rmse_sd"].astype(float).fillna(0)
-            axes.errorbar(along[name], along["rmse"], spread, fmt="o-", color=colour, label=label)
-        for rmse in rows.loc[rows[name].isna(), "rmse"]:
+            axes.errorbar(x, along["rmse"], spread, marker=marker, color=colour, label=label)
+            if not start_alike:
+                axes.plot(x, along["no_rounds_rmse"], ":", c=colour, label=f"{label}, no rounds")
+        for rmse in rows.loc[rows["value"].isna(), "rmse"]:
             axes.axhline(rmse, color=colour, linestyle="--", label=f"{label}, without {name}")
-    unlearned = table.groupby(name)["no_rounds_rmse"].mean()
-    axes.plot(unlearned.index, unlearned, ":", color="grey", label="no rounds")
+    if start_alike:
+        axes.plot(untrained.first(), ":", color="grey", label="no rounds")
     if values[0] > 0 and values[-1] >= _LOG_SCALE_FROM * values[0]:
         axes.set_xscale("log")
     axes.set_xticks(values, [f"{value:g}" for value in values])
@@ -95,7 +104,9 @@ def _figure(curves: Sequence[Curve], synthetic: bool) -> Figure:
         number = labels.index(label := _label(settings, by_line))
         colour, line = _COLOURS[number % len(_COLOURS)], _LINES[number % len(_LINES)]
         errors = rounds.groupby("round")["test_rmse"].agg(["mean", "min", "max"])
-        (lines[label],) = axes.plot(errors["mean"], color=colour, linestyle=line, linewidth=1.3)
+        (lines[label or "federated"],) = axes.plot(
+            errors["mean"], color=colour, linestyle=line, linewidth=1.3
+        )
         axes.fill_between(errors.index, errors["min"], errors["max"], fc=colour, alpha=0.18)
         tops.append(errors["max"].iloc[len(errors) // 10 :].max())
     for axes, title in zip(all_axes, panels, strict=True):
@@ -118,5 +129,10 @@ def _figure(curves: Sequence[Curve], synthetic: bool) -> Figure:
     return figure
 
 
-def _label(settings: Mapping[str, Any], names: Sequence[str]) -> str:
-    return ", ".join(f"{name}: {settings[name]}" for name in names)
+def _labels(table: pd.DataFrame, names: Sequence[str]) -> "pd.Series[str]":
+    labels = [_label(row, names) or "federated" for _, row in table.iterrows()]
+    return pd.Series(labels, table.index)
+
+
+def _label(settings: "Mapping[str, Any] | pd.Series[Any]", names: Sequence[str]) -> str:
+    return ", ".join(f"{name}: {settings[name]}" for name in names if pd.notna(settings[name]))

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from visionair_data.tables.writing import write_csv
+from visionair_model.protocol.accounting import DEVICE_EPSILON
 from visionair_model.storage.files import write_atomically
 from visionair_server.dashboard.comparison import compared, comparison_csv
 from visionair_server.dashboard.run_follower import FollowedRun
@@ -43,15 +44,18 @@ def reported(folder: Path, runs: Sequence[Path]) -> Sweep:
     comparison = compared([run.detail() for run in followed])
     histories = {run.name: history_of(run.records()) for run in followed}
     before = {run.name: run.detail().baselines.get(NO_ROUNDS) for run in followed}
-    protocols = {run.name: stored_plan(run.folder).protocol for run in followed}
+    plans = {run.name: stored_plan(run.folder) for run in followed}
     names, rows, curves = comparison.differing, [], []
     for variant in comparison.variants:
         if averaged := _averaged(variant, comparison):
             rounds = pd.concat(histories[run.name] for run in averaged)
             unlearned = pd.Series([one.rmse for run in averaged if (one := before[run.name])])
-            about = {"no_rounds_rmse": unlearned.mean(), "protocol": protocols[averaged[0].name]}
-            rows.append(variant.settings | _scores(variant, averaged, rounds) | about)
-            curves.append((variant.settings, rounds))
+            plan, settings = plans[averaged[0].name], dict(variant.settings)
+            if plan.deployed and "epsilon" in settings:  # A deployed device always has a budget.
+                settings["epsilon"] = plan.settings.epsilon or DEVICE_EPSILON
+            about = {"no_rounds_rmse": unlearned.mean(), "protocol": plan.protocol}
+            rows.append(settings | _scores(variant, averaged, rounds) | about)
+            curves.append((settings, rounds))
     table = pd.DataFrame(rows)
     if rows:
         write_csv(folder / "table.csv", table)

@@ -1,5 +1,7 @@
 """The real protocol in a simulation, on a small rendered city."""
 
+import re
+
 import numpy as np
 import pytest
 from flwr.serverapp.strategy import DifferentialPrivacyServerSideFixedClipping, FedAvg
@@ -116,11 +118,19 @@ def test_what_cannot_work_is_refused_before_anything_is_made(tmp_path, options, 
 
 
 def test_a_sweep_plots_the_error_against_a_number(tmp_path):
-    grids = [{"deployed": True, "epsilon": [1, 8]}, {}]
+    grids = [{"deployed": True, "epsilon": [1, None]}, {}]
     sweep = visionair.sweep(tmp_path, grids=grids, **SMALL, rounds=2)
     assert sweep.table["protocol"].nunique() == 3
     assert sweep.table["no_rounds_rmse"].nunique() == 1
-    assert (tmp_path / "error-by-epsilon.svg").stat().st_size > 5000
+    assert sorted(sweep.table["epsilon"].dropna()) == [1, 8]
+    # The deployed runs have another `per_round` too, but no two runs differ in that alone.
+    (figure,) = tmp_path.glob("error-by-*.svg")
+    assert figure.name == "error-by-epsilon.svg"
+    texts = re.findall("<!-- (.*) -->", figure.read_text("utf-8"))
+    assert {"1", "8", "no rounds"} < set(texts)
+    assert [text for text in texts if "without" in text] == [
+        "per_round: 10, deployed: False, without epsilon"
+    ]
 
 
 class TestFlowersPrivacyWrappers:
