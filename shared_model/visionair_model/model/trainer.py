@@ -140,15 +140,9 @@ class _ViewPriors:
         self.shrinkage = averages.weeks / (averages.weeks + _WEEKS_TO_KNOW_A_LEVEL)
         """The share of each view's mean residual that its calibration takes up."""
         cells = averages.cell(examples.fold, examples.view)
-        self.prior = prior = Prior(*(one[cells] for one in averages.prior(examples.log_pm25)))
-        self.density = _density(prior.level, _PRIOR_WIDENING * prior.spread)
+        self.prior = Prior(*(one[cells] for one in averages.prior(examples.log_pm25)))
 
 
-def _density(level: Floats, scale: Floats | float) -> Floats:
-    return student(COARSE_GRID - level[..., None], np.asarray(scale)[..., None])
-
-
-_ANY_AIR_DENSITY = _density(to_log(assumed.ANY_AIR_PM25), assumed.ANY_AIR_SPREAD)
 # They do not depend on the weights, and a simulated device trains on the same rows in every round.
 _view_priors = WeakKeyDictionary[Examples, _ViewPriors]()
 
@@ -185,15 +179,17 @@ class _Sampler:
         offsets = views.averages.of_each_photo(views.shrinkage * residual)[:, rows] * shows_view
         level, spread, weeks = (one[rows] for one in views.prior)
         prior = Prior(level, spread, weeks * shows_view)
-        density = np.where(prior.weeks[:, None] > 0, views.density[rows], _ANY_AIR_DENSITY)
         inputs, labels = examples.inputs[rows], examples.log_pm25[rows]
         looks_dry = evidence.bound_only[rows] < 0.5
         inputs, labels, made_up = with_episodes(
             spec.inputs, inputs, labels, prior, looks_dry, self.rng, self.augmentation
         )
-        if len(made_up):
-            # Under a calm prior, the least chance of fog would be enough to explain thick fog.
-            density[made_up] = _density(level[made_up], assumed.ANY_AIR_SPREAD)
+        is_known = prior.weeks > 0
+        level = np.where(is_known, level, to_log(assumed.ANY_AIR_PM25))
+        scale = np.where(is_known, _PRIOR_WIDENING * spread, assumed.ANY_AIR_SPREAD)
+        # Under a calm prior, the least chance of fog would be enough to explain thick fog.
+        scale[made_up] = assumed.ANY_AIR_SPREAD
+        density = student(COARSE_GRID - level[:, None], scale[:, None])
         columns, labels = design(spec.inputs, inputs, hidden), np.minimum(labels, COARSE_GRID[-1])
         return Batch(columns, density, offsets.T, labels, examples.fold[rows])
 
