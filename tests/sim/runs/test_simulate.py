@@ -66,9 +66,10 @@ def test_every_strategy_learns(table, error, strategy):
 
 
 def test_a_private_run_learns(table, error):
-    checkpoint, records = run(table, rounds=10, per_round=35, epsilon=20)
-    assert error(checkpoint) < 0.8
-    assert records[-1].epsilon == pytest.approx(20, abs=1e-3)
+    """On average, since one draw of the noise differs from the next by a tenth or more."""
+    runs = [run(table, rounds=10, per_round=35, epsilon=20, seed=seed) for seed in (0, 1)]
+    assert np.mean([error(checkpoint) for checkpoint, _ in runs]) < 0.8
+    assert [records[-1].epsilon for _, records in runs] == pytest.approx([20, 20], abs=1e-3)
 
 
 def test_the_median_withstands_poisoned_phones(table, error):
