@@ -3,7 +3,6 @@
 import json
 from collections import Counter, OrderedDict
 from collections.abc import Collection, Mapping
-from functools import reduce
 from types import FunctionType
 from typing import Any
 
@@ -20,7 +19,7 @@ _MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter, ArrayR
 
 def state_dict(strategy: stock.Strategy) -> dict[str, Any]:
     """Returns its attributes. Those of a strategy that it wraps have keys like `strategy.m_t`."""
-    state = {}
+    state: dict[str, Any] = {}
     for name, value in vars(strategy).items():
         if isinstance(value, stock.Strategy):
             state |= {f"{name}.{key}": inner for key, inner in state_dict(value).items()}
@@ -32,7 +31,9 @@ def state_dict(strategy: stock.Strategy) -> dict[str, Any]:
 def load_state_dict(strategy: stock.Strategy, state: Mapping[str, Any]) -> None:
     for key, value in state.items():
         *path, name = key.split(".")
-        owner = reduce(lambda outer, inner: getattr(outer, inner, None), path, strategy)
+        owner: object = strategy
+        for inner in path:
+            owner = getattr(owner, inner, None)
         if not isinstance(owner, stock.Strategy):
             raise InputError(
                 "the strategy cannot be resumed, as its `__init__` makes no strategy "
