@@ -1,6 +1,5 @@
 """Routes of the tab that only a phone has: joining, calling in, and the backup."""
 
-import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing
@@ -17,11 +16,6 @@ from visionair_model.protocol.wire import LABEL_KM, Invitation
 
 _LAST_VISIT = "last_visit"
 _CALLS_IN_EVERY_S, _TRIES_AGAIN_AFTER_S = 3600, 900
-# The command's advice, in the app's words.
-_ON_A_PHONE = {
-    r"`join --max-km ([\d.]+)` would": r"allowing \1 km or more under Choices would",
-    r"check that `server run` is running there": "check your connection, or ask the operator",
-}
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,7 @@ class Choices(BaseModel):
 
 
 def routes(home: Path, store: Callable[[], Awaitable[None]]) -> APIRouter:
-    """`store` writes the folder to the browser's storage."""
+    """Return the tab's routes. `store` writes the folder to the browser's storage."""
     router = APIRouter()
 
     @router.get("/network")
@@ -70,7 +64,7 @@ def routes(home: Path, store: Callable[[], Awaitable[None]]) -> APIRouter:
 
     @router.post("/network/invitation")
     def server_of(invited: Link) -> str:
-        """The server that a link leads to. Nothing is sent."""
+        """Return the server that a link leads to. Nothing is sent."""
         return Invitation.from_link(invited.link).address
 
     @router.post("/network/join", status_code=204)
@@ -78,10 +72,7 @@ def routes(home: Path, store: Callable[[], Awaitable[None]]) -> APIRouter:
         from visionair_client.federation.enrolment import enrol
 
         with Membership(home) as membership:
-            try:
-                enrol(Invitation.from_link(invited.link), membership)
-            except InputError as error:
-                raise InputError(_for_a_phone(str(error))) from None
+            enrol(Invitation.from_link(invited.link), membership)
             membership.keep_note(_LAST_VISIT, None)
 
     @router.post("/network/call-in", status_code=204)
@@ -91,14 +82,14 @@ def routes(home: Path, store: Callable[[], Awaitable[None]]) -> APIRouter:
                 membership.keep_note(_LAST_VISIT, vars(await _visit(membership, store)))
 
     @router.get("/backup", response_class=Response)
-    def export() -> Response:
+    def export_backup() -> Response:
         from visionair_client.backup import backup_of
 
         return Response(backup_of(home), media_type="application/zip")
 
     @router.put("/backup")
-    def take_in(content: Annotated[bytes, Body(media_type="application/zip")] = b"") -> int:
-        """Returns the number of photos."""
+    def import_backup(content: Annotated[bytes, Body(media_type="application/zip")] = b"") -> int:
+        """Replace the library by a backup's, and return its number of photos."""
         from visionair_client.backup import restore
 
         return restore(content, home)
@@ -111,25 +102,15 @@ def _is_recent(visit: dict[str, Any]) -> bool:
     return bool(0 <= time.time() - visit["at"] < wait_s)
 
 
-def _for_a_phone(line: str) -> str:
-    for command, words in _ON_A_PHONE.items():
-        line = re.sub(command, words, line)
-    return line
-
-
 async def _visit(membership: Membership, store: Callable[[], Awaitable[None]]) -> Visit:
     from visionair_client.federation.connection import UnreachableError
     from visionair_client.federation.enrolment import Enrolment
     from visionair_client.federation.visit import steps_of_a_visit
 
     enrolment, said = Enrolment.stored(membership), list[str]()
-
-    def say(line: str) -> None:
-        said.append(_for_a_phone(line))
-
     try:
         with closing(enrolment.connect(membership)) as connection:
-            for _ in steps_of_a_visit(membership, connection, say):
+            for _ in steps_of_a_visit(membership, connection, said.append):
                 await store()
     except UnreachableError as error:
         return Visit(time.time(), False, [*said, f"warning: {enrolment.why_unreachable(error)}"])

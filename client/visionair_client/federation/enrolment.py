@@ -69,7 +69,7 @@ def enrol(invitation: Invitation, membership: Membership) -> None:
         with closing(Connection(invitation.address, membership, authority, key)) as connection:
             name = connection.enrol(invitation.token)
     except UnreachableError as error:
-        unreachable = f"cannot be reached ({error}); check that `server run` is running there"
+        unreachable = f"cannot be reached ({error}); check the connection, or ask the operator"
         raise InputError(
             f"{invitation.address}: {_REFUSALS.get(error.status, unreachable)}"
         ) from None

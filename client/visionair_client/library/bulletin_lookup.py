@@ -81,7 +81,8 @@ def out_of_reach(entries: Sequence[Entry], bulletin: Bulletin, max_km: float) ->
     if km <= max_km:
         return None
     reach = math.ceil(km * 10) / 10
-    remedy = f"; `join --max-km {reach:g}` would accept it" if km <= _WORTH_SUGGESTING_KM else ""
+    how = f"; `join --max-km {reach:g}`, or Choices in the phone app, would accept it"
+    remedy = how if km <= _WORTH_SUGGESTING_KM else ""
     return f"no station can label photos here: the nearest, {name}, is {km:.1f} km away{remedy}"
 
 
