@@ -41,7 +41,7 @@ _TYPES |= {".svg": "image/svg+xml", ".png": "image/png", ".txt": "text/plain; ch
 
 
 def build(out: Path, say: Callable[[str], None]) -> str:
-    """Into a new folder, or over an earlier build. Returns the app's fingerprint."""
+    """Build the app in a new folder or over an earlier build, and return its fingerprint."""
     if out.exists() and any(out.iterdir()) and not (out / "visionair.bin").exists():
         raise InputError(f"{out}: already holds other files; choose a new folder")
     third_party = third_party_folder(say)

@@ -35,7 +35,8 @@ _OF_PILLOW = (
 # None of these is imported by the app.
 _UNUSED = (
     *("*/tests/*", "*_tests.*", "*/__pycache__/*", "bin/*", "*/_pyinstaller/*", "pillow.libs/*"),
-    *("numpy/f2py/*", "numpy/testing/*", "numpy/_core/_simd*"),
+    *("numpy/f2py/*", "numpy/testing/*", "numpy/_core/_simd*", "numpy/linalg/lapack_lite*"),
+    *("pydantic/experimental/*", "pydantic/deprecated/*", "numpy/ma/testutils.py"),
     *("numpy/random/_examples/*", "pydantic/v1/*", "pydantic/mypy.py", "starlette/testclient.py"),
     *("idna/uts46data.py", "httpx/_main.py", "tzdata/zoneinfo/*.tab", "tzdata/zoneinfo/*.zi"),
 )
@@ -46,17 +47,20 @@ _UNUSED_STANDARD = (
     *("encodings/cp[0-35-9]*", "encodings/iso*", "encodings/mac*", "logging/[ch]*", "difflib.py"),
     *("tarfile.py", "bdb.py", "plistlib.py", "pstats.py", "ftplib.py", "poplib.py", "trace.py"),
     *("modulefinder.py", "wave.py", "tomllib/*", "profile.py", "http/server.py", "cmd.py"),
+    *("configparser.py", "compileall.py", "socketserver.py", "symtable.py", "pyclbr.py"),
+    *("fileinput.py", "filecmp.py", "zipapp.py", "timeit.py", "tabnanny.py", "venv/*"),
 )
 
 
 def cache_folder() -> Path:
+    """Return the folder for the files that these pins and this module make."""
     recipe = b"".join(path.read_bytes() for path in (Path(__file__), *sorted(_PINS.glob("*.*"))))
     name = f"phone-{hashlib.sha256(recipe).hexdigest()[:16]}"
     return user_cache_path("visionair", appauthor=False) / name
 
 
 def third_party_folder(say: Callable[[str], None]) -> Path:
-    """Its `site` has files to publish, and `compile_python` needs the rest."""
+    """Return the cache, made if need be. Its `site` is published, and the rest compiles Python."""
     cache = (folder := cache_folder()).parent
     needed = {"node": "Node.js 20 or later"}
     needed |= {} if folder.exists() else {"npm": "npm", "uv": "uv"}
@@ -75,11 +79,12 @@ def third_party_folder(say: Callable[[str], None]) -> Path:
 
 
 def compile_python(sources: Path, third_party: Path) -> None:
+    """Replace the folder's Python files by bytecode for Pyodide."""
     _run("node", "compile.mjs", sources.resolve(), folder=third_party)
 
 
 def archive_of(folder: Path) -> bytes:
-    """As `unpack` in `app/worker.js` reads it."""
+    """Return the folder's files in the form that `unpack` in `app/worker.js` reads."""
     files = {name: (folder / name).read_bytes() for name in files_in(folder)}
     index = json.dumps([(name, len(content)) for name, content in files.items()])
     return b"".join([index.encode(), b"\n", *files.values()])
@@ -95,6 +100,7 @@ def _make(folder: Path) -> None:
     for name, source in _FROM_NPM.items():
         (site / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(modules / source, site / name)
+    _run("node", "patch.mjs", folder=folder)
     bundling = "vendor.js", "--bundle", "--minify", "--format=esm", "--outfile=site/vendor.js"
     _run("node", "node_modules/esbuild/bin/esbuild", *bundling, folder=folder)
 

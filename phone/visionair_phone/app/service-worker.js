@@ -4,8 +4,12 @@
 const PREFIX = `visionair ${registration.scope} `;
 const CACHE = PREFIX + VERSION;
 const total = Object.values(FILES).reduce((sum, { size }) => sum + size, 0);
-// Under its digest, so that a new version takes over the files that have not changed.
-const keyOf = (name) => `${name}?${FILES[name].sha256}`;
+
+/** An earlier version's copy of a file, if that has not changed. */
+async function unchanged(name) {
+  const kept = await caches.match(name);
+  return kept?.headers.get("ETag") === FILES[name].sha256 ? kept : null;
+}
 
 async function install() {
   const [cache, pages] = await Promise.all([caches.open(CACHE), clients.matchAll({ includeUncontrolled: true })]);
@@ -22,9 +26,10 @@ async function install() {
     const content = await new Response(response.body.pipeThrough(counting)).arrayBuffer();
     const digest = [...new Uint8Array(await crypto.subtle.digest("SHA-256", content))].map((byte) => byte.toString(16).padStart(2, "0"));
     if (digest.join("") !== FILES[name].sha256) throw new Error(`${name} is not of this version`);
-    return new Response(content, { headers: { "Content-Type": FILES[name].type } });
+    return new Response(content, { headers: { "Content-Type": FILES[name].type, ETag: FILES[name].sha256 } });
   }
-  await Promise.all(Object.keys(FILES).map(async (name) => cache.put(keyOf(name), (await caches.match(keyOf(name))) ?? (await fetched(name)))));
+  // Under its own address, or the browser would not keep the code that it compiles from it.
+  await Promise.all(Object.keys(FILES).map(async (name) => cache.put(name, (await unchanged(name)) ?? (await fetched(name)))));
 }
 
 async function activate() {
@@ -37,5 +42,5 @@ addEventListener("activate", (event) => event.waitUntil(activate()));
 addEventListener("fetch", (event) => {
   const [address] = event.request.url.split(/[?#]/);
   const name = address.startsWith(registration.scope) && (address.slice(registration.scope.length) || "index.html");
-  if (Object.hasOwn(FILES, name)) event.respondWith(caches.match(keyOf(name)).then((kept) => kept ?? fetch(event.request)));
+  if (Object.hasOwn(FILES, name)) event.respondWith(caches.match(name, { cacheName: CACHE }).then((kept) => kept ?? fetch(event.request)));
 });

@@ -1,7 +1,6 @@
 // Starts the phone app: downloads it once, lets one tab in, and has a worker answer the page's API.
 
 import { answerWith, api } from "./static/web/api.js";
-import { bytes } from "./static/web/format.js";
 import { empty, failure, h, loading } from "./static/web/ui.js";
 
 const main = document.querySelector("main");
@@ -16,7 +15,7 @@ async function installed() {
   main.replaceChildren(empty("Downloading VisionAir", bar, told, h("p", "This happens once. After that it works offline.")));
   serviceWorker.onmessage = ({ data: { done, total } }) => {
     Object.assign(bar, { value: done, max: total });
-    told.textContent = `${bytes(done)} of ${bytes(total)} unpacked`;
+    told.textContent = `${Math.round((100 * done) / total)}%`;
   };
   const registration = await registering;
   const worker = registration.installing ?? registration.waiting ?? registration.active;

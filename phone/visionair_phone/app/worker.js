@@ -7,6 +7,8 @@ import { jpegDecoder, jpegEncoder, p256, zoneAt } from "./vendor.js";
 
 // Its name is also that of the database. Two apps on one host have a library each.
 const HOME = `/visionair${new URL(".", location).pathname.replaceAll("/", "-")}`;
+// Of how the folder lies in the browser's storage. Its files have their own. See tests/phone/stored/.
+const STORAGE_VERSION = 1;
 // As libjpeg writes it, with the full colour.
 const PLAIN_JPEG = {
   baseline: true, arithmetic: false, progressive: false, optimize_coding: false, smoothing: 0, color_space: 3, quant_table: 0,
@@ -37,6 +39,14 @@ function unpack({ FS }, archive, folder) {
   }
 }
 
+/** An older app must not write over what it may misread. */
+function checkStorageVersion({ FS }) {
+  const path = `${HOME}/storage-version`;
+  const found = FS.analyzePath(path).exists ? Number(FS.readFile(path, { encoding: "utf8" })) : 0;
+  if (found > STORAGE_VERSION) throw new Error("a newer version of the app stored this library. Nothing is lost: ask its host to update the app");
+  if (found !== STORAGE_VERSION) FS.writeFile(path, String(STORAGE_VERSION));
+}
+
 async function start() {
   const [python, cv, decoder, encoder, ...archives] = await Promise.all([
     loadPyodide({ env: { VISIONAIR_HOME: HOME } }), globalThis.cv, jpegDecoder(), jpegEncoder(), ...["libraries.bin", "visionair.bin"].map(fetchBytes),
@@ -48,6 +58,7 @@ async function start() {
   // All files that have changed go in one transaction.
   const sync = (toMemory) => new Promise((done, fail) => python.FS.syncfs(toMemory, (error) => (error ? fail(error) : done())));
   await sync(true);
+  checkStorageVersion(python);
   python.registerJsModule("host", {
     p256, zoneAt, decodePhoto,
     store: () => sync(false),

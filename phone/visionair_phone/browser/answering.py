@@ -22,6 +22,7 @@ _CUT_OFF = "The app was closed during a call-in or a look-up, whose requests may
 
 
 def answerer(home: Path) -> Callable[..., Awaitable[Any]]:
+    """Return the function that answers a request, for the device in `home`."""
     if (mark := home / _MARK).exists():
         with Membership(home) as membership:
             membership.record("a server", _MARK, _CUT_OFF, {}, b"")
@@ -30,7 +31,7 @@ def answerer(home: Path) -> Callable[..., Awaitable[Any]]:
     app = new_api("phone", routers, STATUSES)
 
     async def answer(method: str, url: str, content_type: str, body: Any) -> Any:
-        """The status, the content's type and the content."""
+        """Return the response's status, content type and content."""
         path, _, query = url.partition("?")
         content, sent = body.to_bytes(), list[Message]()
         scope = {"type": "http", "method": method, "path": f"/{path}"} | {

@@ -37,7 +37,7 @@ _OUT = "out"
 
 
 def _call(name: str, *arguments: Any) -> list[Any]:
-    """What it returns, and then each `_OUT`. A dict stands for a size, a point or criteria."""
+    """Return the function's result, and then each `_OUT`. A dict is a size, a point or criteria."""
     given = [_described(one) if isinstance(one, np.ndarray) else one for one in arguments]
     found = host.callOpenCv(name, to_js(given, dict_converter=Object.fromEntries))
     return [_array(one) if hasattr(one, "channels") else one for one in found]
@@ -50,7 +50,7 @@ def _described(array: Array) -> dict[str, Any]:
 
 
 def _array(matrix: Any) -> Array:
-    """And frees the matrix."""
+    """Return a copy of the matrix, and free it."""
     array = np.empty((matrix.rows, matrix.cols, matrix.channels()), _DEPTHS[matrix.depth()])
     if array.size:
         matrix.data.assign_to(array.reshape(-1).view(np.uint8))
@@ -164,7 +164,7 @@ def goodFeaturesToTrack(
 
 
 class KeyPoint(tuple[float, float]):
-    """Upright, and 31 pixels wide."""
+    """Holds only a position, since the device's key points are all upright and 31 pixels wide."""
 
     def __new__(cls, x: float, y: float, size: int, angle: int) -> Any:
         return x, y
@@ -188,7 +188,7 @@ class ORB:
 
 
 def batchDistance(these: Array, those: Array, depth: int, normType: int, K: int) -> list[Array]:
-    """The K nearest by Hamming distance."""
+    """Return the Hamming distances and indices of each row's K nearest."""
     words = (np.ascontiguousarray(rows).view(np.uint64).T for rows in (these, those))
     distances = np.zeros((len(these), len(those)), np.int16)
     for one, other in zip(*words, strict=True):
@@ -251,7 +251,7 @@ def mean(source: Array, mask: Array = None) -> list[float]:
 
 
 def calcHist(planes: list[Array], channels: list[int], mask: Array, *bins: list[int]) -> Array:
-    """Of the 256 levels of one plane."""
+    """Count the 256 levels of one plane."""
     levels = planes[0].ravel() if mask is None else planes[0][mask > 0]
     return np.bincount(levels, minlength=256).astype(np.float32)
 
@@ -264,7 +264,7 @@ def minMaxLoc(source: Array) -> tuple[float, float, tuple[int, int], tuple[int, 
 
 
 def imdecode(content: Array, flags: int) -> Array:
-    """Of a JPEG, by MozJPEG."""
+    """Decode a JPEG."""
     from visionair_phone.browser.decoding import rgb_of
 
     pixels = rgb_of(host.decodeJpeg(to_js(content.tobytes())))
@@ -272,7 +272,7 @@ def imdecode(content: Array, flags: int) -> Array:
 
 
 def imencode(suffix: str, picture: Array, options: tuple[int, ...] = ()) -> tuple[bool, Array]:
-    """`picture` is blue first, and may have an alpha channel. A JPEG keeps its full colour."""
+    """Encode a BGR or BGRA picture as a PNG, or as a JPEG with its colour at full resolution."""
     height, width, channels = picture.shape
     rgba = np.full((height, width, 4), 255, np.uint8)
     rgba[..., :channels] = picture[..., [2, 1, 0, 3][:channels]]

@@ -20,7 +20,7 @@ _MULTIPLIER = 4164903690  # of cv::RNG, a multiply-with-carry generator
 def estimate_similarity(
     these: Floats, those: Floats, threshold: float
 ) -> tuple[Floats | None, NDArray[np.uint8]]:
-    """The 2x3 matrix, and a column that is 1 for the points that agree with it."""
+    """Return the 2x3 matrix, and a column that is 1 for the points that agree with it."""
     source, target = (points.astype(np.float32) @ np.array([1, 1j]) for points in (these, those))
     pairs, agree = _pairs(len(source)), np.zeros(len(source), bool)
     tried, needed, most = 0, _MOST_TRIES, 1

@@ -1,5 +1,6 @@
 """Starts the device in Pyodide. `host` is the module that `app/worker.js` provides."""
 
+import gc
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -8,10 +9,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-# Each of these has compiled parts, or needs sockets or threads. The module here takes its place.
+# Each of these has compiled parts, needs sockets or threads, or is slow. One here takes its place.
 _STAND_INS = {
     **dict.fromkeys(("anyio", "anyio.abc", "anyio.to_thread"), "one_thread"),
     "cv2": "opencv",
+    "fastapi.openapi.models": "api_schema",
     "safetensors": "tensor_files",
     "safetensors.numpy": "tensor_files",
     "tzfpy": "time_zones",
@@ -22,7 +24,7 @@ _STAND_INS = {
 
 
 class _StandIns:
-    """An importer, so that each is loaded only when it is needed."""
+    """Imports a stand-in when the module that it replaces is first needed."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         loader: Any = self
@@ -37,8 +39,12 @@ class _StandIns:
 
 
 def start(home: str) -> Callable[..., Any]:
-    """Returns the function that answers a request: see `answering.answer`."""
+    """Return the function that answers the page's requests."""
+    gc.disable()  # What is made now stays for good, so looking through it is wasted time.
     sys.meta_path.insert(0, _StandIns())
     from visionair_phone.browser.answering import answerer
 
-    return answerer(Path(home))
+    answer = answerer(Path(home))
+    gc.freeze()
+    gc.enable()
+    return answer

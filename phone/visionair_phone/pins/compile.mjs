@@ -2,7 +2,8 @@
 
 import { loadPyodide } from "pyodide";
 
-const python = await loadPyodide({ env: { PYTHONHASHSEED: "0" } });
+// Tracebacks keep their line numbers, but not their columns, which compress badly.
+const python = await loadPyodide({ env: { PYTHONHASHSEED: "0", PYTHONNODEBUGRANGES: "1" } });
 python.mountNodeFS("/sources", process.argv[2]);
 python.runPython(`
 from pathlib import Path
