@@ -1,15 +1,21 @@
 import base64
 import hashlib
 import os
+import re
 import runpy
 import shutil
+import socket
+import ssl
+import subprocess
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
@@ -18,6 +24,7 @@ from visionair_phone.packages import cache_folder
 from visionair_server.deployment.certificates import CERTIFICATE_FILE, create_certificates
 
 PATIENCE_MS = 120_000
+GUIDE = Path(__file__).parents[2] / "docs/guides/phones.md"
 _END_TO_END = runpy.run_path(str(Path(__file__).parents[1] / "end_to_end/conftest.py"))
 launch, network, milan = (_END_TO_END[name] for name in ("launch", "network", "milan"))
 _ASK = """async ([path, { content, ...options }]) => {
@@ -55,13 +62,19 @@ def certificates(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser(program, certificates):
+def compiler_flags():
+    """Optimising WebAssembly doubles the cost of a start, and pays only after a dozen photos."""
+    return ["--js-flags=--no-wasm-tier-up --no-wasm-dynamic-tiering"]
+
+
+@pytest.fixture(scope="module")
+def browser(program, certificates, compiler_flags):
     from playwright.sync_api import expect, sync_playwright
 
     key = x509.load_pem_x509_certificate((certificates / CERTIFICATE_FILE).read_bytes())
     der = key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
     pin = base64.b64encode(hashlib.sha256(der).digest()).decode()
-    flags = ["--disable-gpu", f"--ignore-certificate-errors-spki-list={pin}"]
+    flags = ["--disable-gpu", f"--ignore-certificate-errors-spki-list={pin}", *compiler_flags]
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(
@@ -99,13 +112,15 @@ def host(built, tmp_path):
 class Phone:
     """A browser's profile, which outlasts its tabs."""
 
-    def __init__(self, browser, url):
+    def __init__(self, browser, url, **options):
         self.url, self.faults, self.hosts = url, [], set()
         self.profile = browser.new_context(
             viewport={"width": 390, "height": 844},
             has_touch=True,
             is_mobile=True,
             permissions=["camera"],
+            reduced_motion="reduce",  # A spinner costs as much as the work that it waits for.
+            **options,
         )
         self.profile.set_default_timeout(PATIENCE_MS)
         self.profile.on("request", lambda asked: self.hosts.add(urlsplit(asked.url).netloc))
@@ -116,6 +131,11 @@ class Phone:
         page.on("console", lambda said: "Traceback" in said.text and self.faults.append(said.text))
         page.goto(link or self.url)
         return page
+
+    def install(self):
+        """Download the app, without waiting for it to start."""
+        with self.tab() as page:
+            page.get_by_text("Starting…").or_(page.locator("main h1")).wait_for()
 
     def open(self, link=None):
         self.page = self.tab(link)
@@ -147,8 +167,8 @@ def new_phone(browser, host):
     phones = []
     with ExitStack() as stack:
 
-        def make():
-            phones.append(phone := Phone(browser, host.url))
+        def make(**options):
+            phones.append(phone := Phone(browser, host.url, **options))
             stack.callback(phone.profile.close)
             return phone
 
@@ -162,3 +182,68 @@ def shots():
     from visionair_sim.world.city import City
 
     return [shot.jpeg for shot in City(0).shots(1) if shot.view == 0]
+
+
+def record(listener, port, recording):
+    """Passes connections on to `port`, and keeps all that was sent to it."""
+
+    def carry(source, target, kept):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                kept.extend(data)
+                target.sendall(data)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_WR)
+
+    with suppress(OSError):
+        while True:
+            near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+            for job in ((near, far, recording), (far, near, bytearray())):
+                threading.Thread(target=carry, args=job, daemon=True).start()
+
+
+@pytest.fixture
+def serve_phones(network, host, certificates, program, tmp_path):
+    """Starts a server with these options, behind nginx as the guide sets it up."""
+    recording, stack = bytearray(), ExitStack()
+
+    def serve(*options):
+        public, inner = _END_TO_END["free_port"](), _END_TO_END["free_port"]()
+        network.create()
+        network.serve(
+            *("--every", "1h", "--phone-port", inner, *options),
+            *("--app-url", host.url, "--public-url", f"https://127.0.0.1:{public}"),
+        )
+        tap = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        threading.Thread(target=record, args=(tap, inner, recording), daemon=True).start()
+        site = re.search(r"```nginx\n(.*?)```", GUIDE.read_text("utf-8"), re.DOTALL)[1]
+        for theirs, ours in {
+            "443": f"127.0.0.1:{public}",
+            "8444": tap.getsockname()[1],
+            "/var/lib/nginx/visionair": tmp_path / "cached",
+            "/etc/letsencrypt/live/air.example.org/fullchain.pem": certificates / "server.crt",
+            "/etc/letsencrypt/live/air.example.org/privkey.pem": certificates / "server.key",
+        }.items():
+            site = re.sub(rf"(?<=[ :]){theirs}\b", str(ours), site)
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        scratch = "".join(f"{kind}_temp_path {tmp_path};" for kind in kinds)
+        (tmp_path / "nginx.conf").write_text(
+            f"daemon off; master_process off; pid {tmp_path}/pid; events {{}} "
+            f"http {{ access_log off; {scratch} {site} }}"
+        )
+        command = [program("nginx"), "-e", "stderr", "-c", tmp_path / "nginx.conf"]
+        stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
+        network.until((tmp_path / "pid").exists)
+        trusted = ssl.create_default_context(cafile=certificates / "authority.crt")
+        anyone = httpx.Client(base_url=f"https://127.0.0.1:{public}", verify=trusted, timeout=60)
+        return SimpleNamespace(recording=recording, anyone=stack.enter_context(anyone))
+
+    with stack:
+        yield serve
+
+
+@pytest.fixture
+def invite(network, visionair):
+    """Returns the link of an invitation for so many phones."""
+    command = "server", "invite", "volunteers", "--dir", network.path, "--phones"
+    return lambda phones: visionair(*command, phones).stdout.strip()

@@ -22,9 +22,17 @@ from visionair_phone.browser.similarity import estimate_similarity
 KEPT = 6
 
 
-def disagreements(phone, device, sources):
-    found = []
-    for source, native in zip(sources, device.estimate(sources), strict=True):
+@pytest.fixture(scope="module")
+def compiler_flags():
+    """The browser's own, as on a phone."""
+    return []
+
+
+def disagreements(phone, device, sources, mostly=None):
+    """`mostly` is the kind of view that over 70% of the answers must be at."""
+    found, natives = [], list(device.estimate(sources))
+    assert not mostly or sum(one.view == mostly for one in natives) > 0.7 * len(sources)
+    for source, native in zip(sources, natives, strict=True):
         answer = phone.about("estimate", source)["measurement"]
         if not answer or native.refused:
             agrees = not answer and native.refused
@@ -39,11 +47,7 @@ def disagreements(phone, device, sources):
     return found
 
 
-_NOT_YET = pytest.mark.xfail(strict=True, raises=AssertionError, reason="5 of 50 differ by more")
-
-
-@pytest.mark.parametrize("view", ["unknown", pytest.param("calibrated", marks=_NOT_YET)])
-def test_fifty_photos_of_three_cameras(new_phone, real_data, view):
+def test_fifty_photos_of_three_cameras_at_unknown_and_calibrated_views(new_phone, real_data):
     (phone := new_phone()).open()
     first, asked = [], []
     for camera, site, count in (("milan", "", 17), ("vancouver", "", 17), ("chicago", "sky", 16)):
@@ -55,12 +59,17 @@ def test_fifty_photos_of_three_cameras(new_phone, real_data, view):
         asked += later[:: len(later) // count][:count]
     assert len(asked) == 50
     with Device() as device:
-        for source in first * (view == "calibrated"):
+        assert disagreements(phone, device, asked, mostly="unknown") == []
+        for source in first:
             (added,) = device.add([source])
             with pytest.raises(Error, match=added.refused) if added.refused else nullcontext():
                 phone.about("photos", source, pm25=source.pm25)
-        assert sum(one.view == view for one in device.estimate(asked)) > 35
-        assert disagreements(phone, device, asked) == []
+        found = disagreements(phone, device, asked, mostly="calibrated")
+    # Vancouver's photos have 256 by 192 pixels, and rounding alone changes how they are placed.
+    # Two computers differ on them as much: see "What has been tried" in docs/guides/phones.md.
+    assert [one for one in found if "katkam" not in one[0]] == []
+    if found:
+        pytest.xfail(f"{len(found)} of Vancouver's photos differ by more at its calibrated view")
 
 
 def test_what_phones_save_is_read_as_on_a_computer(new_phone, real_data):

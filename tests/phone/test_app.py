@@ -5,13 +5,17 @@ import io
 import os
 import random
 import re
+import sqlite3
 import zipfile
+from contextlib import closing
 from urllib.parse import urlsplit
 
 from PIL import Image
 from playwright.sync_api import expect
 
-from visionair_client.device import Device
+from visionair_client.device import LIBRARY_FILE, Device
+from visionair_client.features.observation import encoded
+from visionair_data.photos.photo import read_photo
 from visionair_data.photos.source import Source
 
 
@@ -35,33 +39,36 @@ def test_it_works_with_its_host_gone_and_its_library_moves_by_a_backup(
 ):
     phone, other = new_phone(), new_phone()
     for one in (phone, other):
-        one.open().close()
+        one.install()
     host.stop()
 
     page = phone.open()
     expect(page.locator(".promise")).to_contain_text("could read your photos")
     for number in range(3):
         kept(phone, shots[number], 20 + number)
-    page.close()
-    page = phone.open()
+    page.get_by_role("link", name="History", exact=True).click()
+    expect(page.locator(".plot svg").first).to_be_visible()
+    page.locator(".gallery").first.scroll_into_view_if_needed()
+    expect(page.locator(".gallery img[src]")).to_have_count(3)
+
+    page.get_by_role("link", name="Estimate", exact=True).click()
     page.get_by_role("button", name="Same view again").click()
     outline = page.get_by_alt_text("The outline of view")
     expect(outline).not_to_have_js_property("naturalWidth", 0)
     expect(page.locator("video")).not_to_have_js_property("videoWidth", 0)
     page.get_by_role("button", name="Take the photo").click()
     expect(page.get_by_text("camera.jpg")).to_be_visible()
-    page.get_by_role("link", name="History").click()
-    expect(page.locator(".plot svg").first).to_be_visible()
-    page.locator(".gallery").first.scroll_into_view_if_needed()
-    expect(page.locator(".gallery img[src]")).to_have_count(3)
 
-    page.get_by_role("link", name="This phone").click()
+    page.get_by_role("link", name="This phone", exact=True).click()
     with page.expect_download() as saved:
         page.get_by_role("button", name="Export").click()
     with zipfile.ZipFile(saved.value.path()) as archive:
         archive.extractall(tmp_path / "unpacked")
     with Device(tmp_path / "unpacked") as device:
         assert next(device.estimate([Source(shots[3], "photo.jpg")])).view != "unknown"
+    with closing(sqlite3.connect(tmp_path / "unpacked" / LIBRARY_FILE)) as library:
+        pictures = {content for (content,) in library.execute("SELECT content FROM pictures")}
+    assert pictures == {encoded(read_photo(shot).pixels) for shot in shots[:3]}
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     page.close()
 
@@ -90,8 +97,8 @@ def test_a_second_tab_waits_and_an_update_keeps_the_library(new_phone, host, sho
     worker.write_text(re.sub('VERSION = "', 'VERSION = "next', listed))
     host.asked.clear()
     page.evaluate("async () => { await (await navigator.serviceWorker.ready).update(); }")
-    while not page.evaluate("async () => Boolean((await navigator.serviceWorker.ready).waiting)"):
-        page.wait_for_timeout(100)
+    page.evaluate("async () => { window.registration = await navigator.serviceWorker.ready; }")
+    page.wait_for_function("() => registration.waiting", polling=100)
     page.close()
     expect(second.locator("h1")).to_have_text("How is the air?")
     second.close()

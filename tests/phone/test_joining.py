@@ -1,96 +1,13 @@
 """Phones with a real server, behind nginx as the guide sets it up."""
 
 import re
-import socket
-import ssl
 import struct
-import subprocess
-import threading
-from contextlib import suppress
-from pathlib import Path
-from types import SimpleNamespace
 
-import httpx
 import pandas as pd
-import pytest
 from playwright.sync_api import expect
 
 from visionair_client.device import Device
 from visionair_model.protocol import wire
-
-GUIDE = (Path(__file__).parents[2] / "docs/guides/phones.md").read_text("utf-8")
-UNFINISHED = pytest.mark.xfail(run=False, reason="slow, and not yet seen to pass on this code")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def record(listener, port, recording):
-    """Passes connections on to `port`, and keeps all that was sent to it."""
-
-    def carry(source, target, kept):
-        with suppress(OSError):
-            while data := source.recv(1 << 16):
-                kept.extend(data)
-                target.sendall(data)
-        with suppress(OSError):
-            target.shutdown(socket.SHUT_WR)
-
-    with suppress(OSError):
-        while True:
-            near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
-            for job in ((near, far, recording), (far, near, bytearray())):
-                threading.Thread(target=carry, args=job, daemon=True).start()
-
-
-@pytest.fixture
-def served(network, host, certificates, program, milan, tmp_path):
-    """A server whose one station has the readings of Milan's photos."""
-    rows = [(s.conditions.taken_at - pd.Timedelta("1h"), s.pm25) for s in milan if s.pm25]
-    readings = pd.DataFrame(rows, columns=["time", "pm25"])
-    readings.assign(station="a", lat=45.52, lon=9.2, minutes=60).to_csv(
-        tmp_path / "r.csv", index=False
-    )
-    public, inner, recording = free_port(), free_port(), bytearray()
-    network.create()
-    network.serve(
-        *("--every", "1h", "--readings", tmp_path / "r.csv", "--bulletin-days", 400),
-        *("--app-url", host.url, "--public-url", f"https://127.0.0.1:{public}"),
-        *("--phone-port", inner, "--min-devices", 6),
-    )
-    with socket.create_server(("127.0.0.1", 0)) as tap:
-        threading.Thread(target=record, args=(tap, inner, recording), daemon=True).start()
-        site = re.search(r"```nginx\n(.*?)```", GUIDE, re.DOTALL)[1]
-        for theirs, ours in {
-            "443": f"127.0.0.1:{public}",
-            "8444": tap.getsockname()[1],
-            "/var/lib/nginx/visionair": tmp_path / "cached",
-            "/etc/letsencrypt/live/air.example.org/fullchain.pem": certificates / "server.crt",
-            "/etc/letsencrypt/live/air.example.org/privkey.pem": certificates / "server.key",
-        }.items():
-            site = re.sub(rf"(?<=[ :]){theirs}\b", str(ours), site)
-        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-        scratch = "".join(f"{kind}_temp_path {tmp_path};" for kind in kinds)
-        (tmp_path / "nginx.conf").write_text(
-            f"daemon off; master_process off; pid {tmp_path}/pid; events {{}} "
-            f"http {{ access_log off; {scratch} {site} }}"
-        )
-        command = [program("nginx"), "-e", "stderr", "-c", tmp_path / "nginx.conf"]
-        with subprocess.Popen(command) as nginx:
-            trusted = ssl.create_default_context(cafile=certificates / "authority.crt")
-            with httpx.Client(base_url=f"https://127.0.0.1:{public}", verify=trusted) as anyone:
-                try:
-                    network.until((tmp_path / "pid").exists)
-                    yield SimpleNamespace(recording=recording, anyone=anyone)
-                finally:
-                    nginx.terminate()
-
-
-def invite(network, visionair, phones):
-    options = "--dir", network.path, "--phones", phones
-    return visionair("server", "invite", "volunteers", *options).stdout.strip()
 
 
 def until_a_query_is_open(network, helpers):
@@ -102,11 +19,15 @@ def spent(phone):
     return phone.ask("privacy")["standing"]["epsilon_spent"]
 
 
-@UNFINISHED
 def test_five_phones_and_a_monitor_train_the_model(
-    network, served, new_phone, milan, visionair, tmp_path
+    network, serve_phones, invite, new_phone, milan, visionair, tmp_path
 ):
-    link, photos = invite(network, visionair, 5), [s for s in milan if s.pm25][::4]
+    rows = [(s.conditions.taken_at - pd.Timedelta("1h"), s.pm25) for s in milan if s.pm25]
+    readings = pd.DataFrame(rows, columns=["time", "pm25"])
+    readings = readings.assign(station="a", lat=45.52, lon=9.2, minutes=60)
+    readings.to_csv(path := tmp_path / "readings.csv", index=False)
+    served = serve_phones("--readings", path, "--bulletin-days", 400, "--min-devices", 6)
+    link, photos = invite(5), [s for s in milan if s.pm25][::4]
     camera = network.machine("monitor")
     with Device(camera.home) as device:
         device.add(photos[10:16])
@@ -148,21 +69,20 @@ def test_five_phones_and_a_monitor_train_the_model(
     assert "used by 5 of 5 phones" in visionair("server", "status", "--dir", network.path).stdout
 
 
-@UNFINISHED
 def test_a_contribution_that_is_cut_off_is_never_paid_for_twice(
-    network, served, new_phone, milan, visionair
+    network, serve_phones, invite, new_phone, shots, visionair
 ):
+    served = serve_phones("--min-devices", 6)
     for number in range(2):
         network.join(f"camera-{number}", None)
     until_a_query_is_open(network, helpers=2)
-    page = (phone := new_phone()).open(link := invite(network, visionair, 2))
-    for source in [s for s in milan if s.pm25][:20:5]:
-        phone.about("photos", source)
+    page = (phone := new_phone()).open(link := invite(2))
+    for day in (1, 2):
+        phone.ask("photos", "POST", shots[day], pm25=20 * day, taken_at=f"2025-06-0{day}T12:00Z")
     page.get_by_role("button", name="Join").click()
     # While it works on the query, and then the moment that its contribution is on its way.
     for request, after_ms in ((b"/v1/download/query", 2000), (b"POST /v1/contribute", 0)):
-        while request not in served.recording:
-            page.wait_for_timeout(2)
+        network.until(lambda request=request: request in served.recording)
         page.wait_for_timeout(after_ms)
         page.close()
         page = phone.open(f"{phone.url}#/phone")
@@ -185,7 +105,8 @@ def test_a_contribution_that_is_cut_off_is_never_paid_for_twice(
     expect(page.locator("#toast")).to_contain_text("was withdrawn")
 
 
-def test_the_port_for_phones_allows_only_the_apps_origin_and_routes(served, host):
+def test_the_port_for_phones_allows_only_the_apps_origin_and_routes(serve_phones, host):
+    served = serve_phones()
     asking = {"Access-Control-Request-Method": "POST", "Origin": host.url.removesuffix("/air/")}
     allowed = served.anyone.options(wire.CALL_IN, headers=asking).headers
     assert allowed["access-control-allow-origin"] == asking["Origin"]
