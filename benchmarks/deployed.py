@@ -18,6 +18,7 @@ import pandas as pd
 
 from visionair_data.workers import in_parallel
 from visionair_model.estimator.scale import from_log, to_log
+from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.spec import CURRENT
 from visionair_model.progress import no_progress
 from visionair_server.rounds.run_store import RunStore
@@ -124,7 +125,10 @@ def changed(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def two_years(city: int) -> dict[str, float]:
-    """The photos come again in the second year. The errors are on held-out weeks, as changed."""
+    """The photos come again in the second year. The errors are on held-out weeks, as changed.
+
+    The share learned is the slope of the change in the network's evidence on the true change.
+    """
     first = city_table(city, 100)
     again = first[~first["test"]].assign(day=lambda rows: rows["day"] + 365)
     is_late = again["day"] >= first["day"].min() + CHANGE_DAY
@@ -132,19 +136,26 @@ def two_years(city: int) -> dict[str, float]:
     table = pd.concat([training, again[~is_late], changed(again[is_late]), held_out])
     score = held_out_scorer(pd.concat([changed(training), held_out]), CURRENT.inputs)
 
-    def error(rows: pd.DataFrame, **options: Any) -> float:
+    rows = held_out[list(CURRENT.inputs.names)].to_numpy(np.float32)
+    change = to_log(held_out["pm25"].to_numpy()) - to_log(first["pm25"][first["test"]].to_numpy())
+
+    def trained(table: pd.DataFrame, **options: Any) -> Checkpoint:
         plan = Simulation.of({"city": city, **options})
         with closing(RunStore()) as store:
             store.begin(first_model(plan))
-            return score(federate(rows.reset_index(drop=True), store, plan))
+            return federate(table.reset_index(drop=True), store, plan)
+
+    def compared(name: str, tables: list[pd.DataFrame], **options: Any) -> dict[str, float]:
+        models = [trained(one, **options) for one in tables]
+        before, after = (model.evidence(rows).averaged().log_pm25 for model in models)
+        errors = zip(("never saw it", "saw it"), map(score, models), strict=True)
+        found = {f"{name}, {saw}": rmse for saw, rmse in errors}
+        return found | {f"{name}, share learned": np.polyfit(change, after - before, 1)[0]}
 
     unchanged = pd.concat([training, again, held_out])
-    return {
-        "never saw the change": error(unchanged, deployed=True, rounds=DAYS),
-        "two years": error(table, deployed=True, rounds=DAYS),
-        "exact, never saw it": error(pd.concat([training, held_out])),
-        "exact, on changed labels alone": error(pd.concat([changed(training), held_out])),
-    }
+    exact = [pd.concat([labels, held_out]) for labels in (training, changed(training))]
+    deployed = compared("deployed", [unchanged, table], deployed=True, rounds=DAYS)
+    return deployed | compared("exact", exact)
 
 
 def main() -> None:
