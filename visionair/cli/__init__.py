@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -135,6 +136,8 @@ def _visionair(
 
 
 def main() -> None:
+    # Our matrices are small, so more threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Collecting the large libraries' objects one by one would only delay the exit.
     atexit.register(gc.freeze)
     # Output that is redirected on Windows would otherwise be in a code page without µg/m³.

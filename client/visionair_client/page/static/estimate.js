@@ -18,7 +18,10 @@ for (const kind of ["dragover", "drop"]) addEventListener(kind, (event) => event
 export async function show(main, { signal }) {
   const [setup, views] = await Promise.all([api("setup", { signal }), api("outlines", { signal })]);
   const result = h("div.stack", { tabindex: -1, "aria-label": "Result", role: "region" });
-  const picker = pickerCard(setup, views, start);
+  const sameView = h("span", { style: { display: "contents" } });
+  const offer = (known) => fill(sameView, sameViewButton(known, (file) => start(file, true)));
+  const picker = pickerCard(setup, sameView, start);
+  offer(views);
   let form;
 
   async function ask(file, given, keeping, typing) {
@@ -34,6 +37,7 @@ export async function show(main, { signal }) {
     given.fetch_typical_pm25 &&= answer.origins.typical === "fetched";
     const shown = { file, given, answer, keeping, typing };
     draw(shown);
+    if (answer.kept) api("outlines", { signal }).then(offer, () => {}); // It may have made a view known.
     return shown;
   }
 
@@ -90,7 +94,7 @@ const queryOf = ({ edits, ...rest }) => ({ ...rest, ...spelled(edits) });
 // Whatever type the file claims, so that the server never takes it for JSON.
 const asBytes = (file) => file.slice(0, file.size, "application/octet-stream");
 
-function pickerCard(setup, views, start) {
+function pickerCard(setup, sameView, start) {
   const choice = (text, kind, capture) => {
     const onchange = ({ target }) => {
       start(target.files[0], Boolean(capture));
@@ -107,7 +111,7 @@ function pickerCard(setup, views, start) {
     h("div.row",
       hasCamera && choice("Take a photo", "primary", "environment"),
       choice("Choose a photo", hasCamera ? "second" : "primary"),
-      hasCamera && sameViewButton(views, (file) => start(file, true))),
+      hasCamera && sameView),
     !hasCamera && h("p.note.lead", "Or drop one anywhere on this page."),
     h("p.note.promise",
       setup.over_network ? "The photo goes to your own computer and no further." : `The photo stays on this ${setup.on_phone ? "phone" : "computer"}.`,
