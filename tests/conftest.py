@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 # BLAS's threads spin while they wait for a core, which tests in parallel never leave free.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -55,6 +56,26 @@ def visionair():
         assert "Traceback" not in result.stderr, result.stderr
         assert result.returncode == status, result.stderr
         return result
+
+    return run
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Run the command line in this process and the test's folder, so that TensorFlow loads once."""
+    from visionair.cli import main
+
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["visionair", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        stdout, stderr = capsys.readouterr()
+        assert stop.value.code == status, stderr
+        return SimpleNamespace(stdout=stdout, stderr=stderr)
 
     return run
 

@@ -110,6 +110,7 @@ class Reader:
             "STATION_LAT": 0.505,
             "STATION_LON": LON,
             "STATION_ZONE": "UTC",
+            "STAMP": "start",
             "PAGE_PORT": 0,
             "ALERTS": self.url.replace("http", "json"),
             "NAME": name,

@@ -1,9 +1,4 @@
-import sys
-from types import SimpleNamespace
-
 import pytest
-
-from visionair.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -17,20 +12,3 @@ def no_workers():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOKY_MAX_CPU_COUNT", "1")
         yield
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """Run the command line in this process, in the test's folder."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", [*sys.path])
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["visionair", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        stdout, stderr = capsys.readouterr()
-        assert stop.value.code == status, stderr
-        return SimpleNamespace(stdout=stdout, stderr=stderr)
-
-    return run

@@ -125,7 +125,7 @@ def test_the_stored_signatures_find_each_view_at_the_first_try(release, unpack, 
     assert len(tried) == 2
 
 
-def test_a_sweep_keeps_its_run_and_adds_the_other(release, unpack, visionair):
+def test_a_sweep_keeps_its_run_and_adds_the_other(release, unpack, command):
     unpack(release)
     (run,) = (HERE / "sweep").glob("*/")
     stored = (run / "run.sqlite").read_bytes()
@@ -135,19 +135,19 @@ def test_a_sweep_keeps_its_run_and_adds_the_other(release, unpack, visionair):
         for name in ("learning_rate", "l2", "clip_norm", "slopes_by_look"):
             print(name, "=", json.dumps(options[name]), file=file)
 
-    visionair("sweep", "sweep.toml", "--out", "sweep")
+    command("sweep", "sweep.toml", "--out", "sweep")
 
     assert (run / "run.sqlite").read_bytes() == stored
     assert len(list((HERE / "sweep").glob("*/table-before.safetensors"))) == 2
 
 
 def test_a_scenario_resumes_with_its_score_from_before_the_change(
-    release, unpack, contents, visionair
+    release, unpack, contents, command
 ):
     before = unpack(release)["sweep"]
     (run,) = (HERE / "sweep").glob("*/")
 
-    visionair("simulate", "--resume", "--out", run, "--rounds", 3)
+    command("simulate", "--resume", "--out", run, "--rounds", 3)
 
     after = contents.read("sweep", HERE)
     assert len(after["rounds"]) == 3
@@ -155,10 +155,10 @@ def test_a_scenario_resumes_with_its_score_from_before_the_change(
     contents.assert_holds(after, {name: before[name] for name in ("before_change", "tables")})
 
 
-def test_a_run_resumes_from_its_own_table(release, unpack, contents, visionair):
+def test_a_run_resumes_from_its_own_table(release, unpack, contents, command):
     before = contents.still_holding(unpack(release))["run"]
 
-    visionair("simulate", "--resume", "--out", "run", "--rounds", 5)
+    command("simulate", "--resume", "--out", "run", "--rounds", 5)
 
     after = contents.read("run", HERE)
     assert [record["number"] for record in after["rounds"]] == [1, 2, 3, 4, 5]

@@ -40,14 +40,14 @@ def test_features_has_a_row_for_every_row(visionair, album, tmp_path):
     assert table["view"].notna().mean() > 0.6
 
 
-def test_evaluate_takes_the_privacy_options_of_simulate(visionair, album, tmp_path):
+def test_evaluate_takes_the_privacy_options_of_simulate(command, album, tmp_path):
     options = ("--folds", 2, "--rounds", 3, "--no-rivals", "--epsilon", 8, "--out", tmp_path / "a")
-    assert "ε = 8 for the run" in visionair("evaluate", album, *options).stdout
+    assert "ε = 8 for the run" in command("evaluate", album, *options).stdout
 
 
-def test_evaluate_scores_every_rival(visionair, album, tmp_path):
+def test_evaluate_scores_every_rival(command, album, tmp_path):
     arguments = ("--folds", 2, "--rounds", 20, "--out", tmp_path / "report")
-    results = json.loads(visionair("evaluate", album, "--json", *arguments).stdout)
+    results = json.loads(command("evaluate", album, "--json", *arguments).stdout)
     assert len(results["methods"]) == 9
     assert "no rounds" in results["methods"]
     ours = results["methods"]["federated"]
@@ -70,7 +70,7 @@ def test_evaluate_scores_every_rival(visionair, album, tmp_path):
     for site, found in results["sites"].items():
         assert found["episode_photos"] == (episodes["site"] == site).sum()
     assert len(list((tmp_path / "report").glob("*.png"))) == 3
-    assert "already holds" in visionair("evaluate", album, *arguments, status=1).stderr
+    assert "already holds" in command("evaluate", album, *arguments, status=1).stderr
 
     from visionair.cli import console
     from visionair.cli.research import evaluate

@@ -30,7 +30,7 @@ def fix_hidden(monkeypatch):
 
     def fix(hidden):
         every = property(lambda found: np.resize(hidden, len(found.pm25)))
-        monkeypatch.setattr(Prediction, "hidden", every)
+        monkeypatch.setattr(Prediction, "view_hidden", every)
 
     return fix
 

@@ -14,7 +14,6 @@ from visionair_client.device import Device
 from visionair_client.library import history_file as monitor_history
 from visionair_client.library.library import Library
 from visionair_client.membership import Membership
-from visionair_client.monitor import settings as monitor_settings
 from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions
 from visionair_model.model.checkpoint import Checkpoint
@@ -264,7 +263,7 @@ def test_the_privacy_tab_gives_the_budget_and_owns_up_to_unmasked_updates(device
 def test_the_privacy_tab_names_what_its_buttons_leave(device, visit, private_home):
     with Membership() as membership:
         membership.keep_note("watch", {"folder": "/srv/roof", "lat": 45.5, "lon": 9.2})
-    left = [private_home / module.FILE_NAME for module in (monitor_history, monitor_settings)]
+    left = [private_home / monitor_history.FILE_NAME, private_home / "monitor.json"]
     for path in left:
         path.touch()
     feature_cache.keep(feature_cache.key_of("a photo"), b"its copy")
