@@ -21,7 +21,7 @@ Status = Literal["live", "night", "blind", "down", "starting", "stale"]
 LONGEST_DELAY_S = 15 * 60
 """A frame that took longer to arrive, as by an upload, has already begun to age."""
 _LONGEST_BRIDGE, _SLACK = timedelta(minutes=15), timedelta(minutes=2)
-_LONGEST_LIFETIME = timedelta(hours=3)
+_LONGEST_LIFETIME = timedelta(minutes=80)
 _LONGEST_SILENCE = timedelta(minutes=15)
 _SENDS_NOTHING_NEW = ("down", "frozen")
 
