@@ -32,14 +32,14 @@ def main(data: Path, rounds: int, epochs: int, batch_size: int, learning_rate: f
     datasets = [Dataset(device, user_id=str(number)) for number, device in enumerate(devices)]
     sampler = get_user_sampler("minimize_reuse", list(range(len(devices))))
     users = FederatedDataset(datasets.__getitem__, sampler)
-    before = mean_loss(model, devices)
+    before, step_size = mean_loss(model, devices), float(model.optimizer.learning_rate.numpy())
     FederatedAveraging().run(
         # pfl evaluates in the first round, which is not timed, and then no more.
         NNAlgorithmParams(rounds, rounds + 1, train_cohort_size=len(devices), val_cohort_size=0),
         SimulatedBackend(users, users, postprocessors=[WeightByDatapoints()]),
         TFModel(model, {}, keras.optimizers.SGD(1.0)),
         NNTrainHyperParams(
-            local_num_epochs=epochs, local_learning_rate=learning_rate, local_batch_size=batch_size
+            local_num_epochs=epochs, local_learning_rate=step_size, local_batch_size=batch_size
         ),
         NNEvalHyperParams(local_batch_size=None),
         callbacks=[clock],

@@ -109,7 +109,7 @@ class Alerts(BaseModel):
             return None
         # By the frames' times, so that one frame cannot become evidence by growing old.
         seen_at, gap = datetime.fromtimestamp(int(evidence.time_s), UTC), situation.longest_gap
-        before, is_news = self.limit_exceeded(limits_pm25) or 0, False
+        before = self.limit_exceeded(limits_pm25) or 0
         for limit in limits_pm25:
             switch = self._switch(_named(limit))
             if is_covered or not air:
@@ -121,17 +121,19 @@ class Alerts(BaseModel):
                 )
                 continue
             chance = air.mean.distribution.chance_from(limit)
-            if switch.on and switch.unchecked_for(seen_at) > _FORGOTTEN_AFTER and not air.is_hidden:
-                switch.on, is_news = chance >= _ENDS_BELOW, True
+            if switch.on and switch.unchecked_for(seen_at) > _FORGOTTEN_AFTER:
+                # An alert of long ago is told again if it holds, and otherwise no longer stands.
+                switch.on = chance >= _STARTS_FROM
+                before = 0
             if not switch.on:
                 switch.turns(chance >= _STARTS_FROM, seen_at, _EPISODE_STARTS_AFTER, gap)
             else:
                 stands = air.is_hidden or chance >= _ENDS_BELOW
                 switch.turns(stands, seen_at, _EPISODE_ENDS_AFTER, gap)
         after = self.limit_exceeded(limits_pm25) or 0
-        if after == before and not is_news:
+        if after == before:
             return None
-        if rises := after > before or (is_news and after > 0):
+        if rises := after > before:
             title = f"PM2.5 is above {after:g} µg/m³, {aqi(after, scale).category} or worse"
         else:
             title = f"PM2.5 has fallen below {min(x for x in limits_pm25 if x > after):g} µg/m³"

@@ -139,3 +139,10 @@ def test_a_file_without_a_header(run, tmp_path):
     printed = run("dataset", "read", path, *options)
     assert pd.read_csv(io.StringIO(printed.out))["pm25"].tolist() == [7, 19, 4]
     assert "pm25 from '#3'" in printed.err
+
+
+@pytest.mark.parametrize("heading", ["PM2.5 temperature", "Temp inside", "PM10-PM2.5", "PM0.3"])
+def test_a_miscounted_position_is_not_read_as_pm25(command, tmp_path, heading):
+    (tmp_path / "t.csv").write_text(f"time,PM2.5,{heading}\n2025-03-04T10:00Z,5,21\n")
+    refused = command("dataset", "read", "t.csv", "--column", "pm25=#3", status=1)
+    assert "PM2.5" in refused.stderr

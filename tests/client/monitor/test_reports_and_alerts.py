@@ -338,7 +338,8 @@ def test_a_stall_is_no_evidence_and_an_old_alert_hides_no_new_smoke(day):
     for pm25 in (180, 4):
         day.now += timedelta(days=30)
         day.see(pm25)
-    assert [begins for begins, _ in day.told] == [True, True, False]
+    assert [begins for begins, _ in day.told] == [True, True]
+    assert day.alerts.limit_exceeded(alert_limits_pm25("us", ())) is None
 
 
 def test_an_alert_does_not_pass_to_another_limit(day):

@@ -296,7 +296,7 @@ def restore(
 
     restore_folder(file, folder, last_round)
     console.out.print(
-        f"Restored {folder}. The backup's open query and unused invitations are withdrawn.\n"
+        f"Restored {folder}. The backup's open query and open invitations are withdrawn.\n"
         "Revoke again any device that was revoked since, and invite again any that joined since.\n"
         f"Next: visionair server run{_dir_option(folder)}, with the options that it had"
     )

@@ -17,6 +17,12 @@ _OF_TIME_AND_PLACE = ("year", "month", "day", "minute", "minutes", "lat", "lon",
 _OTHER_SUBSTANCE = re.compile(
     r"(?<![a-z])(pm[\W_]*(10|1|4)(?!\d)|(tsp|nox|co2|nh3|t?voc)(?![a-z]))", re.IGNORECASE
 )
+# These outweigh a mention of PM2.5, as in "PM2.5 temperature" or "PM10-PM2.5".
+_NO_MASS_OF_PM25 = re.compile(
+    r"(?<![a-z])(temp(erature)?|humidity|pressure|voltage|counts?|flags?)(?![a-z])"
+    r"|pm[\W_]*(10\s*(-|–|minus)\s*pm|0[._][35])",
+    re.IGNORECASE,
+)
 
 
 def descriptions(table: Table, column: int) -> list[str]:
@@ -32,7 +38,7 @@ def names_another_quantity(text: str) -> bool:
     """Return whether a heading or a unit is evidently of something other than PM2.5."""
     if (quantity := quantity_in(text)) and quantity.name == "pm25":
         return False
-    if is_index(text):
+    if is_index(text) or _NO_MASS_OF_PM25.search(text):
         return True
     if mentions(text, "pm25"):
         return False
