@@ -4,7 +4,8 @@ import io
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from visionair_client.device import LIBRARY_FILE, Device
+from visionair_client.device import BULLETIN_FILE, LIBRARY_FILE, Device
+from visionair_client.library import history_file
 from visionair_client.membership import FILE_NAME as MEMBERSHIP_FILE
 from visionair_client.membership import Membership
 from visionair_model.errors import InputError, UnavailableError
@@ -13,13 +14,14 @@ from visionair_model.storage.private_files import write_privately
 
 MAX_BYTES = 500_000_000
 _OF_THE_LIBRARY = (LIBRARY_FILE, "place.json")
-_OF_THE_MONITOR = ("monitor.sqlite", "monitor.json", "monitor.id", "monitor.env")
-_OF_THE_MEMBERSHIP = (MEMBERSHIP_FILE, "device-*.key", "bulletin.json")
+_OF_THE_MONITOR = (history_file.FILE_NAME, history_file.SETTINGS_FILE, "monitor.id", "monitor.env")
+_OF_THE_MEMBERSHIP = (MEMBERSHIP_FILE, "device-*.key", BULLETIN_FILE)
+_EVERYTHING = _OF_THE_LIBRARY + _OF_THE_MONITOR + _OF_THE_MEMBERSHIP
 _NO_BACKUP = "this file is not a backup of VisionAir, or is cut short; choose the exported one"
 
 
 def backup_of(home: Path) -> bytes:
-    return packed(home, _OF_THE_LIBRARY + _OF_THE_MONITOR + _OF_THE_MEMBERSHIP)
+    return packed(home, _EVERYTHING)
 
 
 def restore(content: bytes, home: Path, max_bytes: int = MAX_BYTES) -> int:
@@ -28,8 +30,8 @@ def restore(content: bytes, home: Path, max_bytes: int = MAX_BYTES) -> int:
     A device that has joined a federation keeps its own place in it.
     """
     with TemporaryDirectory() as folder:
-        unpacked, everything = Path(folder), _OF_THE_LIBRARY + _OF_THE_MONITOR + _OF_THE_MEMBERSHIP
-        names = unpack(io.BytesIO(content), unpacked, everything, max_bytes, _NO_BACKUP)
+        unpacked = Path(folder)
+        names = unpack(io.BytesIO(content), unpacked, _EVERYTHING, max_bytes, _NO_BACKUP)
         if not {LIBRARY_FILE, MEMBERSHIP_FILE} & set(names):
             raise InputError(_NO_BACKUP)
         try:
@@ -45,7 +47,7 @@ def restore(content: bytes, home: Path, max_bytes: int = MAX_BYTES) -> int:
         except InputError as error:  # A damaged one is replaced, and its server knows its count.
             if isinstance(error, UnavailableError) or MEMBERSHIP_FILE not in names:
                 raise
-        patterns = _OF_THE_LIBRARY + _OF_THE_MONITOR + _OF_THE_MEMBERSHIP * (not has_joined)
+        patterns = _OF_THE_LIBRARY + _OF_THE_MONITOR if has_joined else _EVERYTHING
         for path in files_in(unpacked, patterns):
             # SQLite would apply the journal of a change that was cut off to the restored store.
             (home / f"{path.name}-journal").unlink(missing_ok=True)

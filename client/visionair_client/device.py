@@ -67,8 +67,7 @@ class Device:
         self._adding_lock, self._is_adding = self._file.with_name("adding.lock"), False
         # As after an upgrade, or an `add` that was stopped.
         if self._library.needs_review() and not self._another_is_adding():
-            with self._changing(progress) as library:
-                library.tuning_is_due = True
+            self.personalise(progress)
 
     def __enter__(self) -> Self:
         return self
@@ -292,9 +291,9 @@ class Device:
         stored = self._library.model(_PERSONAL, parent=shared.id)
         return Checkpoint.from_bytes(stored, str(self._file)) if stored else None
 
-    def personalise(self) -> None:
+    def personalise(self, progress: OnProgress = no_progress) -> None:
         """Tune the shared model on this device's labels, and keep the result if it is better."""
-        with self._changing() as library:
+        with self._changing(progress) as library:
             library.tuning_is_due = True
 
     @contextmanager

@@ -112,10 +112,9 @@ class LibraryEstimator:
         anchoring = library.frames.anchoring_framings(measured.view_id) if measured.view_id else []
         view, doubted = self.known_at(measured.view_id, checkpoint)
         (known,) = self._informed([replace(source, conditions=seen.conditions)])
-        informed = replace(seen, conditions=known.conditions)
         found = estimate_of(
             source.name,
-            informed,
+            replace(seen, conditions=known.conditions),
             measured,
             view,
             aqi_scale,

@@ -43,7 +43,6 @@ class CameraWatch:
     def forget_times(self) -> None:
         """For when the clock has jumped, so that no earlier time can be compared with it."""
         self._sightings: list[Sighting] = []
-        self._newest_s: float | None = None
         self._heard_s: float | None = None
 
     @property
@@ -56,12 +55,12 @@ class CameraWatch:
         self._gaps_s.extend(later - earlier for earlier, later in pairwise(times_s))
 
     def saw(self, frame: FrameRecord, estimate: Estimate, now: datetime) -> None:
-        if self._newest_s is not None:
-            if frame.time_s <= self._newest_s:
+        if self._sightings:
+            if (gap_s := frame.time_s - self._sightings[-1].frame.time_s) <= 0:
                 return
-            self._gaps_s.append(frame.time_s - self._newest_s)
+            self._gaps_s.append(gap_s)
         since_s = min(now.timestamp(), frame.time_s + LONGEST_DELAY_S)
-        self._newest_s, self._heard_s = frame.time_s, max(self._heard_s or since_s, since_s)
+        self._heard_s = max(self._heard_s or since_s, since_s)
         kept_s = NOW_S + overdue_after(self.spacing).total_seconds()
         kept = [one for one in self._sightings if one.since_s >= since_s - kept_s]
         self._sightings, self._latest = [*kept, Sighting(since_s, frame)], estimate

@@ -7,7 +7,7 @@ import numpy as np
 from visionair_client.estimating.predictor import Predictor
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.descent import Backend, with_numpy
+from visionair_model.model.descent import with_numpy
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import ZONES
 from visionair_model.model.recipe import Recipe
@@ -24,14 +24,12 @@ _RISE_WITH_HAZE = [
 _SMOG_HAZE = np.log(4)
 
 
-def personalised(
-    checkpoint: Checkpoint, own: Examples, backend: Backend = with_numpy
-) -> Checkpoint | None:
+def personalised(checkpoint: Checkpoint, own: Examples) -> Checkpoint | None:
     """Return the checkpoint tuned to this device, or None unless it wins on held-out days."""
     days, day_of_row = np.unique(own.day, return_inverse=True)
     if len(days) < DAYS_TO_PERSONALISE or len(np.unique(own.fold)) < MEMBERS - 1:
         return None
-    shared, personal = Predictor(checkpoint, own), Predictor(tuned(checkpoint, own, backend), own)
+    shared, personal = Predictor(checkpoint, own), Predictor(tuned(checkpoint, own), own)
     before, after = ((to_log(p.held_out().pm25) - own.log_pm25) ** 2 for p in (shared, personal))
     daily_gain = np.bincount(day_of_row, before - after) / np.bincount(day_of_row)
     is_better = daily_gain.mean() > daily_gain.std(ddof=1) / np.sqrt(len(days))
@@ -40,7 +38,7 @@ def personalised(
     return personal.checkpoint if is_better and still_sees_smog else None
 
 
-def tuned(checkpoint: Checkpoint, own: Examples, backend: Backend = with_numpy) -> Checkpoint:
+def tuned(checkpoint: Checkpoint, own: Examples) -> Checkpoint:
     proximal_mu = _PRIOR_PHOTOS / float(own.weight.sum())
     tuning = Recipe(
         epochs=40, batch_size=32, learning_rate=0.25 / (1 + proximal_mu), proximal_mu=proximal_mu
@@ -49,7 +47,7 @@ def tuned(checkpoint: Checkpoint, own: Examples, backend: Backend = with_numpy) 
     input_counts = (
         checkpoint.input_counts + own.input_counts * ~checkpoint.seen_inputs.unlearned[:, None]
     )
-    weights = train_locally(checkpoint, own, tuning, 0, backend)
+    weights = train_locally(checkpoint, own, tuning, 0, with_numpy)
     # One camera's ordinary days say nothing of how far to trust a photo of thick smoke.
     weights[MEMBERS:] = checkpoint.weights[MEMBERS:]
     return replace(checkpoint, weights=weights, input_counts=input_counts)

@@ -1,21 +1,18 @@
 """A folder as one ZIP file, and back: what the backups of a device and of a server share."""
 
 import io
-import sqlite3
 import zlib
 from collections.abc import Sequence
-from contextlib import closing
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from visionair_model.errors import InputError
-from visionair_model.storage.database import unavailable
+from visionair_model.storage.database import snapshot
 from visionair_model.storage.private_files import write_privately
 
 _MAX_FILES = 1000
-_WAIT_FOR_LOCK_S = 60
 
 
 def files_in(folder: Path, patterns: Sequence[str]) -> list[Path]:
@@ -26,7 +23,7 @@ def packed(folder: Path, patterns: Sequence[str]) -> bytes:
     """Return a ZIP file of the matching files. Each SQLite store is copied as of one moment."""
     with ZipFile(content := io.BytesIO(), "w") as archive:
         for path in files_in(folder, patterns):
-            copy = _snapshot(path) if path.suffix == ".sqlite" else path.read_bytes()
+            copy = snapshot(path) if path.suffix == ".sqlite" else path.read_bytes()
             archive.writestr(path.name, copy)
     return content.getvalue()
 
@@ -65,17 +62,3 @@ def unpack(
     except (BadZipFile, EOFError, RuntimeError, ValueError, zlib.error):
         raise InputError(refusal) from None
     return [entry.filename for entry in entries]
-
-
-def _snapshot(path: Path) -> bytes:
-    try:
-        with closing(sqlite3.connect(path, timeout=_WAIT_FOR_LOCK_S)) as database:
-            # Reading first takes the lock, and names the cause if the store cannot be read.
-            database.execute("BEGIN")
-            if not database.execute("PRAGMA page_count").fetchone()[0]:
-                raise sqlite3.DatabaseError("it is empty")
-            return database.serialize()
-    except sqlite3.OperationalError as error:
-        raise unavailable(path, "store", error) from None
-    except sqlite3.DatabaseError as error:
-        raise InputError(f"{path}: is damaged ({error}); restore it or move it away") from None

@@ -103,6 +103,21 @@ def create_if_missing(path: Path) -> None:
             raise
 
 
+def snapshot(path: Path) -> bytes:
+    """Return a store's content as of one moment, even while it is written."""
+    try:
+        with closing(_connect(path)) as database:
+            # Reading first takes the lock, and names the cause if the store cannot be read.
+            database.execute("BEGIN")
+            if not database.execute("PRAGMA page_count").fetchone()[0]:
+                raise sqlite3.DatabaseError("it is empty")
+            return database.serialize()
+    except sqlite3.OperationalError as error:
+        raise unavailable(path, "store", error) from None
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"{path}: is damaged ({error}); restore it or move it away") from None
+
+
 def unavailable(path: Path | None, kind: str, error: sqlite3.OperationalError) -> UnavailableError:
     """Names the file and the cause. Its content is intact, so it suggests no restoring."""
     cause = _CAUSES.get(

@@ -8,7 +8,6 @@ from tempfile import SpooledTemporaryFile
 from typing import Annotated
 
 from fastapi import FastAPI, HTTPException, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import FileResponse, JSONResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
@@ -21,6 +20,7 @@ from visionair_client.monitor.report import Report
 from visionair_client.monitor.series import Period
 from visionair_model.errors import InputError
 from visionair_web.access import Access
+from visionair_web.api import new_api
 from visionair_web.guard import Guard
 from visionair_web.site import plotly_folder
 
@@ -40,17 +40,12 @@ def static_folders() -> dict[str, Path]:
 def neighbourhood_page(
     content: PageContent, access: Access, warn: Callable[[str], None]
 ) -> FastAPI:
-    app = FastAPI(title="VisionAir monitor", docs_url=None, redoc_url=None)
+    app = new_api("monitor", routers={}, statuses={})
     if access.public:
         app.add_middleware(GZipMiddleware, compresslevel=3)
     app.add_middleware(Guard, access=access, max_body_bytes=0)
     for path, folder in static_folders().items():
         app.mount(f"/{path}", StaticFiles(directory=folder))
-
-    @app.exception_handler(RequestValidationError)
-    def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
-        first = error.errors()[0]
-        return JSONResponse({"detail": f"{first['loc'][-1]}: {first['msg']}"}, 422)
 
     @app.exception_handler(InputError)
     @app.exception_handler(sqlite3.DatabaseError)
