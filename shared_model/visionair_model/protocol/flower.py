@@ -26,6 +26,8 @@ from flwr.common.serde import recorddict_to_proto
 from flwr.serverapp import Grid, ServerApp
 from flwr.serverapp import strategy as stock
 from flwr.supercore import telemetry
+from flwr.supercore.run import Run
+from flwr.supercore.task_identity import TaskIdentity
 
 # Flower reads the switch once, and a researcher's script may have imported it before us.
 telemetry.FLWR_TELEMETRY_ENABLED = "0"
@@ -44,7 +46,9 @@ __all__ = [
     "MetricRecord",
     "Mod",
     "RecordDict",
+    "Run",
     "ServerApp",
+    "TaskIdentity",
     "recorddict_to_proto",
     "stock",
 ]
