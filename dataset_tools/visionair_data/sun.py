@@ -13,12 +13,12 @@ _MARGIN_DEG = 1.0
 
 
 def sun_elevation_deg(when: datetime, lat: float, lon: float) -> float:
-    """The sun's angle above the horizon, with refraction (NOAA's equations, through astral)."""
+    """Return the sun's elevation, with refraction (NOAA's equations, through astral)."""
     return elevation(Observer(lat, lon), when.astimezone(UTC))
 
 
 def is_daylight_in_region(time_s: float, lat: float, lon: float) -> bool:
-    """Whether the sun is high enough everywhere within the same whole degrees.
+    """Return whether the sun is high enough everywhere within the same whole degrees.
 
     A camera's first and last frames show when its day starts and ends. If that followed the exact
     place, a few days would locate the camera to some kilometres.

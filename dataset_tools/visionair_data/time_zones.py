@@ -1,7 +1,9 @@
 """Time zones: by place, by name and as written offsets."""
 
+import math
 import re
 from datetime import datetime, timedelta, timezone, tzinfo
+from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from visionair_model.errors import InputError
@@ -17,6 +19,17 @@ def zone_at(lat: float, lon: float) -> ZoneInfo:
     return ZoneInfo(get_tz(lon, lat) or f"Etc/GMT{-round(lon / 15):+d}")
 
 
+def zone_if_placed(lat: float | None, lon: float | None) -> ZoneInfo | None:
+    """Return the zone of the place's clocks, or None if a coordinate is None or NaN."""
+    return None if lat is None or lon is None or math.isnan(lat + lon) else zone_at(lat, lon)
+
+
+@cache
+def zone_names() -> dict[str, str]:
+    """Return the name of every zone, under that name in lower case."""
+    return {name.casefold(): name for name in sorted(available_timezones())}
+
+
 def parse_offset(text: str) -> timedelta | None:
     """Return the offset from UTC in a text such as `Z`, `+05:30` or `UTC+1`, if it is one."""
     if not (match := _OFFSET.fullmatch(text)):
@@ -30,9 +43,8 @@ def parse_zone(name: str) -> tzinfo:
     wanted = name.strip().casefold()
     if (offset := parse_offset(wanted)) is not None:
         return timezone(offset)
-    for known in available_timezones():
-        if known.casefold() == wanted:
-            return ZoneInfo(known)
+    if wanted in zone_names():
+        return ZoneInfo(zone_names()[wanted])
     raise InputError(f"unknown time zone {name!r}; give one like Asia/Kolkata, UTC or +05:30")
 
 

@@ -121,7 +121,7 @@ def _megabytes(source: Source) -> int:
 
 def with_fetched_weather(sources: Sequence[Source]) -> tuple[list[Source], list[str]]:
     """Asks Open-Meteo for the weather that is missing. Also returns what went wrong."""
-    from visionair_data.live.weather import fetch_weather
+    from visionair_data.live.open_meteo import fetch_weather
 
     filled, problems = fetch_weather([with_recorded_conditions(s).conditions for s in sources])
     return _with_fetched(sources, filled, WEATHER), problems
@@ -129,7 +129,7 @@ def with_fetched_weather(sources: Sequence[Source]) -> tuple[list[Source], list[
 
 def with_fetched_typical_pm25(sources: Sequence[Source]) -> tuple[list[Source], list[str]]:
     """Asks Open-Meteo for the usual levels that are missing. Also returns what went wrong."""
-    from visionair_data.live.typical_pm25 import fetch_typical_pm25
+    from visionair_data.live.open_meteo import fetch_typical_pm25
 
     filled, problems = fetch_typical_pm25([with_recorded_conditions(s).conditions for s in sources])
     return _with_fetched(sources, filled, ["typical_pm25"]), problems

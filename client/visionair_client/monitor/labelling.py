@@ -12,8 +12,7 @@ from visionair_client.monitor.history import LONGEST_READING_S, History, Reading
 from visionair_client.monitor.log import Log
 from visionair_client.monitor.readings import ReadingSource
 from visionair_client.monitor.settings import Settings
-from visionair_data.live.typical_pm25 import fetch_typical_pm25
-from visionair_data.live.weather import fetch_weather
+from visionair_data.live.open_meteo import fetch_typical_pm25, fetch_weather
 from visionair_data.photos.source import Source
 from visionair_model.conditions import RANGES, Conditions
 from visionair_model.errors import InputError

@@ -17,12 +17,12 @@ def looked_up(
     known = before = details.conditions
     problems: list[str] = []
     if weather:
-        from visionair_data.live.weather import fetch_weather  # loads httpx
+        from visionair_data.live.open_meteo import fetch_weather  # loads httpx
 
         (known,), failures = fetch_weather([known], partial(_log, home, "weather"))
         problems += failures
     if typical_pm25:
-        from visionair_data.live.typical_pm25 import fetch_typical_pm25
+        from visionair_data.live.open_meteo import fetch_typical_pm25
 
         (known,), failures = fetch_typical_pm25([known], partial(_log, home, "air quality"))
         problems += failures

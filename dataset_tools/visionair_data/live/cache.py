@@ -50,7 +50,7 @@ def cached_answers() -> int:
 
 
 def clear_cache() -> None:
-    """Answers name places and dates. Here a fault is not ignored, or they would stay unnoticed."""
+    """Delete the answers, which name places and dates. A failure to do so is not ignored."""
     if _folder().exists():
         shutil.rmtree(_folder())
 

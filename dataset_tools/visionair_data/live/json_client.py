@@ -22,15 +22,13 @@ MAX_ANSWER_S = 60.0
 MAX_ANSWER_BYTES = 20_000_000
 MAX_WAIT_S = 65.0
 RETRY_PAUSES_S = (0.5, 2.0)
+ROUNDING_KM = 7.9
+"""The most that `rounded` moves a point. The actual distance would give the point away."""
 _UNEXPECTED = (InputError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
-def unlogged(query: Mapping[str, object]) -> None:
-    pass
-
-
 def rounded(degrees: float) -> float:
-    """A coordinate as a service may see it: to 0.1°, about 11 km."""
+    """Return a coordinate as a service may see it: to 0.1°, about 11 km."""
     return round(degrees, 1) + 0.0  # The sum turns -0.0 into 0.0.
 
 
@@ -58,26 +56,22 @@ class RateLimit:
         self._resume_at = time.monotonic() + seconds
 
 
+@dataclass
 class JsonClient:
     """One conversation. After the service has failed, only the cache answers."""
 
-    def __init__(
-        self,
-        name: str,
-        rate_limit: RateLimit,
-        client: httpx.Client,
-        key: str,
-        on_request: OnRequest,
-    ) -> None:
-        self._name, self._rate_limit, self._client, self._key = name, rate_limit, client, key
-        self._on_request = on_request
-        self._outage = ""
-        self._is_refused = False
+    _name: str
+    _rate_limit: RateLimit
+    _client: httpx.Client
+    _key: str = field(repr=False)
+    _on_request: OnRequest | None
+    _outage: str = ""
+    _is_refused: bool = False
 
     def get(
         self, url: str, query: Mapping[str, object], cache: Cache, parse: Callable[[Any], Parsed]
     ) -> Parsed:
-        """The answer as `parse` reads it. One that it cannot read is refused, and not kept."""
+        """Return the answer as `parse` reads it. An unreadable one is refused, and not kept."""
         url = f"{url}?{httpx.QueryParams({name: str(value) for name, value in query.items()})}"
         if cached := cache.get(url):
             with suppress(*_UNEXPECTED):
@@ -103,8 +97,7 @@ class JsonClient:
             time.sleep(pause_s)
             response, body = self._request(url, query)
             status = response.status_code
-            asked_s = _pause_asked_s(response)
-            if asked_s is not None:
+            if (asked_s := _pause_asked_s(response)) is not None:
                 self._rate_limit.pause(asked_s)
             if status == 200:
                 return body
@@ -123,7 +116,8 @@ class JsonClient:
             raise self._refusal(f"its rate limit is used up; try in {wait_s / 60:.0f} minutes")
         time.sleep(wait_s)
         self._rate_limit.spend()
-        self._on_request(query)
+        if self._on_request:
+            self._on_request(query)
         deadline = time.monotonic() + MAX_ANSWER_S
         body = bytearray()
         try:
@@ -142,7 +136,7 @@ class JsonClient:
         return response, bytes(body)
 
     def _reason(self, status: int, body: bytes) -> str:
-        """The service's own words, unless they could repeat a key."""
+        """Return the service's own words, unless they could repeat a key."""
         with suppress(*_UNEXPECTED):
             if not self._key:
                 words = " ".join(json.loads(body)["reason"].split())
@@ -150,7 +144,7 @@ class JsonClient:
         return f"HTTP {status}"
 
     def _refusal(self, cause: str) -> InputError:
-        """A failure that every further request would meet too."""
+        """Return a failure that every further request would meet too."""
         self._is_refused = True
         return self._failure(cause)
 
@@ -161,7 +155,7 @@ class JsonClient:
 
 @contextmanager
 def connect(
-    name: str, rate_limit: RateLimit, api_key: str = "", on_request: OnRequest = unlogged
+    name: str, rate_limit: RateLimit, api_key: str = "", on_request: OnRequest | None = None
 ) -> Iterator[JsonClient]:
     for cache in Cache:
         cache.sweep()

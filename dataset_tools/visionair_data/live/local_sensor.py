@@ -9,7 +9,7 @@ from typing import Any, Self
 import httpx
 import pandas as pd
 
-from visionair_data.readings.providers.purpleair import corrected_atm, corrected_cf1
+from visionair_data.readings.providers import purpleair
 from visionair_model.conditions import RANGES
 from visionair_model.errors import InputError
 
@@ -24,11 +24,11 @@ _INDOORS = "it is an indoor sensor, which cannot label the air outside"
 @dataclass(frozen=True)
 class LocalSensor:
     urls: tuple[httpx.URL, ...] = field(repr=False)
-    """Tried in turn."""
+    """Where its JSON may be. They are tried in turn."""
 
     @classmethod
     def at(cls, address: str) -> Self:
-        """`address` is a host name or an IP address, or the whole URL of the JSON."""
+        """Return the sensor at a host name or an IP address, or at the whole URL of its JSON."""
         try:
             url = httpx.URL(address if "://" in address else f"http://{address}")
         except httpx.InvalidURL:
@@ -39,7 +39,7 @@ class LocalSensor:
         return cls(tuple(url.copy_with(path=path) for path in paths))
 
     def pm25(self) -> float:
-        """The present reading, with EPA's correction, or `InputError` with the cause."""
+        """Return the present reading with EPA's correction, or raise `InputError`."""
         with httpx.Client(timeout=TIMEOUT_S, trust_env=False) as client:
             for url in self.urls:
                 answer = _json_object(client, url)
@@ -51,7 +51,7 @@ class LocalSensor:
 
 
 def _json_object(client: httpx.Client, url: httpx.URL) -> dict[str, Any]:
-    """Empty if the answer is anything else."""
+    """Return the JSON object at `url`, or an empty one if the answer is anything else."""
     body, deadline = bytearray(), time.monotonic() + TIMEOUT_S
     try:
         with client.stream("GET", url) as response:
@@ -68,7 +68,8 @@ def _json_object(client: httpx.Client, url: httpx.URL) -> dict[str, Any]:
 
 
 def _airgradient(answer: dict[str, Any]) -> float:
-    """docs/local-server.md in airgradienthq/arduino. The I in a model's name stands for indoor."""
+    """Read an answer as docs/local-server.md in airgradienthq/arduino describes it."""
+    # The I in a model's name stands for indoor.
     if "I" in str(answer.get("model", answer.get("fwMode"))).split("-"):
         raise InputError(_INDOORS)
     channels = answer.get("channels")
@@ -79,24 +80,23 @@ def _airgradient(answer: dict[str, Any]) -> float:
     corrected = _valid(answer, "pm25", "pm02Compensated")
     if corrected and firmware >= _FIRST_SOUND_FIRMWARE:
         return corrected[0]
-    return round(float(corrected_atm(raw, _humidity_pct(answer, "rhum")).iloc[0]), 2)
+    return round(purpleair.corrected_atm(raw, _humidity_pct(answer, "rhum")).item(), 2)
 
 
 def _purpleair(answer: dict[str, Any]) -> float:
-    """PurpleAir's "Sensor JSON Documentation", for firmware 7.04."""
+    """Read an answer as PurpleAir's "Sensor JSON Documentation" has it for firmware 7.04."""
     if answer.get("place") == "inside":
         raise InputError(_INDOORS)
     raw = _mean_of_channels(_valid(answer, "pm25", "pm2_5_cf_1", "pm2_5_cf_1_b"))
-    return round(float(corrected_cf1(raw, _humidity_pct(answer, "current_humidity")).iloc[0]), 2)
+    return round(purpleair.corrected_cf1(raw, _humidity_pct(answer, "current_humidity")).item(), 2)
 
 
 def _mean_of_channels(values: list[float]) -> "pd.Series[float]":
     if not values:
         raise InputError("it reports no PM2.5")
-    mean, gap = sum(values) / len(values), max(values) - min(values)
-    if gap > max(5, 0.61 * mean):  # EPA's rule, as for PurpleAir's downloads
+    if (mean := purpleair.mean_of_channels(pd.DataFrame([values]))).hasnans:
         raise InputError("its two channels disagree, so one may need cleaning")
-    return pd.Series([mean])
+    return mean
 
 
 def _humidity_pct(answer: dict[str, Any], name: str) -> "pd.Series[float]":

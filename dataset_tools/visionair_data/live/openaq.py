@@ -4,15 +4,23 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, time, timedelta
+from typing import NamedTuple
 
 import pandas as pd
 
 from visionair_data.live.cache import Cache
-from visionair_data.live.json_client import JsonClient, Parsed, RateLimit, connect, rounded
+from visionair_data.live.json_client import (
+    ROUNDING_KM,
+    JsonClient,
+    Parsed,
+    RateLimit,
+    connect,
+    rounded,
+)
 from visionair_data.readings.providers.saved_json import Json, openaq_table
+from visionair_data.readings.reader import no_readings
 from visionair_data.readings.series import distance_km
 from visionair_model.conditions import check_range
 from visionair_model.errors import InputError
@@ -28,25 +36,14 @@ _LONGEST_QUERY = timedelta(days=365)
 _SETTLING = timedelta(days=4)
 _WIDEST_CIRCLE_KM = 25
 _KM_PER_DEGREE = 111.2
-# The most that rounding moves a point. The actual distance would give the point away.
-_ROUNDING_KM = 7.9
-_COLUMNS = {
-    "station": "str",
-    "lat": "float64",
-    "lon": "float64",
-    "time": "datetime64[us, UTC]",
-    "minutes": "float64",
-    "pm25": "float64",
-}
 
 
-@dataclass(frozen=True)
-class _Station:
+class _Station(NamedTuple):
     number: int
     name: str
     lat: float
     lon: float
-    sensors: tuple[int, ...]
+    sensors: list[int]
 
 
 def fetch_readings(
@@ -58,7 +55,7 @@ def fetch_readings(
     api_key: str,
     on_problem: Callable[[str], None] = lambda _: None,
 ) -> pd.DataFrame:
-    """Readings within `radius_km` for the hours that touch `start` to `end`; no rows if none.
+    """Return the readings within `radius_km` for the hours that touch `start` to `end`.
 
     `on_problem` hears of each sensor that fails. If that leaves no rows, the failure is raised.
     """
@@ -66,17 +63,15 @@ def fetch_readings(
     check_range("lon", lon)
     if not 0 < radius_km <= MAX_RADIUS_KM:
         raise InputError(f"OpenAQ: give a radius above 0 and up to {MAX_RADIUS_KM:g} km")
-    if start.utcoffset() is None or end.utcoffset() is None or start > end:
-        raise InputError("OpenAQ: give a start and a later end, each with an offset")
     if not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
         raise InputError("OpenAQ: the API key is empty or garbled; copy it from your account")
 
     since = _midnight(start - timedelta(hours=1))
     until = _midnight(end + timedelta(days=1, hours=1))
-    tables = [pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)]
+    tables = [no_readings().assign(pm25=math.nan)]
     with connect("OpenAQ", _RATE_LIMIT, api_key) as service:
-        area = _area(rounded(lat), rounded(lon), radius_km + _ROUNDING_KM)
-        failures: list[tuple[_Station, InputError]] = []
+        area = _area(rounded(lat), rounded(lon), radius_km + ROUNDING_KM)
+        failures: dict[str, InputError] = {}
         in_a_row = 0
         stations = _stations(service, area, since, until)
         for station, sensor in ((one, sensor) for one in stations for sensor in one.sensors):
@@ -87,14 +82,15 @@ def fetch_readings(
                     tables += [hours] if is_near and len(hours) else []
                 in_a_row = 0
             except InputError as error:
-                failures += [(station, error)] if is_near else []
+                if is_near:
+                    failures.setdefault(station.name, error)
                 in_a_row += 1
                 if in_a_row < _MOST_FAILURES_IN_A_ROW:
                     service.carry_on()
     if failures and len(tables) == 1:
-        raise failures[0][1]
-    for station, failure in dict(failures).items():
-        on_problem(f"readings of {station.name} are missing: {failure}")
+        raise next(iter(failures.values()))
+    for name, failure in failures.items():
+        on_problem(f"readings of {name} are missing: {failure}")
     table = pd.concat(tables, ignore_index=True)
     table = table[table["time"].between(start - timedelta(hours=1), end)]
     table = table.drop_duplicates(["station", "time"])
@@ -110,13 +106,9 @@ def _area(lat: float, lon: float, radius_km: float) -> dict[str, object]:
         return {"coordinates": f"{lat},{lon}", "radius": round(1000 * radius_km)}
     north = math.ceil(10 * radius_km / _KM_PER_DEGREE) / 10
     east = math.ceil(10 * north / math.cos(math.radians(min(abs(lat) + north, 89)))) / 10
-    corners = (
-        max(lon - east, -180),
-        max(lat - north, -90),
-        min(lon + east, 180),
-        min(lat + north, 90),
-    )
-    return {"bbox": ",".join(f"{degrees:.1f}" for degrees in corners)}
+    south_west = max(lon - east, -180), max(lat - north, -90)
+    north_east = min(lon + east, 180), min(lat + north, 90)
+    return {"bbox": ",".join(f"{degrees:.1f}" for degrees in (*south_west, *north_east))}
 
 
 def _stations(
@@ -140,49 +132,40 @@ def _stations(
     )
     stations = [station for page in pages for station in page]
     uses = Counter(station.name for station in stations)
-    return [replace(s, name=f"{s.name} ({s.number})") if uses[s.name] > 1 else s for s in stations]
+    return [s._replace(name=f"{s.name} ({s.number})") if uses[s.name] > 1 else s for s in stations]
 
 
 def _station(location: Json) -> _Station:
-    return _Station(
-        number=int(location["id"]),
-        name=str(location.get("name") or f"OpenAQ {location['id']}"),
-        lat=float(location["coordinates"]["latitude"]),
-        lon=float(location["coordinates"]["longitude"]),
-        sensors=tuple(
-            int(sensor["id"])
-            for sensor in location["sensors"]
-            if sensor["parameter"]["name"] == "pm25"
-        ),
-    )
+    number, place = int(location["id"]), location["coordinates"]
+    name = " ".join(str(location.get("name") or f"OpenAQ {number}").split())
+    sensors = [int(one["id"]) for one in location["sensors"] if one["parameter"]["name"] == "pm25"]
+    return _Station(number, name, float(place["latitude"]), float(place["longitude"]), sensors)
 
 
 def _hours(
     service: JsonClient, station: _Station, sensor: int, since: datetime, until: datetime
 ) -> Iterator[pd.DataFrame]:
+    def of_sensor(flags: list[Json]) -> list[Json]:
+        return [flag for flag in flags if sensor in (flag.get("sensorsIds") or [sensor])]
+
     def read(results: list[Json]) -> pd.DataFrame:
-        if results == []:
-            return pd.DataFrame()
         if flagged := [one for one in results if (one.get("flagInfo") or {}).get("hasFlags")]:
-            path = f"locations/{station.number}/flags"
-            flags: Iterator[list[Json]] = _pages(service, path, {**query}, cache, list)
-            of_sensor = [
-                f for page in flags for f in page if sensor in (f.get("sensorsIds") or [sensor])
-            ]
+            pages = _pages(service, f"locations/{station.number}/flags", query, cache, of_sensor)
+            flags = [flag for page in pages for flag in page]
             for hour in flagged:
-                hour["flagInfo"]["hasFlags"] = not _has_only_notes(hour["period"], of_sensor)
+                hour["flagInfo"]["hasFlags"] = not _has_only_notes(hour["period"], flags)
         return openaq_table(results, station.name, station.lat, station.lon)
 
     while since < until:
         stop = min(since + _LONGEST_QUERY, until)
         query = {"datetime_from": since.isoformat(), "datetime_to": stop.isoformat()}
         cache = Cache.SETTLED if stop < datetime.now(UTC) - _SETTLING else Cache.RECENT
-        yield from _pages(service, f"sensors/{sensor}/hours", {**query}, cache, read)
+        yield from _pages(service, f"sensors/{sensor}/hours", query, cache, read)
         since = stop
 
 
 def _has_only_notes(period: Json, flags: list[Json]) -> bool:
-    """An hour says only that it has flags. Those of level INFO cast no doubt on its value."""
+    """Return whether a flagged hour's flags are all of level INFO, which casts no doubt on it."""
 
     def ends(span: Json) -> list[datetime]:
         # A flag that is still in force has no end.
@@ -197,16 +180,16 @@ def _has_only_notes(period: Json, flags: list[Json]) -> bool:
 def _pages(
     service: JsonClient,
     path: str,
-    query: dict[str, object],
+    query: Mapping[str, object],
     cache: Cache,
     read: Callable[[list[Json]], Parsed],
 ) -> Iterator[Parsed]:
-    """Up to the first short page: the count in an answer's `meta` may be only a lower bound."""
+    """Yield pages up to the first short one, since an answer's count may be only a lower bound."""
     url = f"{(os.environ.get('VISIONAIR_OPENAQ_URL') or _URL).rstrip('/')}/{path}"
     for page in range(1, _MAX_PAGES + 1):
         rows, parsed = service.get(
             url,
-            query | {"limit": _PAGE_ROWS, "page": page},
+            {**query, "limit": _PAGE_ROWS, "page": page},
             cache,
             lambda answer: (len(answer["results"]), read(answer["results"])),
         )

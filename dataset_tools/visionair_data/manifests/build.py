@@ -10,10 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from visionair_data.live import openaq
-from visionair_data.live.json_client import rounded
-from visionair_data.live.weather import fetch_weather
+from visionair_data.live.json_client import ROUNDING_KM, rounded
+from visionair_data.live.open_meteo import fetch_weather
 from visionair_data.manifests import contact_sheet, labels
-from visionair_data.manifests.doubted import describe_doubts, split_doubted
 from visionair_data.manifests.groups import Groups, find_groups
 from visionair_data.manifests.survey import NO_ZONE, SurveyedPhoto, survey
 from visionair_data.photos.file_names import NamePattern
@@ -21,7 +20,7 @@ from visionair_data.photos.photo import find_photos
 from visionair_data.readings import matching
 from visionair_data.readings.calibration import MIN_USABLE_R2, Calibration
 from visionair_data.readings.reader import no_readings
-from visionair_data.readings.series import columns_of, distance_km
+from visionair_data.readings.series import columns_of
 from visionair_data.tables.writing import write_csv
 from visionair_data.time_zones import parse_zone
 from visionair_model.conditions import WEATHER, Conditions
@@ -120,9 +119,8 @@ def build_manifest(
     picture = contact_sheet.contact_sheet(manifest, [shot.path for shot in shots])
     write_csv(out, manifest)
     write_atomically(sheet, picture)
-    return BuiltManifest(
-        manifest, groups, Counter(why for why in why_not if why), unreadable, problems, sheet
-    )
+    unlabelled = Counter(filter(None, why_not))
+    return BuiltManifest(manifest, groups, unlabelled, unreadable, problems, sheet)
 
 
 def _check(inputs: BuildInputs) -> None:
@@ -173,9 +171,10 @@ def _join(
         problems += failures
     sensor, doubted = inputs.sensor, no_readings()
     if not inputs.trust_readings:
-        (readings, of_stations), (sensor, of_sensor) = map(split_doubted, (readings, sensor))
+        readings, of_stations = labels.split_doubted(readings)
+        sensor, of_sensor = labels.split_doubted(sensor)
         doubted = pd.concat([of_stations, of_sensor], ignore_index=True)
-        problems += describe_doubts(_near_in_time(doubted, photos["time_s"]))
+        problems += labels.describe_doubts(doubted, photos["time_s"])
     with_weather = columns_of(photos.join(weather))
     label = labels.labels(with_weather, readings, sensor, inputs.calibration, inputs.max_km)
     would_label = labels.covered_by(places, matching.momentary(columns_of(doubted)), inputs.max_km)
@@ -192,14 +191,6 @@ def _join(
     return photos[["lat", "lon"]].round(6).join(joined.round(3)), why_not
 
 
-def _near_in_time(readings: pd.DataFrame, time_s: "pd.Series[float]") -> pd.DataFrame:
-    """Return the readings that are near enough in time to be a label or past PM2.5."""
-    start_s = readings["time"].dt.as_unit("s").astype("int64")
-    reach_s = 3600 * matching.MAX_PAST_AGE_H + 60 * matching.MAX_PERIOD_MINUTES
-    is_near: pd.Series[bool] = start_s.between(time_s.min() - reach_s, time_s.max())
-    return readings[is_near]
-
-
 def _fetch_readings(
     photos: pd.DataFrame, max_km: float, key: str, problems: list[str]
 ) -> list[pd.DataFrame]:
@@ -208,11 +199,10 @@ def _fetch_readings(
     if known.empty:
         problems.append("no readings fetched: no photo has both a time and a place")
     fetched = []
+    # The radius must not depend on the photos' exact places, which it would give away.
+    radius_km = min(max(max_km, _FETCH_RADIUS_KM) + ROUNDING_KM, openaq.MAX_RADIUS_KM)
     for _, near in known.groupby([known["lat"].map(rounded), known["lon"].map(rounded)]):
-        # The radius must not depend on the photos' exact places, which it would give away.
         lat, lon = rounded(near["lat"].iloc[0]), rounded(near["lon"].iloc[0])
-        radius_km = max(max_km, _FETCH_RADIUS_KM) + float(distance_km(0, 0, 0.05, 0.05))
-        radius_km = min(radius_km, openaq.MAX_RADIUS_KM)
         first, last = (datetime.fromtimestamp(s, UTC) for s in near["time_s"].agg(["min", "max"]))
         first -= timedelta(hours=matching.MAX_PAST_AGE_H)
         try:

@@ -8,14 +8,10 @@ import math
 import numpy as np
 import pandas as pd
 
+from visionair_data.readings import matching
 from visionair_data.readings.calibration import Calibration
-from visionair_data.readings.matching import (
-    MAX_PERIOD_MINUTES,
-    cheapest,
-    covering,
-    momentary,
-    nearest_station,
-)
+from visionair_data.readings.doubts import Doubt, doubts
+from visionair_data.readings.matching import MAX_PERIOD_MINUTES, cheapest, covering, momentary
 from visionair_data.readings.series import Columns, columns_of, measured
 from visionair_model.arrays import Mask
 from visionair_model.errors import InputError
@@ -30,7 +26,7 @@ def labels(
 ) -> pd.DataFrame:
     """Return each photo's `kind` of label (station, sensor or empty), `why_not`, and the columns of
     `cheapest`. A calibration that takes its humidity from the weather reads that of `photos`."""
-    chosen = pd.DataFrame(dict(nearest_station(photos, columns_of(readings), max_km)))
+    chosen = pd.DataFrame(dict(matching.nearest_station(photos, columns_of(readings), max_km)))
     chosen["kind"] = np.where(chosen["value"].notna(), "station", "")
     carried = _sensor_values(photos, momentary(columns_of(sensor)), "pm25", max_km)
     why_not = _reasons_unlabelled(photos, pd.concat([readings, sensor], ignore_index=True), max_km)
@@ -45,6 +41,32 @@ def labels(
         carried["value"] = calibration.apply(carried["value"].to_numpy(), humidity)
     chosen = chosen.mask(chosen["value"].isna() & carried["value"].notna(), carried)
     return chosen.assign(why_not=why_not.where(chosen["value"].isna(), ""))
+
+
+def split_doubted(readings: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the readings without stuck or absurd PM2.5, and those rows with their `doubt`."""
+    found, trusted = np.full(len(readings), None, object), readings.copy()
+    if "pm25" in readings:
+        time_s, pm25 = (columns_of(readings)[name].astype(float) for name in ("time", "pm25"))
+        is_long = readings["minutes"] > MAX_PERIOD_MINUTES  # Daily means are another series.
+        for rows in readings.groupby(["station", is_long]).indices.values():
+            found[rows] = doubts(time_s[rows], pm25[rows])
+        trusted["pm25"] = readings["pm25"].mask(pd.notna(found))
+    return trusted, readings.assign(doubt=found).dropna(subset="doubt")
+
+
+def describe_doubts(doubted: pd.DataFrame, time_s: "pd.Series[float]") -> list[str]:
+    """Return a line for each station and kind of doubt that could matter to photos at `time_s`."""
+    start_s = columns_of(doubted)["time"]
+    reach_s = 3600 * matching.MAX_PAST_AGE_H + 60 * MAX_PERIOD_MINUTES
+    near = doubted[(time_s.min() - reach_s <= start_s) & (start_s <= time_s.max())]
+    return [
+        f"{station}: left out {len(rows):,} reading{'s' * (len(rows) > 1)}, such as "
+        f"{rows['pm25'].mode().iloc[0]:g}, from {rows['time'].min():%Y-%m-%d %H:%M} to "
+        f"{rows['time'].max():%Y-%m-%d %H:%M} UTC: {Doubt(str(doubt)).reason}; "
+        "--trust-readings keeps them"
+        for (station, doubt), rows in near.groupby(["station", "doubt"])
+    ]
 
 
 def covered_by(photos: Columns, readings: Columns, max_km: float) -> Mask:
@@ -74,7 +96,7 @@ def _reasons_unlabelled(photos: Columns, table: pd.DataFrame, max_km: float) -> 
         why[:] = "no PM2.5 was given; add --readings, --sensor or --fetch-readings"
         return why
     readings = columns_of(table)
-    far = pd.DataFrame(dict(nearest_station(photos, readings, math.inf)))
+    far = pd.DataFrame(dict(matching.nearest_station(photos, readings, math.inf)))
     for station, km in far["km"].dropna().groupby(far["station"]):
         why[km.index] = (
             f"the nearest reading, at {station}, is {km.min():.1f} km away or more, beyond "

@@ -2,37 +2,18 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime
-from functools import partial
 from itertools import islice
 from pathlib import Path, PureWindowsPath
 
-from visionair_data.manifests.times import (
-    EXAMPLE_TIME,
-    has_own_heading,
-    in_zone,
-    read_times,
-    with_photo_zone,
-    zone_called,
-)
+from visionair_data.manifests.times import read_times, with_photo_zone
 from visionair_data.photos.source import Source
+from visionair_data.readings.conversion import values
 from visionair_data.readings.providers.catalog import OWN_SHEET
-from visionair_data.readings.providers.description import ReadOptions
-from visionair_data.readings.providers.values import (
-    are_fractions,
-    find_column,
-    may_be_american,
-    needs_unit,
-    unit_in_heading,
-    written_values,
-)
+from visionair_data.readings.sheet import Sheet, find_column
 from visionair_data.tables.files import WORKBOOK_SUFFIXES
 from visionair_data.tables.table import Table, key, read_tables
 from visionair_data.tables.units import LIMITS, conversion, converted
-from visionair_data.time_zones import zone_at
 from visionair_model.conditions import PAST, WEATHER, Conditions
 from visionair_model.errors import InputError
 
@@ -82,18 +63,10 @@ def manifest_sources(path: Path, given: Conditions | None = None) -> list[Source
     """
     needs = "a 'photo' column; name the column of file names so"
     tables = read_tables(path, lambda keys: bool(keys & _PHOTO_KEYS), needs, _merit_as_header)
-    folder = path.absolute().parent
-    rows = [row for table in tables for row in _rows(_without_columns_of_words(table), folder)]
-    if not rows:
+    sheets = (Sheet.of(_without_columns_of_words(table), _SHEET) for table in tables)
+    folder, given = path.absolute().parent, given or Conditions()
+    if not (sources := [row for sheet in sheets for row in _rows(sheet, folder, given)]):
         raise InputError(f"{path}: no photos are listed under the header")
-    sources = []
-    for source, clock in rows:
-        try:
-            taken_at = clock and with_photo_zone(clock, source.metadata(), given or Conditions())
-        except InputError as error:
-            raise InputError(f"{path}: {source.name}: {error}") from None
-        conditions = source.conditions.filled_from(Conditions(taken_at))
-        sources.append(replace(source, conditions=conditions))
     return sources
 
 
@@ -110,7 +83,9 @@ def _without_columns_of_words(table: Table) -> Table:
             if (
                 table.keys[column] in _OWN_KEYS
                 or any(re.search(r"\d", cell) for cell in table.cells[column])
-                or (name == "wind_dir_deg" and written_values(table, column, name)[0].count())
+                or (
+                    name == "wind_dir_deg" and values.written_values(table, column, name)[0].count()
+                )
             ):
                 break
             headings = ["" if c == column else text for c, text in enumerate(table.headings)]
@@ -118,49 +93,44 @@ def _without_columns_of_words(table: Table) -> Table:
     return table
 
 
-def _rows(table: Table, folder: Path) -> list[tuple[Source, datetime | None]]:
-    """Return each row, with its time beside it if the table does not tell that time's zone."""
-    names = _names(table, folder)
+def _rows(sheet: Sheet, folder: Path, given: Conditions) -> list[Source]:
+    names = _names(sheet, folder)
     missing = (name for name in names if name and not _exists(folder, name))
     if example := next(islice(missing, MAX_MISSING_PHOTOS, None), None):
-        raise InputError(
-            f"{table.name}: over {MAX_MISSING_PHOTOS:,} of its photos do not exist, such as "
-            f"{example[:200]!r}; write their paths from the manifest's folder, or delete their rows"
+        raise sheet.refusal(
+            f"over {MAX_MISSING_PHOTOS:,} of its photos do not exist, such as {example[:200]!r}; "
+            "write their paths from the manifest's folder, or delete their rows"
         )
-    times, sites, groups = _times(table), _texts(table, "site"), _texts(table, "group")
-    offsets_s = [offset.total_seconds() for time in times if time and (offset := time.utcoffset())]
-    american = partial(may_be_american, table, _SHEET, ReadOptions(), offsets_s)
-    numbers = {name: _numbers(table, name, american) for name in _NUMBERS}
+    lats, lons = _numbers(sheet, "lat"), _numbers(sheet, "lon")
+    for line, lat, lon in zip(sheet.cells.index, lats, lons, strict=True):
+        if (lat is None) != (lon is None):
+            with sheet.on_line(line):
+                raise InputError("only one of lat and lon is given; give both or neither")
+    times, sites, groups = read_times(sheet, lats, lons), sheet.texts("site"), sheet.texts("group")
+    offsets = {offset.total_seconds() for time in times if time and (offset := time.utcoffset())}
+    sheet = replace(sheet, offsets_s=tuple(offsets))
+    numbers = {name: _numbers(sheet, name) for name in _NUMBERS}
     rows = []
-    for i, (line, time) in enumerate(zip(table.cells.index, times, strict=True)):
-        known = {name: values[i] for name, values in numbers.items()}
-        with _on_line(table, line):
-            if (name := names[i]) is None:
+    for i, (line, name, time) in enumerate(zip(sheet.cells.index, names, times, strict=True)):
+        known = {quantity: column[i] for quantity, column in numbers.items()}
+        with sheet.on_line(line):
+            if name is None:
                 raise InputError("the photo's name is empty; fill it in or delete the row")
-            taken_at, clock = (time, None) if time and time.tzinfo else (None, time)
-            pm25 = known.pop("pm25")
-            photo, conditions = _photo_path(folder, name), Conditions(taken_at, **known)
-            rows.append((Source(photo, name, conditions, pm25, sites[i], groups[i]), clock))
+            photo, pm25 = _photo_path(folder, name), known.pop("pm25")
+            if time and not time.tzinfo:
+                time = with_photo_zone(time, Source(photo, name), given)
+            rows.append(Source(photo, name, Conditions(time, **known), pm25, sites[i], groups[i]))
     return rows
 
 
-@contextmanager
-def _on_line(table: Table, line: int) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{table.name}, line {line}: {error}") from None
-
-
-def _names(table: Table, folder: Path) -> list[str | None]:
+def _names(sheet: Sheet, folder: Path) -> list[str | None]:
     """Return each photo's path, which may take two columns, such as `Folder` and `File name`."""
-    names = _texts(table, "photo")
-    column, beside = (find_column(table, _SHEET, name) for name in ("photo", "folder"))
-    if column is None or beside in (None, column):
+    names, column = sheet.texts("photo"), sheet.columns.get("photo")
+    if column is None or sheet.columns.get("folder", column) == column:
         return names
-    joined = list(map(_joined, _texts(table, "folder"), names))
+    joined = list(map(_joined, sheet.texts("folder"), names))
     # The second column may only say where the photos came from.
-    choices = (names, joined) if table.keys[column] == "photo" else (joined, names)
+    choices = (names, joined) if sheet.keys[column] == "photo" else (joined, names)
     for choice in choices:
         if any(name and _exists(folder, name) for name in choice[: MAX_MISSING_PHOTOS + 1]):
             return choice
@@ -183,62 +153,28 @@ def _joined(path: str | None, name: str | None) -> str | None:
     return path.rstrip("/\\") + "/" + name
 
 
-def _texts(table: Table, name: str) -> list[str | None]:
-    if (column := find_column(table, _SHEET, name)) is None:
-        return [None] * len(table.cells)
-    return [cell or None for cell in table.text(column)]
-
-
-def _numbers(table: Table, name: str, american: Callable[[], bool] = bool) -> list[float | None]:
-    if (column := find_column(table, _SHEET, name)) is None:
-        return [None] * len(table.cells)
-    values, unreadable = written_values(table, column, name)
+def _numbers(sheet: Sheet, name: str) -> list[float | None]:
+    """Return the column `name` in our unit. Unlike in readings, one bad cell is refused."""
+    if (column := sheet.columns.get(name)) is None:
+        return [None] * len(sheet.cells)
+    written, unreadable = values.written_values(sheet, column, name)
     if unreadable.any():
-        raise table.error(
-            unreadable, column, "is not a number; correct or empty the cell, or rename the column"
+        problem = "is not a number; correct or empty the cell, or rename the column"
+        raise sheet.error(unreadable, column, problem)
+    heading, unit = sheet.headings[column], values.unit_in_heading(sheet, name)
+    if name == "humidity_pct" and unit != "fraction" and values.are_fractions(sheet, column):
+        raise sheet.refusal(
+            f"the unit of {heading!r} is not per cent, as it is never over 1; "
+            "give it from 0 to 100, or call the column Humidity (fraction)"
         )
-    written = unit_in_heading(table, _SHEET, column, name)
-    if name == "humidity_pct" and written != "fraction" and are_fractions(table, column):
-        raise InputError(
-            f"{table.name}: the unit of {table.headings[column]!r} is not per cent, as it is never "
-            "over 1; give it from 0 to 100, or call the column Humidity (fraction)"
-        )
-    unit = conversion(name, written)
-    if unit is None or (not written and needs_unit(table, column, name, american)):
-        raise InputError(
-            f"{table.name}: the unit of {table.headings[column]!r} is not known; call the column "
-            f"{name}{_OR_IN_BRACKETS.get(name, '')}"
-        )
-    values, _, impossible = converted(name, values, *unit)
+    if conversion(name, unit) is None or (not unit and values.needs_unit(sheet, column, name)):
+        remedy = f"call the column {name}{_OR_IN_BRACKETS.get(name, '')}"
+        raise sheet.refusal(f"the unit of {heading!r} is not known; {remedy}")
+    ours, _, impossible = converted(name, written, unit)
     if impossible.any():
         low, high = LIMITS[name]
-        raise table.error(impossible, column, f"is outside {low:g} to {high:g}; check its unit")
-    return [None if math.isnan(value) else value for value in values.tolist()]
-
-
-def _times(table: Table) -> list[datetime | None]:
-    """Return each row's time, with an offset if the table gives a zone or a place."""
-    times, heading_zone = read_times(table, _SHEET)
-    zones, lats, lons = _texts(table, "zone"), _numbers(table, "lat"), _numbers(table, "lon")
-    is_own = has_own_heading(table, _SHEET)
-    for i, (line, lat, lon) in enumerate(zip(table.cells.index, lats, lons, strict=True)):
-        with _on_line(table, line):
-            if (lat is None) != (lon is None):
-                raise InputError("only one of lat and lon is given; give both or neither")
-            if (clock := times[i]) is None or clock.tzinfo:
-                continue
-            local = None if lat is None or lon is None else zone_at(lat, lon)
-            zone = heading_zone or (
-                zone_called(name, clock, local) if (name := zones[i]) else local
-            )
-            if zone:
-                times[i] = in_zone(clock, zone)
-            elif is_own:
-                raise InputError(
-                    f"the time {clock} has no offset; write it like {EXAMPLE_TIME}, "
-                    "or give lat and lon"
-                )
-    return times
+        raise sheet.error(impossible, column, f"is outside {low:g} to {high:g}; check its unit")
+    return [None if math.isnan(value) else value for value in ours.tolist()]
 
 
 def _photo_path(folder: Path, name: str) -> Path:

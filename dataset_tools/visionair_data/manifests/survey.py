@@ -11,7 +11,7 @@ import cv2
 from visionair_data.photos.exif import Metadata
 from visionair_data.photos.file_names import NamePattern, place_in_name, time_in_name
 from visionair_data.photos.photo import read_photo
-from visionair_data.time_zones import with_offset, zone_at
+from visionair_data.time_zones import with_offset, zone_if_placed
 from visionair_model.arrays import Pixels
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
@@ -65,9 +65,8 @@ def survey(
                 path.absolute().as_posix(), path
             )
             conditions, time_source = _when_and_where(photo.metadata, name, named, fallback, zone)
-            shots.append(
-                SurveyedPhoto(path, site or _site(folder, name), conditions, time_source, thumbnail)
-            )
+            own_site = site or _site(folder, name)
+            shots.append(SurveyedPhoto(path, own_site, conditions, time_source, thumbnail))
         on_progress("Reading photos", done, len(paths))
     return shots, unreadable
 
@@ -93,8 +92,7 @@ def _when_and_where(
     }
     source, time = next(((k, time) for k, time in candidates.items() if time), (NO_TIME, None))
     if time and time.tzinfo is None:
-        if zone is None and lat is not None and lon is not None:
-            zone = zone_at(lat, lon)
+        zone = zone or zone_if_placed(lat, lon)
         time = with_offset(time, zone) if zone else None
         if time is None:
             source = _CLOCKS_CHANGED if zone else NO_ZONE

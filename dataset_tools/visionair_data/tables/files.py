@@ -8,7 +8,6 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import lru_cache, reduce
 from itertools import islice
@@ -34,18 +33,6 @@ IsHeader = Callable[[Sequence[str]], bool]
 
 # Its warning about a binary file would come before our own refusal.
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
-
-
-@dataclass(frozen=True)
-class FileFormat:
-    """What the user says of a file, where it cannot be found out."""
-
-    encoding: str | None = None
-    header_lines: range | None = None
-    """The lines that make up the header, counted from 1. An empty range means no header."""
-
-
-UNSPECIFIED = FileFormat()
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -85,18 +72,18 @@ def _content(path: Path) -> bytes:
 
 
 def read_grids(
-    path: Path, is_header: IsHeader, given: FileFormat = UNSPECIFIED
+    path: Path, is_header: IsHeader, encoding: str | None = None, header: range | None = None
 ) -> Iterator[tuple[str, pd.DataFrame, int]]:
     """Yield each sheet's name for messages, its cells by line number, and its header's width."""
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         yield from _sheets(path)
         return
-    text = read_text(path, given.encoding)
+    text = read_text(path, encoding)
     lines = list(islice(io.StringIO(text[:1_000_000], newline=None), MAX_TITLE_ROWS + 1))
     if not any(line.strip() for line in lines):
         raise InputError(f"{path}: the file is empty")
-    if given.header_lines is not None:
-        lines = lines[given.header_lines.start - 1 :][: len(given.header_lines) or 1]
+    if header is not None:
+        lines = lines[header.start - 1 :][: len(header) or 1]
     # The separator is the one under which a header appears, so nothing is sniffed.
     headers = [
         (len(row), separator)
@@ -105,7 +92,7 @@ def read_grids(
         if is_header(row := next(csv.reader([line[:100_000]], delimiter=separator), []))
     ]
     if headers:
-        width, separator = max(headers, key=lambda header: header[0])
+        width, separator = max(headers, key=lambda found: found[0])
         yield str(path), _split(path, text, separator), width
 
 

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,14 +26,18 @@ _TO_ASCII = {ord("−"): "-"} | {ord(plain) + 0xFEE0: plain for plain in "012345
 _LONGEST_NUMBER = 40
 
 
-@dataclass(frozen=True)
-class Numbers:
+class Numbers(NamedTuple):
     values: "pd.Series[float]"
     """NaN where a cell is missing, unreadable or ambiguous."""
     unreadable: "pd.Series[bool]"
     ambiguous: "pd.Series[bool]"
 
 
+def is_missing(cell: str) -> bool:
+    return cell.strip().casefold() in MISSING_WORDS
+
+
+@lru_cache(maxsize=10_000)
 def _values_by_mark(cell: str) -> dict[str, float]:
     """Return the cell's value under each decimal mark that it allows."""
     if len(cell := cell.strip()) > _LONGEST_NUMBER:
@@ -57,21 +62,17 @@ def parse_numbers(cells: "pd.Series[str]", table_marks: set[str]) -> Numbers:
     codes, distinct = pd.factorize(cells.to_numpy())
     options = [_values_by_mark(cell) for cell in distinct]
     marks = {mark for found in options if len(found) == 1 for mark in found} or table_marks
-    values = np.full(len(distinct), math.nan)
-    unreadable, ambiguous = np.zeros(len(distinct), np.bool_), np.zeros(len(distinct), np.bool_)
-    for i, (cell, found) in enumerate(zip(distinct, options, strict=True)):
-        if not found:
-            unreadable[i] = cell.strip().casefold() not in MISSING_WORDS
-        elif len(set(found.values())) == 1:
-            values[i] = next(iter(found.values()))
-        elif len(marks) == 1:
-            values[i] = found[next(iter(marks))]
-        elif not marks and "." in cell:
-            values[i] = found["."]
-        else:
-            ambiguous[i] = True
-    return Numbers(
-        pd.Series(values[codes], index=cells.index),
-        pd.Series(unreadable[codes], index=cells.index, dtype=bool),
-        pd.Series(ambiguous[codes], index=cells.index, dtype=bool),
-    )
+
+    def value(cell: str, found: dict[str, float]) -> float:
+        if len(set(found.values())) == 1:
+            return next(iter(found.values()))
+        if found and len(marks) == 1:
+            return found[next(iter(marks))]
+        # Where nothing proves either mark, a point is a decimal point.
+        return found["."] if found and not marks and "." in cell else math.nan
+
+    values = np.array(list(map(value, distinct, options)), float)
+    is_number = np.array([bool(found) for found in options], bool)
+    is_text = np.array([not is_missing(cell) for cell in distinct], bool) & ~is_number
+    parts = (values, is_text, is_number & np.isnan(values))
+    return Numbers(*(pd.Series(part[codes], cells.index) for part in parts))

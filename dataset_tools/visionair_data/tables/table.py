@@ -1,31 +1,29 @@
 """The one way a table is read: find its header, and hand out its columns by name."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from visionair_data.tables.files import (
-    MAX_COLUMNS,
-    MAX_TITLE_ROWS,
-    UNSPECIFIED,
-    FileFormat,
-    IsHeader,
-    read_grids,
-)
-from visionair_data.tables.numbers import Numbers, decimal_marks, parse_numbers
+from visionair_data.tables.files import MAX_COLUMNS, MAX_TITLE_ROWS, IsHeader, read_grids
+from visionair_data.tables.numbers import Numbers, decimal_marks, is_missing, parse_numbers
 from visionair_data.tables.units import is_index, is_unit
 from visionair_data.tables.writing import unguard
 from visionair_model.errors import InputError
+
+Merit = Callable[[Sequence[str]], float]
 
 BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _NUMBER_OR_TIME = re.compile(r"[-+]?\d[\d.,:/ +TZ-]*")
 
 
+@lru_cache(maxsize=10_000)
 def key(heading: str) -> str:
     """Return a heading without case, punctuation or bracketed unit: `PM2.5 (µg/m³)` is `pm25`."""
     name = BRACKETS.sub("", heading).casefold().replace("₂", "2").replace("₅", "5")
@@ -44,6 +42,12 @@ def position_in(name: str) -> int | None:
     return int(name[1:]) - 1 if re.fullmatch(r"#[1-9]\d{0,3}", name) else None
 
 
+def map_distinct(cells: "pd.Series[str]", change: Callable[[str], str]) -> "pd.Series[str]":
+    """Return the changed cells. A long column has few distinct texts, and each is changed once."""
+    codes, distinct = pd.factorize(cells.to_numpy())
+    return pd.Series(np.array([*map(change, distinct)], object)[codes], cells.index, object)
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells as text under one header. A column is its position; a row's label is its line."""
@@ -53,13 +57,17 @@ class Table:
     cells: pd.DataFrame
     titles: list[list[str]]
     """The rows above the header that are not empty."""
+    header_line: int = 0
     unstacked_headings: list[str] | None = None
     """Set by `stacked`. A row's label is then its line × MAX_COLUMNS + its value's column."""
-    header_line: int = 0
 
     @cached_property
     def keys(self) -> list[str]:
         return [key(heading) for heading in self.headings]
+
+    @cached_property
+    def title_text(self) -> str:
+        return "\n".join(" ".join(row) for row in self.titles)
 
     def find(self, names: Iterable[str]) -> int | None:
         """Return the column of the first of `names` that the table has: a heading, or `#3`."""
@@ -71,29 +79,41 @@ class Table:
             found = exact or [c for c in found if not is_index(self.headings[c])] or found
             if any(not self.cells[column].equals(self.cells[found[0]]) for column in found[1:]):
                 twins = " and ".join(repr(self.headings[column]) for column in found[:2])
-                raise InputError(f"{self.name}: the columns {twins} differ; delete or rename one")
+                raise self.refusal(f"the columns {twins} differ; delete or rename one")
             if found:
                 return found[0]
         return None
 
     def text(self, column: int) -> "pd.Series[str]":
-        codes, distinct = pd.factorize(self.cells[column].to_numpy())
-        cleaned = np.array([unguard(cell.strip()) for cell in distinct], dtype=object)
-        return pd.Series(cleaned[codes], index=self.cells.index, dtype=object)
+        return map_distinct(self.cells[column], lambda cell: unguard(cell.strip()))
 
     def numbers(self, column: int) -> Numbers:
         numbers = parse_numbers(self.cells[column], self._decimal_marks)
         if numbers.ambiguous.any():
-            raise self.error(
-                numbers.ambiguous,
-                column,
-                "could hold a decimal mark or a thousands separator; write numbers like 1234.5",
+            problem = (
+                "could hold a decimal mark or a thousands separator; write numbers like 1234.5"
             )
+            raise self.error(numbers.ambiguous, column, problem)
         return numbers
+
+    def is_blank(self, column: int) -> bool:
+        """Return whether every cell of the column is empty, or says that it is missing."""
+        return all(map(is_missing, self.cells[column]))
+
+    def refusal(self, problem: str) -> InputError:
+        return InputError(f"{self.name}: {problem}")
 
     def error(self, rows: "pd.Series[bool]", column: int, problem: str) -> InputError:
         """Return a refusal that points at the first of `rows`."""
         return InputError(f"{self.name}, {self.point_at(rows, column)} {problem}")
+
+    @contextmanager
+    def on_line(self, line: int) -> Iterator[None]:
+        """Add the table's name and the line to any refusal raised within."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.name}, line {line}: {error}") from None
 
     def point_at(self, rows: "pd.Series[bool]", column: int | None = None) -> str:
         label = line = int(rows.index[int(rows.argmax())])
@@ -107,10 +127,10 @@ class Table:
         cell = str(self.cells.at[label, column]).strip()[:60]
         return f"line {line}, column {heading or column + 1!r}: {cell!r}"
 
-    def only(self, rows: pd.Index) -> "Table":
+    def only(self, rows: pd.Index) -> Self:
         return self if len(rows) == len(self.cells) else replace(self, cells=self.cells.loc[rows])
 
-    def with_column(self, cells: "pd.Series[str] | str", column: int | None = None) -> "Table":
+    def with_column(self, cells: "pd.Series[str] | str", column: int | None = None) -> Self:
         """Return a copy with these cells in `column`, or else in a new one without a heading."""
         changed = self.cells.copy(deep=False)
         position = len(self.headings) if column is None else column
@@ -119,7 +139,7 @@ class Table:
 
     def stacked(
         self, kept: Sequence[int], labels: Mapping[int, str], groups: Mapping[str, Sequence[int]]
-    ) -> "Table":
+    ) -> Self:
         """Return a table with a row for each cell in the columns of `labels`.
 
         After the `kept` columns come the label, and then one column for each of `groups`, which
@@ -136,7 +156,7 @@ class Table:
         index = np.add.outer(self.cells.index.to_numpy() * MAX_COLUMNS, columns).ravel()
         headings = [*(self.headings[column] for column in kept), "", *groups]
         frame = pd.DataFrame(cells, index, dtype=object)
-        return Table(self.name, headings, frame, self.titles, self.headings)
+        return replace(self, headings=headings, cells=frame, unstacked_headings=self.headings)
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
@@ -162,30 +182,26 @@ def read_tables(
 
 
 def find_tables(
-    path: Path,
-    accepts: IsHeader,
-    merit: Callable[[Sequence[str]], float],
-    given: FileFormat = UNSPECIFIED,
+    path: Path, accepts: IsHeader, merit: Merit, encoding: str | None = None
 ) -> list[Table]:
     """Return the tables as `read_tables` does, or none. Rows are judged by their written cells."""
-    if (lines := given.header_lines) is not None:
-        return [
-            _table_under(lines, name, _without_empty_rows(grid))
-            for name, grid, _ in read_grids(path, any, given)
-        ]
     return [
         table
-        for name, grid, width in read_grids(path, accepts, given)
+        for name, grid, width in read_grids(path, accepts, encoding)
         for table in _tables(name, _without_empty_rows(grid), width, accepts, merit)
     ]
 
 
-def _table_under(lines: range, name: str, grid: pd.DataFrame) -> Table:
-    """Return the table whose headings are the cells of `lines`, joined down each column."""
-    titles = grid.loc[: lines.start - 1].map(str.strip).to_numpy().tolist()
-    header = grid.loc[lines.start : lines.stop - 1].map(str.strip)
-    headings = [_joined(header[column]) for column in grid]
-    return Table(name, headings, grid.loc[lines.stop :], titles, header_line=lines.start)
+def tables_under(lines: range, path: Path, encoding: str | None) -> list[Table]:
+    """Return the tables whose headings are the cells of `lines`, joined down each column."""
+    tables = []
+    for name, grid, _ in read_grids(path, any, encoding, lines):
+        grid = _without_empty_rows(grid)
+        top = grid.loc[: lines.stop - 1].map(str.strip)
+        headings = [_joined(top[column].loc[lines.start :]) for column in grid]
+        titles = top.loc[: lines.start - 1].to_numpy().tolist()
+        tables.append(Table(name, headings, grid.loc[lines.stop :], titles, lines.start))
+    return tables
 
 
 def _joined(cells: Iterable[str]) -> str:
@@ -211,11 +227,7 @@ def _is_row_of_units(row: list[str]) -> bool:
 
 
 def _tables(
-    name: str,
-    grid: pd.DataFrame,
-    width: int,
-    accepts: IsHeader,
-    merit: Callable[[Sequence[str]], float],
+    name: str, grid: pd.DataFrame, width: int, accepts: IsHeader, merit: Merit
 ) -> Iterable[Table]:
     def row(position: int) -> list[str]:
         return [cell.strip() for cell in grid.iloc[position]]
@@ -260,6 +272,6 @@ def _tables(
             pairs = zip(headings, units, strict=True)
             headings = [f"{h} ({unit.strip('()[]')})" if unit else h for h, unit in pairs]
             cells = cells.iloc[1:]
-        yield Table(name, headings, cells, titles, header_line=int(grid.index[start]))
+        yield Table(name, headings, cells, titles, int(grid.index[start]))
         if next_has_title:
             titles = [row(end - 1)]

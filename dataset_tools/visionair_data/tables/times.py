@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from dateutil import parser
 
-from visionair_data.tables.numbers import MISSING_WORDS
+from visionair_data.tables.numbers import is_missing
 from visionair_data.time_zones import parse_offset
 from visionair_model.errors import InputError
 
@@ -48,13 +48,11 @@ class Stamps:
     """Days end at hour 24 and have no hour 0, so the stamps are the ends of periods."""
 
 
-def parse_stamps(
-    cells: "pd.Series[str]", order: DayOrder | None = None, order_by_mark: str = ""
-) -> Stamps:
+def parse_stamps(cells: "pd.Series[str]", order: DayOrder | None = None, habit: str = "") -> Stamps:
     """Read a column of times. Hour 24 is the next day's midnight.
 
     Dates that prove their day order settle it for the column. Otherwise `order` does, or
-    `order_by_mark`: a source's habit such as `d-m` or `m/d`, which holds only for dates still
+    `habit`, a source's own such as `d-m` or `m/d`, which holds only for dates still
     written with that mark, since a spreadsheet that changes the mark may change the order.
     """
     codes, distinct = pd.factorize(cells.to_numpy())
@@ -62,13 +60,13 @@ def parse_stamps(
     halves = np.array([_date_and_clock(cell) for cell in distinct], dtype=object).reshape(-1, 2)
     date_codes, dates = pd.factorize(halves[:, 0])
     clock_codes, clocks = pd.factorize(halves[:, 1])
-    day_first = _day_first(list(dates), order, order_by_mark)
+    day_first = _day_first(list(dates), order, habit)
     days = np.array([_days(text, day_first) for text in dates], float)[date_codes]
     seconds, offsets = np.array([_clock(text) for text in clocks]).reshape(-1, 2)[clock_codes].T
     if len(clocks) > 1 and np.mean(seconds + offsets == -3600) > 0.9:
         raise InputError(f"{clocks[0]} is a span of time; write only when it starts")
     total_s = days * 86400 + seconds
-    missing = np.array([text.casefold() in MISSING_WORDS for text in dates], bool)[date_codes]
+    missing = np.array(list(map(is_missing, dates)), bool)[date_codes]
     date_only = halves[:, 1] == ""
     clock = (np.round(total_s * 1e3) * 1e3).astype("datetime64[us]")
     return Stamps(
@@ -130,7 +128,7 @@ def _date_and_clock(cell: str) -> tuple[str, str]:
     return cell, ""
 
 
-def _day_first(dates: list[str], order: DayOrder | None, order_by_mark: str) -> bool:
+def _day_first(dates: list[str], order: DayOrder | None, habit: str) -> bool:
     found = [match for text in dates if (match := _YEAR_LAST.fullmatch(text.strip(" ,")))]
     day_first = next((match[0] for match in found if int(match[1]) > 12), None)
     month_first = next((match[0] for match in found if int(match[3]) > 12), None)
@@ -144,9 +142,9 @@ def _day_first(dates: list[str], order: DayOrder | None, order_by_mark: str) -> 
         return order == "day-first"
     for match in found:
         # No country writes month.day.year.
-        if int(match[1]) != int(match[3]) and match[2] not in (".", order_by_mark[1:2]):
+        if int(match[1]) != int(match[3]) and match[2] not in (".", habit[1:2]):
             raise DayOrderError(f"the date {match[0]} could have its day or its month first")
-    return not (order_by_mark.startswith("m") and found and found[0][2] != ".")
+    return not (habit.startswith("m") and found and found[0][2] != ".")
 
 
 def _days(text: str, day_first: bool) -> float:

@@ -1,15 +1,21 @@
 """The units that headings name, and how each becomes ours."""
 
+import math
 import re
 import unicodedata
 
 import pandas as pd
 
 from visionair_data.tables.numbers import MISSING_CODES
-from visionair_model.conditions import RANGES
+from visionair_model.conditions import RANGES, WEATHER
 
 POLLUTANTS = ("pm25", "pm10", "no2", "so2", "o3", "co")
 """All in µg/m³."""
+QUANTITIES = ("pm25", *WEATHER, *POLLUTANTS[1:])
+"""The columns that the readings format may have, in their order."""
+STAND_INS = {"dew_point_c": "humidity_pct", "sea_level_pressure_hpa": "pressure_hpa"}
+"""What is read only to work out a quantity that the table lacks."""
+MEASURED = (*QUANTITIES, *STAND_INS)
 
 LIMITS = RANGES | {
     "pm10": (0, 20_000),
@@ -45,12 +51,11 @@ def _gas(grams_per_mole: float) -> _Units:
 _MASS = _scaled(ugm3=1, mcgm3=1, microgm3=1, mgm3=1000) | _scaled(
     microgramspercubicmeter=1, microgramspercubicmetre=1, microgramscubicmeter=1
 )
-_CELSIUS, _FAHRENHEIT = (1, 0), (5 / 9, -160 / 9)
+_CELSIUS = ("c", "degc", "degreec", "celsius", "degreescelsius", "degreescentigrade")
+_FAHRENHEIT = ("f", "degf", "degreef", "fahrenheit", "degreesfahrenheit")
 _TEMPERATURE: _Units = {
-    **dict.fromkeys(
-        ("c", "degc", "degreec", "celsius", "degreescelsius", "degreescentigrade"), _CELSIUS
-    ),
-    **dict.fromkeys(("f", "degf", "degreef", "fahrenheit", "degreesfahrenheit"), _FAHRENHEIT),
+    **dict.fromkeys(_CELSIUS, (1, 0)),
+    **dict.fromkeys(_FAHRENHEIT, (5 / 9, -160 / 9)),
     "k": (1, -273.15),
 }
 _DEGREES = _scaled(deg=1, degree=1, degrees=1)
@@ -59,10 +64,7 @@ _PRESSURE = _scaled(hpa=1, mbar=1, mb=1, millibars=1, pa=0.01, pascal=0.01, kpa=
     mmhg=1.333224, inhg=33.86389
 )
 UNITS: dict[str, _Units] = {
-    "pm25": _MASS,
-    "past_pm25": _MASS,
-    "typical_pm25": _MASS,
-    "pm10": _MASS,
+    **dict.fromkeys(("pm25", "past_pm25", "typical_pm25", "pm10"), _MASS),
     "no2": _gas(46.01),
     "so2": _gas(64.07),
     "o3": _gas(48.00),
@@ -113,9 +115,10 @@ def conversion(quantity: str, unit: str) -> tuple[float, float] | None:
 
 
 def converted(
-    quantity: str, values: "pd.Series[float]", scale: float, shift: float
+    quantity: str, values: "pd.Series[float]", unit: str
 ) -> tuple["pd.Series[float]", "pd.Series[bool]", "pd.Series[bool]"]:
     """Return the values in our unit, and which were dropped as missing codes or as impossible."""
+    scale, shift = conversion(quantity, unit) or (math.nan, math.nan)
     ours = values * scale + shift
     outside = ours.notna() & ~ours.between(*LIMITS[quantity])
     coded = outside & values.isin(MISSING_CODES)

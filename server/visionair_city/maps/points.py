@@ -1,6 +1,6 @@
 """The table of places and times to estimate."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +10,16 @@ from visionair_city.interpolation.model import MapEstimates
 from visionair_city.interpolation.targets import Targets
 from visionair_city.stations.columns import PLACE, TIME, places_in, seconds_in, tables_with
 from visionair_city.stations.hourly_readings import HourlyReadings
+from visionair_data.readings.conversion.values import read_values
 from visionair_data.readings.providers.catalog import OWN_SHEET
-from visionair_data.readings.providers.values import find_column, read_values
 from visionair_data.readings.reader import ReadLog, ReadOptions
+from visionair_data.readings.sheet import Sheet, find_column
 from visionair_data.tables.table import Table, key
 from visionair_data.tables.writing import csv_text
 from visionair_model.conditions import WEATHER
 
 _ANSWERS = ("pm25", "low", "high")
-_WEATHER_SHEET = replace(OWN_SHEET, columns={name: OWN_SHEET.columns[name] for name in WEATHER})
+_WEATHER_SHEET = OWN_SHEET.only(WEATHER)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ def read_points(path: Path, options: ReadOptions) -> Points:
     read_log, written, values = ReadLog(), [], []
     for table in tables_with(path, PLACE | TIME):
         places = places_in(table)
-        weather = read_values(table, _WEATHER_SHEET, options, read_log)
+        weather = read_values(Sheet.of(table, _WEATHER_SHEET, options, read_log))
         values.append(places.assign(time_s=seconds_in(table, options)).join(weather))
         written.append(_as_written(table, places))
     return Points(pd.concat(written), pd.concat(values), read_log)

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from visionair_city.stations.hourly_readings import unix_seconds
+from visionair_data.readings.conversion.periods import read_periods, read_stamps
+from visionair_data.readings.conversion.values import read_quantity
 from visionair_data.readings.providers.catalog import OWN_SHEET
-from visionair_data.readings.providers.periods import read_periods, read_stamps
-from visionair_data.readings.providers.values import find_column, read_quantity
-from visionair_data.readings.reader import ReadLog, ReadOptions
+from visionair_data.readings.sheet import ReadOptions, Sheet
 from visionair_data.tables.table import Table, key, read_tables
 from visionair_model.arrays import Ints
 from visionair_model.errors import InputError
 
 PLACE = {name: OWN_SHEET.columns[name] for name in ("lat", "lon")}
 TIME = {"time": (*OWN_SHEET.columns["time"], *OWN_SHEET.columns["date"])}
-_NO_PERIODS = {n: names for n, names in OWN_SHEET.columns.items() if n not in ("end", "minutes")}
-_MOMENTS = replace(OWN_SHEET, columns=_NO_PERIODS, stamp="start", minutes=60)
+_TIME_PARTS = ("time", "date", "year", "month", "day", "hour", "minute", "am_pm", "zone")
+_MOMENTS = replace(OWN_SHEET.only(_TIME_PARTS), stamp="start", minutes=60)
 _EXAMPLE_TIME = "2025-01-29T16:00+05:30"
 
 
@@ -56,10 +56,10 @@ def plain(name: str) -> str:
 
 def places_in(table: Table, *, strict: bool = True) -> pd.DataFrame:
     """Return `lat` and `lon` by line. Unless `strict`, a cell that is no coordinate becomes NaN."""
-    places = {}
+    sheet, places = Sheet.of(table, OWN_SHEET.only(PLACE)), {}
     for name, word in (("lat", "latitude"), ("lon", "longitude")):
-        column = find_column(table, OWN_SHEET, name) or 0
-        places[name] = read_quantity(table, column, name, "", ReadLog())
+        column = sheet.columns[name]
+        places[name] = read_quantity(sheet, column, name)
         if (lacking := places[name].isna()).all() or (strict and lacking.any()):
             raise table.error(lacking, column, f"is not a {word}; give decimal degrees")
     return pd.DataFrame(places)
@@ -68,18 +68,19 @@ def places_in(table: Table, *, strict: bool = True) -> pd.DataFrame:
 def seconds_in(table: Table, options: ReadOptions) -> Ints:
     """Return each row's Unix seconds. A time without an offset is in `options.timezone`."""
     options = replace(options, stamp=None)  # That is about the readings' periods.
-    column, stamps = read_stamps(table, _MOMENTS, options)
+    sheet = Sheet.of(table, _MOMENTS, options)
+    written, stamps = read_stamps(sheet)
     for wrong, problem in (
         (stamps.clock.isna(), "is not a time"),
         (stamps.date_only, "has no time of day"),
     ):
         if wrong.any():
-            raise table.error(wrong, column, f"{problem}; write it like {_EXAMPLE_TIME}")
+            raise written.error(sheet, wrong, f"{problem}; write it like {_EXAMPLE_TIME}")
     # Rows are no series, so their order cannot tell summer time from winter time.
     apart = table.cells.index.to_series().astype(str)
-    times = read_periods(table, _MOMENTS, None, apart, options, ReadLog())["time"]
+    times = read_periods(sheet, apart)["time"]
     times = times.reindex(table.cells.index)
     if (unclear := times.isna()).any():
         problem = "is skipped or repeated when the clocks change"
-        raise table.error(unclear, column, f"{problem}; add its offset, as in {_EXAMPLE_TIME}")
+        raise written.error(sheet, unclear, f"{problem}; add its offset, as in {_EXAMPLE_TIME}")
     return np.asarray(unix_seconds(times))

@@ -10,8 +10,8 @@ import pandas as pd
 
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.live.json_client import rounded
+from visionair_data.live.open_meteo import fetch_weather
 from visionair_data.live.openaq import fetch_readings
-from visionair_data.live.weather import fetch_weather
 from visionair_data.readings.reader import ReadOptions, no_readings, read_readings
 from visionair_model.conditions import WEATHER, Conditions
 from visionair_model.errors import InputError

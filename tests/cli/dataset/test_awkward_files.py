@@ -128,13 +128,19 @@ def test_cameras_that_send_half_a_picture_or_an_old_one(run, camera, tmp_path):
 
 def test_vancouver_from_its_downloads(run, real_data, tmp_path):
     vancouver, photos = real_data / "vancouver", tmp_path / "photos"
-    truth = pd.read_csv(vancouver / "manifest.csv").iloc[::100]
+    # The clocks change in two of these months, and the third has the smoke.
+    months = ("2016-11", "2017-03", "2017-08")
+    truth = pd.read_csv(vancouver / "manifest.csv")
+    truth = truth[truth["taken_at"].str.startswith(months)].iloc[::16]
     photos.mkdir()
+    (downloads := tmp_path / "downloads").mkdir()
+    for name in ("pm25", *(f"weather-51442-{month.replace('-', '')}" for month in months)):
+        (downloads / f"{name}.csv").symlink_to(vancouver / "downloads" / f"{name}.csv")
     for name in truth["photo"]:
         (tmp_path / name).symlink_to(vancouver / name)
     run(
         *("dataset", "build", photos, "--lat", 49.28, "--lon", -123.13, "--max-km", 11),
-        *("--readings", vancouver / "downloads", "--stations", vancouver / "stations.csv"),
+        *("--readings", downloads, "--stations", vancouver / "stations.csv"),
         *("--readings-timezone=-08:00", "--stamp", "end", "--out", tmp_path / "built.csv"),
     )
     built = pd.read_csv(tmp_path / "built.csv", index_col="photo").loc[truth["photo"]]

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from visionair_data.live import json_client as service_module
-from visionair_data.live import openaq, typical_pm25, weather
+from visionair_data.live import open_meteo, openaq
 from visionair_data.live.json_client import RateLimit
 
 
@@ -47,10 +47,9 @@ def service(monkeypatch):
     monkeypatch.setenv("VISIONAIR_OPEN_METEO_ARCHIVE_URL", f"{state.url}/v1/archive")
     monkeypatch.setenv("VISIONAIR_OPEN_METEO_AIR_QUALITY_URL", f"{state.url}/v1/air-quality")
     monkeypatch.setenv("VISIONAIR_OPENAQ_URL", f"{state.url}/v3")
-    for module in (openaq, typical_pm25, weather):
-        monkeypatch.setattr(
-            module, "_RATE_LIMIT", RateLimit(module._RATE_LIMIT.requests_by_window_s)
-        )
+    limits = (openaq, "_RATE_LIMIT"), (open_meteo, "_WEATHER_LIMIT"), (open_meteo, "_PM25_LIMIT")
+    for module, name in limits:
+        monkeypatch.setattr(module, name, RateLimit(getattr(module, name).requests_by_window_s))
     clock = SimpleNamespace(sleep=state.waits.append, monotonic=lambda: sum(state.waits))
     monkeypatch.setattr(service_module, "time", clock)
     yield state

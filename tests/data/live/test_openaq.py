@@ -33,11 +33,13 @@ def openaq(*locations):
     """Each reading is 100 plus the UTC hour in which its period starts."""
 
     def answer(path, query):
-        results = list(locations)
+        limit, page = int(query["limit"]), int(query["page"])
+        rows = slice(limit * (page - 1), limit * page)
+        results = locations[rows]
         if path.endswith("/hours"):
             since, until = (datetime.fromisoformat(query[f"datetime_{e}"]) for e in ("from", "to"))
             assert until - since <= timedelta(days=366)
-            starts = [since + n * HOUR for n in range((until - since) // HOUR)]
+            starts = [since + n * HOUR for n in range((until - since) // HOUR)[rows]]
             results = [
                 {
                     "value": 100 + start.hour,
@@ -50,8 +52,7 @@ def openaq(*locations):
                 }
                 for start in starts
             ]
-        limit, page = int(query["limit"]), int(query["page"])
-        return {"meta": {"found": f">{limit}"}, "results": results[limit * (page - 1) :][:limit]}
+        return {"meta": {"found": f">{limit}"}, "results": results}
 
     return answer
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from visionair_client.device import Device
-from visionair_data.live.typical_pm25 import fetch_typical_pm25, last_twelve_months
+from visionair_data.live.open_meteo import fetch_typical_pm25, last_twelve_months
 from visionair_model.conditions import Conditions
 
 VANCOUVER = Conditions(datetime(2016, 6, 3, 20, tzinfo=UTC), 49.2827, -123.1207)
@@ -76,15 +76,15 @@ def test_a_failure_is_one_line_and_changes_nothing(service, answer, cause):
     assert cause in failed
 
 
-def test_the_commands_fetch_only_on_request_and_give_credit(service, visionair, album):
+def test_the_commands_fetch_only_on_request_and_give_credit(service, command, album):
     service.answer = air_quality(6)
     there = (album.with_name("0-00.jpg"), "--lat=49.28", "--lon=-123.12")
-    assert json.loads(visionair("estimate", *there, "--json").stdout)["anchor"] is None
+    assert json.loads(command("estimate", *there, "--json").stdout)["anchor"] is None
     assert service.requests == []
-    fetched = visionair("estimate", *there, "--json", "--fetch-typical-pm25")
+    fetched = command("estimate", *there, "--json", "--fetch-typical-pm25")
     assert json.loads(fetched.stdout)["anchor"] == "typical"
     assert all(words in fetched.stderr for words in ("6 µg/m³", "CAMS", "Open-Meteo"))
-    visionair("add", *there, "--fetch-typical-pm25")
+    command("add", *there, "--fetch-typical-pm25")
     with Device() as device:
         assert device.entries()[0].conditions.typical_pm25 == 6
     assert len(service.requests) == 1

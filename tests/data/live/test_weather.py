@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from visionair_data.live import json_client as service_module
-from visionair_data.live.weather import fetch_weather
+from visionair_data.live.open_meteo import fetch_weather
 from visionair_model.conditions import Conditions
 
 UNITS = {

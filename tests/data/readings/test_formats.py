@@ -7,6 +7,7 @@ import math
 import re
 import zipfile
 from datetime import datetime, timedelta
+from functools import cache
 
 import pytest
 
@@ -170,7 +171,12 @@ LACKS = {
 }
 
 
-@pytest.fixture
+@cache
+def table_of(path):
+    return read_readings([path]).table
+
+
+@pytest.fixture(scope="module")
 def downloads(real_data):
     return {path.name: path for path in real_data.glob("formats/*/*")}
 
@@ -179,7 +185,7 @@ def downloads(real_data):
 def test_every_value_and_time(downloads, name):
     quantity, minutes, work_out = VALUES[name]
     expected = sorted((time, float(v)) for time, v in work_out(downloads[name]) if v != "")
-    table = read_readings([downloads[name]]).table.dropna(subset=quantity)
+    table = table_of(downloads[name]).dropna(subset=quantity)
     table = table.sort_values(["time", quantity])
     assert table["time"].tolist() == [time for time, _ in expected]
     assert table[quantity].tolist() == pytest.approx([value for _, value in expected])
@@ -193,14 +199,14 @@ def test_a_file_without_readings_says_what_it_lacks(downloads, name):
 
 
 def test_each_block_of_a_workbook_is_its_own_station(downloads):
-    table = read_readings([downloads["multi_station_daily_2022.xlsx"]]).table
+    table = table_of(downloads["multi_station_daily_2022.xlsx"])
     first = table[table["station"] == "BTM Layout, Bengaluru - CPCB"].iloc[0]
     assert (first["pm25"], first["co"]) == (13.5, 100)
     assert table.groupby("station").size().max() <= 365
 
 
 def test_broken_weather_sensors_are_dropped(downloads):
-    powai = read_readings([downloads["15Min_2024_site_5112_Powai_Mumbai_MPCB_15Min.csv"]]).table
+    powai = table_of(downloads["15Min_2024_site_5112_Powai_Mumbai_MPCB_15Min.csv"])
     assert not ((powai["humidity_pct"] > 99) & (powai["temperature_c"] > 38)).any()
     kit = read_readings([path for name, path in downloads.items() if "_sensor_36" in name]).table
     assert kit["station"].nunique() == 1

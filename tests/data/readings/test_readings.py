@@ -273,6 +273,14 @@ def test_a_temperature_needs_its_unit_unless_america_is_ruled_out(read, options,
     assert ("temperature_c" in readings.table) == is_read
 
 
+@pytest.mark.parametrize("no_fix", ["0,0", "-999,-999"])
+def test_a_place_that_stands_for_none_settles_neither_a_unit_nor_a_zone(read, no_fix):
+    text = f"Time (LST),lat,lon,pm25,Temp\n2025-01-29 12:00,{no_fix},40,28"
+    readings = read(text, timezone="America/Chicago")
+    assert starts(readings) == ["01-29 18:00"]
+    assert "temperature_c" not in readings.table
+
+
 def test_the_stamp_option_wins_only_over_an_inferred_stamp(read):
     london = "Site,Species,ReadingDateTime,Value,Units,Provisional or Ratified\n"
     london += "MY1,PM2.5,13/01/2025 10:00,12,ug m-3,P\n"

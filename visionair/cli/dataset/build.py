@@ -76,14 +76,8 @@ def build(
 
     shared.check_output(out, [*(readings or ()), *(sensor or ()), stations], overwrite)
     key = shared.openaq_key() if fetch_readings else None
-    of_stations = replace(
-        options,
-        timezone=readings_timezone or options.timezone,
-        lat=station_lat,
-        lon=station_lon,
-        stations=stations,
-        zone_option="--readings-timezone",
-    )
+    of_stations = shared.for_stations(options, readings_timezone)
+    of_stations = replace(of_stations, lat=station_lat, lon=station_lon, stations=stations)
     inputs = BuildInputs(
         readings=shared.read_and_tell(readings, of_stations),
         sensor=shared.read_and_tell(sensor, replace(options, station="portable")),

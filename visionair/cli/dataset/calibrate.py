@@ -41,12 +41,7 @@ def calibrate(
     from visionair_data.readings import calibration
 
     shared.check_output(out, [*sensor, *readings], overwrite)
-    of_station = replace(
-        options,
-        timezone=readings_timezone or options.timezone,
-        station="the station",
-        zone_option="--readings-timezone",
-    )
+    of_station = replace(shared.for_stations(options, readings_timezone), station="the station")
     report = calibration.calibrate(
         shared.read_and_tell(sensor, replace(options, station="portable")),
         shared.read_and_tell(readings, of_station),

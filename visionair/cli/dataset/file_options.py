@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
-from enum import StrEnum
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
@@ -22,11 +22,6 @@ if TYPE_CHECKING:
 _SHEETS = "Files that do not say it themselves"
 _PLACES = "Stations without coordinates"
 _TABLE_NAME = re.compile(r"[^.~].*\.((csv|tsv|json)(\.gz)?|xlsx?|ods)", re.IGNORECASE)
-
-
-class StampAt(StrEnum):
-    START = "start"
-    END = "end"
 
 
 def _sheet_option(*names: str, help: str, metavar: str | None = None) -> Any:
@@ -89,7 +84,8 @@ def _sheet_options(
         bool | None, _sheet_option("--day-first/--month-first", help="How to read 01/02/2025.")
     ] = None,
     stamp: Annotated[
-        StampAt | None, _sheet_option(help="Whether a time is its period's start or its end.")
+        Literal["start", "end"] | None,
+        _sheet_option(help="Whether a time is its period's start or its end."),
     ] = None,
     minutes: Annotated[
         float | None,
@@ -126,7 +122,7 @@ def _sheet_options(
         time_format=time_format,
         timezone=timezone,
         day_order=None if day_first is None else "day-first" if day_first else "month-first",
-        stamp=stamp.value if stamp else None,
+        stamp=stamp,
         minutes=minutes,
         elevation_m=elevation_m,
         columns=_pairs("--column", columns),
@@ -136,6 +132,12 @@ def _sheet_options(
 
 
 with_sheet_options = gathers("options", _sheet_options)
+
+
+def for_stations(options: "ReadOptions", readings_timezone: str | None) -> "ReadOptions":
+    """Return the options for the files of --readings, which may have a zone of their own."""
+    zone = readings_timezone or options.timezone
+    return replace(options, timezone=zone, zone_option="--readings-timezone")
 
 
 def openaq_key() -> str:

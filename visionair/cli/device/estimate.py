@@ -80,7 +80,7 @@ def gather_sources(
 
 def _with_typical_pm25(sources: "list[Source]") -> "list[Source]":
     from visionair_client.library.intake import with_fetched_typical_pm25
-    from visionair_data.live.typical_pm25 import CREDIT
+    from visionair_data.live.open_meteo import CREDIT
 
     filled, problems = with_fetched_typical_pm25(sources)
     for problem in problems:

@@ -1,17 +1,15 @@
 """Columns that qualify others: flags, statuses and units."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import pandas as pd
 
 from visionair_data.readings.layout.headings import plain, quantity_in
-from visionair_data.readings.layout.titles import Titles
-from visionair_data.readings.providers.description import Provider, ReadOptions
-from visionair_data.readings.providers.read_log import ReadLog
-from visionair_data.tables.table import BRACKETS, Table, key
+from visionair_data.readings.layout.titles import flag_legend
+from visionair_data.readings.sheet import Sheet
+from visionair_data.tables.table import BRACKETS, Table, key, map_distinct
 
 NO = {"0", "false", "no", "n"}
 YES = {"1", "true", "yes", "y"}
@@ -47,8 +45,7 @@ _ABOUT_A_COLUMN = (
 _STATUS_AND_UNIT = re.compile(r"^([A-Z])\*? +(pp[mb]|\S*[\d%/]\S*|\S+ m-3)( \(.*\))?$")
 
 
-@dataclass(frozen=True)
-class _Companion:
+class _Companion(NamedTuple):
     column: int
     kind: str
     owner: int | None
@@ -61,59 +58,50 @@ def companion_kind(table: Table, column: int) -> str | None:
     return next((one.kind for one in companions if one.column == column), None)
 
 
-def flagged(
-    table: Table, owner: int | None, provider: Provider, options: ReadOptions, read_log: ReadLog
-) -> "pd.Series[bool]":
+def flagged(sheet: Sheet, owner: int | None) -> "pd.Series[bool]":
     """Mark the rows in which flags reject the column `owner`, or the whole row if that is None."""
-    rejected = pd.Series(False, index=table.cells.index)
-    allowed = {flag.casefold() for flag in options.good_flags}
-    for column, kind in _flag_columns(table, owner, provider.positions or {}):
-        read_log.use(table, column, "flags")
-        flags, legend = table.text(column), Titles(table.titles).legend()
-        short = {
-            flag: _STATUS_AND_UNIT.sub(r"\1", flag).casefold().removesuffix(".0")
-            for flag in flags.unique()
-        }
-        bad = [f for f, s in short.items() if s not in allowed and _is_bad(s, kind, legend)]
+    given = [_Companion(sheet.columns["flag"], "flag", None)] if "flag" in sheet.columns else []
+    found = [
+        c for c in _companions(tuple(sheet.headings)) if c.column not in sheet.columns.values()
+    ]
+    rejected = pd.Series(False, sheet.cells.index)
+    allowed = {flag.casefold() for flag in sheet.options.good_flags}
+    for column, kind, about in (*given, *found):
+        if about != owner or kind == "unit":
+            continue
+        sheet.log_use("flags", column)
+        flags, legend = map_distinct(sheet.text(column), _bare_flag), flag_legend(sheet.titles)
+        bad = [flag for flag in {*flags.unique()} - allowed if _is_bad(flag, kind, legend)]
         what = "row" if owner is None else "value"
         why = "measured indoors" if kind == "setting" else "flagged as not valid"
         rows = flags.isin(bad) & ~rejected
-        read_log.drop_rows(table, rows, f"{what} {why} (--good-flag keeps a flag)", column)
+        sheet.log_dropped(rows, f"{what} {why} (--good-flag keeps a flag)", column)
         rejected |= rows
     return rejected
 
 
-def units_beside(
-    table: Table, owner: int, is_alone: bool, read_log: ReadLog
-) -> "pd.Series[str] | None":
+def units_beside(sheet: Sheet, owner: int, *, is_alone: bool) -> "pd.Series[str] | None":
     """Return each row's unit, if a column gives it. `is_alone` means no other holds values."""
-    companions = _companions(tuple(table.headings))
-    own = [
-        one
-        for one in companions
-        if one.owner == owner
-        or (one.owner is None and (is_alone or _left_of(one.column, companions) == owner))
-    ]
-    for one in sorted(own, key=lambda one: one.kind != "unit"):
-        if one.kind == "unit":
-            read_log.use(table, one.column, "units")
-            return table.text(one.column)
-        if one.kind == "status":
-            cells = table.text(one.column)
-            units = {c: m[2] if (m := _STATUS_AND_UNIT.match(c)) else "" for c in cells.unique()}
-            if any(units.values()):
-                return cells.map(units)
+    companions = _companions(tuple(sheet.headings))
+    for column, kind, about in sorted(companions, key=lambda one: one.kind != "unit"):
+        if about is None:
+            about = owner if is_alone else _left_of(column, companions)
+        if about == owner and kind == "unit":
+            sheet.log_use("units", column)
+            return sheet.text(column)
+        if about == owner and kind == "status":
+            units = map_distinct(sheet.text(column), _unit_in_status)
+            if units.any():
+                return units
     return None
 
 
-def _flag_columns(
-    table: Table, owner: int | None, positions: Mapping[str, int]
-) -> Iterator[tuple[int, str]]:
-    if owner is None and "flag" in positions:
-        yield positions["flag"], "flag"
-    for one in _companions(tuple(table.headings)):
-        if one.owner == owner and one.kind != "unit" and one.column not in positions.values():
-            yield one.column, one.kind
+def _bare_flag(flag: str) -> str:
+    return _STATUS_AND_UNIT.sub(r"\1", flag).casefold().removesuffix(".0")
+
+
+def _unit_in_status(status: str) -> str:
+    return found[2] if (found := _STATUS_AND_UNIT.match(status)) else ""
 
 
 def _is_bad(flag: str, kind: str, legend: dict[str, str]) -> bool:
@@ -129,12 +117,8 @@ def _companions(headings: tuple[str, ...]) -> list[_Companion]:
     keys = [key(plain(heading)) for heading in headings]
     bare = [_Companion(c, _KINDS[known], None) for c, known in enumerate(keys) if known in _KINDS]
     # A heading that recurs, such as "Status", is about the column before it.
-    found = [
-        _Companion(one.column, one.kind, _left_of(one.column, bare))
-        if keys.count(keys[one.column]) > 1
-        else one
-        for one in bare
-    ]
+    owners_before = {c: _left_of(c, bare) for c, _, _ in bare if keys.count(keys[c]) > 1}
+    found = [one._replace(owner=owners_before.get(one.column)) for one in bare]
     for column, heading in enumerate(headings):
         for pattern in _ABOUT_A_COLUMN if keys[column] not in _KINDS else ():
             if named := pattern.fullmatch(BRACKETS.sub("", plain(heading)).strip()):

@@ -2,10 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from visionair_data.tables.table import BRACKETS, key
 from visionair_data.tables.units import POLLUTANTS, UNITS, is_index, unit_key
@@ -64,7 +63,9 @@ _OTHER_AFTER_A_POLLUTANT = _phrases("temperature, temp, humidity, rh, pressure, 
 _OTHER_IF_BESIDE = _phrases("in, as, high, low, peak, source")
 _RUNNING_MEAN = re.compile(r"(?<!\d)(8|12|24|four|eight)[\W_]?h", re.IGNORECASE)
 _NEW_WORD = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=\d)(?=[A-Z][a-z])|(?<=[a-z]{2})(?<!pm)(?=1[A-Z])")
-OUTDOORS = frozenset(("outdoor", "outside", "out"))
+# A home's sensors are named for their device and quantity, as in sensor.porch_pm2_5.
+_ENTITY = re.compile(r"[a-z]+\.([a-z\d_]+)")
+_OUTDOORS = {"outdoor", "outside", "out"}
 _PREFERENCE = {"corrected": -2, "calibrated": -2, "raw": 1, "daily": 1}
 
 _DATE = _phrases("date, datum, data, fecha, 日期, 日付")
@@ -76,22 +77,21 @@ _OF_A_TIME = _phrases(
     "and, at, in, de, valid, iso, unix, epoch, standard, local, lst, lt, utc, gmt"
 )
 _JOINED_TIME_WORD = re.compile("date|time|stamp|start|begin|end|reading|measurement|utc|gmt|local")
+_HOUR = re.compile(r"(?:h|hr|hour)?[ _]?(\d\d?)(?::00(?::00)?|h|時|时)?", re.IGNORECASE)
 ZONE_ABBREVIATION = re.compile(r"([abcehijkmnp]|a[cekw]|nz|[cew]e)[sd]t|[cew]et")
 
 
-@dataclass(frozen=True)
-class Quantity:
+class Quantity(NamedTuple):
     name: str
     unit: str
-    """As written; empty if none is."""
+    """The unit as it is written; empty if there is none."""
     other_words: str
-    """Those that are not understood. They may name a station."""
+    """The words that are not understood. They may name a station."""
     rank: int
     """Of several columns of one quantity, that of the lowest rank is the one to read."""
 
 
-@dataclass(frozen=True)
-class Moment:
+class Moment(NamedTuple):
     part: Literal["date", "time", "hour"]
     edge: Literal["start", "end"] | None
     clock: Literal["utc", "local"] | None
@@ -119,6 +119,10 @@ _PATTERNS = {name: _pattern(phrases) for name, phrases in QUANTITY_PHRASES.items
 
 def mentions(text: str, name: str) -> bool:
     return bool(_PATTERNS[name].search(plain(text)))
+
+
+def says_outdoors(heading: str) -> bool:
+    return bool(_OUTDOORS & {*words(heading)})
 
 
 def has_known_word(heading: str) -> bool:
@@ -175,7 +179,7 @@ def _quantity_between(name: str, before: str, after: str) -> Quantity | None:
     others = [before.strip(" _:.,-")] if not known.issuperset(leading) else []
     others += [word for word in following if word not in known] + unknown_remarks
     rank = sum(_PREFERENCE.get(word, 0) for word in every)
-    if not OUTDOORS.isdisjoint(every):
+    if _OUTDOORS & {*every}:
         # Beside its own PM2.5, a monitor's "outdoor" column is some other station's.
         rank += 1 if name in POLLUTANTS else -1
     return Quantity(name, unit, " ".join(others), rank)
@@ -193,6 +197,48 @@ def _split_unit(name: str, following: list[str]) -> tuple[str, list[str]]:
                 kept = start - (following[start - 1 : start] == ["in"])
                 return unit, following[:kept] + following[start + length :]
     return "", following
+
+
+def parameter_quantities(written: Iterable[str], named: Mapping[str, str]) -> dict[str, Quantity]:
+    """Return the quantity of each `written` parameter that we know or the user has `named`.
+
+    `other_words` is the device that measured it, if the parameter's name tells.
+    """
+    chosen = {text.casefold(): name for name, text in named.items() if name in QUANTITY_PHRASES}
+    found = {}
+    for text in written:
+        entity = _ENTITY.fullmatch(text)
+        quantity = quantity_in(entity[1] if entity else text)
+        if name := chosen.get(text.casefold()):
+            found[text] = Quantity(name, quantity.unit if quantity else "", "", 0)
+        elif quantity and (entity or not quantity.other_words):
+            found[text] = quantity
+    replaced = {found[text].name for text in found if text.casefold() in chosen}
+    monitors = {quantity.other_words for quantity in found.values() if quantity.name in POLLUTANTS}
+    # The temperature of a device that measures no pollutant may be that of a fridge.
+    return {
+        text: quantity
+        for text, quantity in found.items()
+        if text.casefold() in chosen
+        or (
+            quantity.name not in replaced
+            and quantity.other_words in {"", *monitors}
+            and not _has_a_better_form(text, found)
+        )
+    }
+
+
+def _has_a_better_form(text: str, found: Mapping[str, Quantity]) -> bool:
+    """Return whether the device gives this quantity in a better form, such as corrected."""
+
+    def order(entity: str) -> tuple[bool, int]:
+        return not says_outdoors(entity), found[entity].rank
+
+    own = found[text]
+    return bool(_ENTITY.fullmatch(text)) and any(
+        (twin.name, twin.other_words) == (own.name, own.other_words) and order(other) < order(text)
+        for other, twin in found.items()
+    )
 
 
 @lru_cache(maxsize=10_000)
@@ -222,7 +268,9 @@ def _time_words(text: str) -> set[str]:
     return found
 
 
-def hour_in(heading: str) -> int | None:
-    """Return the hour that heads a column, as in `07`, `H07`, `7:00` or `7時`."""
-    found = re.fullmatch(r"(?i)(?:h|hr|hour)?[ _]?(\d\d?)(?::00(?::00)?|h|時|时)?", plain(heading))
-    return int(found[1]) if found else None
+def hour_columns(headings: Sequence[str]) -> dict[int, str]:
+    """Return the hour of each column headed like `07`, `H07` or `7:00`, if they make up a day."""
+    found = (_HOUR.fullmatch(plain(heading)) for heading in headings)
+    hours = {column: int(match[1]) for column, match in enumerate(found) if match}
+    is_day = sorted(hours.values()) in (list(range(24)), list(range(1, 25)))
+    return {column: str(hour) for column, hour in hours.items()} if is_day else {}

@@ -1,30 +1,20 @@
 """Which column holds what: the time, the station and the like, and each quantity."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from visionair_data.readings.layout.headings import (
-    OUTDOORS,
-    QUANTITY_PHRASES,
-    Moment,
-    Quantity,
-    moment_in,
-    plain,
-    quantity_in,
-    words,
-)
-from visionair_data.readings.layout.parameters import parameter_quantities
-from visionair_data.readings.providers.description import Provider
-from visionair_data.readings.providers.read_log import ReadLog
-from visionair_data.tables.numbers import MISSING_WORDS
+from visionair_data.readings.layout import headings
+from visionair_data.readings.layout.headings import Moment, Quantity, moment_in, plain
+from visionair_data.readings.providers.catalog import OWN_SHEET
+from visionair_data.readings.sheet import Sheet
+from visionair_data.tables.numbers import is_missing
 from visionair_data.tables.table import Table, key
-from visionair_data.tables.units import split_unit, unit_key
-from visionair_model.errors import InputError
+from visionair_data.tables.units import MEASURED, split_unit, unit_key
 
 TIME_ROLES = ("time", "date", "hour", "end")
+_ROLES = {key(text): name for name, texts in OWN_SHEET.columns.items() for text in texts}
 _SAMPLE_ROWS = 200
 _DATE_AND_CLOCK = re.compile(r"\d[-/.]\w+[-/.]\d+,?[ T](?!0?0:00\b)\d|^1\d{9}")
 # Such a column names the pollutant that sets the day's index, not what the row measures.
@@ -32,76 +22,66 @@ _OF_AN_INDEX = re.compile("main|dominant|primary|prominent|responsible|defining"
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
-def role_in(heading: str, provider: Provider) -> str | None:
-    """Return the role for which the provider lists this very heading."""
-    return _roles(tuple(provider.columns.items())).get(key(plain(heading)))
+def role_in(heading: str) -> str | None:
+    """Return the role for which a general table may have this very heading."""
+    return _ROLES.get(key(plain(heading)))
 
 
-def moment_of(heading: str, provider: Provider) -> Moment | None:
-    if moment := moment_in(heading):
+def moment_of(heading: str) -> Moment | None:
+    """Return what part of a reading's time the heading names, by its words or as a whole."""
+    if (moment := moment_in(heading)) or role_in(heading) != "time":
         return moment
-    if role_in(heading, provider) == "time":
-        return Moment("time", None, "utc" if "utc" in key(heading) else None)
-    return None
+    return Moment("time", None, "utc" if "utc" in key(heading) else None)
 
 
-def named_columns(table: Table, named: Mapping[str, str]) -> dict[str, int]:
-    """Return the columns that the user named and the table has."""
-    found = {name: table.find([text]) for name, text in named.items() if key(text)}
+def named_columns(sheet: Sheet) -> dict[str, int]:
+    """Return the columns that the user named and the sheet has."""
+    found = {name: sheet.find([text]) for name, text in sheet.options.columns.items() if key(text)}
     return {name: column for name, column in found.items() if column is not None}
 
 
-def other_columns(table: Table, provider: Provider, taken: Mapping[str, int]) -> dict[str, int]:
-    """Return the column of every role but the quantities. Those in `taken` keep their roles."""
-    free = [c for c in range(len(table.headings)) if c not in taken.values()]
-    keys = {column: key(plain(table.headings[column])) for column in free}
+def other_columns(sheet: Sheet, named: dict[str, int]) -> dict[str, int]:
+    """Return the column of every role but the quantities. Those `named` keep their roles."""
+    free = [c for c in range(len(sheet.headings)) if c not in named.values()]
+    keys = {column: key(plain(sheet.headings[column])) for column in free}
     found = {}
-    for name, headings in provider.columns.items():
-        if name in TIME_ROLES or name in QUANTITY_PHRASES:
-            continue
-        columns = [c for wanted in map(key, headings) for c in free if keys[c] == wanted]
+    for name, texts in sheet.provider.columns.items():
+        columns = [c for wanted in map(key, texts) for c in free if keys[c] == wanted]
         if name == "station":
-            columns.sort(key=lambda c: bool((table.cells[c] == "").mean() > 0.01))
+            columns.sort(key=lambda c: bool((sheet.cells[c] == "").mean() > 0.01))
         elif name == "value":  # "State" may be Ohio
-            columns = [c for c in columns if holds_numbers(table, c)]
-        if columns:
+            columns = [c for c in columns if holds_numbers(sheet, c)]
+        if columns and name not in (*TIME_ROLES, *MEASURED):
             found[name] = columns[0]
     # The columns of another clock do not go with one that the user chose.
-    chosen = (moment_in(table.headings[taken[name]]) for name in TIME_ROLES if name in taken)
+    chosen = (moment_in(sheet.headings[named[name]]) for name in TIME_ROLES if name in named)
     clock = next((moment.clock for moment in chosen if moment and moment.clock), None)
-    return found | _time_columns(table, provider, free, clock) | dict(taken)
+    return found | _time_columns(sheet, free, clock) | named
 
 
-def parameter_column(table: Table, columns: Mapping[str, int]) -> int | None:
+def parameter_column(sheet: Sheet) -> int | None:
     """Return the column whose cells name quantities, or else the one headed as such."""
-    headed = columns.get("parameter")
-    others = [c for c in range(len(table.headings)) if c not in columns.values()]
-    others += [columns["station"]] if "station" in columns else []  # as in "Sensor: PM2.5"
-    for column in others if headed is None else [headed, *others]:
-        if not (holds_numbers(table, column) or _OF_AN_INDEX.search(table.headings[column])):
-            distinct = pd.unique(table.cells[column].to_numpy())[:_SAMPLE_ROWS]
-            # Alone, "CO" is more likely Colorado.
-            found = parameter_quantities((cell.strip() for cell in distinct), {})
-            if found.keys() - {"CO"} or (found and column == headed):
-                return column
+    headed = sheet.columns.get("parameter")
+    free = [c for c in range(len(sheet.headings)) if c not in sheet.columns.values()]
+    for column in (headed, *free, sheet.columns.get("station")):  # as in "Sensor: PM2.5"
+        if column is None or holds_numbers(sheet, column):
+            continue
+        found = headings.parameter_quantities(_sample(sheet, column), {})
+        # Alone, "CO" is more likely Colorado.
+        is_telling = found.keys() - {"CO"} or (found and column == headed)
+        if is_telling and not _OF_AN_INDEX.search(sheet.headings[column]):
+            return column
     return headed
 
 
-def quantity_columns(table: Table, columns: Iterable[int]) -> dict[int, Quantity]:
-    return {c: found for c in columns if (found := quantity_in(table.headings[c]))}
-
-
-def best_columns(
-    table: Table, candidates: Mapping[int, Quantity], read_log: ReadLog
-) -> dict[str, int]:
+def best_columns(sheet: Sheet, candidates: Mapping[int, Quantity]) -> dict[str, int]:
     """Choose one column for each quantity. If two are equally good and differ, choose neither."""
 
     def order(column: int) -> tuple[bool, bool, int]:
-        is_empty = all(cell.strip().casefold() in MISSING_WORDS for cell in table.cells[column])
-        return bool(candidates[column].other_words), is_empty, candidates[column].rank
+        return bool(candidates[column].other_words), sheet.is_blank(column), candidates[column].rank
 
     def is_rival(other: int, best: int) -> bool:
-        outdoors = [not OUTDOORS.isdisjoint(words(table.headings[c])) for c in (best, other)]
+        outdoors = [headings.says_outdoors(sheet.headings[c]) for c in (best, other)]
         # The plain column is an indoor monitor's, or else the outdoor one is a distant station's.
         if candidates[best].name == "pm25" and outdoors[0] != outdoors[1]:
             return order(other)[:2] == order(best)[:2]
@@ -111,48 +91,45 @@ def best_columns(
     chosen = {}
     for name in dict.fromkeys(quantity.name for quantity in candidates.values()):
         best, *others = sorted((c for c in candidates if candidates[c].name == name), key=order)
-        rivals = [
-            other
-            for other in others
-            if is_rival(other, best) and not table.cells[other].equals(table.cells[best])
-        ]
-        if not rivals:
+        differing = (c for c in others if not sheet.cells[c].equals(sheet.cells[best]))
+        if (rival := next((c for c in differing if is_rival(c, best)), None)) is None:
             chosen[name] = best
             continue
-        one, other = table.headings[best], table.headings[rivals[0]]
-        remedy = f"choose with --column '{name}=#{best + 1}' or --column '{name}=#{rivals[0] + 1}'"
-        problem = f"the columns {one!r} and {other!r} differ; {remedy}"
+        problem = (
+            f"the columns {sheet.headings[best]!r} and {sheet.headings[rival]!r} differ; "
+            f"choose with --column '{name}=#{best + 1}' or --column '{name}=#{rival + 1}'"
+        )
         if name == "pm25":
-            raise InputError(f"{table.name}: {problem}")
-        read_log.note(table.name, f"left out {name}: {problem}")
+            raise sheet.refusal(problem)
+        sheet.note(f"left out {name}: {problem}")
     return chosen
 
 
 def holds_numbers(table: Table, column: int) -> bool:
     """Return whether most of the column's different values are numbers, or it is empty."""
-    distinct = pd.unique(table.cells[column].to_numpy())[:_SAMPLE_ROWS]
-    cells = [cell for cell in map(str.strip, distinct) if cell.casefold() not in MISSING_WORDS]
+    cells = [cell for cell in _sample(table, column) if not is_missing(cell)]
     return 2 * sum(bool(_NUMBER.fullmatch(split_unit(cell)[0])) for cell in cells) >= len(cells)
 
 
-def _time_columns(
-    table: Table, provider: Provider, free: Sequence[int], clock: str | None
-) -> dict[str, int]:
+def _sample(table: Table, column: int) -> list[str]:
+    return [cell.strip() for cell in pd.unique(table.cells[column].to_numpy())[:_SAMPLE_ROWS]]
+
+
+def _time_columns(table: Table, free: Sequence[int], clock: str | None) -> dict[str, int]:
     """Return the columns that give the time, preferring UTC if local time stands beside it."""
-    moments = {c: one for c in free if (one := moment_of(table.headings[c], provider))}
+    moments = {c: one for c in free if (one := moment_of(table.headings[c]))}
     samples = {c: table.cells[c].head(_SAMPLE_ROWS).tolist() for c in moments}
     moments = {c: moments[c] for c in moments if re.search(r"\d", "".join(samples[c]))} or moments
     clock = clock or ("utc" if any(one.clock == "utc" for one in moments.values()) else "local")
     moments = {c: moment for c, moment in moments.items() if moment.clock in (clock, None)}
     is_whole = {c: any(map(_DATE_AND_CLOCK.search, samples[c])) for c in moments}
     found: dict[str, int] = {}
-    has_clock = {c: ":" in "".join(samples[c]) for c in moments}
 
     def order(column: int) -> tuple[bool, ...]:
         kind = moments[column].clock
         # QuantAQ ends its local times with a Z too.
         feigns_utc = kind == "local" and any(cell.endswith("Z") for cell in samples[column])
-        return kind != "utc", not is_whole[column], has_clock[column], feigns_utc
+        return kind != "utc", not is_whole[column], ":" in "".join(samples[column]), feigns_utc
 
     for column in sorted(moments, key=order):
         part = "time" if is_whole[column] else moments[column].part
@@ -165,8 +142,3 @@ def _time_columns(
     if (end_date := found.pop("end date", None)) is not None:
         found.setdefault("date" if "end" in found else "end", end_date)
     return found
-
-
-@lru_cache(maxsize=32)
-def _roles(columns: tuple[tuple[str, tuple[str, ...]], ...]) -> dict[str, str]:
-    return {key(heading): name for name, headings in columns for heading in headings}

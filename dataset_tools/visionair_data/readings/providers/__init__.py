@@ -1,1 +1,1 @@
-"""Where readings come from: a description of each provider, and the code that applies one."""
+"""The sources that we know, and what their files leave unsaid."""

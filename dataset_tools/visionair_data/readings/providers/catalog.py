@@ -8,7 +8,7 @@ from typing import Any
 from visionair_data.readings.layout.companions import UNIT_HEADINGS
 from visionair_data.readings.layout.headings import QUANTITY_PHRASES, plain
 from visionair_data.readings.providers import purpleair, quirks
-from visionair_data.readings.providers.description import Provider
+from visionair_data.readings.sheet import Provider
 from visionair_data.tables.table import BRACKETS, Table, key
 from visionair_data.tables.units import POLLUTANTS
 
@@ -61,7 +61,7 @@ OWN_SHEET = Provider(
         "pm25": (*QUANTITY_PHRASES["pm25"], "pm25 concentration", "pm25 conc"),
     },
     stamp=None,
-    by_meaning=True,
+    is_general=True,
 )
 
 
@@ -87,10 +87,12 @@ _CPCB = Provider(
     zone="Asia/Kolkata",
     gapless=True,
     day_order="d-m",
-    context=quirks.cpcb_station,
+    prepare=quirks.cpcb_station,
     adjust=quirks.cpcb_pressure,
     confirm=quirks.is_cpcb_portal,
 )
+# Only India's stations report these under such names.
+_ONLY_IN_INDIA = {"ethbenzene", "mpxylene", "totrf", "vws", "at", "bp"}
 
 _AIRNOW = Provider(
     "AirNow",
@@ -105,7 +107,7 @@ _AIRNOW = Provider(
     stamp="end",
     minutes=60,
     stamp_is_inferred=True,
-    context=quirks.embassy_zone,
+    prepare=quirks.embassy_zone,
 )
 
 
@@ -131,7 +133,7 @@ OPEN_METEO = Provider(
     },
     units={"wind_speed_ms": "km/h"},
     gapless=True,
-    context=quirks.open_meteo_place,
+    prepare=quirks.open_meteo_place,
     adjust=quirks.open_meteo_periods,
 )
 
@@ -159,7 +161,7 @@ PROVIDERS = (
         name="CPCB repository",
         stamp_is_inferred=True,
         signature=("Timestamp", "NOx", "NH3", "Ozone"),
-        confirm=quirks.is_cpcb_repository,
+        confirm=lambda table: not _ONLY_IN_INDIA.isdisjoint(table.keys),
     ),
     _general("OpenAQ", "utc", "local", "parameter", "value", stamp="end"),
     _general("OpenAQ", "datetimeUtc", "parameter", "value", stamp="end"),
@@ -172,7 +174,7 @@ PROVIDERS = (
         stamp="start",
         day_order="m/d",
     ),
-    *(replace(provider, stamp_is_inferred=True) for provider in purpleair.PROVIDERS),
+    *purpleair.PROVIDERS,
     Provider(
         "Sensor.Community",
         signature=("sensor_id", "sensor_type", "location", "timestamp"),
@@ -267,23 +269,19 @@ def providers_with(headings: Sequence[str]) -> Iterator[Provider]:
     keys = {key(heading) for heading in headings}
     spelled = {BRACKETS.sub("", plain(heading)).strip().casefold() for heading in headings}
     for provider in PROVIDERS:
-        if len(provider.signature) >= _FEWEST_LOOSE_HEADINGS:
-            if keys.issuperset(map(key, provider.signature)):
-                yield provider
-        elif spelled.issuperset(map(str.casefold, provider.signature)):
+        is_loose = len(provider.signature) >= _FEWEST_LOOSE_HEADINGS
+        wanted = {key(text) if is_loose else text.casefold() for text in provider.signature}
+        if wanted <= (keys if is_loose else spelled):
             yield provider
 
 
-def known_provider(table: Table, titles: list[list[str]]) -> Provider | None:
+def provider_of(table: Table, titles: list[list[str]]) -> Provider:
     """Return the table's provider, if the evidence is firm. `titles` are the file's first rows."""
-    if any(key(cell) == "utcoffsetseconds" for row in titles for cell in row):
-        return OPEN_METEO
-    if _has_only_open_meteos_headings(table):
+    has_title = any(key(cell) == "utcoffsetseconds" for row in titles for cell in row)
+    if has_title or _has_only_open_meteos_headings(table):
         return OPEN_METEO
     whole = replace(table, titles=titles)
-    return next(
-        (p for p in providers_with(table.headings) if not p.confirm or p.confirm(whole)), None
-    )
+    return next((p for p in providers_with(table.headings) if p.confirm(whole)), OWN_SHEET)
 
 
 def _has_only_open_meteos_headings(table: Table) -> bool:

@@ -1,33 +1,32 @@
 """The JSON of Open-Meteo and OpenAQ as saved to a file, and OpenAQ's as just fetched."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from visionair_data.readings.providers.catalog import OPEN_METEO, OWN_SHEET
-from visionair_data.readings.providers.convert import convert, merge_periods
-from visionair_data.readings.providers.description import Provider, ReadOptions
-from visionair_data.readings.providers.read_log import ReadLog
+from visionair_data.readings.conversion.clashes import merge_periods
+from visionair_data.readings.conversion.convert import convert
+from visionair_data.readings.providers.catalog import OPEN_METEO
+from visionair_data.readings.sheet import Provider, Sheet
 from visionair_data.tables.files import read_text
 from visionair_data.tables.table import Table
 from visionair_model.errors import InputError
 
 Json = dict[str, Any]
 
-_OPENAQ = replace(OWN_SHEET, name="OpenAQ", stamp="start", by_meaning=False)
+_OPENAQ_COLUMNS = ("lat", "lon", "time", "end", "parameter", "unit", "value")
+_OPENAQ = Provider("OpenAQ", signature=(), columns={name: (name,) for name in _OPENAQ_COLUMNS})
 
 
 def openaq_table(results: list[Json], station: str, lat: float, lon: float) -> pd.DataFrame:
-    """A sensor's `hours` or `measurements` in the readings format, without the flagged ones."""
-    with _expected_shape("OpenAQ's answer"):
-        table = _openaq(results, "OpenAQ's answer", station, lat, lon)
-    read_log = ReadLog()
-    return merge_periods(convert(table, _OPENAQ, ReadOptions(), read_log), read_log)
+    """Return a sensor's hourly values in the readings format, without the flagged ones."""
+    place = {"coordinates": {"latitude": lat, "longitude": lon}}
+    sheet = Sheet.of(_openaq([one | place for one in results], station), _OPENAQ)
+    readings = convert(sheet).assign(station=station)
+    return merge_periods(readings, sheet.log) if len(readings) else readings
 
 
 def read_json(path: Path) -> list[tuple[Table, Provider]]:
@@ -36,23 +35,17 @@ def read_json(path: Path) -> list[tuple[Table, Provider]]:
         document = json.loads(text)
     except (ValueError, RecursionError):
         raise InputError(f"{path}: not valid JSON; download it again") from None
-    with _expected_shape(name):
+    try:
         if isinstance(document, list):
             return [(_open_meteo(place, name), OPEN_METEO) for place in document]
         if "results" in document:
-            return [(_openaq(document["results"], name, None, None, None), _OPENAQ)]
+            return [(_openaq(document["results"], name), _OPENAQ)]
         if "iaqi" in document.get("data", ()):
             raise InputError(
                 f"{path}: WAQI's values are an index (AQI), not a concentration; "
                 "download µg/m³ from the station's own agency or from OpenAQ"
             )
         return [(_open_meteo(document, name), OPEN_METEO)]
-
-
-@contextmanager
-def _expected_shape(name: str) -> Iterator[None]:
-    try:
-        yield
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         lack = f" (it lacks {error})" if isinstance(error, KeyError) else ""
         raise InputError(
@@ -73,9 +66,7 @@ def _open_meteo(document: Json, name: str) -> Table:
     return _table(name, headings, zip(*hourly.values(), strict=True), titles)
 
 
-def _openaq(
-    results: list[Json], name: str, station: str | None, lat: float | None, lon: float | None
-) -> Table:
+def _openaq(results: list[Json], name: str) -> Table:
     if results and not {"period", "parameter", "value"} <= results[0].keys():
         holds = (
             "latest values, which lack their parameter, unit and period"
@@ -85,9 +76,8 @@ def _openaq(
         raise InputError(f"{name}: holds {holds}; download OpenAQ's /sensors/ID/hours")
     rows = [
         (
-            station,
-            (result.get("coordinates") or {}).get("latitude") if lat is None else lat,
-            (result.get("coordinates") or {}).get("longitude") if lon is None else lon,
+            (result.get("coordinates") or {}).get("latitude"),
+            (result.get("coordinates") or {}).get("longitude"),
             result["period"]["datetimeFrom"]["utc"],
             result["period"]["datetimeTo"]["utc"],
             result["parameter"]["name"],
@@ -97,12 +87,11 @@ def _openaq(
         )
         for result in results
     ]
-    headings = ["station", "lat", "lon", "time", "end", "parameter", "unit", "value", "flagged"]
-    return _table(name, headings, rows, [])
+    return _table(name, [*_OPENAQ_COLUMNS, "flagged"], rows, [])
 
 
 def _is_doubtful(result: Json) -> bool:
-    """Whether it is flagged, or lacks the 75% of its period that a valid mean needs."""
+    """Return whether a mean is flagged, or lacks the 75% of its period that it needs."""
     complete_pct = (result.get("coverage") or {}).get("percentComplete")
     is_flagged = (result.get("flagInfo") or {}).get("hasFlags")
     return bool(is_flagged) or (complete_pct is not None and complete_pct < 75)

@@ -16,8 +16,8 @@ from visionair_city.uair.surroundings.places import places_layer, read_places
 from visionair_city.uair.surroundings.roads import read_roads, roads_layer
 from visionair_city.uair.surroundings.tracks import read_tracks, track_layers
 from visionair_data.readings.providers.catalog import OWN_SHEET
-from visionair_data.readings.providers.values import find_column
 from visionair_data.readings.reader import ReadOptions
+from visionair_data.readings.sheet import find_column
 from visionair_data.tables.table import Table, key, read_tables
 from visionair_model.errors import InputError
 

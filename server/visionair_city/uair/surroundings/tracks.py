@@ -16,7 +16,7 @@ from visionair_city.stations.columns import (
 )
 from visionair_city.stations.hourly_readings import HourlyReadings
 from visionair_city.uair.surroundings.layers import Sums
-from visionair_data.readings.providers.values import is_true
+from visionair_data.readings.conversion.values import is_true
 from visionair_data.readings.reader import ReadOptions
 from visionair_data.readings.series import distance_km
 from visionair_model.arrays import Floats, Ints

@@ -1,0 +1,1 @@
+"""From a sheet whose columns are known to rows in the readings format."""
