@@ -44,7 +44,7 @@ def device(address: str, authority: str, invitation: str, phone: Phone) -> None:
     key, app = KeyPair(), client_app(lambda *_: phone)
     with suppress(UnreachableError), closing(Connection(address, NO_LOG, authority, key)) as line:
         with ONE_AT_A_TIME:
-            line.enrol(wire.Invitation.parse(invitation).token)
+            line.request("POST", wire.ENROL, "", wire.Invitation.parse(invitation).token.encode())
             fleet.activate(line)
             fleet.offer(line, is_ready=True, is_open=False)
         edition = line.announced.edition
@@ -57,7 +57,7 @@ def device(address: str, authority: str, invitation: str, phone: Phone) -> None:
                     )
                 fleet.push(line, reply, "")
             if line.announced.edition != edition:
-                line.download(wire.CHECKPOINT, "", MAX_BYTES)
+                line.request("GET", wire.CHECKPOINT, "", most_bytes=MAX_BYTES)
                 edition = line.announced.edition
 
 

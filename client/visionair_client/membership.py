@@ -1,6 +1,7 @@
 """A device's place in a federation, its pause switch, and the log of all that it has sent."""
 
 import json
+import sqlite3
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -62,7 +63,7 @@ class Sent:
 
 
 class Activity(StrEnum):
-    """What `join` is doing. Each value is how the owner is told."""
+    """What `join` is doing. It is stored by its name, and its value is shown to the owner."""
 
     READY = "online, and ready for rounds"
     NOT_READY = "online, but takes no part in rounds"
@@ -88,7 +89,11 @@ class Standing:
 
 
 class Membership:
-    """A context manager, for one thread. Reading writes nothing; safe while `join` is running."""
+    """Opens the device's notes and its log, for one thread. It is safe while `join` is running.
+
+    The notes hold the enrolment, the privacy account and the owner's choices. The file is made
+    only when something is written.
+    """
 
     def __init__(self, home: Path | None = None) -> None:
         self.home = home or device_home()
@@ -148,6 +153,22 @@ class Membership:
     @property
     def sends_exact_updates(self) -> bool:
         return bool(self.note("allows_unmasked") or self.note("is_open_camera"))
+
+    def keep_enrolment(self, enrolment: Mapping[str, str]) -> None:
+        """Store a new enrolment. What the owner allowed an earlier server does not carry over."""
+        notes = {"enrolment": enrolment, "allows_unmasked": False, "is_open_camera": False}
+        self.keep_notes(notes | {"rho_spent": self.most_rho_spent(), "counted_on_day": _today()})
+
+    def note_counted(self) -> None:
+        """Note that the server has just confirmed its count of this device's contributions."""
+        if self.note("counted_on_day") != _today():
+            self.keep_note("counted_on_day", _today())
+
+    def most_rho_spent(self) -> float:
+        """Return what must count as spent under a new key, since this may be an old copy."""
+        account = Account(self.rho_spent, self.note("taught_until_day"))
+        counted_on_day = self.note("counted_on_day") or _today()
+        return account.most_spent_by(_today(), counted_on_day, self.epsilon)
 
     def set_paused(self, paused: bool) -> None:
         self.keep_note("paused", paused)
@@ -254,23 +275,12 @@ class Membership:
             yield
         wipe_journal(self._db, self._file)
 
-    def note_counted(self) -> None:
-        """Note that the server has just confirmed its count of this device's contributions."""
-        if self.note("counted_on_day") != (today := datetime.now(UTC).toordinal()):
-            self.keep_note("counted_on_day", today)
-
-    def most_rho_spent(self) -> float:
-        """Return what must count as spent under a new key, since this may be an old copy."""
-        today = datetime.now(UTC).toordinal()
-        account = Account(self.rho_spent, self.note("taught_until_day"))
-        return account.most_spent_by(today, self.note("counted_on_day") or today, self.epsilon)
-
     def _open(self) -> None:
         self._on_disk = is_stored(self._file)
         path = self._file if self._on_disk else None
         self._db = open_database(path, "federation log", FORMAT_VERSION, _SCHEMA)
 
-    def _writable(self) -> Any:
+    def _writable(self) -> sqlite3.Connection:
         if not self._on_disk:
             create_if_missing(self._file)
             self._db.close()
@@ -285,3 +295,7 @@ def erase_traces(home: Path, *, of_every_photo: bool = False) -> None:
         if of_every_photo:
             membership.erase_answers()
     clear_cache()
+
+
+def _today() -> int:
+    return datetime.now(UTC).toordinal()

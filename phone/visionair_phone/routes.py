@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -103,17 +102,14 @@ def _is_recent(visit: dict[str, Any]) -> bool:
 
 
 async def _visit(membership: Membership, store: Callable[[], Awaitable[None]]) -> Visit:
-    from visionair_client.federation.connection import UnreachableError
     from visionair_client.federation.enrolment import Enrolment
     from visionair_client.federation.visit import steps_of_a_visit
 
     enrolment, said = Enrolment.stored(membership), list[str]()
     try:
-        with closing(enrolment.connect(membership)) as connection:
+        with enrolment.connect(membership) as connection:
             for _ in steps_of_a_visit(membership, connection, said.append):
                 await store()
-    except UnreachableError as error:
-        return Visit(time.time(), False, [*said, f"warning: {enrolment.why_unreachable(error)}"])
     except InputError as error:
         return Visit(time.time(), False, [*said, f"warning: {error}"])
     return Visit(time.time(), True, said)

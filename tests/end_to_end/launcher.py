@@ -21,6 +21,7 @@ import ssl
 import sys
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -102,8 +103,15 @@ def run(request):
     os._exit(0)
 
 
+def reap(*_):
+    """Ignoring the signal would do this too, but leave their CPU time out of the suite's."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
 if __name__ == "__main__":
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, reap)
     for asked in sys.stdin:
         if (child := os.fork()) == 0:
             run(json.loads(asked))

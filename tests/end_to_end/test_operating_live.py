@@ -3,7 +3,7 @@
 import os
 import signal
 import socket
-from contextlib import closing
+from contextlib import contextmanager
 
 from visionair_client.federation import fleet
 from visionair_client.federation.enrolment import Enrolment, enrol
@@ -13,11 +13,12 @@ from visionair_server.deployment.backup import back_up, restore
 from visionair_server.deployment.folder import HEARTBEAT_FILE, ServerFolder
 
 
+@contextmanager
 def connected(network, membership, name):
     enrol(wire.Invitation.parse(network.operator.invite(name)[1]), membership)
-    connection = Enrolment.stored(membership).connect(membership)
-    fleet.activate(connection)
-    return closing(connection)
+    with Enrolment.stored(membership).connect(membership) as connection:
+        fleet.activate(connection)
+        yield connection
 
 
 def test_a_device_is_an_open_camera_only_while_the_operator_allows_it(network):

@@ -53,7 +53,7 @@ def membership(tmp_path):
 @pytest.fixture
 def member(server, membership):
     enrol(Invitation.parse(server.invite()[1]), membership)
-    with closing(Enrolment.stored(membership).connect(membership)) as connection:
+    with Enrolment.stored(membership).connect(membership) as connection:
         fleet.activate(connection)
         yield connection
 
@@ -67,7 +67,7 @@ def status_of(call, *arguments):
 def test_an_unknown_key(server, authority, membership):
     with closing(Connection(server.address, membership, authority, KeyPair())) as stranger:
         assert status_of(fleet.activate, stranger) == status_of(fleet.pull, stranger) == 403
-        assert status_of(stranger.download, wire.CHECKPOINT, "it", 10**6) == 403
+        assert status_of(stranger.request, "GET", wire.CHECKPOINT, "it") == 403
 
 
 def test_a_known_key_without_its_signature(server, member, membership):
@@ -81,9 +81,9 @@ def test_a_known_key_without_its_signature(server, member, membership):
 
 
 def test_a_revoked_key(server, member, membership):
-    assert member.download(wire.CHECKPOINT, "it", 10**6) == server.checkpoint().to_bytes()
+    assert member.request("GET", wire.CHECKPOINT, "it") == server.checkpoint().to_bytes()
     server.revoke(membership.standing().name)
-    assert status_of(member.download, wire.CHECKPOINT, "it", 10**6) == 403
+    assert status_of(member.request, "GET", wire.CHECKPOINT, "it") == 403
     assert status_of(fleet.activate, member) == 403
 
 
@@ -99,8 +99,19 @@ def test_a_spent_invitation(server, member, membership, tmp_path, fate):
         server.revoke(name)
     with pytest.raises(InputError, match="used, has expired or was withdrawn"):
         enrol(Invitation.parse(text), membership)
-    with closing(Enrolment.stored(membership).connect(membership)) as as_before:
+    with Enrolment.stored(membership).connect(membership) as as_before:
         fleet.activate(as_before)
+
+
+def test_a_new_invitation_after_a_silence_costs_budget_and_a_failed_one_nothing(
+    server, member, membership
+):
+    membership.keep_note("counted_on_day", membership.note("counted_on_day") - 30)
+    with pytest.raises(InputError, match="has expired"):
+        enrol(Invitation.parse(server.invite(hours=1e-9)[1]), membership)
+    assert membership.rho_spent == 0
+    enrol(Invitation.parse(server.invite()[1]), membership)
+    assert membership.rho_spent > 0.5
 
 
 def test_a_wrong_certificate(server, member, membership, tmp_path):
@@ -113,7 +124,7 @@ def test_a_wrong_certificate(server, member, membership, tmp_path):
 
     pinned_elsewhere = replace(Enrolment.stored(membership), authority=other.decode())
     with (
-        closing(pinned_elsewhere.connect(membership)) as connection,
+        pinned_elsewhere.connect(membership) as connection,
         pytest.raises(UnreachableError, match="certificate is not the one that was pinned"),
     ):
         fleet.activate(connection)

@@ -1,5 +1,3 @@
-from contextlib import closing
-
 import pytest
 
 from visionair_client.device import Device
@@ -45,7 +43,7 @@ def test_the_server_does_not_take_such_a_devices_word(network, monkeypatch):
     network.serve()
     with Membership() as membership:
         enrol(wire.Invitation.parse(network.operator.invite("old")[1]), membership)
-        with closing(Enrolment.stored(membership).connect(membership)) as connection:
+        with Enrolment.stored(membership).connect(membership) as connection:
             fleet.activate(connection)
             fleet.offer(connection, is_ready=True, is_open=False)
             network.until(lambda: network.operator.status().ready == 1)

@@ -172,10 +172,10 @@ def make_device(kept, watched):
             enrol(Invitation.parse(server.invite("gone")[1]), other)
         server.revoke("gone")
         watch = Watch("camera", known.lat, known.lon, "UTC")
-        choices = joining.Choices(watch, allows_unmasked=True, max_km=2, minutes_an_hour=5)
+        choices = {"watch": vars(watch), "allows_unmasked": True, "max_km": 2, "minutes_an_hour": 5}
         with suppress(KeyboardInterrupt):
             joining.join(Invitation.parse(server.invite("roof")[1]), choices, until_labelled, home)
-        joining.join(None, joining.Choices(), print, home, once=True)
+        joining.join(None, {}, print, home, once=True)
     with Membership(home) as membership:
         membership.set_paused(True)
 

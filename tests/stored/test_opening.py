@@ -261,8 +261,8 @@ def test_a_server_runs_again_and_its_device_needs_no_new_invitation(release, unp
     with subprocess.Popen(command, stderr=subprocess.PIPE) as server, Membership() as membership:
         try:
             assert any(b"Serving" in line for line in server.stderr)
-            with closing(Enrolment.stored(membership).connect(membership)) as connection:
-                content = connection.download(wire.CHECKPOINT, "the checkpoint", MAX_BYTES)
+            with Enrolment.stored(membership).connect(membership) as connection:
+                content = connection.request("GET", wire.CHECKPOINT, "", most_bytes=MAX_BYTES)
         finally:
             server.terminate()
 

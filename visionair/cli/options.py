@@ -83,6 +83,15 @@ def gathers(name: str, load: _Function) -> Callable[[_Function], _Function]:
     return decorate
 
 
+def in_panel(title: str) -> _Function:
+    """Return a function like `typer.Option`, which takes the help first and lists it in a panel."""
+
+    def option(text: str, *names: str, **settings: Any) -> Any:
+        return typer.Option(*names, help=text, rich_help_panel=title, **settings)
+
+    return option
+
+
 def _about(text: str) -> Any:
     return typer.Option(help=text, rich_help_panel=_PANEL, show_default=False)
 

@@ -4,7 +4,9 @@ import re
 import ssl
 import time
 from base64 import b64encode
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
@@ -22,11 +24,24 @@ _NO_CHECK_TIME = 0x200000  # OpenSSL's X509_V_FLAG_NO_CHECK_TIME
 
 
 class UnreachableError(Exception):
-    """Trying again later may help. The text says what happened."""
+    """A request failed, and trying again later may help. The text says what happened."""
 
     def __init__(self, cause: str, status: int | None = None) -> None:
         super().__init__(cause)
         self.status = status
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """What the server said in the headers of its last answer. `wire` describes them."""
+
+    edition: str = ""
+    privacy: str = ""
+    masked: bool = False
+    version_difference: str | None = None
+    query: str = ""
+    serial: int = 0
+    allows_open_camera: bool = False
 
 
 class Connection:
@@ -51,96 +66,80 @@ class Connection:
         )
         self._client.headers.clear()
         self._clock_offset_s = 0.0
-        self.announced = wire.Announcement()
+        self.announced = Announcement()
 
     def close(self) -> None:
         self._client.close()
 
-    def download(self, route: str, what: str, most_bytes: int) -> bytes:
-        return self._request("GET", route, f"Asked for {what}", b"", most_bytes=most_bytes)
-
-    def download_by_digest(self, route: str, digest: str, what: str, most_bytes: int) -> bytes:
-        """Download by an unsigned request. Raises InputError if the digest does not match."""
+    def download(self, route: str, digest: str, what: str, most_bytes: int) -> bytes:
+        """Fetch a file by an unsigned request. Raises InputError if its digest does not match."""
         if re.fullmatch(r"[\w-]{43}", digest, re.A):
             asked = f"{route}/{digest}", f"Asked for {what}"
-            content = self._request("GET", *asked, b"", most_bytes=most_bytes, is_signed=False)
+            content = self.request("GET", *asked, most_bytes=most_bytes, is_signed=False)
             if wire.digest(content) == digest:
                 return content
         raise InputError(f"{what} does not match its digest")
 
-    def enrol(self, token: str) -> str:
-        """Enrol this device's key, and return the device's name on the server."""
-        what = "The invitation's token and this device's public key"
-        return printable(self.post(wire.ENROL, what, token.encode()).decode("utf-8", "replace"))
-
-    def post(
-        self,
-        route: str,
-        what: str,
-        body: bytes = b"",
-        headers: dict[str, str] | None = None,
-        round_number: int | None = None,
-    ) -> bytes:
-        """Send `body`, and return the answer. `what` describes it in the owner's log."""
-        return self._request("POST", route, what, body, headers, round_number=round_number)
-
-    def _request(
+    def request(
         self,
         method: str,
         route: str,
         what: str,
-        body: bytes,
-        headers: dict[str, str] | None = None,
+        body: bytes = b"",
+        headers: Mapping[str, str] = {},
         *,
         most_bytes: int = wire.MAX_MESSAGE_BYTES,
         round_number: int | None = None,
         is_signed: bool = True,
     ) -> bytes:
-        # Flower refuses a signature from a clock 5 s ahead. The refusal tells the server's time.
+        """Send `body`, and return the answer's. `what` describes the request in the owner's log."""
+        # A signature by a wrong clock is refused. The refusal gives the server's time to try again.
         for _ in range(2):
-            signed = (headers or {}) | (self._signature() if is_signed else {})
-            request = self._client.build_request(method, route, content=body, headers=signed)
+            signature = self._signature() if is_signed else {}
+            request = self._client.build_request(
+                method, route, content=body, headers={**headers, **signature}
+            )
             self._log.record(self._address, route, what, request.headers, body, round_number)
-            status, answer = self._send(request, most_bytes)
-            if status != httpx.codes.UNAUTHORIZED:
+            response, answer = self._send(request, most_bytes)
+            if signature:  # An unsigned request may have been answered from a proxy's cache.
+                self._take_in_headers(response)
+            if response.status_code == httpx.codes.OK:
+                return answer
+            if response.status_code != httpx.codes.UNAUTHORIZED:
                 break
-        if status != httpx.codes.OK:
-            raise UnreachableError(f"it answered with status {status}", status)
-        return answer
+        status = response.status_code
+        raise UnreachableError(f"it answered with status {status}", status)
 
-    def _send(self, request: httpx.Request, most_bytes: int) -> tuple[int, bytes]:
+    def _send(self, request: httpx.Request, most_bytes: int) -> tuple[httpx.Response, bytes]:
         answer, deadline = bytearray(), time.monotonic() + _LONGEST_ANSWER_S
         try:
-            response = self._client.send(request, stream=True)
-            try:
+            with closing(self._client.send(request, stream=True)) as response:
                 for chunk in response.iter_raw():  # raw, so that nothing is ever decompressed
                     answer += chunk
                     if len(answer) > most_bytes or time.monotonic() > deadline:
                         raise UnreachableError("its answer is too large or too slow")
-            finally:
-                response.close()
         except httpx.HTTPError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise UnreachableError("its certificate is not the one that was pinned") from None
             cause = re.sub(r"^\[.*?\] |\.$", "", printable(str(error))).lower()
             raise UnreachableError(cause or "no answer") from None
-        if wire.SIGNATURE_HEADER not in request.headers:  # the answer may be a proxy's old copy
-            return response.status_code, bytes(answer)
+        return response, bytes(answer)
+
+    def _take_in_headers(self, response: httpx.Response) -> None:
+        headers = response.headers
         with suppress(KeyError, ValueError):
-            server_time = parsedate_to_datetime(response.headers["date"])
-            self._clock_offset_s = server_time.timestamp() - time.time()
+            self._clock_offset_s = parsedate_to_datetime(headers["date"]).timestamp() - time.time()
         if response.is_success:
-            serial = response.headers.get(wire.SERIAL_HEADER, "")
-            self.announced = wire.Announcement(
-                printable(response.headers.get(wire.EDITION_HEADER, ""), ascii_only=True),
-                printable(response.headers.get(wire.PRIVACY_HEADER, "")),
-                response.headers.get(wire.MASKED_HEADER) == "1",
-                wire.version_difference(response.headers),
-                response.headers.get(wire.QUERY_HEADER, ""),
-                int(serial) if re.fullmatch(r"\d{1,9}", serial, re.A) else 0,
-                response.headers.get(wire.OPEN_HEADER) == "1",
+            serial = headers.get(wire.SERIAL_HEADER, "")
+            self.announced = Announcement(
+                edition=printable(headers.get(wire.EDITION_HEADER, ""), ascii_only=True),
+                privacy=printable(headers.get(wire.PRIVACY_HEADER, "")),
+                masked=headers.get(wire.MASKED_HEADER) == "1",
+                version_difference=wire.version_difference(headers),
+                query=headers.get(wire.QUERY_HEADER, ""),
+                serial=int(serial) if re.fullmatch(r"\d{1,9}", serial, re.A) else 0,
+                allows_open_camera=headers.get(wire.OPEN_HEADER) == "1",
             )
-        return response.status_code, bytes(answer)
 
     def _signature(self) -> dict[str, str]:
         if self._key is None:

@@ -1,13 +1,14 @@
 """Using an invitation: check the server against its pin, make a key, and have the key enrolled."""
 
 import hashlib
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from http import HTTPStatus
 from pathlib import Path
 from typing import Self
 
-from visionair_client.federation.connection import Connection, UnreachableError
+from visionair_client.federation.connection import Connection, UnreachableError, printable
 from visionair_client.membership import Membership
 from visionair_model.errors import InputError
 from visionair_model.protocol import wire
@@ -25,6 +26,8 @@ _REFUSALS: dict[int | None, str] = {
 
 @dataclass(frozen=True)
 class Enrolment:
+    """The server that this device has joined, and its own name and key there."""
+
     address: str
     name: str
     authority: str
@@ -40,19 +43,18 @@ class Enrolment:
             )
         return cls(**stored)
 
-    def revoked(self) -> InputError:
-        return InputError(
-            f"{self.address}: this device's key has been revoked; ask the operator for a new "
-            "invitation"
-        )
-
-    def why_unreachable(self, error: UnreachableError) -> InputError:
-        if error.status == HTTPStatus.FORBIDDEN:
-            return self.revoked()
-        return InputError(f"{self.address}: cannot be reached ({error}); call in again later")
-
-    def connect(self, log: Membership) -> Connection:
-        return Connection(self.address, log, self.authority, _key(log.home / self.key_file))
+    @contextmanager
+    def connect(self, log: Membership) -> Iterator[Connection]:
+        """Open a connection. An UnreachableError that the block lets out becomes an InputError."""
+        key = _key(log.home / self.key_file)
+        try:
+            with closing(Connection(self.address, log, self.authority, key)) as connection:
+                yield connection
+        except UnreachableError as error:
+            cause = f"cannot be reached ({error}); call in again later"
+            if error.status == HTTPStatus.FORBIDDEN:
+                cause = "this device's key has been revoked; ask the operator for a new invitation"
+            raise InputError(f"{self.address}: {cause}") from None
 
 
 def enrol(invitation: Invitation, membership: Membership) -> None:
@@ -66,20 +68,16 @@ def enrol(invitation: Invitation, membership: Membership) -> None:
         if not (membership.home / key_file).exists():
             write_privately(membership.home / key_file, KeyPair().to_pem())
         key = _key(membership.home / key_file)
+        what = "The invitation's token and this device's public key"
         with closing(Connection(invitation.address, membership, authority, key)) as connection:
-            name = connection.enrol(invitation.token)
+            answer = connection.request("POST", wire.ENROL, what, invitation.token.encode())
     except UnreachableError as error:
         unreachable = f"cannot be reached ({error}); check the connection, or ask the operator"
         raise InputError(
             f"{invitation.address}: {_REFUSALS.get(error.status, unreachable)}"
         ) from None
-    if membership.note("enrolment"):
-        membership.keep_notes({"rho_spent": membership.most_rho_spent(), "counted_on_day": None})
-    # What its owner allowed one server, another is not allowed.
-    membership.keep_notes({"allows_unmasked": False, "is_open_camera": False})
-    membership.keep_note(
-        "enrolment", asdict(Enrolment(invitation.address, name, authority, key_file))
-    )
+    name = printable(answer.decode("utf-8", "replace"))
+    membership.keep_enrolment(asdict(Enrolment(invitation.address, name, authority, key_file)))
     for path in membership.home.glob("device-*.key"):
         if path.name != key_file:
             path.unlink()
@@ -88,7 +86,8 @@ def enrol(invitation: Invitation, membership: Membership) -> None:
 def _pinned_authority(invitation: Invitation, log: Membership) -> str:
     """Fetch the server's certificate and check it against the pin. The request holds nothing."""
     with closing(Connection(invitation.address, log)) as untrusted:
-        pem = untrusted.download(wire.AUTHORITY, "the server's certificate", _MAX_AUTHORITY_BYTES)
+        what = "Asked for the server's certificate"
+        pem = untrusted.request("GET", wire.AUTHORITY, what, most_bytes=_MAX_AUTHORITY_BYTES)
     if wire.digest(pem) != invitation.authority_digest:
         raise InputError(
             f"{invitation.address}: its certificate is not the invitation's, so this is another "

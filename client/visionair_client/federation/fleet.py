@@ -17,19 +17,20 @@ from google.protobuf.message import DecodeError
 
 
 def activate(connection: Connection) -> None:
-    connection.post(wire.ACTIVATE, "Said that it is online")
+    connection.request("POST", wire.ACTIVATE, "Said that it is online")
 
 
 def offer(connection: Connection, *, is_ready: bool, is_open: bool) -> None:
     what = f"Said that it is {'ready' if is_ready else 'not ready'} to take part"
+    what += " as an open camera" if is_open else ""
     headers = {wire.READY_HEADER: str(int(is_ready)), wire.OPEN_HEADER: str(int(is_open))}
-    connection.post(wire.HEARTBEAT, what + " as an open camera" * is_open, headers=headers)
+    connection.request("POST", wire.HEARTBEAT, what, headers=headers)
 
 
 def pull(connection: Connection) -> Message | None:
     """Wait for a message, and return None if a new edition or a due heartbeat comes first."""
     known = {wire.EDITION_HEADER: connection.announced.edition}
-    answer = connection.post(wire.PULL, "Asked whether there is work", headers=known)
+    answer = connection.request("POST", wire.PULL, "Asked whether there is work", headers=known)
     try:
         found = PullMessagesResponse.FromString(answer).messages_list
         message = message_from_proto(found[0]) if found else None
@@ -46,4 +47,4 @@ def push(connection: Connection, reply: Message, what: str) -> None:
     node, group = Node(node_id=reply.metadata.src_node_id), reply.metadata.group_id
     body = PushMessagesRequest(node=node, messages_list=[sent]).SerializeToString()
     number = int(group) if group.isdecimal() and len(group) < 10 else None
-    connection.post(wire.PUSH, what, body, round_number=number)
+    connection.request("POST", wire.PUSH, what, body, round_number=number)

@@ -1,4 +1,4 @@
-"""An always-on device's part as a helper. It never sees anyone's numbers, masked or not."""
+"""An always-on device's part as a helper in secure aggregation. It never sees a contribution."""
 
 import hashlib
 from dataclasses import dataclass
@@ -13,8 +13,7 @@ from visionair_model.protocol.noise import discrete_gaussian
 from visionair_model.protocol.query import MAX_DIRECTIONS
 
 _NOTE = "helper"
-# A helper draws noise on at most this many terms under one key.
-_MOST_TERMS = 100
+_MOST_TERMS_PER_KEY = 100
 
 
 class UnsafeError(Exception):
@@ -39,7 +38,7 @@ class Helper:
         if terms.size > MAX_DIRECTIONS + 1:
             raise UnsafeError
         if name not in asked_on:
-            if len(asked_on) >= _MOST_TERMS:
+            if len(asked_on) >= _MOST_TERMS_PER_KEY:
                 self.notes.keep_notes({_NOTE: None})  # the next sum gets a new key
                 raise UnsafeError
             kept = {"noise_seed": self.rng.randbytes(32).hex()} | kept

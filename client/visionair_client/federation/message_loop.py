@@ -1,29 +1,33 @@
-"""The line to the server: one thread listens, and one answers through the ClientApp.
+"""Messages from the server: one thread listens for them, and one answers by the ClientApp.
 
-A stock SuperNode starts a process for each message, and runs the server's code.
+It stands in for Flower's SuperNode, which starts a process for each and runs the server's code.
 """
 
 import queue
 import random
 import threading
 from collections.abc import Callable
-from contextlib import closing
 from http import HTTPStatus
 from pathlib import Path
 
 from visionair_client.federation import fleet
 from visionair_client.federation.client_app import client_app
-from visionair_client.federation.connection import Connection, UnreachableError, printable
+from visionair_client.federation.connection import (
+    Announcement,
+    Connection,
+    UnreachableError,
+    printable,
+)
 from visionair_client.federation.enrolment import Enrolment
 from visionair_client.federation.real_device import Allowance, RealDevice
 from visionair_client.federation.visit import catch_up, contributor_of, described
 from visionair_client.membership import Membership
+from visionair_model.progress import Say
 from visionair_model.protocol.flower import Context, Error, Message, RecordDict
 from visionair_model.protocol.messages import DeclineReason, HelperStage, read_query
-from visionair_model.protocol.wire import Announcement
 from visionair_model.storage.database import PASSING_ERRORS
 
-_RETRY_S = (0.5, 30.0)
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.5, 30.0
 _DISK_RETRY_S = 10.0
 # Charged to the allowance, so that not even empty answers can keep a device busy.
 _COST_OF_A_POLL_S = 0.01
@@ -35,17 +39,11 @@ _SENT_AS_HELPER = {
 
 
 class MessageLoop:
-    def __init__(
-        self,
-        home: Path,
-        enrolment: Enrolment,
-        allowance: Allowance,
-        say: Callable[[str], None],
-    ) -> None:
+    def __init__(self, home: Path, enrolment: Enrolment, allowance: Allowance, say: Say) -> None:
         self._home, self._enrolment, self._allowance, self._say = home, enrolment, allowance, say
         self._inbox = queue.Queue[Message](maxsize=4)
         self._stopped = threading.Event()
-        self.news = threading.Event()
+        self.changed = threading.Event()
         """Set whenever one of the fields below changes."""
         self.session: object | None = None
         """A new object for each connection; None while there is none."""
@@ -61,42 +59,43 @@ class MessageLoop:
         self._stopped.set()
 
     def _connected(self, job: Callable[[Connection, Membership], None]) -> None:
+        """Run a job with this thread's own connection and log, and again after a disk error."""
         while not self._stopped.is_set():
             try:
-                with Membership(self._home) as log, closing(self._enrolment.connect(log)) as line:
-                    job(line, log)
+                with Membership(self._home) as log, self._enrolment.connect(log) as connection:
+                    job(connection, log)
             except PASSING_ERRORS as error:  # what cannot be logged is not sent
                 self._say(f"warning: {error}; this device will try again")
                 self._stopped.wait(_DISK_RETRY_S)
             except Exception as error:
                 self.failure = error
-                self.news.set()
+                self.changed.set()
                 return
 
     def _listen(self, connection: Connection, membership: Membership) -> None:
-        wait_s = _RETRY_S[0]
+        wait_s = _FIRST_RETRY_S
         while not self._stopped.is_set():
             try:
                 fleet.activate(connection)
-                catch_up(contributor_of(membership), connection.announced, self._say)
+                catch_up(membership, connection.announced, self._say)
                 self.session = object()
                 while not self._stopped.is_set():
                     membership.note_counted()
                     if (connection.announced, "") != (self.announced, self.problem):
                         self.announced, self.problem = connection.announced, ""
-                        self.news.set()
+                        self.changed.set()
                     if message := fleet.pull(connection):
                         self._inbox.put(message)
-                    wait_s = _RETRY_S[0]
+                    wait_s = _FIRST_RETRY_S
                     if self._allowance.spend(_COST_OF_A_POLL_S) <= 0:
                         self._stopped.wait(5)
             except UnreachableError as error:
                 if error.status == HTTPStatus.FORBIDDEN:
-                    raise self._enrolment.revoked() from None
+                    raise  # The device was revoked.
                 self.session, self.problem = None, str(error)
-                self.news.set()
+                self.changed.set()
                 self._stopped.wait(wait_s * random.uniform(0.5, 1))
-                wait_s = min(1.5 * wait_s, _RETRY_S[1])
+                wait_s = min(1.5 * wait_s, _LONGEST_RETRY_S)
 
     def _answer(self, connection: Connection, membership: Membership) -> None:
         while True:

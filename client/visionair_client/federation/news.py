@@ -1,6 +1,5 @@
 """Fetching the server's checkpoint and bulletin, and putting them to use."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from visionair_client.device import BULLETIN_FILE, LIBRARY_FILE, Device
 from visionair_client.estimating.predictor import Predictor
-from visionair_client.federation.connection import Connection, printable
+from visionair_client.federation.connection import Announcement, Connection, printable
 from visionair_client.library.bulletin_lookup import completed, out_of_reach
 from visionair_client.membership import Membership
 from visionair_data.bulletin.bulletin import Bulletin
@@ -17,11 +16,10 @@ from visionair_model.errors import InputError, UnavailableError
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import MAX_BYTES, Checkpoint
 from visionair_model.model.network import evidence_of
+from visionair_model.progress import Say
 from visionair_model.protocol import wire
 from visionair_model.storage.files import change_stamps
 from visionair_model.storage.private_files import write_privately
-
-Say = Callable[[str], None]
 
 OTHER_VERSION = {
     "older": "the server runs an older version of VisionAir; ask its operator to upgrade",
@@ -44,7 +42,7 @@ class News:
         self._warned: str | None = None
         self.has_labels = False
 
-    def fetch(self, server: wire.Announcement) -> None:
+    def fetch(self, server: Announcement) -> None:
         """Download what has changed, without opening the library: the time would tell its size."""
         downloads = (
             (wire.CHECKPOINT, "the checkpoint", MAX_BYTES),
@@ -56,7 +54,7 @@ class News:
             if route == wire.CHECKPOINT and server.version_difference:
                 continue
             try:
-                content = self._connection.download_by_digest(route, digest, what, most)
+                content = self._connection.download(route, digest, what, most)
                 if route == wire.CHECKPOINT:
                     self._checkpoint = content
                 else:
@@ -67,7 +65,7 @@ class News:
             self._fetched[route] = digest
 
     def take_checkpoint(self) -> None:
-        """Tune and use the one that was fetched last, if it is fit to. The server is not told."""
+        """Use the checkpoint that was fetched last, unless it is unfit. The server is not told."""
         if self._checkpoint is None:
             return
         try:

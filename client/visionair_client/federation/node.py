@@ -4,13 +4,14 @@ import shlex
 from contextlib import suppress
 
 from visionair_client.federation import fleet
-from visionair_client.federation.connection import Connection, UnreachableError
+from visionair_client.federation.connection import Announcement, Connection, UnreachableError
 from visionair_client.federation.enrolment import Enrolment
 from visionair_client.federation.message_loop import MessageLoop
-from visionair_client.federation.news import OTHER_VERSION, News, Say
+from visionair_client.federation.news import OTHER_VERSION, News
 from visionair_client.federation.real_device import Allowance, RealDevice
 from visionair_client.federation.watch import Watch, Watcher
 from visionair_client.membership import Activity, Membership
+from visionair_model.progress import Say
 from visionair_model.protocol import wire
 from visionair_model.protocol.messages import DeclineReason
 from visionair_model.storage.database import PASSING_ERRORS
@@ -50,30 +51,30 @@ class Node:
         say(f"This is {enrolment.name} at {enrolment.address}{watching}. Ctrl-C stops it.")
 
     def run(self) -> None:
+        """Do the chores for ever, or raise what stopped the message loop."""
+        review = self._news.review_library
+        chores = self._offer, self._fetch_news, self._take_checkpoint, self._watch, review
         self._messages.start()
         try:
             while self._messages.failure is None:
-                self._messages.news.clear()
+                self._messages.changed.clear()
                 wait_s = _LOOK_AGAIN_S
                 # Each by itself, so that a failing folder does not keep the device out of rounds.
-                for chore in (
-                    *(self._offer, self._fetch_news, self._take_checkpoint),
-                    *(self._watch, self._news.review_library),
-                ):
+                for chore in chores:
                     try:
                         with suppress(UnreachableError):  # the listener will find the same
                             chore()
                     except PASSING_ERRORS as error:  # a full disk, or a long `add` beside it
                         self._say(f"warning: {error}; this device will try again")
                         wait_s = _TRY_AGAIN_S
-                self._messages.news.wait(wait_s)
+                self._messages.changed.wait(wait_s)
             raise self._messages.failure
         finally:
             self._messages.stop()
 
     def _watch(self) -> None:
         if self._watcher and self._watcher.take_in():
-            self._messages.news.set()  # more photos are waiting
+            self._messages.changed.set()  # more photos are waiting
 
     def _fetch_news(self) -> None:
         server = self._messages.announced
@@ -87,6 +88,7 @@ class Node:
                 self._news.take_checkpoint()
 
     def _offer(self) -> None:
+        """Tell the server whether this device is ready, at each change and new connection."""
         session, server = self._messages.session, self._messages.announced
         if not session or not server:
             if problem := self._messages.problem:
@@ -107,7 +109,7 @@ class Node:
         else:
             self._note(Activity.READY, f" {how}")
 
-    def _obstacle(self, server: wire.Announcement) -> str | None:
+    def _obstacle(self, server: Announcement) -> str | None:
         """Return why this device cannot take part in rounds just now, in words, or None."""
         if server.version_difference:
             return OTHER_VERSION[server.version_difference]

@@ -12,46 +12,42 @@ from pathlib import Path
 from random import SystemRandom
 
 from visionair_client.device import Device
-from visionair_client.federation.connection import Connection, UnreachableError
+from visionair_client.federation.connection import Announcement, Connection, UnreachableError
 from visionair_client.federation.contributing import UNCONFIRMED, Contributor
-from visionair_client.federation.news import OTHER_VERSION, News, Say
+from visionair_client.federation.news import OTHER_VERSION, News
 from visionair_client.membership import Membership
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
+from visionair_model.progress import Say
 from visionair_model.protocol import wire
 from visionair_model.protocol.query import Query
 
 ANSWER_AFTER_S = 4.0
 _ABOUT_UNCONFIRMED = "about_unconfirmed_contribution"
-_SETTLED: dict[int | None, str] = {
+_FINAL_REFUSALS: dict[int | None, str] = {
     HTTPStatus.BAD_REQUEST: "The server could not read the contribution.",
     HTTPStatus.CONFLICT: "The server already has the contribution.",
     HTTPStatus.GONE: "The contribution came too late for its query.",
 }
 
 
-def visit(membership: Membership, connection: Connection, say: Say) -> None:
-    """Call in, or raise UnreachableError. A contribution that is cut off goes at the next visit."""
-    for _ in steps_of_a_visit(membership, connection, say):
-        pass
-
-
 def steps_of_a_visit(membership: Membership, connection: Connection, say: Say) -> Iterator[None]:
-    """Call in, and yield once a contribution's cost is noted, so that a browser can store it."""
-    connection.post(wire.CALL_IN, "Called in")
+    """Call in, or raise UnreachableError. A contribution that is cut off goes at the next visit.
+
+    It yields once a contribution's cost is noted, so that a browser can store that before sending.
+    """
+    connection.request("POST", wire.CALL_IN, "Called in")
     server, news = connection.announced, News(membership, connection, say)
     membership.keep_note("privacy", server.privacy or None)
+    catch_up(membership, server, say)
     contributor = contributor_of(membership)
-    catch_up(contributor, server, say)
-    membership.note_counted()
     news.fetch(server)
     if server.version_difference:
         say(f"warning: {OTHER_VERSION[server.version_difference]}")
     elif membership.paused or not server.query:
         say("Paused, so it does not contribute." if membership.paused else "No query is waiting.")
     else:
-        most_bytes = wire.MAX_MESSAGE_BYTES
-        content = connection.download_by_digest(wire.QUERY, server.query, "the query", most_bytes)
+        content = connection.download(wire.QUERY, server.query, "the query", wire.MAX_MESSAGE_BYTES)
         with padded_duration(ANSWER_AFTER_S):
             query = Query.from_bytes(content)
             news.review_library()
@@ -59,7 +55,7 @@ def steps_of_a_visit(membership: Membership, connection: Connection, say: Say) -
             contributor.contribution(query, own)
             membership.keep_note(_ABOUT_UNCONFIRMED, [described(query, contributor), query.round])
             yield
-    # Even one that the server has: the log may have been cut off before it was stored.
+    # It is sent even if the server has it, since the log may have been cut off before its entry.
     if contributor.unconfirmed() and membership.note(_ABOUT_UNCONFIRMED) and not membership.paused:
         _hand_in(contributor.unconfirmed(), membership, connection, say)
     news.review_library()
@@ -69,12 +65,12 @@ def steps_of_a_visit(membership: Membership, connection: Connection, say: Say) -
 def _hand_in(contribution: bytes, membership: Membership, connection: Connection, say: Say) -> None:
     what, round_number = membership.note(_ABOUT_UNCONFIRMED)
     try:
-        connection.post(wire.CONTRIBUTE, what, contribution, round_number=round_number)
+        connection.request("POST", wire.CONTRIBUTE, what, contribution, round_number=round_number)
         say(f"Sent {what[0].lower()}{what[1:]}.")
     except UnreachableError as error:
-        if error.status not in _SETTLED:
+        if error.status not in _FINAL_REFUSALS:
             raise
-        say(_SETTLED[error.status])
+        say(_FINAL_REFUSALS[error.status])
     membership.keep_notes({UNCONFIRMED: None, _ABOUT_UNCONFIRMED: None})
 
 
@@ -84,12 +80,14 @@ def contributor_of(membership: Membership) -> Contributor:
     return Contributor(membership, membership.epsilon, SystemRandom(), adds_own_noise)
 
 
-def catch_up(contributor: Contributor, server: wire.Announcement, say: Say) -> None:
-    if forgotten := contributor.catch_up(server.serial):
+def catch_up(membership: Membership, server: Announcement, say: Say) -> None:
+    """Charge the budget for contributions that the server has, and a restored copy forgot."""
+    if forgotten := contributor_of(membership).catch_up(server.serial):
         say(
             f"warning: the server has {forgotten} contributions that this copy of the device does "
             "not remember, so the most that they could have cost is taken from its privacy budget"
         )
+    membership.note_counted()
 
 
 def labelled_so_far(home: Path, inputs: Inputs) -> Examples:

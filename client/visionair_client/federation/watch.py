@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from visionair_data.photos.source import Source
 from visionair_data.time_zones import parse_zone
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
-from visionair_model.progress import no_progress
+from visionair_model.progress import Say, no_progress
 from visionair_model.protocol.wire import digest
 
 _LOOK_EVERY_S = 1.0
@@ -30,6 +29,7 @@ class Watch:
     """These three are for photos that do not say it themselves."""
 
     def check(self) -> None:
+        """Raise InputError if the folder or the time zone cannot be used."""
         find_photos(Path(self.folder))
         if self.timezone:
             parse_zone(self.timezone)
@@ -38,7 +38,7 @@ class Watch:
 class Watcher:
     """Adds a folder's new photos to the library. It never writes to the folder."""
 
-    def __init__(self, watch: Watch, membership: Membership, say: Callable[[str], None]) -> None:
+    def __init__(self, watch: Watch, membership: Membership, say: Say) -> None:
         self._watch, self._membership, self._say = watch, membership, say
         self._folder = Path(watch.folder)
         self._done = membership.watched()

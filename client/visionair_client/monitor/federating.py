@@ -38,12 +38,14 @@ def federate(home: Path, folder: Path | None, max_km: float | None, log: Log) ->
     """
 
     def take_part() -> None:
-        from visionair_client.federation.joining import Choices, join
+        from visionair_client.federation.joining import join
 
         with Membership(home) as membership:
             watch = membership.note("watch")
-        is_twice = bool(watch) and Path(watch["folder"]) == folder  # both would take its photos
-        join(None, Choices(stop_watching=is_twice, max_km=max_km), log.say, home)
+        choices: dict[str, float | None] = {} if max_km is None else {"max_km": max_km}
+        if watch and Path(watch["folder"]) == folder:  # both would take its photos
+            choices["watch"] = None
+        join(None, choices, log.say, home)
 
     def whenever_enrolled() -> None:
         while True:

@@ -1,4 +1,4 @@
-"""A server's folder as one ZIP file, and back."""
+"""Backing up a server's folder to one ZIP file, and restoring it."""
 
 import secrets
 from pathlib import Path
@@ -54,7 +54,7 @@ def restore(file: Path, path: Path, last_round: int | None) -> None:
 
 
 def _charge_later_rounds(server: ServerFolder, last_round: int | None) -> None:
-    """Each round since the backup, and the query that was open at the end, may have been paid."""
+    """Charge the run's budget for each round since the backup, and for one open query."""
     if not (budget := Budget.of(server.settings)):
         return
     store, backed_up = server.store, server.store.rounds_run()
@@ -68,7 +68,7 @@ def _charge_later_rounds(server: ServerFolder, last_round: int | None) -> None:
 
 
 def _withdraw_what_was_open(server: ServerFolder) -> None:
-    """Since the backup, its query may have been summed and its invitations used."""
+    """Withdraw the query and the invitations, which may have been used since the backup."""
     server.store.inbox.withdraw()
     for member in server.members():
         if member.standing == "invited":

@@ -22,7 +22,7 @@ _PEM = serialization.Encoding.PEM
 
 
 def create_certificates(folder: Path, host: str) -> None:
-    """The authority's key is thrown away, so that nobody can ever sign another certificate."""
+    """Write the three files. The authority's key is not kept, so it can sign nothing else."""
     authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     issuer = _name("VisionAir authority")
     signs_certificates = x509.KeyUsage(

@@ -28,7 +28,7 @@ LOCK_FILE = "running.lock"
 READINGS_FILE = "city-readings.csv"
 INVITATION_H = 72.0
 HEARTBEAT_FILE = "heartbeat"
-"""Touched every few seconds, for as long as the server answers devices and can use its stores."""
+"""The server keeps touching this file while it answers devices and can use its stores."""
 SILENT_AFTER_S = 20
 
 ServerState = Literal["running", "not answering", "stopped"]
@@ -40,7 +40,7 @@ class Status:
     address: str
     state: ServerState
     running: bool
-    """False also for a process that is there, and does not answer."""
+    """It is False also for a process that exists, but does not answer."""
     activity: str
     """What the rounds are doing or waiting for, in words."""
     next_round_at: float | None
@@ -60,11 +60,11 @@ class Status:
     bulletin: str | None
     """What devices are sent, in words; None unless it is running."""
     warning: str | None
-    """About readings that have stopped coming."""
+    """It says so if the station readings have stopped coming."""
 
 
 class ServerFolder:
-    """A context manager, for one thread. `store` has the rounds, checkpoints and rollbacks."""
+    """Opens a server's `roster` of members and `store` of rounds, for one thread."""
 
     def __init__(self, path: Path) -> None:
         if not self.is_at(path):
@@ -92,6 +92,7 @@ class ServerFolder:
     def create(
         cls, path: Path, host: str, port: int, settings: Settings, start: Checkpoint
     ) -> Self:
+        """Make a new server's folder, with `start` as its first model, and open it."""
         with suppress(ValueError):
             host = f"[{ipaddress.IPv6Address(host)}]"
         if not re.fullmatch(HOST, host) or host in ("0.0.0.0", "[::]"):
@@ -119,7 +120,7 @@ class ServerFolder:
         return f"{self.host}:{self.port}"
 
     def state(self) -> ServerState:
-        """Tell by the heartbeat as well as the lock, which a frozen process still holds."""
+        """Return whether it runs. A frozen process holds the lock, but has no heartbeat."""
         if not is_held(self.path / LOCK_FILE):
             return "stopped"
         with suppress(FileNotFoundError):
@@ -136,7 +137,7 @@ class ServerFolder:
         stale = stale_in_words(self.store.note("newest_pm25_at")) if running else None
         published, last = self.checkpoint(), self.store.last_record()
         now = self.store.note("activity") if running else None
-        private = self.settings.epsilon is not None
+        has_budget = self.settings.epsilon is not None
         return Status(
             address=self.address,
             state=state,
@@ -149,9 +150,9 @@ class ServerFolder:
             rounds=last.number if last else 0,
             privacy=self.settings.privacy,
             secure=self.settings.secure,
-            epsilon_spent=self.store.epsilon_spent() if private else None,
+            epsilon_spent=self.store.epsilon_spent() if has_budget else None,
             epsilon_budget=self.settings.epsilon,
-            delta=self.settings.delta if private else None,
+            delta=self.settings.delta if has_budget else None,
             published_round=published.provenance.round,
             published_id=published.id,
             outlook=outlook_of(self.store, self.settings, self.roster.kinds()),
@@ -175,27 +176,31 @@ class ServerFolder:
         return self.store.checkpoint(number)
 
     def roll_back(self, round_number: int) -> None:
-        self.store.checkpoint(round_number)
+        """Publish an earlier checkpoint again. A query that was answered stays charged."""
+        self.store.checkpoint(round_number)  # which refuses a round that is not kept
         query, budget = self.store.inbox.query(), Budget.of(self.settings)
-        if query and budget and len(self.store.inbox):  # it is withdrawn, but was answered
+        if query and budget and len(self.store.inbox):
             self.store.charge(draw_of(self.store, query), budget.spent)
         self.store.roll_back(round_number)
 
-    def invite(self, name: str | None = None, hours: float = INVITATION_H) -> tuple[str, str]:
-        """Return the device's name, and its invitation, which cannot be shown again."""
-        name, token = self.roster.invite(name, hours)
-        pin = digest((self.path / AUTHORITY_FILE).read_bytes())
-        return name, str(Invitation(self.address, pin, token))
+    def invite(
+        self, name: str | None = None, hours: float = INVITATION_H, phones: int | None = None
+    ) -> tuple[str, str]:
+        """Return the name, and the invitation, which cannot be shown again.
 
-    def invite_phones(self, name: str | None, hours: float, phones: int) -> tuple[str, str]:
-        """Return the invitation's name, and the link that so many phones may use."""
-        if not (served := self.store.note("phones")):
+        With `phones`, the invitation is a link that so many phones may use.
+        """
+        served = self.store.note("phones")
+        if phones is not None and not served:
             raise InputError(
                 "this server does not serve phones; start `server run` with --app-url and "
                 "--public-url first"
             )
         name, token = self.roster.invite(name, hours, phones)
-        return name, Invitation(served["address"], "", token).link(served["app_url"])
+        if phones:
+            return name, Invitation(served["address"], "", token).link(served["app_url"])
+        pin = digest((self.path / AUTHORITY_FILE).read_bytes())
+        return name, str(Invitation(self.address, pin, token))
 
     def revoke(self, name: str) -> None:
         self.roster.revoke(name)

@@ -1,29 +1,36 @@
-"""The public endpoint. It has the routes for enrolment, downloads, call-ins and the fleet."""
+"""The public routes: enrolment, downloads, call-ins and the fleet, as protocol.md describes."""
 
 import asyncio
 import sqlite3
 import time
+from base64 import b64decode
 from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from functools import partial
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
+from visionair_model.progress import Say
 from visionair_model.protocol import wire
 from visionair_server.deployment.certificates import AUTHORITY_FILE
+from visionair_server.deployment.fleet import Fleet, Node
 from visionair_server.deployment.folder import ServerFolder
-from visionair_server.deployment.superlink import SuperLink, signer_of
+from visionair_server.deployment.roster import Kind
 from visionair_server.rounds.private.inbox import Refusal
 
+# isort: split
+from flwr.proto.fleet_pb2 import ActivateNodeRequest
+from flwr.superlink.routers.fleet.node_auth import authenticate_node
+
 MAX_FAILED_ENROLMENTS = 10
-"""From one address in a minute."""
+"""The limit for one address in a minute."""
 _MAX_ADDRESSES = 100_000
 _MAX_TOKEN_BYTES = 100
 _MAX_REQUEST_BYTES = 1000
 _BODY_TIMEOUT_S = 60
 _NOTE_PRESENCE_EVERY_S = 15
-_HEARTBEAT_EVERY_S = 2
+_BYTES = "application/octet-stream"
 _FOR_A_PROXY = {"Cache-Control": "public, max-age=2592000, immutable"}
 _STATUS_OF = {Refusal.MALFORMED: 400, Refusal.REPLAYED: 409, Refusal.CLOSED: 410}
 _OTHER_VERSION = {
@@ -33,250 +40,223 @@ _OTHER_VERSION = {
 
 
 class Gateway:
-    """Use in the event loop's thread, and call `tick` a few times a second."""
+    """Answers devices. Use it in the event loop's thread, and call `tick` a few times a second."""
 
     def __init__(
-        self,
-        folder: ServerFolder,
-        link: SuperLink,
-        bulletin: Callable[[], bytes],
-        say: Callable[[str], None],
+        self, folder: ServerFolder, fleet: Fleet, bulletin: Callable[[], bytes], say: Say
     ) -> None:
-        self._folder, self._link, self._latest_bulletin, self._say = folder, link, bulletin, say
+        self._folder, self._roster, self._inbox = folder, folder.roster, folder.store.inbox
+        self._fleet, self._latest_bulletin, self._say = fleet, bulletin, say
         self._authority = (folder.path / AUTHORITY_FILE).read_bytes()
-        self._published = -1
-        self._bulletin = b""
-        self._files: dict[str, tuple[str, bytes]] = {}
-        """By route: the digest, and the content."""
-        self._edition = ""
-        self._polls: dict[int, asyncio.Event] = {}
+        self._files: dict[str, bytes] = {}
+        self._digests: dict[str, str] = {}
+        """These two are by the file's route."""
+        self._published_round = -1
         self._failures, self._minute = Counter[str](), 0
-        self._noted: object = None
-        self._next_heartbeat_s = 0.0
-        self._revoked: set[bytes] = set()
-        self._version_differences: dict[bytes, str | None] = {}
+        self._noted_presence: object = None
         self._called_in: set[bytes] = set()
-        """Since the last tick. One write for them all is far quicker than one each."""
-        self._closing = False
-        folder.store.inbox.expect_many()
+        """The keys since the last tick. One write for them all is far quicker than one each."""
+        self._is_closing = False
+        self._inbox.expect_many()
 
-        self.app, self.app_for_phones = (
-            FastAPI(openapi_url=None, redirect_slashes=False) for _ in range(2)
-        )
-        for app in (self.app, self.app_for_phones):
-            for route in (wire.CHECKPOINT, wire.BULLETIN, wire.QUERY):
-                app.get(route + "/{digest}")(self._download_by_digest)
-            app.post(wire.ENROL)(self._enrol)
-            app.post(wire.CALL_IN)(self._call_in)
-            app.post(wire.CONTRIBUTE)(self._contribute)
-        self.app.get(wire.AUTHORITY)(self._download_authority)
-        for route in (wire.CHECKPOINT, wire.BULLETIN):
-            self.app.get(route)(self._download_latest)
-        self.app.post(wire.ACTIVATE)(self._activate)
-        self.app.post(wire.HEARTBEAT)(self._heartbeat)
-        self.app.post(wire.PULL)(self._pull)
-        self.app.post(wire.PUSH)(self._push)
+    def app(self, *, for_phones: bool = False) -> FastAPI:
+        app = FastAPI(openapi_url=None, redirect_slashes=False)
+        for route in (wire.CHECKPOINT, wire.BULLETIN, wire.QUERY):
+            app.get(route + "/{digest}")(self._download_by_digest)
+        app.post(wire.ENROL)(self._enrol)
+        app.post(wire.CALL_IN)(self._call_in)
+        app.post(wire.CONTRIBUTE)(self._contribute)
+        if not for_phones:
+            app.get(wire.AUTHORITY)(self._download_authority)
+            app.get(wire.CHECKPOINT)(self._download_latest)
+            app.get(wire.BULLETIN)(self._download_latest)
+            app.post(wire.ACTIVATE)(self._activate)
+            app.post(wire.HEARTBEAT)(self._heartbeat)
+            app.post(wire.PULL)(self._pull)
+            app.post(wire.PUSH)(self._push)
+        return app
 
     def tick(self) -> None:
         """Take up what the rounds, the bulletin and the operator's other commands have changed."""
-        self._link.supervise()
-        published, bulletin = self._folder.store.published_round(), self._latest_bulletin()
-        if published != self._published or bulletin is not self._bulletin:
-            checkpoint = self._folder.checkpoint(published).to_bytes()
-            self._published, self._bulletin = published, bulletin
-            digests = wire.digest(checkpoint), _digest_or_none(bulletin)
-            self._files[wire.CHECKPOINT] = digests[0], checkpoint
-            self._files[wire.BULLETIN] = digests[1], bulletin
-            self._edition = ",".join(digests)
-            self._wake_all()
-        for key in self._folder.roster.revoked_keys() - self._revoked:
-            self._revoked.add(key)
-            if node := self._link.node_of(key):
-                self._link.deactivate(node)
-                self.wake(node)
-        if self._called_in:
-            self._folder.roster.note_call_ins(self._called_in)
-            self._called_in.clear()
-        for node in self._link.open_nodes():
-            if not self._may_be_open(node):
-                self._link.make_private(node)
-                self.wake(node)
-        now_s = time.monotonic()
-        presence = self._link.presence(), int(now_s / _NOTE_PRESENCE_EVERY_S)
-        if presence != self._noted:
-            self._folder.roster.note_presence(presence[0])
-            self._noted = presence
-        if now_s >= self._next_heartbeat_s:
-            self._folder.note_heartbeat()
-            self._next_heartbeat_s = now_s + _HEARTBEAT_EVERY_S
-
-    def wake(self, node: int) -> None:
-        if poll := self._polls.get(node):
-            poll.set()
+        revoked, edition = self._roster.revoked_keys(), self._edition
+        if (published := self._folder.store.published_round()) != self._published_round:
+            self._offer(wire.CHECKPOINT, self._folder.checkpoint(published).to_bytes())
+            self._published_round = published
+        self._offer(wire.BULLETIN, self._latest_bulletin())
+        has_news = self._edition != edition
+        for node in self._fleet.online():
+            if node.key in revoked:
+                self._fleet.deactivate(node)
+            elif node.is_open and not self._roster.may_be_open(node.key):
+                node.is_open = False
+                node.wake()
+            elif has_news:
+                node.wake()
+        self._note_presence()
+        self._folder.note_heartbeat()
 
     def close(self) -> None:
-        self._closing = True
-        self._wake_all()
+        """End the requests that are held open, so that the server can stop."""
+        self._is_closing = True
+        for node in self._fleet.online():
+            node.wake()
+
+    @property
+    def _edition(self) -> str:
+        return f"{self._digests.get(wire.CHECKPOINT)},{self._digests.get(wire.BULLETIN)}"
+
+    def _offer(self, route: str, content: bytes) -> None:
+        if content is not self._files.get(route):
+            self._files[route] = content
+            self._digests[route] = wire.digest(content) if content else wire.NO_BULLETIN
+
+    def _note_presence(self) -> None:
+        if self._called_in:
+            self._roster.note_call_ins(self._called_in)
+            self._called_in.clear()
+        presence = {
+            node.key: (node.is_ready, Kind.OPEN if node.is_open else Kind.ALWAYS_ON)
+            for node in self._fleet.online()
+        }
+        period = time.monotonic() // _NOTE_PRESENCE_EVERY_S
+        if (presence, period) != self._noted_presence:
+            self._roster.note_presence(presence)
+            self._noted_presence = presence, period
 
     async def _download_authority(self) -> Response:
         return Response(self._authority, media_type="application/x-pem-file")
 
     async def _download_latest(self, request: Request) -> Response:
         self._member(request)
-        return self._reply(request, self._files[request.url.path][1])
+        return self._reply(request, self._files[request.url.path])
 
     async def _download_by_digest(self, request: Request, digest: str) -> Response:
-        """Serve a file to unsigned requests, so that a proxy can keep it.
-
-        Only members are told the digest.
-        """
-        current, content = self._files.get(request.url.path.rpartition("/")[0], (None, b""))
-        if digest != current:
+        """Serve unsigned requests, which a proxy can cache. Only members are told the digest."""
+        route = request.url.path.rpartition("/")[0]
+        if digest != self._digests.get(route):
             raise HTTPException(404, "this file has been replaced", {"Cache-Control": "no-store"})
-        return Response(content, headers=_FOR_A_PROXY, media_type="application/octet-stream")
-
-    async def _call_in(self, request: Request) -> Response:
-        """Tells a device what is new. Nothing of it is held in memory afterwards."""
-        key, inbox = self._member(request), self._folder.store.inbox
-        await _body(request, _MAX_REQUEST_BYTES)
-        self._called_in.add(key)
-        headers, query = self._serial_header(key), inbox.query()
-        if query and not (inbox.is_sealed or inbox.has_answered(wire.digest(key))):
-            if self._files.get(wire.QUERY, ("", None))[1] is not query.content:
-                self._files[wire.QUERY] = wire.digest(query.content), query.content
-            headers[wire.QUERY_HEADER] = self._files[wire.QUERY][0]
-        return self._reply(request, b"", headers)
-
-    async def _contribute(self, request: Request) -> Response:
-        device = wire.digest(self._member(request))
-        content = await _body(request, wire.MAX_CONTRIBUTION_BYTES)
-        if refusal := self._folder.store.inbox.accept(device, content):
-            raise HTTPException(_STATUS_OF[refusal], refusal.value)
-        return self._reply(request, b"")
+        return Response(self._files[route], headers=_FOR_A_PROXY, media_type=_BYTES)
 
     async def _enrol(self, request: Request) -> Response:
-        """The body is an invitation's token, and the key that signs the request is enrolled."""
+        """Enrol the key that signed the request. The body is an invitation's token."""
         address = request.client.host if request.client else ""
         minute = int(time.monotonic() / 60)
         if minute != self._minute or len(self._failures) > _MAX_ADDRESSES:
             self._failures, self._minute = Counter(), minute
-        if self._failures[address] >= MAX_FAILED_ENROLMENTS:
-            raise HTTPException(429, "too many enrolments", {"Retry-After": "60"})
-        # Counted first, so that requests side by side cannot pass the limit together.
         failures = self._failures
-        failures[address] += 1
+        if failures[address] >= MAX_FAILED_ENROLMENTS:
+            raise HTTPException(429, "too many enrolments", {"Retry-After": "60"})
+        failures[address] += 1  # first, so that requests side by side cannot pass the limit
         token = (await _body(request, _MAX_TOKEN_BYTES)).decode("ascii", "replace")
-        if not (name := self._folder.roster.enrol(token, _signer(request))):
+        if not (name := self._roster.enrol(token, _signer(request))):
             raise HTTPException(403, "this invitation is unknown, used, expired or withdrawn")
         failures[address] -= 1
         self._say(f"{name} enrolled.")
         return self._reply(request, name.encode())
 
+    async def _call_in(self, request: Request) -> Response:
+        key = self._member(request)
+        await _body(request)
+        self._called_in.add(key)
+        headers, query = self._serial_header(key), self._inbox.query()
+        if query and not (self._inbox.is_sealed or self._inbox.has_answered(wire.digest(key))):
+            self._offer(wire.QUERY, query.content)
+            headers[wire.QUERY_HEADER] = self._digests[wire.QUERY]
+        return self._reply(request, b"", headers)
+
+    async def _contribute(self, request: Request) -> Response:
+        device = wire.digest(self._member(request))
+        if refusal := self._inbox.accept(device, await _body(request, wire.MAX_CONTRIBUTION_BYTES)):
+            raise HTTPException(_STATUS_OF[refusal], refusal.value)
+        return self._reply(request, b"")
+
     async def _activate(self, request: Request) -> Response:
         key = self._member(request)
-        await _body(request, _MAX_REQUEST_BYTES)
-        self._note_version(key, wire.version_difference(request.headers))
-        activated = self._link.activate(key)
-        if earlier := self._polls.pop(self._link.node_of(key) or 0, None):
-            earlier.set()
-        node = self._link.node_of(key) or 0
+        await _body(request)
+        activated, node = self._fleet.activate(key), self._fleet.by_key[key]
+        difference = wire.version_difference(request.headers)
+        if difference and difference != node.version_difference:  # not at each new connection
+            name = self._roster.name_of(key)
+            self._say(f"warning: {name} is not counted as ready: {_OTHER_VERSION[difference]}")
+        node.version_difference = difference
         return self._reply(request, activated, self._serial_header(key) | self._open_header(node))
 
     async def _heartbeat(self, request: Request) -> Response:
-        node = self._node(request)
-        await _body(request, _MAX_REQUEST_BYTES)
-        ready = request.headers.get(wire.READY_HEADER) == "1"
-        self._link.heartbeat(node)
-        self._link.note_offer(
-            node,
-            is_ready=ready and not wire.version_difference(request.headers),
-            is_open=request.headers.get(wire.OPEN_HEADER) == "1" and self._may_be_open(node),
-        )
+        node, headers = self._node(request), request.headers
+        await _body(request)
+        self._fleet.heartbeat(node)
+        is_compatible = not wire.version_difference(headers)
+        node.is_open = headers.get(wire.OPEN_HEADER) == "1" and self._roster.may_be_open(node.key)
+        node.is_ready = headers.get(wire.READY_HEADER) == "1" and is_compatible
         return self._reply(request, b"", self._open_header(node))
 
     async def _pull(self, request: Request) -> Response:
-        """Hold the request until there is news. While it is open, the device is online."""
-        node = self._node(request)
-        await _body(request, _MAX_REQUEST_BYTES)
-        self._link.heartbeat(node)
-        self.wake(node)
-        poll = self._polls[node] = asyncio.Event()
-        found = self._link.pull(node)
-        if found or self._closing or request.headers.get(wire.EDITION_HEADER) != self._edition:
-            return self._reply(request, found, self._open_header(node))
-        hung_up, woken = asyncio.ensure_future(request.receive()), asyncio.create_task(poll.wait())
-        done, waiting = await asyncio.wait(
-            (hung_up, woken), timeout=self._link.heartbeat_s, return_when=asyncio.FIRST_COMPLETED
-        )
-        for task in waiting:
-            task.cancel()
-        if self._polls.get(node) is not poll:  # the device has connected again since
-            return self._reply(request, b"", self._open_header(node))
-        if hung_up in done:
-            self._link.deactivate(node)
-        return self._reply(request, self._link.pull(node), self._open_header(node))
+        """Hold the request until there is news. A device that hangs up goes offline."""
+        node, woken = self._node(request), asyncio.Event()
+        await _body(request)
+        self._fleet.heartbeat(node)
+        node.wake()  # A node has only one request open.
+        node.wake = wake = partial(asyncio.get_running_loop().call_soon_threadsafe, woken.set)
+        found = self._fleet.pull(node)
+        has_news = found or request.headers.get(wire.EDITION_HEADER) != self._edition
+        if not (has_news or self._is_closing):
+            has_hung_up = await _hangs_up_before(request, woken, self._fleet.heartbeat_s)
+            if node.wake is wake:  # Otherwise a newer connection has taken this one's place.
+                if has_hung_up:
+                    self._fleet.deactivate(node)
+                found = self._fleet.pull(node)
+        return self._reply(request, found, self._open_header(node))
 
     async def _push(self, request: Request) -> Response:
         node = self._node(request)
-        if not self._link.push(node, await _body(request, wire.MAX_REPLY_BYTES)):
+        if not self._fleet.push(node, await _body(request, wire.MAX_REPLY_BYTES)):
             raise HTTPException(410, "no round is waiting for this reply")
         return self._reply(request, b"")
 
-    def _note_version(self, key: bytes, difference: str | None) -> None:
-        """Warn of another version once, however often the device connects."""
-        if difference and difference != self._version_differences.get(key):
-            name = self._folder.roster.name_of(key)
-            self._say(f"warning: {name} is not counted as ready: {_OTHER_VERSION[difference]}")
-        self._version_differences[key] = difference
-
     def _member(self, request: Request) -> bytes:
+        """Return the key that signed the request, and refuse any but a member's."""
         key = _signer(request)
-        with suppress(sqlite3.OperationalError):
-            if self._folder.roster.name_of(key):
-                return key
+        try:
+            name = self._roster.name_of(key)
+        except sqlite3.OperationalError:
+            raise HTTPException(503, "the roster cannot be read") from None
+        if not name:
             raise HTTPException(403, "this key is unknown or revoked")
-        raise HTTPException(503, "the roster cannot be read")
+        return key
 
-    def _node(self, request: Request) -> int:
+    def _node(self, request: Request) -> Node:
         """Return the node of the key that signed the request, whatever its body claims."""
-        if (node := self._link.node_of(self._member(request))) is None:
+        if not (node := self._fleet.by_key.get(self._member(request))):
             raise HTTPException(409, "activate this node first")
         return node
 
-    def _may_be_open(self, node: int) -> bool:
-        return self._folder.roster.may_be_open(self._link.key_of(node))
-
-    def _open_header(self, node: int) -> dict[str, str]:
-        return {wire.OPEN_HEADER: str(int(self._may_be_open(node)))}
+    def _open_header(self, node: Node) -> dict[str, str]:
+        return {wire.OPEN_HEADER: str(int(self._roster.may_be_open(node.key)))}
 
     def _serial_header(self, key: bytes) -> dict[str, str]:
-        return {wire.SERIAL_HEADER: str(self._folder.store.inbox.serial_of(wire.digest(key)))}
+        return {wire.SERIAL_HEADER: str(self._inbox.serial_of(wire.digest(key)))}
 
     def _reply(self, request: Request, content: bytes, more: Mapping[str, str] = {}) -> Response:
         headers = {wire.EDITION_HEADER: self._edition, wire.VERSION_HEADER: wire.VERSION, **more}
         headers["Cache-Control"] = "no-store"
         if not wire.version_difference(request.headers):  # other devices are offered no rounds
-            settings = self._folder.settings
-            headers[wire.PRIVACY_HEADER] = settings.privacy
-            headers[wire.MASKED_HEADER] = str(int(settings.secure))
-        return Response(content, headers=headers, media_type="application/octet-stream")
-
-    def _wake_all(self) -> None:
-        for poll in self._polls.values():
-            poll.set()
-
-
-def _digest_or_none(content: bytes) -> str:
-    return wire.digest(content) if content else wire.NO_BULLETIN
+            headers[wire.PRIVACY_HEADER] = self._folder.settings.privacy
+            headers[wire.MASKED_HEADER] = str(int(self._folder.settings.secure))
+        return Response(content, headers=headers, media_type=_BYTES)
 
 
 def _signer(request: Request) -> bytes:
-    if (key := signer_of(request)) is None:
-        raise HTTPException(401, "the signature is wrong or out of date")
+    """Return the public key that signed a request. Flower checks the signature and its age."""
+    try:
+        key = b64decode(request.headers[wire.KEY_HEADER])
+        request.state.protobuf_request = ActivateNodeRequest(public_key=key)
+        authenticate_node(request)
+    except (HTTPException, KeyError, ValueError):
+        raise HTTPException(401, "the signature is wrong or out of date") from None
     return key
 
 
-async def _body(request: Request, most_bytes: int) -> bytes:
+async def _body(request: Request, most_bytes: int = _MAX_REQUEST_BYTES) -> bytes:
     too_large = HTTPException(413, f"the limit is {most_bytes} bytes", {"Connection": "close"})
     if int(request.headers.get("content-length", 0)) > most_bytes:
         raise too_large
@@ -290,3 +270,13 @@ async def _body(request: Request, most_bytes: int) -> bytes:
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, "the body did not arrive", {"Connection": "close"}) from None
     return bytes(body)
+
+
+async def _hangs_up_before(request: Request, event: asyncio.Event, timeout_s: float) -> bool:
+    """Wait for the event or the timeout, and return True if the client disconnects first."""
+    hang_up = asyncio.ensure_future(request.receive())
+    tasks = hang_up, asyncio.create_task(event.wait())
+    done, waiting = await asyncio.wait(tasks, timeout=timeout_s, return_when="FIRST_COMPLETED")
+    for task in waiting:
+        task.cancel()
+    return hang_up in done

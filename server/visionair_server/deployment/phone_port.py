@@ -1,4 +1,4 @@
-"""The second port, for phones. Browsers cannot pin a certificate, and ask who may call a server."""
+"""The second port, for phones: a browser cannot pin a certificate, and needs CORS headers."""
 
 import re
 import ssl
@@ -60,6 +60,7 @@ class PhonePort:
         return f"{parts.scheme}://{parts.netloc.removesuffix(usual_port)}"
 
     def guarding(self, routes: ASGIApp) -> ASGIApp:
+        """Wrap the routes, so that they answer the app's own page and refuse any other."""
         allowing = CORSMiddleware(
             routes, [self.origin], ["GET", "POST"], _SENT, expose_headers=_READ, max_age=7200
         )

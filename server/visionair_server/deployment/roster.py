@@ -5,11 +5,12 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from itertools import count
 from pathlib import Path
 from typing import Literal
+
+from pydantic.dataclasses import dataclass
 
 from visionair_model.errors import InputError
 from visionair_model.protocol.wire import digest
@@ -32,14 +33,15 @@ CREATE TABLE IF NOT EXISTS members (
 CREATE INDEX IF NOT EXISTS revoked_members ON members (public_key) WHERE revoked_at IS NOT NULL;
 CREATE INDEX IF NOT EXISTS online_members ON members (online) WHERE online
 """
-_SINCE_FORMAT_1 = {
-    "kind": "TEXT",
-    "phones": "INTEGER",
-    "phones_joined": "INTEGER",
-    "may_be_open": "INTEGER",
-}
-
-Standing = Literal["invited", "expired", "enrolled", "revoked"]
+_SINCE_FORMAT_1 = "kind TEXT", "phones INTEGER", "phones_joined INTEGER", "may_be_open INTEGER"
+_MEMBERS = """
+SELECT name, invited_at, expires_at, enrolled_at, last_seen_at, online, ready, phones,
+    phones_joined, coalesce(kind, 'always on') AS kind, may_be_open IS TRUE AS may_be_open,
+    CASE WHEN revoked_at THEN 'revoked' WHEN enrolled_at THEN 'enrolled'
+        WHEN expires_at <= :now OR phones_joined >= phones THEN 'expired'
+        ELSE 'invited' END AS standing
+FROM members WHERE name IS NOT NULL
+"""
 _ENDED = ("expired", "revoked")
 
 
@@ -56,7 +58,7 @@ class Member:
     """An invitation and, once it is used, the device that used it. Times are Unix seconds."""
 
     name: str
-    standing: Standing
+    standing: Literal["invited", "expired", "enrolled", "revoked"]
     invited_at: float
     expires_at: float
     enrolled_at: float | None
@@ -74,15 +76,15 @@ class Member:
 
 class Roster:
     def __init__(self, folder: Path) -> None:
-        migration = Migration(lambda database: bool(_missing_columns(database)), _add_columns)
+        migration = Migration(_is_format_1, _add_columns)
         self._db = open_database(folder / FILE_NAME, "roster", FORMAT_VERSION, _SCHEMA, migration)
 
     def close(self) -> None:
         self._db.close()
 
     def members(self) -> list[Member]:
-        query = "SELECT * FROM members WHERE name IS NOT NULL ORDER BY rowid"
-        return [_member(row) for row in self._db.execute(query)]
+        rows = self._db.execute(f"{_MEMBERS} ORDER BY rowid", {"now": time.time()})
+        return [Member(**row) for row in rows]
 
     def invite(self, name: str | None, hours: float, phones: int | None = None) -> tuple[str, str]:
         """Return the name and the token. A revoked or expired name may be given again.
@@ -97,11 +99,11 @@ class Roster:
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             (last,) = self._db.execute("SELECT max(rowid) FROM members").fetchone()
-            spare = (f"{'phones' if phones else 'device'}-{n}" for n in count((last or 0) + 1))
-            name = (name or "").strip() or next(one for one in spare if not self._named(one))
+            stem = "phones" if phones else "device"
+            name = (name or "").strip() or self._unused_name(stem, (last or 0) + 1)
             if len(name) > MAX_NAME_LENGTH or not name.isprintable():
                 raise InputError(f"a device's name is one line of up to {MAX_NAME_LENGTH} letters")
-            if earlier := self._named(name):
+            if earlier := self._find("name", name):
                 if earlier.standing not in _ENDED:
                     raise InputError(
                         f"{name}: this name has been given out; choose another, or revoke it first"
@@ -116,42 +118,36 @@ class Roster:
 
     def enrol(self, token: str, public_key: bytes) -> str | None:
         """Return the device's name, or None. A device whose reply was lost may enrol again."""
-        values = {"key": public_key, "now": time.time()}
-        try:
-            with self._db:
-                values["token"] = self._own_invitation(digest(token.encode()), public_key)
-                row = self._db.execute(
-                    """UPDATE members
-                    SET public_key = :key, enrolled_at = coalesce(enrolled_at, :now)
-                    WHERE token_digest = :token AND revoked_at IS NULL AND phones IS NULL
-                    AND (public_key = :key OR public_key IS NULL AND expires_at > :now)
-                    RETURNING name""",
-                    values,
-                ).fetchone()
-        except sqlite3.IntegrityError:  # the key is, or was, another member's
-            return None
-        return row["name"] if row else None
+        token_digest = digest(token.encode())
+        # A phone that shares a token gets a row of its own, under this digest.
+        phone_digest = digest(token_digest.encode() + public_key)
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            query = "SELECT token_digest FROM members WHERE public_key = ?"
+            if earlier := self._db.execute(query, (public_key,)).fetchone():
+                is_repeat = earlier["token_digest"] in (token_digest, phone_digest)
+                return self.name_of(public_key) if is_repeat else None
+            invitation = self._find("token_digest", token_digest)
+            if not invitation or invitation.standing != "invited":
+                return None
+            name = invitation.name
+            if invitation.phones:
+                name = self._add_phone(invitation, phone_digest)
+            statement = "UPDATE members SET public_key = ?, enrolled_at = ? WHERE name = ?"
+            self._db.execute(statement, (public_key, time.time(), name))
+        return name
 
-    def _own_invitation(self, token_digest: str, public_key: bytes) -> str:
-        """Return the digest of a device's own invitation, making one if it has a shared one."""
-        query = "SELECT * FROM members WHERE token_digest = ?"
-        shared = self._db.execute(query, (token_digest,)).fetchone()
-        if not shared or not shared["phones"]:
-            return token_digest
-        own = digest(token_digest.encode() + public_key)
-        if _member(shared).standing == "invited" and not self._db.execute(query, (own,)).fetchone():
-            names = (f"{shared['name']}-{n}" for n in count(shared["phones_joined"] + 1))
-            self._db.execute(
-                "INSERT INTO members (name, token_digest, invited_at, expires_at, kind) "
-                "VALUES (?, ?, ?, ?, ?)",
-                (
-                    *(next(name for name in names if not self._named(name)), own),
-                    *(shared["invited_at"], shared["expires_at"], Kind.CALLS_IN),
-                ),
-            )
-            counting = "UPDATE members SET phones_joined = phones_joined + 1 WHERE token_digest = ?"
-            self._db.execute(counting, (token_digest,))
-        return own
+    def _add_phone(self, shared: Member, token_digest: str) -> str:
+        """Add a member for one more phone of a shared invitation, and return its name."""
+        name = self._unused_name(shared.name, (shared.phones_joined or 0) + 1)
+        self._db.execute(
+            "INSERT INTO members (name, token_digest, invited_at, expires_at, kind) "
+            "VALUES (?, ?, ?, ?, ?)",
+            (name, token_digest, shared.invited_at, shared.expires_at, Kind.CALLS_IN),
+        )
+        counting = "UPDATE members SET phones_joined = phones_joined + 1 WHERE name = ?"
+        self._db.execute(counting, (shared.name,))
+        return name
 
     def revoke(self, name: str) -> None:
         """Shut a device out, or withdraw an invitation."""
@@ -166,7 +162,7 @@ class Roster:
 
     def allow_open(self, name: str, *, is_allowed: bool) -> None:
         """Let a device be an open camera, or no longer. Its invitation may still be unused."""
-        if not (member := self._named(name.strip())) or member.standing in _ENDED:
+        if not (member := self._find("name", name.strip())) or member.standing in _ENDED:
             raise InputError(f"{name}: no device or invitation has this name; see `server status`")
         if member.phones:
             raise InputError(f"{name}: many phones share this link; invite the camera by itself")
@@ -183,24 +179,28 @@ class Roster:
         """Take a revoked or expired member off the list."""
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
-            ended = {one.name: one for one in self.members() if one.standing in _ENDED}
-            if name not in ended:
+            if not (member := self._find("name", name)) or member.standing not in _ENDED:
                 raise InputError(
                     f"{name}: nothing revoked or expired has this name; revoke it first"
                 )
-            self._unlist(ended[name])
+            self._unlist(member)
 
-    def _named(self, name: str) -> Member | None:
-        row = self._db.execute("SELECT * FROM members WHERE name = ?", (name,)).fetchone()
-        return _member(row) if row else None
+    def _find(self, column: Literal["name", "token_digest"], value: str) -> Member | None:
+        values = {"value": value, "now": time.time()}
+        row = self._db.execute(f"{_MEMBERS} AND {column} = :value", values).fetchone()
+        return Member(**row) if row else None
+
+    def _unused_name(self, stem: str, first_number: int) -> str:
+        names = (f"{stem}-{number}" for number in count(first_number))
+        return next(name for name in names if not self._find("name", name))
 
     def _unlist(self, member: Member) -> None:
-        """A device's row stays, without a name, so that its key is still known to be revoked."""
+        """Free a member's name. A device's row stays, so that its key stays revoked."""
         self._db.execute("UPDATE members SET name = NULL WHERE name = ?", (member.name,))
         self._db.execute("DELETE FROM members WHERE name IS NULL AND public_key IS NULL")
 
     def name_of(self, public_key: bytes) -> str | None:
-        """Return None for a key that is unknown or revoked."""
+        """Return a device's name, or None if its key is unknown or revoked."""
         query = "SELECT name FROM members WHERE public_key = ? AND revoked_at IS NULL"
         row = self._db.execute(query, (public_key,)).fetchone()
         return row["name"] if row else None
@@ -212,10 +212,8 @@ class Roster:
         return Counter({Kind(kind): n for kind, n in self._db.execute(query, (Kind.ALWAYS_ON,))})
 
     def revoked_keys(self) -> set[bytes]:
-        query = (
-            "SELECT public_key FROM members WHERE revoked_at IS NOT NULL AND public_key IS NOT NULL"
-        )
-        return {key for (key,) in self._db.execute(query)}
+        query = "SELECT public_key FROM members WHERE revoked_at IS NOT NULL"
+        return {key for (key,) in self._db.execute(query) if key}
 
     def note_presence(self, presence: Mapping[bytes, tuple[bool, Kind]]) -> None:
         """Mark these keys' devices as online, with their readiness and kind, and no others."""
@@ -235,32 +233,10 @@ class Roster:
             )
 
 
-def _missing_columns(database: sqlite3.Connection) -> list[str]:
-    found = {row["name"] for row in database.execute("PRAGMA table_info(members)")}
-    return [name for name in _SINCE_FORMAT_1 if name not in found]
+def _is_format_1(database: sqlite3.Connection) -> bool:
+    return "kind" not in [row["name"] for row in database.execute("PRAGMA table_info(members)")]
 
 
 def _add_columns(database: sqlite3.Connection) -> None:
-    for name in _missing_columns(database):
-        database.execute(f"ALTER TABLE members ADD COLUMN {name} {_SINCE_FORMAT_1[name]}")
-
-
-def _member(row: sqlite3.Row) -> Member:
-    is_used_up = row["phones"] and row["phones_joined"] >= row["phones"]
-    is_open = row["expires_at"] > time.time() and not is_used_up
-    standing: Standing = "invited" if is_open else "expired"
-    standing = "revoked" if row["revoked_at"] else "enrolled" if row["enrolled_at"] else standing
-    return Member(
-        name=row["name"],
-        standing=standing,
-        invited_at=row["invited_at"],
-        expires_at=row["expires_at"],
-        enrolled_at=row["enrolled_at"],
-        last_seen_at=row["last_seen_at"],
-        online=bool(row["online"]),
-        ready=bool(row["ready"]),
-        kind=Kind(row["kind"] or Kind.ALWAYS_ON),
-        phones=row["phones"],
-        phones_joined=row["phones_joined"],
-        may_be_open=bool(row["may_be_open"]),
-    )
+    for column in _SINCE_FORMAT_1:
+        database.execute(f"ALTER TABLE members ADD COLUMN {column}")

@@ -3,32 +3,31 @@
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.progress import Say
 from visionair_model.protocol.flower import Grid
 from visionair_model.protocol.update import MIN_DEVICES
 from visionair_model.protocol.wire import digest
+from visionair_server.deployment.fleet import Fleet
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.deployment.roster import Kind
-from visionair_server.deployment.superlink import SuperLink
 from visionair_server.deployment.validation import Validation
 from visionair_server.rounds.exchange import Exchange, RoundFailedError
 from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.queries import Queries
 from visionair_server.rounds.public_counts import FEDERATED
 from visionair_server.rounds.run_store import RoundRecord, RunStore
-from visionair_server.rounds.settings import Settings
 
 CLEARLY_WORSE = 0.1
 """The share by which a candidate's error on the validation table may exceed the best one's."""
 _LOOK_AGAIN_S = 0.2
-# A round that too few devices answered is not worth a day's wait, nor a tight loop.
-_RETRY_S = (1.0, 300.0)
-_LONGER_EACH_TIME, _MOST_RETRIES = 8, 6
+# A round that too few devices answered is tried again after this wait, which then grows fast.
+_FIRST_RETRY_S, _RETRY_GROWTH, _MOST_RETRIES = 300.0, 8, 6
 # After a restart devices come back one by one: a round short of devices waits for the rest.
 _GATHER_S = 15.0
 
@@ -36,6 +35,7 @@ _GATHER_S = 15.0
 @dataclass(frozen=True)
 class Timetable:
     every_s: float
+    deadline_s: float
     min_devices: int | None = None
     last_round: int | None = None
 
@@ -48,16 +48,15 @@ class Schedule(RoundPolicy):
     def __init__(
         self,
         folder: ServerFolder,
-        settings: Settings,
+        fleet: Fleet,
         timetable: Timetable,
         validation: Validation | None,
-        say: Callable[[str], None],
-        link: SuperLink,
+        say: Say,
     ) -> None:
-        super().__init__(settings)
-        self._link, self.last_round = link, timetable.last_round
+        super().__init__(replace(folder.settings, deadline_s=timetable.deadline_s))
+        self._fleet, self.last_round = fleet, timetable.last_round
         self._store, self._roster, self._host = folder.store, folder.roster, folder.host
-        self._timetable, self._validation, self._say = timetable, validation, say
+        self._every_s, self._validation, self._say = timetable.every_s, validation, say
         self.least_devices = timetable.min_devices or MIN_DEVICES
         self._activity: tuple[str, float | None] | None = None
         self._seen, self._newcomer_at = set[int](), 0.0
@@ -65,7 +64,7 @@ class Schedule(RoundPolicy):
         self._prepared_for: object = None
 
     def wait_for_round(self, grid: Grid, store: RunStore) -> list[int] | None:
-        state, limit = store.latest(), self._timetable.last_round or math.inf
+        state, limit = store.latest(), self.last_round or math.inf
         if self.settings.epsilon is not None and len(store.releases()) >= self.settings.rounds:
             self._note("training has ended: the privacy budget is spent", None)
             return None
@@ -96,13 +95,13 @@ class Schedule(RoundPolicy):
         return random.SystemRandom()
 
     def is_open(self, node: int) -> bool:
-        return not self.settings.private or self._link.is_open(node)
+        return not self.settings.private or self._fleet.by_id[node].is_open
 
     def device_of(self, node: int) -> str:
-        return digest(self._link.key_of(node))
+        return digest(self._fleet.by_id[node].key)
 
     def connected(self, online: Sequence[int]) -> Sequence[int]:
-        return self._link.connected()
+        return [node.id for node in self._fleet.online()]
 
     def private_devices(self, online: Sequence[int]) -> int:
         kinds = self._roster.kinds()
@@ -143,7 +142,10 @@ class Schedule(RoundPolicy):
         return kinds.total() - kinds[Kind.CALLS_IN]
 
     def _worsening(self, candidate: Checkpoint, validation: Validation) -> float:
-        """Compare with the best since the last rollback, so that small losses cannot add up."""
+        """Return the share by which its error exceeds the lowest since the last rollback.
+
+        Comparing only with the published checkpoint would let small losses add up.
+        """
         since = max((rollback.after_round for rollback in self._store.rollbacks()), default=-1)
         rivals = {self._store.published_round()}
         rivals.update(number for number in self._store.kept_rounds() if number > since)
@@ -155,18 +157,19 @@ class Schedule(RoundPolicy):
         return validation.log_error(candidate) / max(best, 1e-9) - 1
 
     def _due(self, last: RoundRecord | None) -> float:
-        every_s = self._timetable.every_s
+        """Return when the next round is due, in Unix seconds."""
         if last is None:
             return time.time()
         if not last.broke_off:
-            return last.finished_at - last.seconds + every_s
+            return last.finished_at - last.seconds + self._every_s
         # Those that did answer may have paid for it from their budgets, so the waits grow fast.
         latest = self._store.records(first=last.number - _MOST_RETRIES)[::-1]
         failures = len([*takewhile(lambda record: record.broke_off, latest)])
-        wait_s = _RETRY_S[1] * _LONGER_EACH_TIME ** max(failures - 1, 0)
-        return last.finished_at + min(max(every_s, _RETRY_S[0]), wait_s)
+        wait_s = _FIRST_RETRY_S * _RETRY_GROWTH ** max(failures - 1, 0)
+        return last.finished_at + min(max(self._every_s, 1), wait_s)
 
     def _note(self, doing: str, due: float | None, *, aloud: bool = True) -> None:
+        """Store what the rounds are doing for `server status`, and log it if it is new."""
         if (doing, due) != self._activity:
             self._activity = doing, due
             self._store.keep_note("activity", {"doing": doing, "next": due})

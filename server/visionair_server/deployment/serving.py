@@ -1,4 +1,4 @@
-"""`server run`: SuperLink, the TLS endpoint, the rounds and the bulletin, each kept going."""
+"""`server run`: the ports, the rounds and the bulletin, each kept going."""
 
 import asyncio
 import socket
@@ -7,7 +7,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,15 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.bulletin.staleness import newest_pm25_at
 from visionair_model.errors import InputError
+from visionair_model.progress import Say
 from visionair_model.storage.private_files import held
 from visionair_server.bulletin.bulletin_publisher import BulletinInputs, BulletinPublisher
 from visionair_server.deployment.certificates import CERTIFICATE_FILE, KEY_FILE
+from visionair_server.deployment.fleet import Fleet
 from visionair_server.deployment.folder import LOCK_FILE, ServerFolder
 from visionair_server.deployment.gateway import Gateway
 from visionair_server.deployment.phone_port import PhonePort
 from visionair_server.deployment.schedule import Schedule, Timetable
-from visionair_server.deployment.superlink import SuperLink
 from visionair_server.deployment.validation import Validation, keep_validation
 from visionair_server.rounds.loop import server_app
 from visionair_server.rounds.run_store import RunStore
@@ -37,99 +39,97 @@ _RESTART_AFTER_S = 10
 _HEADERS_TIMEOUT_S = 30
 _ROUNDS_FAIL = "the rounds have failed, and will be started again; the log says why"
 
-Say = Callable[[str], None]
-
 
 @dataclass(frozen=True)
 class ServeOptions:
     bind: str
     timetable: Timetable
-    deadline_s: float
     heartbeat_s: float
-    validation: Path | None = None
-    sources: BulletinInputs = field(default_factory=BulletinInputs)
-    command: str | None = None
+    validation: Path | None
+    sources: BulletinInputs
+    phones: PhonePort | None
+    command: str
     """As the operator typed it, for the dashboard to repeat once the server has stopped."""
-    phones: PhonePort | None = None
 
 
-def serve(path: Path, service: ServeOptions, say: Say) -> None:
+def serve(path: Path, options: ServeOptions, say: Say) -> None:
     """Serve until Ctrl-C. After training, devices still get the checkpoint and the bulletin."""
     running = f"{path}: this server is already running; stop the other `server run` first"
-    with ServerFolder(path) as folder, held(path / LOCK_FILE, running):
+    with ServerFolder(path) as folder, held(path / LOCK_FILE, running), ExitStack() as ports:
         folder.note_heartbeat()
-        validation = Validation.read(service.validation) if service.validation else None
-        publisher = BulletinPublisher(service.sources, say, path)
+        validation = Validation.read(options.validation) if options.validation else None
+        publisher = BulletinPublisher(options.sources, say, path)
         folder.store.keep_note("activity", None)
         _note_bulletin(folder.store, publisher)
-        link = SuperLink(service.heartbeat_s)
-        gateway = Gateway(folder, link, lambda: publisher.content, say)
+        fleet = Fleet(options.heartbeat_s)
+        gateway = Gateway(folder, fleet, lambda: publisher.content, say)
         gateway.tick()
 
-        def rounds() -> None:
-            with ServerFolder(path) as own:
-                settings = replace(own.settings, deadline_s=service.deadline_s)
-                schedule = Schedule(own, settings, service.timetable, validation, say, link)
-                score = validation.rmse if validation else None
-                try:
-                    link.serve(server_app(own.store, schedule, score))
-                except Exception:
-                    own.store.keep_note("activity", {"doing": _ROUNDS_FAIL, "next": None})
-                    raise
+        listener = ports.enter_context(listening(options.bind, folder.port))
+        servers = {listener: _server(gateway.app(), path / CERTIFICATE_FILE, path / KEY_FILE)}
+        if phones := options.phones:
+            bind = options.bind if phones.certificate else "127.0.0.1"
+            app = phones.guarding(gateway.app(for_phones=True))
+            listener = ports.enter_context(listening(bind, phones.port))
+            servers[listener] = _server(app, phones.certificate, phones.key)
+            say(f"Phones of {phones.app_url} reach {bind}:{phones.port} as {phones.public_url}.")
 
-        def bulletins() -> None:
-            with ServerFolder(path) as own:
-                noted = own.store.note("bulletin")
-                while True:
-                    publisher.refresh()
-                    if publisher.summary != noted:
-                        noted = publisher.summary
-                        _note_bulletin(own.store, publisher)
-                    time.sleep(_BULLETIN_EVERY_S)
-
-        with ExitStack() as ports:
-            listener = ports.enter_context(listening(service.bind, folder.port))
-            servers = {listener: _server(gateway.app, path / CERTIFICATE_FILE, path / KEY_FILE)}
-            if phones := service.phones:
-                bind = service.bind if phones.certificate else "127.0.0.1"
-                site = phones.guarding(gateway.app_for_phones)
-                listener = ports.enter_context(listening(bind, phones.port))
-                servers[listener] = _server(site, phones.certificate, phones.key)
-                say(
-                    f"Phones of {phones.app_url} reach {bind}:{phones.port} as {phones.public_url}."
-                )
-            # Only now, so that a start that fails leaves these as the last good one had them.
-            keep_validation(folder.store, validation)
-            folder.store.keep_note("command", service.command)
-            folder.store.keep_note("command_folder", str(Path.cwd()))
-            folder.store.keep_note("phones", phones and phones.for_invitations)
-            say(
-                f"Serving {folder.address} on {service.bind}, with {folder.settings.privacy}. "
-                "Ctrl-C stops it."
-            )
-            for name, job in (("the rounds", rounds), ("the bulletin", bulletins)):
-                threading.Thread(target=_keep_going, args=(name, job, say), daemon=True).start()
-            asyncio.run(_answer(servers, path, gateway, link, say))
-
-
-def _note_bulletin(store: RunStore, publisher: BulletinPublisher) -> None:
-    content = publisher.content
-    newest_at = newest_pm25_at(Bulletin.from_bytes(content)) if content else None
-    store.keep_note("newest_pm25_at", newest_at)
-    store.keep_note("bulletin", publisher.summary)
+        # Only now, so that a start that fails leaves these as the last good one had them.
+        keep_validation(folder.store, validation)
+        folder.store.keep_note("command", options.command)
+        folder.store.keep_note("command_folder", str(Path.cwd()))
+        folder.store.keep_note("phones", phones and phones.for_invitations)
+        privacy = folder.settings.privacy
+        say(f"Serving {folder.address} on {options.bind}, with {privacy}. Ctrl-C stops it.")
+        jobs = {
+            "the rounds": partial(_run_rounds, path, fleet, options.timetable, validation, say),
+            "the bulletin": partial(_refresh_bulletin, path, publisher),
+        }
+        for name, job in jobs.items():
+            threading.Thread(target=_keep_going, args=(name, job, say), daemon=True).start()
+        asyncio.run(_answer(servers, path, gateway, say))
 
 
 def _keep_going(name: str, job: Callable[[], None], say: Say) -> None:
     while True:
         try:
             return job()
-        except Exception as error:  # a full disk, say: nobody is there to start it again
+        except Exception as error:  # such as a full disk; nobody is there to start it again
             say(f"warning: {name} stopped ({error!r}); starting again in {_RESTART_AFTER_S} s")
             time.sleep(_RESTART_AFTER_S)
 
 
+def _run_rounds(
+    path: Path, fleet: Fleet, timetable: Timetable, validation: Validation | None, say: Say
+) -> None:
+    with ServerFolder(path) as folder:
+        schedule = Schedule(folder, fleet, timetable, validation, say)
+        try:
+            fleet.serve(server_app(folder.store, schedule, validation.rmse if validation else None))
+        except Exception:
+            folder.store.keep_note("activity", {"doing": _ROUNDS_FAIL, "next": None})
+            raise
+
+
+def _refresh_bulletin(path: Path, publisher: BulletinPublisher) -> None:
+    with ServerFolder(path) as folder:
+        while True:
+            publisher.refresh()
+            if publisher.summary != folder.store.note("bulletin"):
+                _note_bulletin(folder.store, publisher)
+            time.sleep(_BULLETIN_EVERY_S)
+
+
+def _note_bulletin(store: RunStore, publisher: BulletinPublisher) -> None:
+    """Store what `server status` says of the bulletin."""
+    content = publisher.content
+    newest_at = newest_pm25_at(Bulletin.from_bytes(content)) if content else None
+    store.keep_note("newest_pm25_at", newest_at)
+    store.keep_note("bulletin", publisher.summary)
+
+
 class _WithHeadersTimeout(H11Protocol):
-    """Uvicorn alone would keep a connection that never finishes a request's headers for ever."""
+    """Closes a connection that never finishes a request's headers, which Uvicorn would keep."""
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -140,7 +140,7 @@ class _WithHeadersTimeout(H11Protocol):
         super().connection_lost(exc)
 
     def shutdown(self) -> None:
-        """A polite TLS goodbye would wait for an idle device to notice it."""
+        """Drop an idle connection at once. Closing it by TLS would wait for the device."""
         if self.cycle is None or self.cycle.response_complete:
             self.transport.abort()
         else:
@@ -178,15 +178,8 @@ def _server(app: ASGIApp, certificate: Path | None, key: Path | None) -> uvicorn
 
 
 async def _answer(
-    servers: dict[socket.socket, uvicorn.Server],
-    path: Path,
-    gateway: Gateway,
-    link: SuperLink,
-    say: Say,
+    servers: dict[socket.socket, uvicorn.Server], path: Path, gateway: Gateway, say: Say
 ) -> None:
-    loop = asyncio.get_running_loop()
-    link.on_message = lambda node: loop.call_soon_threadsafe(gateway.wake, node)
-
     async def tick() -> None:
         while not any(server.should_exit for server in servers.values()):
             try:

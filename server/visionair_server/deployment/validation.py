@@ -29,6 +29,8 @@ _NEEDED = ("pm25", _HAZE.name)
 
 @dataclass(frozen=True)
 class TableInUse:
+    """Identifies the table that the server last started with."""
+
     name: str
     digest: str
     first_round: int
@@ -73,10 +75,10 @@ class Validation:
         return unanchored_posterior(self._evidence(checkpoint), is_known_view(inputs, rows)).pm25
 
     def log_error(self, checkpoint: Checkpoint) -> float:
-        """What checkpoints are compared by: in µg/m³, one smoggy day would outvote the rest.
+        """Return the RMSE in log PM2.5, by which checkpoints are compared.
 
-        It is of the evidence. An estimate leans towards the prior, and would reward a model that
-        leans the other way.
+        In µg/m³, one smoggy day would outweigh the rest. It scores the network's evidence: an
+        estimate leans towards the prior, and would reward a model that leans the other way.
         """
         errors = self._evidence(checkpoint).log_pm25 - to_log(self.pm25)
         return float(np.sqrt(np.mean(errors**2)))

@@ -37,10 +37,10 @@ def keys_of(exchange: Exchange, nodes: Sequence[int], rng: random.Random) -> dic
 def noise_of(
     exchange: Exchange, terms: MaskingTerms, helpers: Mapping[int, bytes]
 ) -> dict[int, bytes]:
-    """Return the masked noise of just as many helpers as a sum needs."""
+    """Return the masked noise of exactly as many helpers as a sum needs."""
 
     def read(node: int, said: RecordDict) -> bytes:
-        terms.shares_in(upload := read_answer(said))
+        terms.shares_in(upload := read_answer(said))  # which refuses a malformed upload
         if not upload.startswith(helpers[node]):
             raise ValueError("not under its own key")
         return upload
@@ -53,6 +53,7 @@ def noise_of(
 def opened_sum(
     exchange: Exchange, terms: MaskingTerms, helpers: Mapping[int, bytes], uploads: Iterable[bytes]
 ) -> Ints:
+    """Add up the masked uploads, ask the helpers for their masks, and return the plain sum."""
     shares, senders = np.zeros((len(terms.helpers), terms.size), np.int64), bytearray()
     for upload in uploads:
         shares += terms.shares_in(upload)

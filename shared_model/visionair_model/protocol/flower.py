@@ -32,23 +32,3 @@ from flwr.supercore.task_identity import TaskIdentity
 # Flower reads the switch once, and a researcher's script may have imported it before us.
 telemetry.FLWR_TELEMETRY_ENABLED = "0"
 logging.getLogger("flwr").setLevel(logging.ERROR)
-
-__all__ = [
-    "AppExitException",
-    "Array",
-    "ArrayRecord",
-    "ClientApp",
-    "ConfigRecord",
-    "Context",
-    "Error",
-    "Grid",
-    "Message",
-    "MetricRecord",
-    "Mod",
-    "RecordDict",
-    "Run",
-    "ServerApp",
-    "TaskIdentity",
-    "recorddict_to_proto",
-    "stock",
-]

@@ -77,19 +77,6 @@ def version_difference(headers: Mapping[str, str]) -> Literal["older", "newer"] 
     return None if theirs == ours else "older" if theirs < ours else "newer"
 
 
-@dataclass(frozen=True)
-class Announcement:
-    """What the server says of itself with every answer."""
-
-    edition: str = ""
-    privacy: str = ""
-    masked: bool = False
-    version_difference: str | None = None
-    query: str = ""
-    serial: int = 0
-    allows_open_camera: bool = False
-
-
 def digest(content: bytes) -> str:
     """Return the SHA-256, in 43 characters that are safe in a header or an address."""
     return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
@@ -112,7 +99,7 @@ class Invitation:
 
     @classmethod
     def from_link(cls, text: str) -> Self:
-        found = _LINK.search("".join(text.split()).strip("'\"<>."))
+        found = _LINK.search(_unwrapped(text))
         if not found or not re.fullmatch(PUBLIC_ADDRESS, address := unquote(found[2]), re.A):
             raise InputError(
                 "this is no invitation for a phone, or is cut short; copy the whole link"
@@ -121,8 +108,8 @@ class Invitation:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Read an invitation, without the line breaks and quotes that mail programs add."""
-        text = "".join(text.split()).strip("'\"<>.")
+        """Read an invitation for `visionair join`."""
+        text = _unwrapped(text)
         if version := re.match(r"visionair://[^/]*/v(\d{1,9})/", text, re.A):
             refuse_newer("the invitation", "one", int(version[1]), FORMAT_VERSION)
         found = _INVITATION.fullmatch(text)
@@ -131,3 +118,8 @@ class Invitation:
                 "the invitation is cut short or changed; copy the whole line from visionair://"
             )
         return cls(found[1], found[3], found[4])
+
+
+def _unwrapped(text: str) -> str:
+    """Remove the line breaks and quotes that mail programs add."""
+    return "".join(text.split()).strip("'\"<>.")

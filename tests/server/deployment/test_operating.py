@@ -17,19 +17,14 @@ from visionair_data.bulletin.bulletin import Bulletin
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.spec import CURRENT, MEMBERS
-from visionair_model.protocol.flower import Message, RecordDict
 from visionair_server.bulletin.bulletin_publisher import BulletinInputs, BulletinPublisher
+from visionair_server.deployment.fleet import Node
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.deployment.schedule import Schedule, Timetable
-from visionair_server.deployment.superlink import SuperLink
 from visionair_server.deployment.validation import Validation
 from visionair_server.rounds.exchange import RoundFailedError
 from visionair_server.rounds.settings import Settings
 from visionair_sim.engines.grid import FIRST_NODE
-
-# isort: split
-from flwr.common.serde import message_from_proto, message_to_proto
-from flwr.proto.fleet_pb2 import PullMessagesResponse, PushMessagesRequest
 
 
 @pytest.mark.parametrize(
@@ -106,7 +101,7 @@ def test_small_steps_down_cannot_add_up(features, planted_model, federation, pho
     ladder = {by: validation.log_error(biased(by)) / best for by in np.arange(0, 0.5, 0.005)}
     slight, worse = (next(by for by, r in ladder.items() if r > least) for least in (1.07, 1.13))
     with ServerFolder.create(tmp_path / "s", "localhost", 1, settings, planted_model) as server:
-        schedule = Schedule(server, settings, Timetable(0), validation, print, abs)
+        schedule = Schedule(server, None, Timetable(0, 60), validation, print)
         assert not schedule.vetted(biased(slight)).provenance.synthetic
         record = federation(phones(1), Settings(rounds=1)).record
         kept = replace(biased(slight), provenance=Provenance(round=1))
@@ -125,12 +120,12 @@ def test_a_round_that_broke_off_is_tried_again_soon(federation, phones, tmp_path
     def delay_s(device, message):
         return None if device >= answer and "query" in message.content else 0
 
-    link = SimpleNamespace(is_open=lambda node: False, key_of=lambda node: bytes([node]))
-    link.connected = lambda: range(FIRST_NODE, FIRST_NODE + 3)
+    nodes = {id_: Node(bytes([id_]), id_) for id_ in range(FIRST_NODE, FIRST_NODE + 3)}
+    fleet = SimpleNamespace(by_id=nodes, online=nodes.values)
 
     settings = Settings(secure=True)
     with ServerFolder.create(tmp_path / "s", "localhost", 1, settings, Checkpoint.load()) as server:
-        schedule = Once(server, server.settings, Timetable(86_400), None, print, link)
+        schedule = Once(server, fleet, Timetable(86_400, 60), None, print)
         record = federation(phones(3), schedule, delay_s=delay_s, store=server.store).record
         assert f"{answer} of 3 devices" in record.in_words()
         assert schedule._due(record) - record.finished_at == pytest.approx(wait_s, abs=100)
@@ -215,54 +210,3 @@ def test_the_bulletin_fetches_readings_and_weather_on_request(monkeypatch, tmp_p
     table = table[table["station"] == "Open-Meteo"]
     assert len(table) == 48
     assert (table["temperature_c"] == table["time"].dt.hour).all()
-
-
-class TestSuperLink:
-    @pytest.fixture
-    def asked(self):
-        """A link that waits for the first of two nodes to answer."""
-        link, replies, arrived = SuperLink(heartbeat_s=600), [], threading.Event()
-        nodes = [link.activate(key) and link.node_of(key) for key in (b"one", b"other")]
-        link.on_message = lambda node: arrived.set()
-        message = Message(RecordDict(), nodes[0], "train")
-        waiting = threading.Thread(
-            target=lambda: replies.extend(link.send_and_receive([message], timeout=120)),
-            daemon=True,
-        )
-        waiting.start()
-        arrived.wait(120)
-        (pulled,) = PullMessagesResponse.FromString(link.pull(nodes[0])).messages_list
-        reply = message_to_proto(Message(RecordDict(), reply_to=message_from_proto(pulled)))
-        body = PushMessagesRequest(messages_list=[reply]).SerializeToString()
-        return SimpleNamespace(
-            link=link, nodes=nodes, body=body, ended=lambda: waiting.join() or replies
-        )
-
-    def test_only_the_node_that_was_asked_can_answer(self, asked):
-        assert not asked.link.push(asked.nodes[1], asked.body)
-        assert not asked.link.push(asked.nodes[0], b"junk")
-        assert asked.link.push(asked.nodes[0], asked.body)
-        assert asked.ended()[0].has_content()
-        assert len(asked.link.state.object_store) == asked.link.state.num_message_res() == 0
-
-    def test_a_restarted_node_is_not_waited_for(self, asked):
-        asked.link.activate(b"one")
-        assert asked.ended()[0].error.reason == "offline"
-
-    def test_a_silent_node_is_given_up_at_the_deadline_or_its_heartbeat(self):
-        link = SuperLink(heartbeat_s=600)
-        link.activate(b"key")
-        node = link.node_of(b"key")
-        assert link.send_and_receive([Message(RecordDict(), node, "train")], timeout=0.1) == []
-        link.heartbeat_s = 0.1
-        link.heartbeat(node)
-        link.note_offer(node, is_ready=True, is_open=False)
-        (reply,) = link.send_and_receive([Message(RecordDict(), node, "train")])
-        assert (reply.error.reason, link.get_node_ids()) == ("offline", [])
-
-    def test_a_run_that_flower_ended_is_replaced(self):
-        link = SuperLink(heartbeat_s=600)
-        link.state.stop_run(ended := link.run.run_id)
-        link.supervise()
-        assert link.run.run_id != ended
-        assert link.state.get_run_info(run_ids=[link.run.run_id])[0].status.status == "running"

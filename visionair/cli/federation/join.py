@@ -1,24 +1,29 @@
 """`visionair join`, `pause` and `sent`."""
 
 import sys
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from visionair.cli import console
 from visionair.cli.device.opening import open_device
-from visionair.cli.options import place
+from visionair.cli.options import in_panel, place
 from visionair_model.errors import InputError
 from visionair_model.protocol.accounting import DEVICE_EPSILON
 from visionair_model.protocol.wire import LABEL_KM, MINUTES_AN_HOUR, Invitation
 
-_WATCH = "New photos"
+_watching = in_panel("New photos")
 
 
 def log_line(line: str) -> None:
     console.say(f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S}  {line}")
+
+
+def _switch(names: str, text: str) -> Any:
+    return typer.Option(names, help=text, show_default=False)
 
 
 def join(
@@ -26,27 +31,13 @@ def join(
         str | None, typer.Argument(help="From `server invite`. Needed the first time only.")
     ] = None,
     watch: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FOLDER", help="Take in photos as they appear.", rich_help_panel=_WATCH
-        ),
+        Path | None, _watching("Take in photos as they appear.", metavar="FOLDER")
     ] = None,
-    no_watch: Annotated[
-        bool, typer.Option("--no-watch", help="Stop watching.", rich_help_panel=_WATCH)
-    ] = False,
-    lat: Annotated[
-        float | None, typer.Option(help="For photos without a place.", rich_help_panel=_WATCH)
-    ] = None,
-    lon: Annotated[
-        float | None, typer.Option(help="Neither is ever sent.", rich_help_panel=_WATCH)
-    ] = None,
+    no_watch: Annotated[bool, _watching("Stop watching.", "--no-watch")] = False,
+    lat: Annotated[float | None, _watching("For photos without a place.")] = None,
+    lon: Annotated[float | None, _watching("Neither is ever sent.")] = None,
     timezone: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ZONE",
-            help="Of the camera's clock. Default: the place's.",
-            rich_help_panel=_WATCH,
-        ),
+        str | None, _watching("Of the camera's clock. Default: the place's.", metavar="ZONE")
     ] = None,
     max_km: Annotated[
         float | None,
@@ -58,29 +49,25 @@ def join(
     ] = None,
     allow_unmasked: Annotated[
         bool | None,
-        typer.Option(
+        _switch(
             "--allow-unmasked/--masked-only",
-            help="Send exact updates, which can tell the server this place. Default: masked only.",
-            show_default=False,
+            "Send exact updates, which can tell the server this place. Default: masked only.",
         ),
     ] = None,
     open_camera: Annotated[
         bool | None,
-        typer.Option(
+        _switch(
             "--open-camera/--private-camera",
-            help="Teach the model in full, without privacy: the server and other members can then "
-            "work out this camera's place and labels. The operator must allow it too. "
-            "Default: private.",
-            show_default=False,
+            "Teach the model in full, without privacy: the server and other members can then work "
+            "out this camera's place and labels. The operator must allow it too. Default: private.",
         ),
     ] = None,
     own_noise: Annotated[
         bool | None,
-        typer.Option(
+        _switch(
             "--own-noise/--shared-noise",
-            help="Add the whole noise here, which needs no trust in the server, and teaches less. "
+            "Add the whole noise here, which needs no trust in the server, and teaches less. "
             "Default: shared, where the network has helpers.",
-            show_default=False,
         ),
     ] = None,
     once: Annotated[
@@ -113,11 +100,21 @@ def join(
     from visionair_client.federation import joining
     from visionair_client.federation.watch import Watch
 
-    watched = Watch(str(watch.resolve()), lat, lon, timezone) if watch else None
-    choices = joining.Choices(
-        *(watched, no_watch, allow_unmasked, max_km, minutes_an_hour),
-        *(epsilon, open_camera, own_noise),
-    )
+    options: dict[str, Any] = {
+        "allows_unmasked": allow_unmasked,
+        "is_open_camera": open_camera,
+        "adds_own_noise": own_noise,
+        "max_km": max_km,
+        "minutes_an_hour": minutes_an_hour,
+        "epsilon": epsilon,
+    }
+    choices = {name: value for name, value in options.items() if value is not None}
+    if watch:
+        watched = Watch(str(watch.resolve()), lat, lon, timezone)
+        watched.check()
+        choices["watch"] = asdict(watched)
+    elif no_watch:
+        choices["watch"] = None
     open_device().close()  # A migration belongs here, and not in the first round.
     try:
         joining.join(invited, choices, log_line, once=once)
@@ -155,10 +152,9 @@ def sent(
             return
         for one in reversed(membership.sent(last)):
             when = f"{datetime.fromtimestamp(one.at).astimezone():%Y-%m-%d %H:%M:%S}"
-            more = f", round {one.round}" * bool(one.round) + f" ({one.times} times)" * (
-                one.times > 1
-            )
-            console.out.print(f"{one.id:>6}  {when}  {one.size:>6} B  {one.what}{more}")
+            what = one.what + (f", round {one.round}" if one.round else "")
+            times = f" ({one.times} times)" if one.times > 1 else ""
+            console.out.print(f"{one.id:>6}  {when}  {one.size:>6} B  {what}{times}")
         standing, (requests, size) = membership.standing(), membership.sent_in_all()
     where = f"{standing.name} at {standing.server}" if standing.server else "Not in a federation"
     console.out.print(f"{where}: {standing.activity}. {requests} requests, {size:,} bytes in all.")

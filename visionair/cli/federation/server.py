@@ -7,14 +7,14 @@ import time
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from visionair.cli import console, pages
 from visionair.cli.dataset import file_options as shared
 from visionair.cli.federation.join import log_line
-from visionair.cli.options import default_duration, duration, place
+from visionair.cli.options import default_duration, duration, in_panel, place
 from visionair.cli.research.simulation_options import PRIVACY, Delta, Epsilon, PerRound
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
@@ -24,23 +24,24 @@ from visionair_web.access import is_loopback
 
 if TYPE_CHECKING:
     from visionair_data.readings.reader import ReadOptions
+    from visionair_server.deployment.folder import ServerFolder
+    from visionair_server.deployment.roster import Member
 
 app = typer.Typer(help="Run a federation of real devices.", no_args_is_help=True)
 
 _FOLDER = pages.SERVER_FOLDER
 _LOOPBACK = "127.0.0.1"
+_privacy, _bulletin, _phones = in_panel(PRIVACY), in_panel("Bulletin"), in_panel("Phones")
 
 Folder = Annotated[
     Path, typer.Option("--dir", envvar="VISIONAIR_SERVER", help="The server's folder.")
 ]
 
 
-def _bulletin(text: str, *names: str, **limits: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Bulletin", **limits)
+def _opened(folder: Path) -> "ServerFolder":
+    from visionair_server.deployment.folder import ServerFolder
 
-
-def _phones(text: str, **settings: Any) -> Any:
-    return typer.Option(help=text, rich_help_panel="Phones", **settings)
+    return ServerFolder(folder)
 
 
 def _dir_option(folder: Path) -> str:
@@ -67,17 +68,13 @@ def init(
     ] = Settings.strategy,
     robust: Annotated[
         bool,
-        typer.Option(
-            "--robust",
-            help="Take the median of unmasked updates, from devices whose owners allow it.",
-            rich_help_panel=PRIVACY,
+        _privacy(
+            "Take the median of unmasked updates, from devices whose owners allow it.", "--robust"
         ),
     ] = False,
     epsilon: Epsilon = None,
     delta: Delta = Settings.delta,
-    rounds: Annotated[
-        int | None, typer.Option(min=1, max=10**6, help="With --epsilon.", rich_help_panel=PRIVACY)
-    ] = None,
+    rounds: Annotated[int | None, _privacy("With --epsilon.", min=1, max=10**6)] = None,
 ) -> None:
     """Make a server's folder: its certificate authority, keys, settings and first model."""
     from visionair_server.deployment.folder import ServerFolder
@@ -164,10 +161,7 @@ def run(
     certificate: Annotated[
         Path | None, _phones("Serve that port on --bind with TLS, and no proxy.", metavar="PEM")
     ] = None,
-    key_file: Annotated[
-        Path | None,
-        typer.Option("--key", metavar="PEM", help="Its private key.", rich_help_panel="Phones"),
-    ] = None,
+    key_file: Annotated[Path | None, _phones("Its private key.", "--key", metavar="PEM")] = None,
 ) -> None:
     """Serve the devices and run the rounds, until stopped."""
     every_s, deadline_s, heartbeat_s = (one.total_seconds() for one in (every, deadline, heartbeat))
@@ -181,23 +175,21 @@ def run(
     key = shared.openaq_key() if fetch_readings else None
 
     from visionair_server.bulletin.bulletin_publisher import BulletinInputs
-    from visionair_server.deployment.folder import ServerFolder
     from visionair_server.deployment.phone_port import PhonePort
     from visionair_server.deployment.schedule import Timetable
     from visionair_server.deployment.serving import ServeOptions, serve
 
-    with ServerFolder(folder) as server:
+    with _opened(folder) as server:
         if is_loopback(bind) and not is_loopback(server.host):
             console.warn(f"other machines cannot reach {server.address} without --bind 0.0.0.0")
     options = replace(options, lat=station_lat, lon=station_lon, stations=stations)
     files = tuple(readings or ())
     sources = BulletinInputs(files, options, bulletin_days, centre, radius_km, fetch_weather, key)
-    timetable = Timetable(every_s, min_devices, rounds)
-    command = shlex.join(["visionair", *sys.argv[1:]])
-    service = ServeOptions(bind, timetable, deadline_s, heartbeat_s, validation, sources, command)
+    timetable, phones = Timetable(every_s, deadline_s, min_devices, rounds), None
     if app_url and public_url:
         phones = PhonePort(app_url, public_url, phone_port, certificate, key_file)
-        service = replace(service, phones=phones)
+    command = shlex.join(["visionair", *sys.argv[1:]])
+    service = ServeOptions(bind, timetable, heartbeat_s, validation, sources, phones, command)
     try:
         with pages.dashboard_beside(folder, dashboard_port) as link:
             log_line(f"Dashboard: {link}")
@@ -225,20 +217,16 @@ def invite(
     """Print an invitation that one device can use once, or one link for many phones."""
     import segno
 
-    from visionair_server.deployment.folder import ServerFolder
-
     if qr and (phones is None or qr.exists() or not qr.parent.is_dir()):
         raise typer.BadParameter("--qr goes with --phones, and names a new file in some folder")
     hours, until = expires / timedelta(hours=1), _clock(time.time() + expires.total_seconds())
-    with ServerFolder(folder) as server:
-        if phones is None:
-            name, invitation = server.invite(name, hours)
-            told = f"For {name}, once, until {until}. On the device: visionair join INVITATION"
-        else:
-            name, invitation = server.invite_phones(name, hours, phones)
-            told = f"For {phones} phones, until {until}. `server revoke {name}` withdraws it."
-            segno.make_qr(invitation).terminal(sys.stderr, compact=True, border=2)
-    console.say(told)
+    with _opened(folder) as server:
+        name, invitation = server.invite(name, hours, phones)
+    if phones is None:
+        console.say(f"For {name}, once, until {until}. On the device: visionair join INVITATION")
+    else:
+        segno.make_qr(invitation).terminal(sys.stderr, compact=True, border=2)
+        console.say(f"For {phones} phones, until {until}. `server revoke {name}` withdraws it.")
     console.out.print(invitation)
     if qr:
         segno.make_qr(invitation).save(str(qr), kind="png", scale=10)
@@ -250,9 +238,7 @@ def revoke(
     folder: Folder = _FOLDER,
 ) -> None:
     """Shut a device out, or withdraw an invitation."""
-    from visionair_server.deployment.folder import ServerFolder
-
-    with ServerFolder(folder) as server:
+    with _opened(folder) as server:
         server.revoke(name)
     console.out.print(f"Revoked {name}.")
 
@@ -264,9 +250,7 @@ def allow_open(
     off: Annotated[bool, typer.Option("--off", help="Make it a private device again.")] = False,
 ) -> None:
     """Let a device that you trust be an open camera, which counts in full in every round."""
-    from visionair_server.deployment.folder import ServerFolder
-
-    with ServerFolder(folder) as server:
+    with _opened(folder) as server:
         server.roster.allow_open(name, is_allowed=not off)
     allowed = "may be an open camera, once its owner runs `visionair join --open-camera`"
     console.out.print(f"{name} {'takes part only privately' if off else allowed}.")
@@ -310,9 +294,7 @@ def rollback(
     folder: Folder = _FOLDER,
 ) -> None:
     """Publish an earlier checkpoint again, and go on training from it."""
-    from visionair_server.deployment.folder import ServerFolder
-
-    with ServerFolder(folder) as server:
+    with _opened(folder) as server:
         server.roll_back(to_round)
         console.out.print(f"Published round {to_round}'s checkpoint ({server.checkpoint().id}).")
 
@@ -326,41 +308,47 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="For a program to read.")] = False,
 ) -> None:
     """Show the devices, the latest rounds, the published checkpoint, the bulletin and privacy."""
-    from visionair_server.deployment.folder import ServerFolder
-    from visionair_server.deployment.roster import Kind
-
-    say = console.out.print
-    with ServerFolder(folder) as server:
+    with _opened(folder) as server:
+        if save and save.exists():
+            raise InputError(f"{save}: already exists; choose another --save")
         if save:
-            if save.exists():
-                raise InputError(f"{save}: already exists; choose another --save")
             server.checkpoint().save(save)
-        now = server.status()
-        if now.warning:
-            console.warn(now.warning)
+        now, members = server.status(), server.members()
         records = server.store.records(first=now.rounds - 9)
-        if as_json:
-            lists = {"devices": server.members(), "latest_rounds": records}
-            print(json.dumps(asdict(now) | lists, default=asdict))
-            return
-        ahead = (now.next_round_at or 0) > datetime.now().astimezone().timestamp()
-        say(f"{now.address}: {now.activity}{f', at {_clock(now.next_round_at)}' * ahead}.")
-        spent = f", ε = {now.epsilon_spent or 0:.2f} of {now.epsilon_budget or 0:g}"
-        say(f"Privacy: {now.privacy}{spent * (now.epsilon_budget is not None)}.")
-        say(f"Published: round {now.published_round} ({now.published_id}).")
-        if now.bulletin:
-            say(f"Bulletin: {now.bulletin}.")
-        say(f"Devices: {now.enrolled} enrolled, {now.online} online, {now.ready} ready.")
-        for member in server.members():
-            state = "ready" if member.ready else "online" if member.online else member.standing
-            kind = f", {member.kind}" * (member.kind is not Kind.ALWAYS_ON)
-            kind = kind or ", may be an open camera" * member.may_be_open
-            seen = f", last seen {_clock(member.last_seen_at)}" * bool(member.last_seen_at)
-            joined = f", used by {member.phones_joined} of {member.phones} phones"
-            say(f"  {member.name}: {state}{kind}{seen}{joined * bool(member.phones)}")
-        say("\n".join(now.outlook.in_words))
-        for record in records:
-            say(f"{_clock(record.finished_at)}  {record.in_words()}")
+    if now.warning:
+        console.warn(now.warning)
+    if as_json:
+        lists = {"devices": members, "latest_rounds": records}
+        print(json.dumps(asdict(now) | lists, default=asdict))
+        return
+    say = console.out.print
+    is_ahead = now.next_round_at and now.next_round_at > time.time()
+    when = f", at {_clock(now.next_round_at)}" if is_ahead else ""
+    spent = f", ε = {now.epsilon_spent:.2f} of {now.epsilon_budget:g}" if now.epsilon_budget else ""
+    say(f"{now.address}: {now.activity}{when}.")
+    say(f"Privacy: {now.privacy}{spent}.")
+    say(f"Published: round {now.published_round} ({now.published_id}).")
+    if now.bulletin:
+        say(f"Bulletin: {now.bulletin}.")
+    say(f"Devices: {now.enrolled} enrolled, {now.online} online, {now.ready} ready.")
+    for member in members:
+        say(f"  {member.name}: {_described(member)}")
+    say("\n".join(now.outlook.in_words))
+    for record in records:
+        say(f"{_clock(record.finished_at)}  {record.in_words()}")
+
+
+def _described(member: "Member") -> str:
+    words = ["ready" if member.ready else "online" if member.online else member.standing]
+    if member.kind != "always on":
+        words.append(member.kind)
+    elif member.may_be_open:
+        words.append("may be an open camera")
+    if member.last_seen_at:
+        words.append(f"last seen {_clock(member.last_seen_at)}")
+    if member.phones:
+        words.append(f"used by {member.phones_joined} of {member.phones} phones")
+    return ", ".join(words)
 
 
 def _clock(unix_s: float | None) -> str:
