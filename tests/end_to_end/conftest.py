@@ -127,6 +127,13 @@ class Network:
         device.start("join", self.operator.invite(name)[1], *options, **how)
         return device
 
+    def run(self, machine, *arguments):
+        """Run a command to its end, and return its last line."""
+        machine.start(*arguments)
+        self.until(lambda: not machine.alive)
+        assert machine.status == 0, machine.log
+        return machine.log.splitlines()[-1]
+
     def records(self):
         return self.operator.store.records()
 
@@ -140,7 +147,7 @@ class Network:
             if crashed or time.monotonic() > deadline:
                 logs = (f"{p.folder.name}:\n{p.log[-1500:]}" for p in self.processes)
                 pytest.fail("\n".join(logs), pytrace=True)
-            time.sleep(0.1)
+            time.sleep(0.05)
         return found
 
     def until_all_hold_the_checkpoint(self, devices):

@@ -1,4 +1,4 @@
-"""Starts `visionair` commands as real processes, forked from one that has done the imports.
+"""Starts `visionair` commands as real processes, forked from one that has warmed up.
 
 That spares each process seconds of loading libraries. A request is a line of JSON on standard
 input, and its answer is the new process's id. Each process is watched, and can be made to
@@ -13,12 +13,14 @@ misbehave, through files in a folder of its own:
     disk-fails    read: its log of requests and its watched folder give errors
 """
 
+import gc
 import json
 import os
 import signal
 import sqlite3
 import ssl
 import sys
+import tempfile
 import time
 import traceback
 from contextlib import suppress
@@ -27,11 +29,30 @@ from pathlib import Path
 import numpy as np
 
 import visionair_server.deployment.serving  # noqa: F401
-from visionair.cli import main
+from visionair.cli import main, pages
 from visionair_client import membership
 from visionair_client.federation import client_app, contributing, message_loop, node, visit, watch
+from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol import wire
+from visionair_server.deployment.fleet import Fleet
+from visionair_server.deployment.folder import ServerFolder
+from visionair_server.rounds.loop import server_app
+from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private import queries
+from visionair_server.rounds.settings import Settings
+
+
+def warm_up():
+    """Do once what every new server would: start a dashboard, and design the starter's query."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["VISIONAIR_HOME"] = f"{folder}/home"
+        path, settings = Path(folder, "server"), Settings(rounds=1, secure=True)
+        with (
+            ServerFolder.create(path, "127.0.0.1", 1, settings, Checkpoint.load()) as server,
+            pages.dashboard_beside(path, 0),
+        ):
+            Fleet(1).serve(server_app(server.store, RoundPolicy(server.settings)))
+    gc.freeze()  # or each process would look through, and so copy, all that is loaded
 
 
 def instrument(folder):
@@ -111,6 +132,7 @@ def reap(*_):
 
 
 if __name__ == "__main__":
+    warm_up()
     signal.signal(signal.SIGCHLD, reap)
     for asked in sys.stdin:
         if (child := os.fork()) == 0:

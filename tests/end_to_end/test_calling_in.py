@@ -14,9 +14,7 @@ HOURLY = "--every", "1h"
 
 
 def call_in(network, device, *arguments):
-    device.start("join", *arguments, "--once")
-    network.until(lambda: not device.alive)
-    assert device.status == 0, device.log
+    network.run(device, "join", *arguments, "--once")
 
 
 def phone(network, name, home):
@@ -112,5 +110,5 @@ def test_a_proxy_may_keep_the_files_and_nothing_else(network):
 
 
 @pytest.mark.parametrize("option", ["--open-camera", "--watch=."])
-def test_what_needs_a_device_that_stays_online_is_refused(visionair, option):
-    assert "stays online" in visionair("join", "--once", option, status=2).stderr
+def test_what_needs_a_device_that_stays_online_is_refused(command, option):
+    assert "stays online" in command("join", "--once", option, status=2).stderr

@@ -78,12 +78,7 @@ def test_a_server_that_was_backed_up_while_running_serves_its_devices_again(netw
     device = network.machine("phone")
     network.until(network.operator.store.inbox.query)
 
-    def call_in(*arguments):
-        device.start("join", *arguments, "--once")
-        network.until(lambda: not device.alive)
-        assert device.status == 0, device.log
-
-    call_in(network.operator.invite("phone")[1])
+    network.run(device, "join", network.operator.invite("phone")[1], "--once")
     assert len(network.operator.store.inbox) == 1
     back_up(network.path, tmp_path / "backup.zip")
     network.path = tmp_path / "moved"
@@ -92,7 +87,7 @@ def test_a_server_that_was_backed_up_while_running_serves_its_devices_again(netw
     with ServerFolder(network.path) as moved:
         network.until(moved.store.inbox.query)
         assert len(moved.store.inbox) == 0
-        call_in()
+        network.run(device, "join", "--once")
         assert len(moved.store.inbox) == 1
     with Membership(device.home) as membership:
         assert membership.note("contributions") == 2

@@ -1,7 +1,6 @@
 """One federation, from the three commands to two private sums, looked at from every side."""
 
 import json
-import os
 import re
 import shutil
 import stat
@@ -28,11 +27,11 @@ from flwr.proto.fleet_pb2 import PushMessagesRequest
 
 
 @pytest.fixture(scope="module")
-def run(shared_network, homes, milan, real_data, visionair):
+def run(shared_network, homes, milan, real_data):
     """Four devices have labels; one gets its own from the bulletin; a sixth has no photos."""
     network, folder = shared_network, shared_network.folder
-    where = "--dir", network.path
-    visionair("server", "init", *where, "--port", network.port)
+    terminal, where = network.machine("terminal"), ("--dir", network.path)
+    network.run(terminal, "server", "init", *where, "--port", network.port)
     network.operator = ServerFolder(network.path)
     readings = shutil.copy(real_data / "milan" / "station.csv", folder)
     network.serve(
@@ -40,7 +39,7 @@ def run(shared_network, homes, milan, real_data, visionair):
         *("--readings", readings, "--bulletin-days", "200"),
     )
     bystander = network.machine("bystander")
-    bystander.start("join", visionair("server", "invite", *where).stdout)
+    bystander.start("join", network.run(terminal, "server", "invite", *where))
     devices = [network.join(f"holder-{n}", homes[n], clock_ahead_s=600 * n) for n in range(4)]
     (camera := folder / "camera").mkdir()
     place = "--lat", 45.52, "--lon", 9.2, "--max-km", 3
@@ -171,19 +170,19 @@ def test_key_files_are_private(run):
         assert not stat.S_IMODE(path.stat().st_mode) & 0o077
 
 
-def test_status_and_sent_tell_what_happened(run, visionair):
-    said = visionair("server", "status", "--dir", run.network.path).stdout
+def test_status_and_sent_tell_what_happened(run, command, monkeypatch):
+    said = command("server", "status", "--dir", run.network.path).stdout
     assert "6 enrolled, 6 online, 6 ready" in said
     assert "Round 3: 6 of 6 devices" in said
     assert "6 private devices can expect about 25%" in said
-    found = json.loads(visionair("server", "status", "--dir", run.network.path, "--json").stdout)
+    found = json.loads(command("server", "status", "--dir", run.network.path, "--json").stdout)
     assert (found["ready"], len(found["devices"]), found["latest_rounds"][2]["number"]) == (6, 6, 3)
-    environment = os.environ | {"VISIONAIR_HOME": str(run.devices[0].home)}
-    assert "numbers, masked, round 3" in visionair("sent", env=environment).stdout
+    monkeypatch.setenv("VISIONAIR_HOME", str(run.devices[0].home))
+    assert "numbers, masked, round 3" in command("sent").stdout
 
 
-def test_both_sides_warn_of_readings_that_have_stopped(run, visionair):
-    assert "days old" in visionair("server", "status", "--dir", run.network.path).stderr
+def test_both_sides_warn_of_readings_that_have_stopped(run, command):
+    assert "days old" in command("server", "status", "--dir", run.network.path).stderr
     assert "later photos get no label" in run.bystander.log
 
 

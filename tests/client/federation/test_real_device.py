@@ -1,5 +1,6 @@
 """What a real device holds a server to."""
 
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -40,10 +41,16 @@ def device(membership):
     return RealDevice(membership, Allowance(600))
 
 
-@pytest.fixture
-def labelled(device, album, private_home):
-    with Device(private_home) as opened:
+@pytest.fixture(scope="module")
+def labelled_home(album, tmp_path_factory):
+    with Device(home := tmp_path_factory.mktemp("labelled")) as opened:
         opened.add(manifest_sources(album))
+    return home
+
+
+@pytest.fixture
+def labelled(device, labelled_home, private_home):
+    shutil.copytree(labelled_home, private_home, dirs_exist_ok=True)
     return device
 
 

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import brentq
 from typer.testing import CliRunner
 
 from visionair.cli import app
@@ -23,6 +24,7 @@ from visionair_server.deployment.folder import ServerFolder
 from visionair_server.deployment.schedule import Schedule, Timetable
 from visionair_server.deployment.validation import Validation
 from visionair_server.rounds.exchange import RoundFailedError
+from visionair_server.rounds.run_store import RoundRecord
 from visionair_server.rounds.settings import Settings
 from visionair_sim.engines.grid import FIRST_NODE
 
@@ -88,7 +90,7 @@ def test_a_validation_table_reads_the_same_from_a_european_spreadsheet(features,
         Validation.read(tmp_path / "few.csv")
 
 
-def test_small_steps_down_cannot_add_up(features, planted_model, federation, phones, tmp_path):
+def test_small_steps_down_cannot_add_up(features, planted_model, tmp_path):
     features.to_csv(tmp_path / "table.csv")
     validation, settings = Validation.read(tmp_path / "table.csv"), Settings(secure=True)
 
@@ -98,15 +100,20 @@ def test_small_steps_down_cannot_add_up(features, planted_model, federation, pho
         return replace(planted_model, weights=weights)
 
     best = validation.log_error(planted_model)
-    ladder = {by: validation.log_error(biased(by)) / best for by in np.arange(0, 0.5, 0.005)}
-    slight, worse = (next(by for by, r in ladder.items() if r > least) for least in (1.07, 1.13))
+
+    def bias_that_costs(share):
+        return brentq(lambda by: validation.log_error(biased(by)) / best - share, 0, 0.5, xtol=1e-3)
+
+    # The second step is under 10%, but the two together are over it.
+    slight, worse = bias_that_costs(1.07), bias_that_costs(1.13)
     with ServerFolder.create(tmp_path / "s", "localhost", 1, settings, planted_model) as server:
         schedule = Schedule(server, None, Timetable(0, 60), validation, print)
         assert not schedule.vetted(biased(slight)).provenance.synthetic
-        record = federation(phones(1), Settings(rounds=1)).record
         kept = replace(biased(slight), provenance=Provenance(round=1))
-        server.store.append(replace(server.store.latest(), round=1, checkpoint=kept), record)
-        assert ladder[worse] / ladder[slight] < 1.1
+        server.store.append(
+            replace(server.store.latest(), round=1, checkpoint=kept), RoundRecord(1)
+        )
+        assert validation.log_error(biased(worse)) / validation.log_error(kept) < 1.1
         with pytest.raises(RoundFailedError, match="worse on the validation table"):
             schedule.vetted(biased(worse))
 
