@@ -2,6 +2,7 @@
 
 import math
 from datetime import UTC, date, datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,9 +21,7 @@ def on_day(monkeypatch):
 
     def set_date(day):
         now = datetime.fromordinal(FIRST_DAY + day).replace(hour=12, tzinfo=UTC)
-        monkeypatch.setattr(
-            membership_module, "datetime", type("Clock", (), {"now": lambda _: now})
-        )
+        monkeypatch.setattr(membership_module, "datetime", SimpleNamespace(now=lambda zone: now))
 
     return set_date
 

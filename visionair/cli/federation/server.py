@@ -339,7 +339,7 @@ def status(
 
 
 def _described(member: "Member") -> str:
-    words = ["ready" if member.ready else "online" if member.online else member.standing]
+    words: list[str] = ["ready" if member.ready else "online" if member.online else member.standing]
     if member.kind != "always on":
         words.append(member.kind)
     elif member.may_be_open:
