@@ -20,15 +20,14 @@ import pandas as pd
 from visionair_city.evaluation.evaluate import evaluate
 from visionair_city.evaluation.folds import Fold, hold_out, partition, read_folds, with_filled_pm25
 from visionair_city.interpolation.model import CityMap, MapSettings
-from visionair_city.interpolation.parts import DEFAULT_PARTS, PASSING, Part
+from visionair_city.interpolation.parts import DEFAULT_PARTS, SHORT_TERM_PARTS, Part
 from visionair_city.interpolation.targets import Targets
-from visionair_city.patterns.describe import DEFAULT_RANK
-from visionair_city.patterns.tensors import hidden_errors
+from visionair_city.patterns.analysis import PatternAnalysis
 from visionair_city.stations.aqi_classes import AqiClasses
 from visionair_city.stations.geometry import KM_PER_DEGREE, MapGrid
 from visionair_city.stations.hourly_readings import HourlyReadings
-from visionair_city.stations.signals import SET_ASIDE, Signals
-from visionair_city.uair.surroundings.reader import SurroundingsFiles, read_surroundings
+from visionair_city.stations.screening import Screening
+from visionair_city.surroundings.reader import read_surroundings
 from visionair_data.readings.reader import ReadOptions, read_readings
 from visionair_data.readings.series import distance_km
 from visionair_data.tables.units import POLLUTANTS
@@ -67,9 +66,7 @@ def hours(hourly: HourlyReadings, first: str, stop: str) -> range:
 def published_folds() -> tuple[HourlyReadings, list[list[str]], MapSettings]:
     hourly = HourlyReadings.of(urban_air())
     groups = read_folds(URBAN_AIR / "folds.csv", hourly)
-    around = read_surroundings(
-        SurroundingsFiles(listed=URBAN_AIR / "surroundings.csv"), hourly, ReadOptions()
-    )
+    around = read_surroundings(hourly, ReadOptions(), ready_made=URBAN_AIR / "surroundings.csv")
     hourly = hourly.without(set(hourly.names).difference(*groups))
     return hourly, groups, replace(HJ_633_2012, surroundings=around)
 
@@ -78,8 +75,8 @@ def show(title: str, scores: dict) -> None:
     table = pd.DataFrame(scores).T[["readings", "rmse", "mae", "right_class", "coverage"]]
     table = table.astype(float).round({"rmse": 2, "mae": 2, "right_class": 3, "coverage": 3})
     kept = (each.get("folds_that_kept", {}) for each in scores.values())
-    lasting = [" ".join(f"{p}:{n}" for p, n in each.items() if p not in PASSING) for each in kept]
-    print(f"\n{title}\n{table.assign(kept=lasting).to_string(na_rep='')}", flush=True)
+    biases = [" ".join(f"{p}:{k[p]}" for p in k if p not in SHORT_TERM_PARTS) for k in kept]
+    print(f"\n{title}\n{table.assign(kept=biases).to_string(na_rep='')}", flush=True)
 
 
 def march() -> None:
@@ -87,13 +84,13 @@ def march() -> None:
     truth = with_filled_pm25(urban_air())
     folds = hold_out(hourly, groups, hours(hourly, "2015-03-01", "2015-04-01"), truth)
     show("March 2015, three folds, readings alone", evaluate(folds, HJ_633_2012))
-    blind = [replace(fold, targets=replace(fold.targets, weather={})) for fold in folds]
+    blind = [Fold(known, Targets(at.hour, at.lat, at.lon), truth) for known, at, truth in folds]
     show("The same, with no weather at the points", evaluate(blind, HJ_633_2012))
     show("The same, with surroundings, by part", evaluate(folds, informed, ablate=True))
 
 
 def inner() -> None:
-    """Where the defaults were chosen: within each fold's known stations, and never in March."""
+    """Score where the defaults were chosen: within each fold's known stations, never in March."""
     hourly, groups, informed = published_folds()
     months = [
         ("2014-11-01", "2014-12-01"),
@@ -118,12 +115,12 @@ def one_year() -> None:
 
 
 def pm25_alone(hourly: HourlyReadings) -> dict:
-    """With the weather, but without the other pollutants."""
+    """Return the values with the weather, but without the other pollutants."""
     return {name: v for name, v in hourly.values.items() if name not in POLLUTANTS[1:]}
 
 
 def faults() -> None:
-    """One station is wrong for a week, in which the others are left out in turn."""
+    """Make one station wrong for a week, and leave the others out in turn."""
     hourly = HourlyReadings.of(uci()[uci()["time"].between("2016-07-01", "2016-12-01")])
     week, rmse = hours(hourly, "2016-11-14", "2016-11-21"), {}
     for name in ("Dongsi", "Dingling", "Shunyi"):
@@ -143,24 +140,24 @@ def faults() -> None:
 
 
 def hot_spots() -> None:
-    """What the evidence makes of planted rises, and the map around the rendered hot spots."""
+    """Show how planted rises are judged, and the map around the rendered hot spots."""
     hourly = HourlyReadings.of(uci()[uci()["time"] >= "2016-01-01"])
     week = np.arange(hourly.hours)[:, None] // (7 * 24)
     planted = week % 36 == 3 * np.arange(len(hourly.names)) + 2
     print("\nUCI, one station doubled for a week: shares of the hours that PM2.5 alone doubts")
     for raised in (["pm25"], ["pm25", "pm10"], ["pm25", "pm10", "co"]):
         values = hourly.values | {name: (1 + planted) * hourly.values[name] for name in raised}
-        alone = Signals.of(replace(hourly, values={"pm25": values["pm25"]}))
-        doubted = np.nonzero(planted & (alone.doubt[: hourly.hours] >= SET_ASIDE))
-        found = Signals.of(replace(hourly, values=values))
-        verdicts = {"believed": found.doubt < SET_ASIDE, "broken": found.broken}
+        alone = Screening(replace(hourly, values={"pm25": values["pm25"]}))
+        doubted = np.nonzero(planted & alone.set_aside[: hourly.hours])
+        found = Screening(replace(hourly, values=values))
+        verdicts = {"believed": ~found.set_aside, "broken": found.broken}
         verdicts["cannot tell"] = found.possible_hot_spot
         print(raised, {name: f"{marked[doubted].mean():.1%}" for name, marked in verdicts.items()})
 
     print("\nRendered cities (synthetic), around a station while it is a possible hot spot")
     for seed in range(6):
         world, city = City(seed), CityMap(HourlyReadings.of(station_readings(seed)))
-        marked = city.signals.possible_hot_spot[: city.hourly.hours]
+        marked = city.screening.possible_hot_spot[: city.hourly.hours]
         station = marked.sum(axis=0).argmax()
         if len(hour := np.flatnonzero(marked[:, station])) < 24:
             continue
@@ -170,7 +167,7 @@ def hot_spots() -> None:
             east = north / np.cos(np.radians(lat))
             places = [(lat + north, lon), (lat - north, lon), (lat, lon + east), (lat, lon - east)]
             truth = np.concatenate([world.pm25_at(*place)[hour] for place in places])
-            found = city.estimate(Targets.at(np.tile(hour, 4), *np.repeat(places, len(hour), 0).T))
+            found = city.estimate(Targets(np.tile(hour, 4), *np.repeat(places, len(hour), 0).T))
             covered = np.mean((found.low <= truth) & (truth <= found.high))
             print(
                 f"city {seed}, {len(hour)} h, {km} km away: truth {truth.mean():.0f}, "
@@ -179,7 +176,7 @@ def hot_spots() -> None:
 
 
 def distance() -> None:
-    """Each station from only those beyond some distance, to test the interval far from any."""
+    """Estimate each station from only those beyond some distance, to test the interval there."""
     hourly = HourlyReadings.of(urban_air()[urban_air()["time"] >= "2014-12-01"])
     span = hours(hourly, "2015-03-01", "2015-04-01")
     for gap_km in (0, 20, 40, 60):
@@ -196,8 +193,8 @@ def distance() -> None:
 
 def patterns() -> None:
     for name, readings in (("Urban Air", urban_air()), ("UCI", uci())):
-        hourly = CityMap(HourlyReadings.of(readings)).screened()
-        errors = pd.DataFrame(hidden_errors(hourly, DEFAULT_RANK)).T
+        hourly = Screening(HourlyReadings.of(readings)).without_faults()
+        errors = pd.DataFrame(PatternAnalysis(hourly).hidden_rmse).T
         print(f"\n{name}, RMSE on hidden entries\n{errors.round(1)}", flush=True)
 
 
@@ -213,15 +210,15 @@ def speed() -> None:
     urban_air.cache_clear()
     hourly = timed("read a year of 36 stations", lambda: HourlyReadings.of(urban_air()))
     grid = MapGrid.covering(np.array([39.93]), np.array([116.4]), margin_km=25)
-    cells = Targets.at(hourly.last_hour - 12, *grid.centres())
+    cells = Targets(hourly.last_hour - 12, *grid.centres())
     for name, parts in (("default", DEFAULT_PARTS), ("every part", frozenset(Part))):
         city = timed(
             f"{name}: screen the stations", lambda p=parts: CityMap(hourly, MapSettings(p))
         )
         timed(f"{name}: fit", lambda city=city: city.fit_for(int(cells.hour[0])))
         timed(f"{name}: one hour of {len(cells):,} cells", lambda city=city: city.estimate(cells))
-    timed("every part: U-Air's classes for those cells", lambda: city.uair_probabilities(cells))
-    year = Targets.at(np.arange(hourly.hours), *np.full((hourly.hours, 2), (39.9, 116.3)).T)
+    timed("every part: U-Air's classes for those cells", lambda: city.uair_classes(cells))
+    year = Targets(np.arange(hourly.hours), 39.9, 116.3)
     timed("one place for a year, with all its fits", lambda: CityMap(hourly).estimate(year))
 
 

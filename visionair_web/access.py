@@ -17,19 +17,19 @@ class Tls:
 class Access:
     host: str = "127.0.0.1"
     port: int = 0
-    """0 takes any free port."""
+    """Port 0 stands for any free port."""
     token: str | None = field(default=None, repr=False)
     """Without one, every account on this computer can use the page."""
     tls: Tls | None = None
     public: bool = False
-    """A read-only page that is meant for anyone: it needs no token, and answers to any name."""
+    """A public page is read-only, needs no token, and answers to any host name."""
 
     def __post_init__(self) -> None:
         if not (is_loopback(self.host) or self.public or (self.token and self.tls)):
             raise ValueError(f"{self.host} is not loopback, so it needs a token and TLS")
 
     def answers_to(self, name: str) -> bool:
-        """A stranger can point their own name at this computer, but cannot own a bare address."""
+        """Return whether a Host header is allowed. DNS rebinding needs a name, not an address."""
         if self.tls is None:
             return is_loopback(name)
         return name == "localhost" or name in self.tls.names or _address(name) is not None

@@ -16,11 +16,12 @@ _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d+)?")
 _WITHOUT_TOKEN = re.compile(r"/(docs|openapi\.json|health|static/.*)?")
 # Parsed, JSON takes many times its size in memory.
 _MAX_JSON_BYTES = 1_000_000
-# With its own style, since a visitor who is refused gets no other file.
+# It has its own style, since a visitor who is refused gets no other file.
 _NOTICE = """<!doctype html><html lang="en"><title>VisionAir</title>
 <meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
 <body style="max-width: 30rem; margin: 20vh auto; padding: 1rem; font: 1.1rem/1.5 system-ui">
 <h1>VisionAir</h1><p>{}</p>"""
+_NEEDS_TOKEN = "Open the link that VisionAir printed when it last started."
 _HEADERS = {
     # Plotly and Swagger UI write their own style elements. Scripts come from this server alone.
     "Content-Security-Policy": (
@@ -36,7 +37,7 @@ _HEADERS = {
 
 
 class Guard:
-    """Keeps out other web pages in the same browser, visitors with no token, and huge bodies."""
+    """Middleware that refuses other web pages, visitors without the token, and huge bodies."""
 
     def __init__(self, app: ASGIApp, access: Access, max_body_bytes: int) -> None:
         self._app = app
@@ -57,10 +58,10 @@ class Guard:
             await send(message)
 
         request = Request(scope)
-        stop = self._stranger(request) or self._locked_out(request) or self._too_large(request)
-        return await (stop or self._app)(scope, receive, send_with_headers)
+        refusal = self._bad_origin(request) or self._bad_token(request) or self._bad_size(request)
+        return await (refusal or self._app)(scope, receive, send_with_headers)
 
-    def _stranger(self, request: Request) -> Response | None:
+    def _bad_origin(self, request: Request) -> Response | None:
         # Behind a reverse proxy, neither the Host nor the Origin is the page's own.
         if self._access.public and request.method in ("GET", "HEAD"):
             return None
@@ -77,21 +78,19 @@ class Guard:
             return _refused(request, 403, "Requests from other web pages are refused.")
         return None
 
-    def _locked_out(self, request: Request) -> Response | None:
-        """Browsers send the token as programs do. A cookie would go to every port of the host."""
+    def _bad_token(self, request: Request) -> Response | None:
+        """Ask for a bearer token, also of browsers: a cookie would go to every port of a host."""
         token = self._access.token
         if token is None or _WITHOUT_TOKEN.fullmatch(request.scope["path"]):
             return None
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         if secrets.compare_digest(bearer.encode(), token.encode()):
             return None
-        refusal = _refused(
-            request, 401, "Open the link that VisionAir printed when it last started."
-        )
+        refusal = _refused(request, 401, _NEEDS_TOKEN)
         refusal.headers["WWW-Authenticate"] = "Bearer"
         return refusal
 
-    def _too_large(self, request: Request) -> Response | None:
+    def _bad_size(self, request: Request) -> Response | None:
         if "transfer-encoding" in request.headers:
             return _refused(request, 411, "Send the body with a Content-Length.")
         is_json = "json" in request.headers.get("content-type", "").lower()
@@ -105,7 +104,7 @@ class Guard:
 
 
 def _opens_the_page(request: Request) -> bool:
-    """Following a link to the front page, which the linking page cannot read."""
+    """Return whether a link to the front page was followed, which the linking page cannot read."""
     wanted = request.method, request.scope["path"], request.headers.get("sec-fetch-dest")
     return wanted == ("GET", "/", "document")
 

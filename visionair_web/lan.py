@@ -7,7 +7,7 @@ import ifaddr
 
 # RFC 1918, with the ranges that home routers use most first.
 _PRIVATE = tuple(map(ip_network, ("192.168.0.0/16", "10.0.0.0/8", "172.16.0.0/12")))
-# Of containers, virtual machines and VPNs, which a phone cannot reach.
+# These adapters belong to containers, virtual machines and VPNs, which a phone cannot reach.
 _VIRTUAL = ("docker", "br-", "bridge", "veth", "virbr", "vbox", "vmnet", "tun", "utun", "wg")
 _VIRTUAL_ON_WINDOWS = ("virtual", "vpn")
 
@@ -22,7 +22,7 @@ def lan_address() -> str | None:
 
 
 def home_address(adapters: Iterable[tuple[str, str]]) -> str | None:
-    """The likeliest among adapters' names and IPv4 addresses; never a public one."""
+    """Return the likeliest home address among (adapter, IPv4 address), and never a public one."""
     real = [
         address
         for name, address in adapters

@@ -16,7 +16,7 @@ from visionair_web.access import Access
 
 @contextmanager
 def serving(app: ASGIApp, access: Access) -> Iterator[str]:
-    """Serve `app` while the block runs. Gives the link to open, with the token if there is one."""
+    """Serve `app` while the block runs, and yield the link to open, with its token if any."""
     tls = access.tls
     config = uvicorn.Config(
         app,
@@ -59,7 +59,7 @@ def listening(host: str, port: int) -> socket.socket:
             else "check that the address is this computer's, and that the port is 1024 or more"
         )
         raise OSError(f"cannot listen on {host}, port {port}: {cause}") from None
-    # Or each answer's body waits some 40 ms for its headers to be acknowledged.
+    # Without this, each answer's body waits some 40 ms for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

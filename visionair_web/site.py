@@ -37,11 +37,11 @@ class Tab:
     Its folder is served, and the style sheets in that folder are linked.
     """
     router: APIRouter
-    """Served under /api."""
+    """Its routes are served under /api."""
     icon: str = "M4 4h16v16H4z"
     """An SVG path on a grid of 24, drawn as a line."""
     is_shown: Callable[[], bool] = lambda: True
-    """Asked each time that the page is loaded."""
+    """It is called each time that the page is loaded."""
 
 
 class Health(BaseModel):
@@ -56,9 +56,9 @@ def new_site(
     statuses: Mapping[type[Exception], int],
     max_body_bytes: int = 100_000,
 ) -> FastAPI:
-    """`statuses` names the exceptions whose message is meant for the user."""
+    """Return a guarded site. `statuses` gives the exceptions whose message is for the user."""
     app = new_api(name, {tab.title: tab.router for tab in tabs}, statuses)
-    if access.tls:  # worth its time only across a network
+    if access.tls:  # Compression is worth its time only across a network.
         app.add_middleware(GZipMiddleware, compresslevel=3)
     app.add_middleware(Guard, access=access, max_body_bytes=max_body_bytes)
 
@@ -79,20 +79,20 @@ def new_site(
 
     @app.get("/health", tags=["Monitoring"])
     async def health() -> Health:
-        """Answers while the process serves requests."""
+        """Answer while the process serves requests."""
         return Health()
 
     return app
 
 
 def plotly_folder() -> Path:
-    """The light install carries plotly.js itself, in place of the whole package."""
+    """Return the folder of plotly.js, which the light install carries without the package."""
     carried = _HERE / "plotly"
     return carried if carried.is_dir() else Path(str(files("plotly") / "package_data"))
 
 
 def static_folders(tabs: Sequence[Tab]) -> dict[Path, str]:
-    """Each one's address. Pages use relative ones, so that they work in any folder of a host."""
+    """Return each folder's URL. It is relative, so that pages work in any folder of a host."""
     folders = dict.fromkeys(tab.script.parent for tab in tabs)
     numbered = {folder: f"static/tabs{number}" for number, folder in enumerate(folders)}
     return {_HERE / "static": "static/web"} | numbered
@@ -104,7 +104,7 @@ def front_page(
     head: str = '<script type="module" src="static/web/shell.js"></script>',
     corner: str = '<a class="api" href="/docs">API</a>',
 ) -> str:
-    """`head` and `corner` are HTML."""
+    """Return the page that holds the tabs. `head` and `corner` are HTML."""
     urls = static_folders(tabs)
     links = (
         f'<a href="#/{tab.slug}" data-script="{urls[tab.script.parent]}/{tab.script.name}">'

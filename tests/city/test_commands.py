@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from visionair.cli import app
 from visionair_model.errors import InputError
-from visionair_server.dashboard.city import CitySource, city_tab
+from visionair_server.dashboard.city import WatchedCity
 
 
 @pytest.fixture
@@ -192,9 +192,8 @@ def test_patterns_leave_out_a_doubted_station_and_say_so(city, made_up):
 
 def test_the_dashboard_says_whose_option_a_remedy_is(tmp_path):
     (path := tmp_path / "readings.csv").write_text("time,pm25\n2025-01-01T00:00Z,12.5")
-    overview = city_tab(CitySource.of_files([path]), None).router.routes[0].endpoint
     with pytest.raises(InputError, match=r"--stations.*dataset read"):
-        overview()
+        WatchedCity([path], None).maps()
 
 
 def test_beijing_in_march_2015(city, real_data):

@@ -14,17 +14,18 @@ from html import escape
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
 
 import typer
 
 from visionair.cli import console
-from visionair.cli.city.dashboard_readings import CityReadings, dashboard_city
 from visionair.cli.device.opening import open_device
 from visionair.cli.options import AqiScale, Scale
 from visionair_model.errors import InputError
 from visionair_web.access import Access, Tls, is_loopback
 
 if TYPE_CHECKING:
+    import pandas as pd
     from starlette.types import ASGIApp
 
 APP_PORT = 8760
@@ -63,7 +64,7 @@ def app(
     from visionair_data.home import device_home
     from visionair_web.lan import lan_address
 
-    saved_place(device_home())  # A newer one is refused here, before the page could replace it.
+    saved_place(device_home())  # A later release's file is refused before the page replaces it.
     open_device().close()  # A migration belongs here, and not in the first request.
     if (host := host or (lan_address() if lan else "127.0.0.1")) is None:
         raise InputError("this computer is on no home network; join one, or give --host")
@@ -80,7 +81,14 @@ def dashboard(
             "Default: where `simulate` and `server init` put theirs.",
         ),
     ] = None,
-    readings: CityReadings = None,
+    readings: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help="Stations for the city map, as `dataset read` prints them. "
+            "Default: the server's, or without a server the rendered city's.",
+        ),
+    ] = None,
     host: Annotated[str, typer.Option(help="Any address but loopback gets TLS.")] = "127.0.0.1",
     port: Port = DASHBOARD_PORT,
     certificate: Certificate = None,
@@ -101,13 +109,21 @@ def dashboard(
     runs = folder if folder and folder != server else _RUNS
     access = _access(host, port, certificate, key, with_tls=False)
     awaited = folder / SERVER_FOLDER if folder else usual  # where `server init` would make one
-    site = dashboard_app(runs, server or awaited, access, dashboard_city(readings, server))
+    for path in readings or ():
+        path.stat()  # A mistyped name is refused now, not when the tab is opened.
+    site = dashboard_app(runs, server or awaited, access, readings or _rendered_readings)
     serve(site, access, open_browser, qr_code=False)
+
+
+def _rendered_readings() -> "pd.DataFrame":
+    from visionair_sim.world.readings import station_readings
+
+    return station_readings()
 
 
 @contextmanager
 def dashboard_beside(server_folder: Path, port: int) -> Iterator[str]:
-    """Serves a server's dashboard on loopback while the block runs, and gives its link."""
+    """Serve a server's dashboard on loopback while the block runs, and yield its link."""
     from visionair_server.dashboard.site import dashboard as dashboard_app
     from visionair_web.serving import serving
 
@@ -116,7 +132,7 @@ def dashboard_beside(server_folder: Path, port: int) -> Iterator[str]:
     with ExitStack() as stack:
         try:
             link = stack.enter_context(serving(site, replace(access, port=port)))
-        except OSError as error:  # no reason to keep a federation from running
+        except OSError as error:  # A busy port is no reason to stop a federation.
             console.warn(f"the dashboard takes a free port instead: {error}")
             link = stack.enter_context(serving(site, access))
         yield link
@@ -145,7 +161,7 @@ def serve(site: "ASGIApp", access: Access, open_browser: bool, *, qr_code: bool)
 
 @contextmanager
 def leading_to(link: str) -> Iterator[Path]:
-    """Give a private file that opens `link`, since every account can read a browser's arguments.
+    """Yield a private file that opens `link`, since every account can read a browser's arguments.
 
     It is in the home folder and not hidden, or a browser that is installed as a snap is denied it.
     """
@@ -156,7 +172,7 @@ def leading_to(link: str) -> Iterator[Path]:
 
 
 def has_a_screen() -> bool:
-    """Without one, Python would start a text browser in this terminal."""
+    """Return False where Python would start a text browser in this terminal."""
     return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
 
 
@@ -180,7 +196,8 @@ def _access(
         return Access(host, port, token)
     name = socket.gethostname() if host in ("0.0.0.0", "::") else host
     own = certificate is None
-    certificate, key = (certificate, key) if certificate and key else _made_for(name)
+    if not (certificate and key):
+        certificate, key = _own_certificate(name)
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key)
         loaded = x509.load_pem_x509_certificate(certificate.read_bytes())
@@ -199,10 +216,8 @@ def _access(
     return Access(host, port, token, Tls(certificate, key, names))
 
 
-def _made_for(name: str) -> tuple[Path, Path]:
-    """Kept, so that a phone which has accepted the certificate does not ask again."""
-    from urllib.parse import quote
-
+def _own_certificate(name: str) -> tuple[Path, Path]:
+    """Return a certificate and key for a host. They are kept, so that a phone asks only once."""
     from visionair_data.home import device_home
     from visionair_server.deployment import certificates
 

@@ -2,7 +2,7 @@
 
 It is one JSON object: `format`, and `readings` as a list of values for each column, with `time` in
 Unix seconds; `map` if there is one (see `city_map`); and if any PM2.5 is withheld, `withheld`,
-the positions of its rows. A reader passes over any other member, so a later release can add one.
+the positions of its rows. A reader ignores any other member, so a later release can add one.
 """
 
 import json
@@ -35,18 +35,18 @@ _LIMITS |= {"time": (0, 2**33), "minutes": (0, 366 * 1440)}
 @dataclass(frozen=True, eq=False)
 class Bulletin:
     columns: Columns
-    """Of the readings format, with every quantity's."""
+    """The columns of the readings format, with one for every quantity."""
     map: BulletinMap | None = None
     withheld: tuple[int, ...] = ()
-    """The rows whose PM2.5 was taken out. Devices take back what they had from those."""
+    """The rows whose PM2.5 was taken out. Devices drop the labels that came from them."""
 
     @classmethod
     def of(
         cls, readings: "pd.DataFrame", days: float, now: datetime, unsure: Mask | None = None
     ) -> Self:
-        """Make a bulletin of the `days` up to the newest reading, even if that is `unsure`.
+        """Make a bulletin of the `days` up to the newest reading, even if that one is `unsure`.
 
-        Their PM2.5 is withheld. Interpolated PM2.5 is left out, forecasts too.
+        The PM2.5 of `unsure` rows is withheld. Interpolated PM2.5 and forecasts are left out.
         """
         table = readings.reindex(columns=["station", *_LIMITS])
         table["pm25"] = table["pm25"].where(table.index.isin(measured(readings).index))

@@ -24,9 +24,9 @@ _ARRAYS = ("cells", "without", "without_km")
 @dataclass(frozen=True, eq=False)
 class BulletinMap:
     box: Doubles
-    """South, west, north and east, which may pass 180."""
+    """The south, west, north and east edges. The east one may be over 180."""
     end_s: Doubles
-    """When each hour ends, rising."""
+    """When each hour ends, in rising order."""
     stations: Doubles
     """Stations × (lat, lon)."""
     cells: Doubles
@@ -38,13 +38,13 @@ class BulletinMap:
 
     def to_document(self) -> dict[str, Any]:
         plain = {name: getattr(self, name).tolist() for name in ("box", "end_s", "stations")}
-        return plain | {name: _packed(getattr(self, name)) for name in _ARRAYS}
+        return plain | {name: _encoded(getattr(self, name)) for name in _ARRAYS}
 
     @classmethod
     def from_document(cls, document: Any) -> Self:
         """Read a map from JSON. `Bulletin.from_bytes` reports the errors of a damaged one."""
         box, end_s, stations = (np.array(document[n], float) for n in ("box", "end_s", "stations"))
-        cells, without, without_km = (_unpacked(document[name]) for name in _ARRAYS)
+        cells, without, without_km = (_decoded(document[name]) for name in _ARRAYS)
         if not (
             all(np.isfinite(numbers).all() for numbers in (box, end_s, stations))
             and (box.shape, end_s.ndim, stations.shape[1:], cells.ndim) == ((4,), 1, (2,), 3)
@@ -65,6 +65,7 @@ class BulletinMap:
         hour = np.searchsorted(self.end_s, time_s) - 1
         age_h = (time_s - self.end_s[hour]) / 3600
 
+        # A photo beside a station gets the value that was made without that station.
         labelled = ~np.isnan(label["value"])
         own = np.where(labelled, [label["lat"], label["lon"]], [lat, lon])
         apart_km = distance_km(own[0][:, None], own[1][:, None], *self.stations.T)
@@ -96,13 +97,13 @@ class BulletinMap:
         return found
 
 
-def _packed(values: Doubles) -> dict[str, Any]:
+def _encoded(values: Doubles) -> dict[str, Any]:
     codes = np.round(_CODES_PER_LOG * np.log1p(np.minimum(values, _LARGEST_PM25)))
     content = np.where(np.isfinite(values), codes, _NO_ANSWER).astype(np.uint8).tobytes()
     return {"shape": values.shape, "codes": base64.b64encode(zlib.compress(content)).decode()}
 
 
-def _unpacked(packed: Any) -> Doubles:
+def _decoded(packed: Any) -> Doubles:
     shape = [int(size) for size in packed["shape"][:3]]
     if min(shape) < 1 or math.prod(shape) > _MAX_VALUES:
         raise ValueError("not a map")

@@ -1,8 +1,8 @@
 """Which stations are held out together, and what is left to estimate them from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,7 @@ from visionair_model.arrays import Floats
 from visionair_model.errors import InputError
 
 
-@dataclass(frozen=True, eq=False)
-class Fold:
+class Fold(NamedTuple):
     """The stations that may be used, and the readings of others to be estimated from them."""
 
     known: HourlyReadings
@@ -40,8 +39,8 @@ def hold_out(
         hour, station = hour[scored], station[scored]
         known = hourly.without(group)
         if len(hour) and np.isfinite(known.pm25).any():
-            targets = Targets.stations(truth, hour, station)
-            targets = Targets.at(hour - shift, targets.lat, targets.lon, targets.weather)
+            weather = {name: series[hour, station] for name, series in truth.weather.items()}
+            targets = Targets(hour - shift, truth.lat[station], truth.lon[station], weather)
             folds.append(Fold(known, targets, truth.pm25[hour, station]))
     if not folds:
         raise InputError(
@@ -54,20 +53,20 @@ def hold_out(
 def with_filled_pm25(readings: pd.DataFrame) -> HourlyReadings:
     """Return a `truth` that includes filled PM2.5, but not filled weather, which is an input."""
     own = readings[["station", "lat", "lon", "time", "minutes", "pm25"]]
-    return HourlyReadings.of(
-        own.join(measured(readings).drop(columns=[*own, "filled"], errors="ignore"))
-    )
+    weather = measured(readings).drop(columns=[*own, "filled"], errors="ignore")
+    return HourlyReadings.of(own.join(weather))
 
 
 def partition(hourly: HourlyReadings, folds: int) -> list[list[str]]:
     """Deal the stations into folds from south to north, so that every fold spans the city."""
     order = np.argsort(hourly.lat, kind="stable")
-    measuring = np.isfinite(hourly.pm25).sum(axis=0)[order] > 0
+    measuring = np.isfinite(hourly.pm25).any(axis=0)[order]
     names = list(dict.fromkeys(hourly.names[order[measuring]]))
     return [names[fold::folds] for fold in range(min(folds, len(names)))]
 
 
 def read_folds(path: Path, hourly: HourlyReadings) -> list[list[str]]:
+    """Read the groups of stations from a table of `station` and `fold`."""
     table = tables_with(path, {"station": ["station"], "fold": ["fold"]})[0]
     station = table.find(["station"]) or 0
     names = table.text(station)

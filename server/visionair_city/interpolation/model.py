@@ -1,26 +1,26 @@
 """The city map: fit on the past, then estimate any place at any hour."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from visionair_city.interpolation import features, hot_spots
+from visionair_city.interpolation import features
+from visionair_city.interpolation.adjustments import adjusted
+from visionair_city.interpolation.corrections import fit_corrections
+from visionair_city.interpolation.counts import CountTables
+from visionair_city.interpolation.intervals import ErrorPredictors, IntervalModel
 from visionair_city.interpolation.kriging import Kernel
 from visionair_city.interpolation.parts import DEFAULT_PARTS, Part
-from visionair_city.interpolation.residual import Residual
-from visionair_city.interpolation.spread import ErrorPredictors, Spread
-from visionair_city.interpolation.targets import StationContext, Targets, weighted
+from visionair_city.interpolation.targets import StationContext, Targets
 from visionair_city.stations.aqi_classes import AqiClasses
 from visionair_city.stations.geometry import Projection
 from visionair_city.stations.hourly_readings import HourlyReadings
-from visionair_city.stations.signals import MAX_AGE_H, SET_ASIDE, Signals, to_pm25
-from visionair_city.uair.count_features import CountTables
-from visionair_city.uair.surroundings import Surroundings
-from visionair_data.readings.series import distance_km
+from visionair_city.stations.screening import Screening
+from visionair_city.stations.series import MAX_AGE_H, to_pm25
+from visionair_city.surroundings.layers import Surroundings
 from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.progress import OnProgress, no_progress
 
@@ -32,17 +32,9 @@ NO_READING = f"no station has a reading for that hour or the {MAX_AGE_H} before 
 TOO_FAR = f"more than {MAX_DISTANCE_KM:.0f} km from every station that was reporting"
 
 _HISTORY_H = 365 * 24
-_EARLY_FITS_H = 24 * np.array([0, 1, 2, 4, 8, 16, 32])
-_TRAINING_ROWS = 40_000
-_PAIRS_AT_ONCE = 300_000
-# A share of the level: the air 10 km from the station that is right usually differs by this much.
-_BEYOND_DISPUTE = 0.2
-_FEATURES = {
-    Part.RECENT: features.recent,
-    Part.CONTRAST: features.contrast,
-    Part.WIND: features.wind,
-    Part.WEATHER: features.weather,
-}
+_EARLY_CUTOFFS_H = 24 * np.array([0, 1, 2, 4, 8, 16, 32])
+_MAX_TRAINING_ROWS = 40_000
+_PAIRS_PER_BATCH = 300_000  # of a target and a station; this bounds the memory
 
 
 @dataclass(frozen=True)
@@ -50,11 +42,9 @@ class MapSettings:
     parts: frozenset[Part] = DEFAULT_PARTS
     surroundings: Surroundings = field(default_factory=Surroundings)
     classes: AqiClasses = field(default_factory=AqiClasses.of_scale)
-    """The classes that U-Air tells apart."""
 
 
-@dataclass(frozen=True, eq=False)
-class MapEstimates:
+class MapEstimates(NamedTuple):
     """PM2.5 and its 90% interval in µg/m³, to a tenth. They are NaN where there is no answer."""
 
     pm25: Floats
@@ -70,235 +60,148 @@ class MapEstimates:
         return {reason: int(count) for reason, count in counts.items() if count}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Fit:
     """All that was learned from the hours before one cut-off."""
 
     projection: Projection
     kernel: Kernel
-    residual: Residual = field(default_factory=Residual)
-    spread: Spread = field(default_factory=Spread)
+    corrections: dict[Part, Floats] = field(default_factory=dict)
+    intervals: IntervalModel = field(default_factory=IntervalModel)
     uair: "UAir | None" = None
 
 
 class CityMap:
-    """An estimate uses nothing later than its hour, and does not depend on what else is asked.
+    """A map whose estimates use nothing later than their hour, not even in fitted parameters.
 
-    That includes the fitted parameters. They are learned anew at the start of each month, and more
-    often in the readings' first month, whenever an estimate first needs them.
+    The parameters are fitted anew for each month, and more often in the readings' first month,
+    when an estimate first needs them. So no estimate depends on what else is asked.
     """
 
     def __init__(self, hourly: HourlyReadings, settings: MapSettings | None = None) -> None:
         self.hourly, self.settings = hourly, settings or MapSettings()
-        self.signals = Signals.of(hourly)
-        self._fitted = cache(self._fit)
+        self.screening = Screening(hourly)
+        self._cached_fit = cache(self._fit)
 
     def estimate(self, targets: Targets, on_progress: OnProgress = no_progress) -> MapEstimates:
-        found = np.full((4, len(targets)), np.nan)
-        found[3] = np.inf
+        found, nearest_km = np.full((3, len(targets)), np.nan), np.full(len(targets), np.inf)
         done = 0
         for rows, fit, context in self._batches(targets):
-            found[3, rows] = context.nearest_km
-            if (near := context.nearest_km <= MAX_DISTANCE_KM).any():
-                found[:3, rows[near]] = self._answer(fit, _only(context, near)).round(1)
+            features_of = self._feature_functions(fit)
+            correction = sum(features_of[p](context) @ c for p, c in fit.corrections.items())
+            estimate = context.clipped(context.kriged.estimate + correction)
+            margins = fit.intervals.margins(ErrorPredictors.of(context))
+            found[:, rows] = to_pm25(adjusted(context, estimate, margins)).round(1)
+            nearest_km[rows] = context.nearest_km
             done += len(rows)
             on_progress("Estimating", done, len(targets))
-        return MapEstimates(*found)
+        pm25, low, high = np.where(nearest_km <= MAX_DISTANCE_KM, found, np.nan)
+        return MapEstimates(pm25, low, high, nearest_km)
 
-    def uair_probabilities(self, targets: Targets) -> dict[str, Floats]:
-        """Return targets × classes from each of U-Air's classifiers, with NaN for no answer."""
-        found: dict[str, Floats] = {}
+    def uair_classes(self, targets: Targets) -> dict[str, Ints]:
+        """Return each target's class by each of U-Air's classifiers, or -1 if it has no fit."""
+        found: dict[str, Ints] = {}
         for rows, fit, context in self._batches(targets):
-            if fit.uair and (near := context.nearest_km <= MAX_DISTANCE_KM).any():
-                for name, shares in fit.uair.probabilities(_only(context, near)).items():
-                    blank = np.full((len(targets), shares.shape[1]), np.nan)
-                    found.setdefault(name, blank)[rows[near]] = shares
+            for name, shares in fit.uair.probabilities(context).items() if fit.uair else ():
+                found.setdefault(name, np.full(len(targets), -1))[rows] = shares.argmax(axis=1)
         return found
 
-    def doubted_hours(self, hours: Ints) -> Counter[str]:
-        """Count the hours in which each station was set aside, except as a possible hot spot."""
-        return self._count(
-            hours, (self.signals.doubt >= SET_ASIDE) & ~self.signals.possible_hot_spot
-        )
-
-    def cautions(self, hours: Ints) -> list[str]:
-        """Return the warnings that a user should get about the stations in these hours."""
-
-        def listed(counts: Counter[str]) -> str:
-            return ", ".join(f"{name} ({count:,} h)" for name, count in counts.most_common(5))
-
-        lines = []
-        if doubted := self.doubted_hours(hours):
-            lines.append(f"far out of line with their neighbours, and set aside: {listed(doubted)}")
-        if hot := self._count(hours, self.signals.possible_hot_spot):
-            lines.append(
-                "far above their neighbours, from a hot spot or a fault, and followed only close "
-                f"by: {listed(hot)}"
-            )
-        disputed = np.intersect1d(hours, np.flatnonzero(self.signals.disputed))
-        if len(disputed):
-            last = int(disputed[-1])
-            level = np.where(self.signals.broken[last], np.nan, self.signals.level[last])
-            low, high = (
-                f"{self.hourly.names[station]} {to_pm25(level)[station]:.0f}"
-                for station in (np.nanargmin(level), np.nanargmax(level))
-            )
-            lines.append(
-                f"the stations disagree grossly in {len(disputed):,} h, and are too few to tell "
-                f"which is right; check them ({self.hourly.time_of(last):%Y-%m-%d %H:%M}: {low}, "
-                f"{high} µg/m³)"
-            )
-        return lines
-
-    def screened(self) -> HourlyReadings:
-        """Return the readings without faulty PM2.5. It uses hindsight, so is not for estimates."""
-        return self.hourly.without_pm25(self.signals.faulty())
-
-    def borne_out(self) -> "CityMap":
-        """Return the map of only the readings that are not set aside, contested or outlying."""
-        unsure = self.signals.contested() | self.signals.outlying()
-        return CityMap(self.screened().without_pm25(unsure), self.settings)
-
-    def cannot_tell(self, targets: Targets) -> Mask:
-        """Mark the targets whose estimate depends on which station is right."""
-        km = distance_km(
-            targets.lat[:, None], targets.lon[:, None], self.hourly.lat, self.hourly.lon
-        )
-        beside = (km <= hot_spots.REACH_KM) & self._unproven_highs[targets.hour]
-        return np.asarray(self._undecided_hours[targets.hour] | beside.any(axis=1))
-
     def silencing(self, stations: Mask) -> "CityMap":
-        """Return the map as if these stations had never reported, but with the same fit."""
-        values = {name: np.where(stations, np.nan, v) for name, v in self.hourly.values.items()}
-        silenced = CityMap(replace(self.hourly, values=values), self.settings)
-        silenced._fitted = self._fitted
+        """Return the map as if these stations had never reported, but with the same fits."""
+        silenced = CityMap(self.hourly.masked(stations), self.settings)
+        silenced._cached_fit = self._cached_fit
         return silenced
 
     def fit_for(self, hour: int) -> Fit:
-        return self._fitted(int(self._cutoffs(np.array([hour]))[0]))
-
-    def context(self, fit: Fit, targets: Targets) -> StationContext:
-        return StationContext(self.hourly, self.signals, fit.projection, fit.kernel, targets)
-
-    @cached_property
-    def _undecided_hours(self) -> Mask:
-        signals = self.signals
-        contested = signals.contested() & np.isfinite(signals.level) & ~signals.broken
-        return np.asarray(signals.disputed | contested.any(axis=1))
-
-    @cached_property
-    def _unproven_highs(self) -> Mask:
-        signals = self.signals
-        return np.asarray((signals.faulty() | signals.outlying()) & (signals.prominence > 0))
-
-    @cached_property
-    def _counts(self) -> CountTables:
-        return CountTables.of(self.hourly, self.signals)
-
-    def _count(self, hours: Ints, marked: Mask) -> Counter[str]:
-        known = np.intersect1d(hours, range(self.hourly.hours))
-        return Counter(self.hourly.names[np.nonzero(marked[known])[1]])
+        return self._cached_fit(int(self._cutoffs(np.array([hour]))[0]))
 
     def _cutoffs(self, hour: Ints) -> Ints:
+        """Return, for each hour, the first hour that its fit must not see."""
         solar = self.hourly.solar_hours(hour)
         month_start = solar.astype("datetime64[h]").astype("datetime64[M]").astype("datetime64[h]")
-        early = _EARLY_FITS_H[np.searchsorted(_EARLY_FITS_H, hour, side="right") - 1]
+        early = _EARLY_CUTOFFS_H[np.searchsorted(_EARLY_CUTOFFS_H, hour, side="right") - 1]
         return np.asarray(np.maximum(hour - (solar - month_start.astype(int)), early))
 
     def _batches(self, targets: Targets) -> Iterator[tuple[Ints, Fit, StationContext]]:
-        reported = np.flatnonzero(np.isfinite(self.signals.level).any(axis=1))
+        """Yield the rows of the targets whose hour has a reading, in groups that share a fit."""
+        reported = np.flatnonzero(np.isfinite(self.screening.series.sqrt_pm25).any(axis=1))
         order = np.argsort(targets.hour, kind="stable")
         order = order[np.isin(targets.hour[order], reported)]
         cutoffs = self._cutoffs(targets.hour[order])
         for cutoff in np.unique(cutoffs):
-            for rows in self._chunks(order[cutoffs == cutoff]):
-                fit = self.fit_for(int(targets.hour[rows[0]]))
-                yield rows, fit, self.context(fit, targets[rows])
+            fit = self._cached_fit(int(cutoff))
+            for rows in self._split(order[cutoffs == cutoff]):
+                yield rows, fit, self._context(fit, targets[rows])
 
-    def _chunks(self, rows: Ints) -> list[Ints]:
-        return np.array_split(rows, 1 + len(rows) * len(self.hourly.names) // _PAIRS_AT_ONCE)
+    def _split(self, rows: Ints) -> list[Ints]:
+        return np.array_split(rows, 1 + len(rows) * len(self.hourly.names) // _PAIRS_PER_BATCH)
+
+    def _context(self, fit: Fit, targets: Targets) -> StationContext:
+        return StationContext(self.screening, fit.projection, fit.kernel, targets)
 
     def _fit(self, cutoff: int) -> Fit:
         hourly, first = self.hourly, max(0, cutoff - _HISTORY_H)
-        levels = self.signals.trusted(slice(first, cutoff))
-        known = np.isfinite(levels)
+        values = self.screening.training_values(slice(first, cutoff))
+        known = np.isfinite(values)
         if not (active := known.any(axis=0)).any():
-            active = np.isfinite(hourly.pm25[np.isfinite(hourly.pm25).any(axis=1).argmax()])
+            active = np.isfinite(hourly.pm25[hourly.reported_hours[0]])
         projection = Projection.around(hourly.lat[active], hourly.lon[active])
-        fit = Fit(projection, Kernel.fit(projection.km(hourly.lat, hourly.lon), levels))
+        fit = Fit(projection, Kernel.fit(projection.km(hourly.lat, hourly.lon), values))
+        # A training example is a reading that is estimated from the other stations of its hour.
         known &= known.sum(axis=1, keepdims=True) >= 2
         rng = np.random.default_rng(0)
         if Part.UAIR in self.settings.parts:
-            from visionair_city.uair.cotraining import UAir, labelled_runs
+            from visionair_city.uair.cotraining import MIN_EXAMPLES, UAir, choose_runs
 
-            hour, station = labelled_runs(known, rng)
-            # U-Air's answers for the readings that it learned from would be too good.
-            known[hour, station] = False
-            runs = self.context(fit, Targets.stations(hourly, first + hour, station))
-            uair = UAir.fit(runs, self.settings.classes, self.settings.surroundings, rng)
-            fit = replace(fit, uair=uair)
+            hour, station = choose_runs(known, rng)
+            known[hour, station] = False  # U-Air's answers would be too good for its own examples.
+            if len(hour) >= MIN_EXAMPLES:
+                examples = Targets.left_out(hourly, first + hour, station)
+                fit.uair = UAir(examples, partial(self._context, fit), self.settings, rng)
 
         shuffled = rng.permutation(len(known))
-        known[shuffled[known.sum(axis=1)[shuffled].cumsum() > _TRAINING_ROWS]] = False
+        known[shuffled[known.sum(axis=1)[shuffled].cumsum() > _MAX_TRAINING_ROWS]] = False
         hour, station = np.nonzero(known)
-        if not len(hour):
-            return fit
-        targets = Targets.stations(hourly, first + hour, station)
-        parts = [part for part in Part if part in self.settings.parts]
-        batches = []
-        for rows in self._chunks(np.arange(len(hour))):
-            context = self.context(fit, targets[rows])
-            found = self._features(fit, context, parts).values()
-            batches.append((context.kriged, *found, *ErrorPredictors.of(context)))
-        kriged, *joined = map(np.concatenate, zip(*batches, strict=True))
-        columns = dict(zip(parts, joined, strict=False))
-        predictors = ErrorPredictors(*joined[len(parts) :])
-        residuals = levels[hour, station] - kriged
-        residual = Residual.fit(columns, residuals, kriged, hour, station)
-        spread = Spread.fit(predictors, residuals - residual.correction(columns), station)
-        return replace(fit, residual=residual, spread=spread)
+        if len(hour):
+            examples = Targets.left_out(hourly, first + hour, station)
+            kriged, columns, predictors = self._training_inputs(fit, examples)
+            residuals = values[hour, station] - kriged
+            fit.corrections, residuals = fit_corrections(columns, residuals, kriged, hour, station)
+            fit.intervals = IntervalModel.fit(predictors, residuals, station)
+        return fit
 
-    def _features(
-        self, fit: Fit, context: StationContext, parts: list[Part]
-    ) -> Mapping[Part, Floats]:
-        def of(part: Part) -> Floats:
-            if part in _FEATURES:
-                return _FEATURES[part](context)
-            if part is Part.COUNTS:
-                return self._counts.features(context)
-            if part is Part.SURROUNDINGS and self.settings.surroundings.layers:
-                return features.surroundings(context, self.settings.surroundings)
-            if part is Part.UAIR and fit.uair:
-                return fit.uair.features(context)
-            return np.empty((len(context.targets), 0))
+    def _training_inputs(
+        self, fit: Fit, examples: Targets
+    ) -> tuple[Floats, dict[Part, Floats], ErrorPredictors]:
+        """Return the examples' kriged estimates, their features, and their errors' predictors."""
+        kriged, columns, predictors = [], [], []
+        features_of = self._feature_functions(fit)
+        for rows in self._split(np.arange(len(examples))):
+            context = self._context(fit, examples[rows])
+            kriged.append(context.kriged.estimate)
+            columns.append({part: function(context) for part, function in features_of.items()})
+            predictors.append(ErrorPredictors.of(context))
+        return (
+            np.concatenate(kriged),
+            {part: np.concatenate([batch[part] for batch in columns]) for part in features_of},
+            ErrorPredictors(*map(np.concatenate, zip(*predictors, strict=True))),
+        )
 
-        return {part: of(part) for part in parts}
+    def _feature_functions(self, fit: Fit) -> dict[Part, Callable[[StationContext], Floats]]:
+        """Return the function for each part that was asked for and has something to work on."""
+        functions: dict[Part, Callable[[StationContext], Floats]] = {
+            Part.RECENT: features.recent,
+            Part.CONTRAST: features.contrast,
+            Part.WIND: features.wind,
+            Part.WEATHER: features.weather,
+        }
+        if (sources := self.settings.surroundings).layers:
+            functions[Part.SURROUNDINGS] = partial(features.surroundings, sources=sources)
+        functions[Part.COUNTS] = lambda context: self._count_tables.features(context)
+        if fit.uair:
+            functions[Part.UAIR] = fit.uair.features
+        return {part: each for part, each in functions.items() if part in self.settings.parts}
 
-    def _answer(self, fit: Fit, context: StationContext) -> Floats:
-        columns = self._features(fit, context, list(fit.residual.coefficients))
-        level = context.bounded(context.kriged + fit.residual.correction(columns))
-        below, above = fit.spread.margins(ErrorPredictors.of(context))
-        usual_above = above.copy()
-        # A doubted station may be right about a fire next door, so the interval allows for that.
-        if (doubtful := context.now(self.signals.doubt).max(axis=1) > 0).any():
-            some = _only(context, doubtful)
-            weights, _ = some.kriging(np.broadcast_to(0.0, self.signals.doubt.shape))
-            shift = some.bounded(weighted(weights, some.levels)) - context.kriged[doubtful]
-            below[doubtful] = np.hypot(below[doubtful], np.minimum(shift, 0))
-            above[doubtful] = np.hypot(above[doubtful], np.maximum(shift, 0))
-        low, high = level - below, level + above
-        level = hot_spots.lifted(context, level)
-        high = np.maximum(high, level + usual_above)
-        # In a dispute any station may be the one that is right, so the interval spans them all.
-        if (disputed := self.signals.unsettled[context.targets.hour]).any():
-            sides = context.visible & disputed[:, None]
-            sides &= ~self.signals.broken[context.targets.hour]
-            lowest = context.levels.min(axis=1, where=sides, initial=np.inf)
-            highest = context.levels.max(axis=1, where=sides, initial=0)
-            low = np.minimum(low, (1 - _BEYOND_DISPUTE) * lowest)
-            high = np.maximum(high, (1 + _BEYOND_DISPUTE) * highest)
-        return to_pm25(np.stack([level, low, high]))
-
-
-def _only(context: StationContext, rows: Mask) -> StationContext:
-    return context if rows.all() else replace(context, targets=context.targets[rows])
+    @cached_property
+    def _count_tables(self) -> CountTables:
+        return CountTables(self.screening)

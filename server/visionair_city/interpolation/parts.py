@@ -15,7 +15,7 @@ class Part(StrEnum):
     UAIR = "uair"
 
 
-PASSING = frozenset({Part.RECENT, Part.CONTRAST, Part.WIND, Part.WEATHER})
-"""These explain what changes by the hour. The others may also explain a place's lasting offset."""
+SHORT_TERM_PARTS = frozenset({Part.RECENT, Part.CONTRAST, Part.WIND, Part.WEATHER})
+"""These explain what changes by the hour. The others may also explain a place's constant bias."""
 
-DEFAULT_PARTS = PASSING | {Part.SURROUNDINGS}
+DEFAULT_PARTS = SHORT_TERM_PARTS | {Part.SURROUNDINGS}

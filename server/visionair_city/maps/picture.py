@@ -22,13 +22,15 @@ def map_png(snapshot: Snapshot, title: str) -> bytes:
     figure = Figure((13, height), dpi=110, layout="constrained")
     figure.suptitle(f"{title}, the hour from {snapshot.time:%Y-%m-%d %H:%M %Z}", parse_math=False)
     left, right = figure.subplots(1, 2, sharex=True, sharey=True)
+    left.set_title("PM2.5 (µg/m³)")
+    right.set_title("Width of the 90% interval")
 
     # The scale ends at a category's limit, and high enough that clean air looks light.
     highest = float(np.nanmax(cells.pm25))
     tops = classes.limits[min(2, len(classes.limits) - 1) :]
     top = next((limit for limit in tops if limit >= highest), highest)
-    colours = _field(left, snapshot, cells.pm25, "magma_r", top, "PM2.5 (µg/m³)")
-    _contours(left, snapshot, "white" if np.nanmean(cells.pm25) > 0.4 * top else "black")
+    colours = _draw_field(left, snapshot, cells.pm25, "magma_r", top)
+    _draw_contours(left, snapshot, "white" if np.nanmean(cells.pm25) > 0.4 * top else "black")
     limits = [limit for limit in classes.limits if limit <= top]
     ticks = [0, *limits] + [round(top)] * bool(top > 1.1 * limits[-1])
     bar = figure.colorbar(colours, ax=left, ticks=ticks, shrink=0.85)
@@ -41,9 +43,9 @@ def map_png(snapshot: Snapshot, title: str) -> bytes:
     bar.ax.yaxis.labelpad = 80
 
     width = cells.high - cells.low
-    widths = _field(right, snapshot, width, "Blues", np.nanmax(width), "Width of the 90% interval")
+    widths = _draw_field(right, snapshot, width, "Blues", np.nanmax(width))
     figure.colorbar(widths, ax=right, label="µg/m³", shrink=0.85)
-    _stations(left, right, snapshot, colours)
+    _draw_stations(left, right, snapshot, colours)
     sites = np.array([(site.lon, site.lat) for site in snapshot.sites]).reshape(-1, 2)
     right.plot(*sites.T, "*", color="#E69F00", mec="black", ms=14, label="best new site")
     for rank, site in enumerate(sites, 1):
@@ -54,12 +56,12 @@ def map_png(snapshot: Snapshot, title: str) -> bytes:
     return png.getvalue()
 
 
-def _field(
-    axes: Axes, snapshot: Snapshot, values: Floats, colours: str, top: float, title: str
+def _draw_field(
+    axes: Axes, snapshot: Snapshot, values: Floats, colours: str, top: float
 ) -> ScalarMappable:
     grid = snapshot.grid
     axes.patch.set(hatch="///", edgecolor="#cccccc")
-    axes.set(title=title, xlim=(grid.west, grid.east), ylim=(grid.south, grid.north))
+    axes.set(xlim=(grid.west, grid.east), ylim=(grid.south, grid.north))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5))
         axis.set_major_formatter("{x:g}°")
@@ -74,7 +76,7 @@ def _field(
     )
 
 
-def _contours(axes: Axes, snapshot: Snapshot, colour: str) -> None:
+def _draw_contours(axes: Axes, snapshot: Snapshot, colour: str) -> None:
     grid, pm25 = snapshot.grid, snapshot.cells.pm25
     if min(grid.rows, grid.columns) > 1 and np.nanmax(pm25) - np.nanmin(pm25) > 1:
         lines = axes.contour(
@@ -89,10 +91,10 @@ def _contours(axes: Axes, snapshot: Snapshot, colour: str) -> None:
             label.set_path_effects([*_HALO])
 
 
-def _stations(left: Axes, right: Axes, snapshot: Snapshot, colours: ScalarMappable) -> None:
+def _draw_stations(left: Axes, right: Axes, snapshot: Snapshot, colours: ScalarMappable) -> None:
     rows = [(r.lon, r.lat, r.pm25, r.doubted, r.possible_hot_spot) for r in snapshot.readings]
     lon, lat, pm25, doubted, hot = np.array(rows, float).T
-    lon = snapshot.grid.west + (lon - snapshot.grid.west + 90) % 360 - 90
+    lon = snapshot.grid.west + (lon - snapshot.grid.west + 90) % 360 - 90  # across the date line
     good = np.isfinite(pm25) & (doubted == 0)
     faces = colours.to_rgba(pm25[good])
     left.scatter(lon[good], lat[good], 45, faces, edgecolors="black", path_effects=_HALO)

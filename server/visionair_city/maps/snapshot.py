@@ -1,103 +1,60 @@
-"""The whole grid at one hour."""
+"""The whole grid in one hour, and its GeoJSON."""
 
 import json
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from visionair_city.interpolation.model import CityMap, MapEstimates
+from visionair_city.interpolation.model import CityMap
 from visionair_city.interpolation.parts import Part
-from visionair_city.interpolation.siting import Site, best_sites
+from visionair_city.interpolation.siting import best_sites
 from visionair_city.interpolation.targets import Targets
-from visionair_city.stations.aqi_classes import AqiClasses
 from visionair_city.stations.geometry import MapGrid
-from visionair_city.stations.signals import SET_ASIDE
-from visionair_model.arrays import Floats
+from visionair_city.uair import CO_TRAINED
 from visionair_model.errors import InputError
 
-
-@dataclass(frozen=True)
-class StationReading:
-    station: str
-    lat: float
-    lon: float
-    pm25: float | None
-    doubted: bool
-    """It disagrees with its neighbours so much, or for so long, that it hardly counts."""
-    possible_hot_spot: bool
-    """Doubted, but it reads high and nothing shows a fault, so the map follows it close by."""
+# A cell's corners run anticlockwise, as RFC 7946 asks.
+_CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) / 2
 
 
-def readings_at(city: CityMap, hour: int) -> list[StationReading]:
-    hourly, signals = city.hourly, city.signals
-    silent = np.full(len(hourly.names), np.nan)
-    pm25 = hourly.pm25[hour] if hour < hourly.hours else silent
-    return [
-        StationReading(
-            station=name,
-            lat=float(hourly.lat[at]),
-            lon=float(hourly.lon[at]),
-            pm25=None if np.isnan(pm25[at]) else round(float(pm25[at]), 1),
-            doubted=bool(signals.doubt[hour, at] >= SET_ASIDE),
-            possible_hot_spot=bool(signals.possible_hot_spot[hour, at]),
-        )
-        for at, name in enumerate(hourly.names)
-    ]
-
-
-@dataclass(frozen=True, eq=False)
 class Snapshot:
-    time: datetime
-    grid: MapGrid
-    cells: MapEstimates
-    classes: AqiClasses
-    readings: list[StationReading]
-    sites: list[Site]
-    uair: Floats | None
-    """Cells × classes, if U-Air was fitted."""
-
-    @classmethod
-    def of(cls, city: CityMap, grid: MapGrid, hour: int) -> Self:
-        targets, time = Targets.at(hour, *grid.centres()), city.hourly.time_of(hour)
-        cells = city.estimate(targets)
-        if np.isnan(cells.pm25).all():
+    def __init__(self, city: CityMap, grid: MapGrid, hour: int) -> None:
+        self.grid, self.time, self.classes = grid, city.hourly.time_of(hour), city.settings.classes
+        targets = Targets(hour, *grid.centres())
+        self.cells = city.estimate(targets)
+        if np.isnan(self.cells.pm25).all():
+            reason = next(iter(self.cells.refusals()))
             raise InputError(
-                f"no map for {time.isoformat(timespec='minutes')}: {next(iter(cells.refusals()))}; "
-                f"check --time ({city.hourly.period()}) and --bounds"
+                f"no map for {self.time.isoformat(timespec='minutes')}: {reason}; "
+                f"check --time ({city.hourly.period_in_words()}) and --bounds"
             )
-        uair = None
-        if Part.UAIR in city.settings.parts:
-            uair = city.uair_probabilities(targets).get("co-trained")
-        readings, sites = readings_at(city, hour), best_sites(city, grid, hour)
-        return cls(time, grid, cells, city.settings.classes, readings, sites, uair)
+        self.readings, self.sites = city.screening.readings_at(hour), best_sites(city, grid, hour)
+        self._uair_classes = city.uair_classes(targets) if Part.UAIR in city.settings.parts else {}
 
     def geojson(self, *, synthetic: bool) -> bytes:
         """Return a square for each cell with an answer, and a point for each station and site."""
         features = self._squares()
         for kind, places in (("station", self.readings), ("suggested site", self.sites)):
-            for place in map(dict, map(vars, places)):
-                where = [place.pop("lon"), place.pop("lat")]
-                features.append(_feature("Point", where, {"kind": kind} | place))
+            for place in places:
+                properties = {"kind": kind} | vars(place)
+                point = [properties.pop("lon"), properties.pop("lat")]
+                features.append(_feature("Point", point, properties))
         about = {"time": self.time.isoformat(), "scale": self.classes.title, "synthetic": synthetic}
         collection = {"type": "FeatureCollection", **about, "features": features}
         return json.dumps(collection, separators=(",", ":"), allow_nan=False).encode()
 
     def _squares(self) -> list[dict[str, Any]]:
-        # Anticlockwise, as RFC 7946 asks.
-        ring = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) / 2
+        (pm25, low, high, nearest_km), names = self.cells, self.classes.names
         centres = np.column_stack(self.grid.centres()[::-1])[:, None]
-        rings = (centres + ring * [self.grid.lon_step, self.grid.lat_step]).round(5)
-        categories, squares = self.classes.of(self.cells.pm25), []
-        for cell in np.flatnonzero(np.isfinite(self.cells.pm25)):
-            facts: dict[str, Any] = {"kind": "cell"}
-            facts |= {name: getattr(self.cells, name)[cell] for name in ("pm25", "low", "high")}
-            facts["category"] = self.classes.names[categories[cell]]
-            facts["nearest_station_km"] = round(self.cells.nearest_km[cell], 1)
-            if self.uair is not None:
-                facts["uair_category"] = self.classes.names[self.uair[cell].argmax()]
-            squares.append(_feature("Polygon", [rings[cell].tolist()], facts))
+        rings = (centres + _CORNERS * [self.grid.lon_step, self.grid.lat_step]).round(5)
+        categories, squares = self.classes.classify(pm25), []
+        for cell in np.flatnonzero(np.isfinite(pm25)):
+            properties = {"kind": "cell", "pm25": pm25[cell], "low": low[cell], "high": high[cell]}
+            properties["category"] = names[categories[cell]]
+            properties["nearest_station_km"] = round(nearest_km[cell], 1)
+            if self._uair_classes:
+                properties["uair_category"] = names[self._uair_classes[CO_TRAINED][cell]]
+            squares.append(_feature("Polygon", [rings[cell].tolist()], properties))
         return squares
 
 

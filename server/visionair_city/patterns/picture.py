@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from visionair_city.patterns.describe import Pattern, Profile
-from visionair_city.stations.geometry import Projection
+from visionair_city.results import Pattern, Profile
 from visionair_city.stations.hourly_readings import HourlyReadings
 
 _TITLES = {
@@ -37,16 +36,16 @@ def patterns_png(patterns: list[Pattern], hourly: HourlyReadings, title: str) ->
                 continue
             axes.set_xlabel(_TITLES[axis], size=9)
             if axis == "station":
-                _stations(axes, pattern.profiles[axis], hourly)
+                _draw_stations(axes, pattern.profiles[axis], hourly)
             else:
-                _bars(axes, pattern.profiles[axis])
+                _draw_bars(axes, pattern.profiles[axis])
     png = io.BytesIO()
     figure.savefig(png, format="png")
     return png.getvalue()
 
 
-def _stations(axes: Axes, profile: Profile, hourly: HourlyReadings) -> None:
-    km = Projection.around(hourly.lat, hourly.lon).km(hourly.lat, hourly.lon)
+def _draw_stations(axes: Axes, profile: Profile, hourly: HourlyReadings) -> None:
+    km = hourly.xy_km
     areas = 3 + 130 * (np.array(profile.values) / max(profile.values)) ** 2
     axes.scatter(km[:, 0], km[:, 1], areas, _BLUE, alpha=0.6, edgecolors="white")
     margin_km = 0.12 * np.ptp(km, axis=0).max() + 0.5
@@ -54,7 +53,7 @@ def _stations(axes: Axes, profile: Profile, hourly: HourlyReadings) -> None:
     axes.set(xticks=[], yticks=[], xlim=(west, east), ylim=(south, north), aspect="equal")
 
 
-def _bars(axes: Axes, profile: Profile) -> None:
+def _draw_bars(axes: Axes, profile: Profile) -> None:
     positions, every = range(len(profile.values)), 1 + (len(profile.values) - 1) // 8
     axes.bar(positions, profile.values, color=_BLUE)
     axes.axhline(1, color="#555555", linestyle="--", linewidth=0.8)

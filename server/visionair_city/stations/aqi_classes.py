@@ -13,10 +13,11 @@ from visionair_model.errors import InputError
 
 @dataclass(frozen=True)
 class AqiClasses:
+    """A scale's classes. `limits` holds the highest µg/m³ of each class but the last."""
+
     title: str
     names: tuple[str, ...]
     limits: tuple[float, ...]
-    """The highest concentration, to a tenth, of each class but the last."""
 
     @classmethod
     def of_scale(cls, name: str = "us") -> Self:
@@ -39,5 +40,5 @@ class AqiClasses:
     def __len__(self) -> int:
         return len(self.names)
 
-    def of(self, pm25: Floats) -> Ints:
+    def classify(self, pm25: Floats) -> Ints:
         return np.searchsorted(self.limits, np.round(pm25, 1))

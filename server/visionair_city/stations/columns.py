@@ -1,4 +1,4 @@
-"""Places and times in users' tables. A cell that cannot be read is refused by its line."""
+"""Names, places and times in users' tables. A refusal names the line of the cell at fault."""
 
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ _MOMENTS = replace(OWN_SHEET.only(_TIME_PARTS), stamp="start", minutes=60)
 _EXAMPLE_TIME = "2025-01-29T16:00+05:30"
 
 
-def has(keys: set[str], needed: Mapping[str, Sequence[str]]) -> bool:
+def has_columns(keys: set[str], needed: Mapping[str, Sequence[str]]) -> bool:
     return all(keys & set(map(key, headings)) for headings in needed.values())
 
 
@@ -32,10 +32,10 @@ def tables_with(path: Path, needed: Mapping[str, Sequence[str]]) -> list[Table]:
     """Return the file's tables that have rows. `needed` gives each column's possible headings."""
     *others, last = needed
     names = f"{', '.join(others)} and {last}; name the columns so"
-    return with_rows(path, read_tables(path, lambda keys: has(keys, needed), names))
+    return non_empty(path, read_tables(path, lambda keys: has_columns(keys, needed), names))
 
 
-def with_rows(path: Path, tables: list[Table]) -> list[Table]:
+def non_empty(path: Path, tables: list[Table]) -> list[Table]:
     if not (tables := [table for table in tables if len(table.cells)]):
         raise InputError(f"{path}: has a header but no rows")
     return tables
@@ -44,17 +44,17 @@ def with_rows(path: Path, tables: list[Table]) -> list[Table]:
 def names_in(table: Table, headings: Sequence[str]) -> "pd.Series[str]":
     """Return a column of names in one case and spelling, and refuse an empty one."""
     column = table.find(headings) or 0
-    names = table.text(column).map(plain)
+    names = table.text(column).map(plain_name)
     if (lacking := names.isin(["", "nan", "n/a"])).any():
         raise table.error(lacking, column, "names nothing; fill it in or delete the row")
     return names
 
 
-def plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip(" .")
 
 
-def places_in(table: Table, *, strict: bool = True) -> pd.DataFrame:
+def coordinates_in(table: Table, *, strict: bool = True) -> pd.DataFrame:
     """Return `lat` and `lon` by line. Unless `strict`, a cell that is no coordinate becomes NaN."""
     sheet, places = Sheet.of(table, OWN_SHEET.only(PLACE)), {}
     for name, word in (("lat", "latitude"), ("lon", "longitude")):
@@ -65,9 +65,9 @@ def places_in(table: Table, *, strict: bool = True) -> pd.DataFrame:
     return pd.DataFrame(places)
 
 
-def seconds_in(table: Table, options: ReadOptions) -> Ints:
+def unix_seconds_in(table: Table, options: ReadOptions) -> Ints:
     """Return each row's Unix seconds. A time without an offset is in `options.timezone`."""
-    options = replace(options, stamp=None)  # That is about the readings' periods.
+    options = replace(options, stamp=None)  # --stamp applies to the readings alone.
     sheet = Sheet.of(table, _MOMENTS, options)
     written, stamps = read_stamps(sheet)
     for wrong, problem in (
@@ -76,10 +76,9 @@ def seconds_in(table: Table, options: ReadOptions) -> Ints:
     ):
         if wrong.any():
             raise written.error(sheet, wrong, f"{problem}; write it like {_EXAMPLE_TIME}")
-    # Rows are no series, so their order cannot tell summer time from winter time.
-    apart = table.cells.index.to_series().astype(str)
-    times = read_periods(sheet, apart)["time"]
-    times = times.reindex(table.cells.index)
+    # Each row is its own series, since the rows' order cannot tell summer time from winter time.
+    series = table.cells.index.to_series().astype(str)
+    times = read_periods(sheet, series)["time"].reindex(table.cells.index)
     if (unclear := times.isna()).any():
         problem = "is skipped or repeated when the clocks change"
         raise written.error(sheet, unclear, f"{problem}; add its offset, as in {_EXAMPLE_TIME}")

@@ -12,7 +12,7 @@ from visionair_model.errors import InputError
 KM_PER_DEGREE = 111.195
 MAX_CELLS = 250_000
 _MARGIN_KM = 5.0
-_MAX_CELLS_TO_SEND = 20_000
+_MAX_COMPACT_CELLS = 20_000
 
 
 def _wrapped(degrees: Floats) -> Floats:
@@ -21,7 +21,7 @@ def _wrapped(degrees: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Projection:
-    """The equirectangular projection about one place: within 2% over 100 km at latitude 50°."""
+    """The equirectangular projection about a place. At 50° N it is within 2% over 100 km."""
 
     lat: float
     lon: float
@@ -38,7 +38,7 @@ class Projection:
 
 @dataclass(frozen=True)
 class MapGrid:
-    """Cells are numbered row by row from the south-west corner."""
+    """A grid whose cells are numbered row by row from the south-west corner."""
 
     south: float
     west: float
@@ -67,10 +67,10 @@ class MapGrid:
         return cls(float(south), float(west), lat_step, lon_step, int(rows), int(columns))
 
     @classmethod
-    def for_sending(cls, lat: Floats, lon: Floats) -> Self:
-        """Return a grid for a page or a bulletin: 1 km cells, or the least that keep it small."""
+    def compact(cls, lat: Floats, lon: Floats) -> Self:
+        """Return a grid that is small enough to send, with cells of 1 km where that is possible."""
         extent_km = np.ptp(Projection.around(lat, lon).km(lat, lon), axis=0) + 2 * _MARGIN_KM
-        return cls.covering(lat, lon, math.ceil(math.sqrt(extent_km.prod() / _MAX_CELLS_TO_SEND)))
+        return cls.covering(lat, lon, math.ceil(math.sqrt(extent_km.prod() / _MAX_COMPACT_CELLS)))
 
     @property
     def north(self) -> float:

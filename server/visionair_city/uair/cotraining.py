@@ -1,99 +1,89 @@
 """Co-training: each classifier labels the cells that it is surest of, and both learn again."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Callable
 
 import numpy as np
 
+from visionair_city.interpolation.model import MapSettings
 from visionair_city.interpolation.targets import StationContext, Targets
-from visionair_city.stations.aqi_classes import AqiClasses
 from visionair_city.stations.geometry import KM_PER_DEGREE
-from visionair_city.stations.signals import to_pm25
-from visionair_city.uair.spatial import SpatialClassifier, pairings
-from visionair_city.uair.surroundings import Surroundings
-from visionair_city.uair.temporal import RUN_H, TemporalClassifier, observed
+from visionair_city.stations.series import to_pm25
+from visionair_city.uair import CO_TRAINED
+from visionair_city.uair.spatial import SpatialClassifier, spatial_inputs
+from visionair_city.uair.temporal import TemporalClassifier, temporal_inputs
 from visionair_model.arrays import Floats, Ints, Mask
 
-CO_TRAINED = "co-trained"
+_RUN_H = 12  # A run is this many consecutive hours at one place.
+MIN_EXAMPLES = 8 * _RUN_H
 _MAX_RUNS = 600
-_MIN_RUNS = 8
 _ROUNDS = 2
-_SHARE_PER_ROUND = 0.05
+_SHARE_LABELLED_PER_ROUND = 0.05
 _SCATTER_KM = 5.0
+_UNLABELLED = -1
 
 
-def labelled_runs(known: Mask, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """Return the hours and stations of up to a third of the unbroken runs, sorted by hour."""
-    blocks = known[: len(known) // RUN_H * RUN_H].reshape(-1, RUN_H, known.shape[1]).all(axis=1)
-    block, station = np.nonzero(blocks)
-    chosen = rng.permutation(len(block))[: min(_MAX_RUNS, len(block) // 3)]
-    taken = np.zeros_like(blocks)
-    taken[block[chosen], station[chosen]] = True
-    hour, station = np.nonzero(np.repeat(taken, RUN_H, axis=0))
-    return hour, station
+def choose_runs(known: Mask, rng: np.random.Generator) -> tuple[Ints, ...]:
+    """Return the hours and stations of up to a third of the complete runs, sorted by hour."""
+    runs = known[: len(known) // _RUN_H * _RUN_H].reshape(-1, _RUN_H, known.shape[1]).all(axis=1)
+    run, station = np.nonzero(runs)
+    chosen = rng.permutation(len(run))[: min(_MAX_RUNS, len(run) // 3)]
+    taken = np.zeros_like(runs)
+    taken[run[chosen], station[chosen]] = True
+    return np.nonzero(np.repeat(taken, _RUN_H, axis=0))
 
 
-@dataclass(frozen=True, eq=False)
 class UAir:
-    classes: AqiClasses
-    surroundings: Surroundings
-    class_levels: Floats
-    spatial: SpatialClassifier
-    temporal: TemporalClassifier
-
-    @classmethod
-    def fit(
-        cls,
-        runs: StationContext,
-        classes: AqiClasses,
-        surroundings: Surroundings,
+    def __init__(
+        self,
+        examples: Targets,
+        context_of: Callable[[Targets], StationContext],
+        settings: MapSettings,
         rng: np.random.Generator,
-    ) -> Self | None:
-        """Train on the hours of `labelled_runs`, or return None if they are too few."""
-        stations = runs.targets
-        if len(stations) < _MIN_RUNS * RUN_H:
-            return None
-        by_run = np.lexsort((stations.hour, stations.without)).reshape(-1, RUN_H)
-        levels = runs.signals.level[stations.hour, stations.without][by_run]
-        labels = classes.of(to_pm25(levels))
-        counts = np.bincount(labels.ravel(), minlength=len(classes))
-        class_levels = np.bincount(labels.ravel(), levels.ravel(), len(classes)) / counts.clip(1)
+    ) -> None:
+        """Train on left-out stations in the hours of `choose_runs`."""
+        self._settings, classes, sources = settings, settings.classes, settings.surroundings
+        by_run = np.lexsort((examples.hour, examples.without)).reshape(-1, _RUN_H)
+        at_stations = context_of(examples)
+        values = at_stations.series.sqrt_pm25[examples.hour, examples.without][by_run]
+        labels = classes.classify(to_pm25(values))
+        counts = np.bincount(labels.ravel(), minlength=len(classes)).clip(1)
+        self._class_means = np.bincount(labels.ravel(), values.ravel(), len(classes)) / counts
 
-        # The unlabelled cells lie around the labelled ones, in the same hours.
-        north, east = np.zeros((2, len(stations)))
-        north[by_run], east[by_run] = rng.normal(
-            0, _SCATTER_KM / KM_PER_DEGREE, (2, len(by_run), 1)
-        )
-        east /= np.cos(np.radians(stations.lat))
-        cells = Targets.at(stations.hour, stations.lat + north, stations.lon + east)
-        both = (runs, replace(runs, targets=cells))
-        paired = np.concatenate([pairings(o, classes, surroundings)[by_run] for o in both])
-        seen = np.concatenate([observed(o, surroundings, [0])[by_run, 0] for o in both])
-        labels = np.r_[labels, np.full(labels.shape, -1)]
+        # Each labelled run gets an unlabelled one at a place nearby, in the same hours.
+        north, east = np.zeros((2, len(examples)))
+        scatter_deg = _SCATTER_KM / KM_PER_DEGREE
+        north[by_run], east[by_run] = rng.normal(0, scatter_deg, (2, len(by_run), 1))
+        east /= np.cos(np.radians(examples.lat))
+        nearby = context_of(Targets(examples.hour, examples.lat + north, examples.lon + east))
+        both = (at_stations, nearby)
+        in_space = np.concatenate([spatial_inputs(each, classes, sources)[by_run] for each in both])
+        in_time = np.concatenate([temporal_inputs(each, sources, 0)[by_run] for each in both])
+        labels = np.r_[labels, np.full(labels.shape, _UNLABELLED)]
 
-        spatial = SpatialClassifier(len(classes))
+        self._spatial = SpatialClassifier(len(classes))
         for rounds_done in range(_ROUNDS + 1):
-            known = labels[:, 0] >= 0
-            inputs = paired[known].reshape(-1, *paired.shape[2:])
-            spatial.learn(inputs, labels[known].ravel(), 4 if rounds_done else 12, rng)
-            temporal = TemporalClassifier.fit(seen[known], labels[known], len(classes))
-            if rounds_done < _ROUNDS:
-                for shares in (temporal.probabilities(seen), spatial.probabilities(paired)):
-                    sureness = np.where(labels[:, 0] < 0, shares.max(axis=2).mean(axis=1), 0)
-                    surest = np.argsort(-sureness)[: 1 + int(_SHARE_PER_ROUND * len(by_run))]
-                    labels[surest] = shares[surest].argmax(axis=2)
-        return cls(classes, surroundings, class_levels, spatial, temporal)
+            known = labels[:, 0] != _UNLABELLED
+            inputs = in_space[known].reshape(-1, *in_space.shape[2:])
+            self._spatial.learn(inputs, labels[known].ravel(), 4 if rounds_done else 12, rng)
+            self._temporal = TemporalClassifier(in_time[known], labels[known], len(classes))
+            if rounds_done == _ROUNDS:
+                break
+            for shares in self._temporal.predict(in_time), self._spatial.predict(in_space):
+                confidence = (labels[:, 0] == _UNLABELLED) * shares.max(axis=2).mean(axis=1)
+                surest = np.argsort(-confidence)[: 1 + int(_SHARE_LABELLED_PER_ROUND * len(by_run))]
+                labels[surest] = shares[surest].argmax(axis=2)
 
     def probabilities(self, context: StationContext) -> dict[str, Floats]:
         """Return targets × classes from each classifier, and from their product: U-Air's answer."""
-        spatial = self.spatial.probabilities(pairings(context, self.classes, self.surroundings))
-        runs = observed(context, self.surroundings, range(RUN_H - 1, -1, -1))
-        temporal = self.temporal.probabilities(runs)[:, -1]
-        both = spatial * (temporal + 1e-6)
-        both /= both.sum(axis=1, keepdims=True)
-        return {"spatial": spatial, "temporal": temporal, CO_TRAINED: both}
+        classes, sources = self._settings.classes, self._settings.surroundings
+        spatial = self._spatial.predict(spatial_inputs(context, classes, sources))
+        run = [temporal_inputs(context, sources, lag) for lag in reversed(range(_RUN_H))]
+        temporal = self._temporal.predict(np.stack(run, axis=1))[:, -1]
+        product = spatial * (temporal + 1e-6)
+        product /= product.sum(axis=1, keepdims=True)
+        return {"spatial": spatial, "temporal": temporal, CO_TRAINED: product}
 
     def features(self, context: StationContext) -> Floats:
-        """Return the level that each classifier implies, less the kriged one."""
-        implied = [shares @ self.class_levels for shares in self.probabilities(context).values()]
-        return np.column_stack(implied) - context.kriged[:, None]
+        """Return the value that each classifier implies, minus the kriged one."""
+        implied = [shares @ self._class_means for shares in self.probabilities(context).values()]
+        return np.column_stack(implied) - context.kriged.estimate[:, None]

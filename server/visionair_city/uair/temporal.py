@@ -1,109 +1,77 @@
-"""The temporal classifier: a linear-chain CRF on a cell's weather, traffic and mobility."""
+"""The temporal classifier: a linear-chain CRF on a place's weather, traffic and mobility."""
 
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 from scipy.special import softmax
 
-from visionair_city.extra import needs_extra
 from visionair_city.interpolation.targets import StationContext
-from visionair_city.uair.surroundings import LayerKind, Surroundings
+from visionair_city.surroundings.layers import LayerKind, Surroundings
 from visionair_model.arrays import Floats, Ints
+from visionair_model.errors import missing_extra
 
-with needs_extra("U-Air"):
+try:
     import pycrfsuite
+except ModuleNotFoundError as error:
+    raise missing_extra("U-Air", error.name, "city") from None
 
-RUN_H = 12
 TRAINING = {"c2": 3.0, "max_iterations": 40, "feature.possible_transitions": True}
-_BINS = 6
-_UNKNOWN = _BINS
+_BINS = 6  # One more bin holds the unknown values.
 _WEATHER = (
     *("temperature_c", "humidity_pct", "pressure_hpa", "precip_mm"),
     *("wind_speed_ms", "wind_east_ms", "wind_north_ms"),
 )
 
 
-def observed(context: StationContext, surroundings: Surroundings, lags_h: Sequence[int]) -> Floats:
-    """Return targets × lags × features. The weather is that of the nearest station."""
-    hourly, targets, weather = context.hourly, context.targets, context.signals.weather
-    nearest = np.where(context.visible, context.distance_km, np.inf).argmin(axis=1)
-
-    def at(hour: Ints) -> Floats:
-        return np.column_stack(
-            [
-                hourly.solar_hours(hour) % 24,
-                *(weather[name][hour, nearest] for name in _WEATHER if name in weather),
-                *(
-                    surroundings.logs(kind, targets.lat, targets.lon, hourly.end_s(hour))
-                    for kind in (LayerKind.TRAFFIC, LayerKind.MOBILITY)
-                ),
-            ]
-        )
-
-    return np.stack([at(np.maximum(targets.hour - lag, 0)) for lag in lags_h], axis=1)
+def temporal_inputs(context: StationContext, sources: Surroundings, lag_h: int) -> Floats:
+    """Return targets × features, `lag_h` hours earlier. The weather is the nearest station's."""
+    hourly, targets, weather = context.hourly, context.targets, context.series.weather
+    hour = np.maximum(targets.hour - lag_h, 0)
+    nearest = np.where(context.usable, context.distance_km, np.inf).argmin(axis=1)
+    columns = [weather[name][hour, nearest] for name in _WEATHER if name in weather]
+    for kind in (LayerKind.TRAFFIC, LayerKind.MOBILITY):
+        columns.append(sources.features(kind, targets.lat, targets.lon, hourly.end_s(hour)))
+    return np.column_stack([hourly.solar_hours(hour) % 24, *columns])
 
 
-@dataclass(frozen=True, eq=False)
 class TemporalClassifier:
-    edges: Floats
-    """Features × the limits between bins."""
-    emissions: Floats
-    """Features × bins × classes."""
-    transitions: Floats
-    """From class × to class."""
-    possible: Floats
-    """A score of 0 for each class that occurred in training, and -inf for the others."""
-
-    @classmethod
-    def fit(cls, runs: Floats, labels: Ints, classes: int) -> Self:
+    def __init__(self, runs: Floats, labels: Ints, classes: int) -> None:
         """Train on runs × hours × features, and the class of each of those hours."""
         cuts = np.arange(1, _BINS) / _BINS
         columns = (column[np.isfinite(column)] for column in runs.reshape(-1, runs.shape[-1]).T)
-        edges = np.array([np.quantile(known, cuts) if len(known) else cuts for known in columns])
+        self._edges = np.array([np.quantile(one, cuts) if len(one) else cuts for one in columns])
         trainer = pycrfsuite.Trainer(params=TRAINING, verbose=False)
-        for run, run_labels in zip(attributes(runs, edges), labels.tolist(), strict=True):
-            trainer.append(run, list(map(str, run_labels)))
+        for run, run_labels in zip(self.attributes(runs), labels, strict=True):
+            trainer.append(run.astype(str).tolist(), run_labels.astype(str).tolist())
         with tempfile.TemporaryDirectory() as folder:
             trainer.train(path := str(Path(folder, "crf")))
             tagger = pycrfsuite.Tagger()
             with tagger.open(path):
                 weights = tagger.info()
 
-        emissions = np.zeros((len(edges) * (_BINS + 1), classes))
-        transitions = np.zeros((classes, classes))
-        for table, found in (
-            (emissions, weights.state_features),
-            (transitions, weights.transitions),
-        ):
-            for (row, label), weight in found.items():
-                table[int(row), int(label)] = weight
-        possible = np.where(np.isin(range(classes), labels), 0, -np.inf)
-        return cls(edges, emissions.reshape(len(edges), -1, classes), transitions, possible)
+        self._emissions = np.zeros((len(self._edges) * (_BINS + 1), classes))
+        for (attribute, label), weight in weights.state_features.items():
+            self._emissions[int(attribute), int(label)] = weight
+        self._emissions[:, ~np.isin(range(classes), labels)] = -np.inf  # These never occurred.
+        self._transitions = np.zeros((classes, classes))
+        for (earlier, later), weight in weights.transitions.items():
+            self._transitions[int(earlier), int(later)] = weight
 
-    def probabilities(self, runs: Floats) -> Floats:
-        """Return runs × hours × classes, each hour's from that hour and the ones before.
+    def attributes(self, runs: Floats) -> Ints:
+        """Replace each feature by the number of its bin. No two features share a number."""
+        bins = np.where(np.isnan(runs), _BINS, (runs[..., None] > self._edges).sum(axis=-1))
+        return bins + (_BINS + 1) * np.arange(len(self._edges))
+
+    def predict(self, runs: Floats) -> Floats:
+        """Return probabilities as runs × hours × classes, each from its hour and earlier ones.
 
         This is the forward pass alone. CRFsuite's own marginals also look ahead, and take one run
         at a time.
         """
-        bins = _binned(runs, self.edges)
-        scores = sum(table[bins[..., feature]] for feature, table in enumerate(self.emissions))
-        shares = softmax(scores + self.possible, axis=-1)
+        by_feature = np.moveaxis(self.attributes(runs), -1, 0)
+        shares = softmax(sum(self._emissions[attribute] for attribute in by_feature), axis=-1)
         for hour in range(1, runs.shape[1]):
-            shares[:, hour] *= shares[:, hour - 1] @ np.exp(self.transitions)
+            shares[:, hour] *= shares[:, hour - 1] @ np.exp(self._transitions)
             shares[:, hour] /= shares[:, hour].sum(axis=1, keepdims=True)
         return np.asarray(shares)
-
-
-def attributes(runs: Floats, edges: Floats) -> list[list[list[str]]]:
-    """Return CRFsuite's input: for each hour of each run, a name for each feature's bin."""
-    codes = _binned(runs, edges) + (_BINS + 1) * np.arange(len(edges))
-    return list(codes.astype(str).tolist())
-
-
-def _binned(runs: Floats, edges: Floats) -> Ints:
-    return np.where(np.isnan(runs), _UNKNOWN, (runs[..., None] > edges).sum(axis=-1))

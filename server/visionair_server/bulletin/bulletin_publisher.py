@@ -12,13 +12,16 @@ from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.live.json_client import rounded
 from visionair_data.live.open_meteo import fetch_weather
 from visionair_data.live.openaq import fetch_readings
-from visionair_data.readings.reader import ReadOptions, no_readings, read_readings
+from visionair_data.readings.reader import ReadOptions, no_readings, read_readings, readings_csv
+from visionair_data.readings.series import measured
 from visionair_model.conditions import WEATHER, Conditions
 from visionair_model.errors import InputError
-from visionair_model.storage.files import change_stamps
-from visionair_server.bulletin.city_map import publish_map
+from visionair_model.storage.files import change_stamps, write_atomically
+from visionair_server.deployment.folder import READINGS_FILE
 
 _FETCH_EVERY_S = 3600
+_DASHBOARD_DAYS = 366
+_MAP_FITTING_DAYS = 40
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class BulletinInputs:
     options: ReadOptions = field(default_factory=ReadOptions)
     days: float = 7
     centre: tuple[float, float] | None = None
-    """Latitude and longitude of the city, for what is fetched."""
+    """The latitude and longitude around which readings and weather are fetched."""
     radius_km: float = 15
     weather: bool = False
     openaq_key: str | None = field(default=None, repr=False)
@@ -35,13 +38,13 @@ class BulletinInputs:
 
 class BulletinPublisher:
     def __init__(self, sources: BulletinInputs, say: Callable[[str], None], folder: Path) -> None:
-        """Refuses files that cannot be read now; later on, the last good reading of them stays."""
+        """Refuse files that cannot be read now. If they break later, their last readings stay."""
         self.content = b""
         self.summary = "none, so devices get no labels from this server"
         self._sources, self._say, self._folder = sources, say, folder
         self._tables: dict[str, pd.DataFrame] = {}
         self._fetched_at = -float("inf")
-        self._understood: object = None
+        self._how_read: object = None
         self._stamps = change_stamps(sources.files)
         if sources.files:
             self._tables["files"] = self._from_files()
@@ -64,24 +67,34 @@ class BulletinPublisher:
 
     def _compose(self) -> None:
         readings = pd.concat([no_readings(), *self._tables.values()], ignore_index=True)
-        days = self._sources.days
-        withheld, city_map = publish_map(readings, days, self._folder, self._say)
-        bulletin = replace(Bulletin.of(readings, days, datetime.now(UTC), withheld), map=city_map)
-        if len(table := bulletin.readings) and (content := bulletin.to_bytes()) != self.content:
-            self.content = content
-            # Fetched weather is always fresh, and must not hide that the stations' files are not.
-            times = table["time"][table["pm25"].notna()]
-            self.summary = (
-                f"{len(times)} PM2.5 readings, the newest of {times.max():%Y-%m-%d %H:%M} UTC"
-                if len(times)
-                else "no PM2.5 readings"
-            ) + (", and weather" if table[list(WEATHER)].notna().any(axis=None) else "")
-            if bulletin.withheld:
-                self.summary += (
-                    f"; {len(bulletin.withheld)} PM2.5 readings are withheld from devices, because "
-                    "other stations do not bear them out"
-                )
+        bulletin = self._screened_bulletin(readings)
+        try:
+            # The dashboard may be another process, so its city map reads them from a file.
+            if len(recent := _recent(readings, _DASHBOARD_DAYS)):
+                write_atomically(self._folder / READINGS_FILE, readings_csv(recent).encode())
+        except (InputError, OSError) as error:
+            self._say(f"warning: the dashboard's city map keeps its earlier readings: {error}")
+        if len(bulletin.readings) and (content := bulletin.to_bytes()) != self.content:
+            self.content, self.summary = content, _summary(bulletin)
             self._say(f"Bulletin: {self.summary}.")
+
+    def _screened_bulletin(self, readings: pd.DataFrame) -> Bulletin:
+        """Return the bulletin, screened and with a map if hourly PM2.5 comes from two places."""
+        days, withheld, city_map = self._sources.days, None, None
+        recent = _recent(readings, max(_MAP_FITTING_DAYS, days))
+        hourly = recent[(recent["minutes"] <= 60) & recent["pm25"].notna()]
+        if len(hourly.drop_duplicates(["lat", "lon"])) >= 2:
+            from visionair_server.bulletin.city_map import ScreenedCity  # This is slow to import.
+
+            try:
+                city = ScreenedCity(recent)
+                withheld = city.withheld(readings)
+                for line in city.cautions():
+                    self._say(f"warning: in the bulletin's last day, {line}")
+                city_map = city.bulletin_map()
+            except InputError as error:
+                self._say(f"warning: the bulletin goes out without a city map: {error}")
+        return replace(Bulletin.of(readings, days, datetime.now(UTC), withheld), map=city_map)
 
     def _from_files(self) -> pd.DataFrame:
         readings = read_readings(self._sources.files, self._sources.options)
@@ -92,8 +105,8 @@ class BulletinPublisher:
                 "--station-lat and --station-lon, or --stations FILE"
             )
         # Files may change every hour, so this is told again only if they are read another way.
-        if (understood := (readings.read_log.notes, readings.read_log.uses)) != self._understood:
-            self._understood = understood
+        if (how_read := (readings.read_log.notes, readings.read_log.uses)) != self._how_read:
+            self._how_read = how_read
             for line in readings.read_log.lines():
                 self._say(line)
         return table
@@ -118,3 +131,31 @@ class BulletinPublisher:
         if table.isna().all(axis=None):
             raise InputError(f"Open-Meteo: {problems[0].partition(': ')[2]}")
         return table.assign(station="Open-Meteo", lat=lat, lon=lon, time=hours, minutes=60.0)
+
+
+def _recent(readings: pd.DataFrame, days: float) -> pd.DataFrame:
+    """Return what stations with coordinates measured in the `days` up to the newest PM2.5."""
+    if "pm25" not in readings:
+        return readings[:0].assign(pm25=0.0)
+    rows = measured(readings[readings["time"] <= datetime.now(UTC)]).dropna(subset="lat")
+    if (times := rows["time"][rows["pm25"].notna()]).empty:
+        return rows[:0]
+    # The period starts at a midnight, so that the map's fit stays the same all day.
+    first: pd.Timestamp = max(times.min(), (times.max() - timedelta(days=days)).floor("D"))
+    return rows[rows["time"] >= first]
+
+
+def _summary(bulletin: Bulletin) -> str:
+    # Fetched weather is always fresh, and must not hide that the stations' files are not.
+    times = bulletin.readings.dropna(subset="pm25")["time"]
+    summary = "no PM2.5 readings"
+    if len(times):
+        summary = f"{len(times)} PM2.5 readings, the newest of {times.max():%Y-%m-%d %H:%M} UTC"
+    if bulletin.readings[list(WEATHER)].notna().any(axis=None):
+        summary += ", and weather"
+    if bulletin.withheld:
+        summary += (
+            f"; {len(bulletin.withheld)} PM2.5 readings are withheld from devices, because "
+            "other stations do not bear them out"
+        )
+    return summary

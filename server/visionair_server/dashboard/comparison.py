@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from statistics import fmean, stdev
 
+import pandas as pd
+
+from visionair_data.tables.writing import csv_text
 from visionair_server.dashboard.progress import SERIES, mean_of_known
 from visionair_server.dashboard.run_follower import FollowedRun
 from visionair_server.dashboard.schema import (
@@ -21,19 +24,20 @@ from visionair_server.rounds.run_store import RoundRecord
 
 Replicate = tuple[Setting, Setting]
 """A run's city and seed."""
-Finished = dict[Replicate, RunDetail]
+Replicates = dict[Replicate, RunDetail]
+"""The finished runs of one variant."""
 _REPLICATE = ("city", "seed")
-# `epsilon` is also a setting: the whole budget.
+# In the CSV, `epsilon` is the setting: the whole budget.
 _RENAMED = {"number": "round", "epsilon": "epsilon_spent"}
 
 
 def compared(details: Sequence[RunDetail]) -> Comparison:
-    groups = _repeats(details)
+    groups = _variant_groups(details)
     averaged = len(groups) < len(details)
     differing = differing_settings([group[0].summary for group in groups])
     differing = [name for name in differing if not (averaged and name in _REPLICATE)]
     used = _in_common([{_replicate(one): one for one in group if one.results} for group in groups])
-    photos = [_photos(runs) for runs in used]
+    photos = [_test_photos_id(runs) for runs in used]
     variants = []
     for group, runs, own in zip(groups, used, photos, strict=True):
         peers = [other for other, theirs in zip(used, photos, strict=True) if theirs == own]
@@ -49,7 +53,8 @@ def differing_settings(runs: Sequence[RunSummary]) -> list[str]:
     return [name for name in differing if name != "change_after" or len(changes) > 1]
 
 
-def _repeats(details: Sequence[RunDetail]) -> list[list[RunDetail]]:
+def _variant_groups(details: Sequence[RunDetail]) -> list[list[RunDetail]]:
+    """Group the runs that differ only in city or seed."""
     names = [n for n in differing_settings([one.summary for one in details]) if n not in _REPLICATE]
     alike = defaultdict(list)
     for one in details:
@@ -66,7 +71,7 @@ def _replicate(run: RunDetail) -> Replicate:
     return run.summary.settings.get("city"), run.summary.settings.get("seed")
 
 
-def _in_common(groups: list[Finished]) -> list[Finished]:
+def _in_common(groups: list[Replicates]) -> list[Replicates]:
     """Return each group's runs that all groups with the same test photos have finished too.
 
     A city moves the error far more than most settings do, so means must be over the same ones.
@@ -81,29 +86,28 @@ def _in_common(groups: list[Finished]) -> list[Finished]:
     return used
 
 
-def _photos(runs: Finished) -> str | None:
+def _test_photos_id(runs: Replicates) -> str | None:
     return "".join(sorted(run.summary.test_photos_id or "" for run in runs.values())) or None
 
 
 def _variant(
-    group: list[RunDetail], used: Finished, differing: list[str], gap: Gap | None
+    group: list[RunDetail], used: Replicates, differing: list[str], gap: Gap | None
 ) -> Variant:
     first, finished = group[0].summary, [one.results for one in used.values() if one.results]
     # Until a run has finished, the curve is that of the one furthest on.
     furthest = max(group, key=lambda one: one.summary.round)
     curves = [one.curve for one in used.values() or [furthest]]
     errors = [curve.series["test_rmse"] for curve in curves]
-    points = list(
-        zip(curves[0].round, map(mean_of_known, zip(*errors, strict=False)), strict=False)
-    )
-    since_change = [rmse for n, rmse in points if n > int(first.settings.get("change_after") or 0)]
+    rmse = [mean_of_known(in_round) for in_round in zip(*errors, strict=False)]
+    rounds, change = curves[0].round[: len(rmse)], int(first.settings.get("change_after") or 0)
+    since_change = [error for number, error in zip(rounds, rmse, strict=True) if number > change]
     return Variant(
         runs=[one.summary for one in group],
         averaged=len(finished),
-        test_photos_id=_photos(used),
+        test_photos_id=_test_photos_id(used),
         settings={name: first.settings.get(name) for name in differing},
-        round=[number for number, _ in points],
-        rmse=[rmse for _, rmse in points],
+        round=rounds,
+        rmse=rmse,
         mean_rmse=mean_of_known(since_change) if finished else None,
         final=_mean_scores([results.scores["federated"] for results in finished]),
         before_change=_mean_scores([r.before_change for r in finished if r.before_change]),
@@ -117,7 +121,7 @@ def _mean_scores(scores: Sequence[Scores]) -> Scores | None:
     return Scores(**means) if scores else None
 
 
-def _behind_best(runs: Finished, peers: list[Finished]) -> Gap | None:
+def _behind_best(runs: Replicates, peers: list[Replicates]) -> Gap | None:
     """Return the gap to the best as a ratio of mean errors, by which variants are ranked."""
     own, scored = _final_errors(runs), [errors for errors in map(_final_errors, peers) if errors]
     if not own or len(scored) < 2:
@@ -129,16 +133,16 @@ def _behind_best(runs: Finished, peers: list[Finished]) -> Gap | None:
     return Gap(share=ratio - 1, interval=interval)
 
 
-def _final_errors(runs: Finished) -> dict[Replicate, float]:
+def _final_errors(runs: Replicates) -> dict[Replicate, float]:
     finals = ((replicate, run.summary.final) for replicate, run in runs.items())
     return {replicate: final.rmse for replicate, final in finals if final and final.rmse}
 
 
 def _uncertainty_factor(own: dict[Replicate, float], best: dict[Replicate, float]) -> float | None:
-    """A ratio of means, times or divided by this, is its 95% interval.
+    """Return the factor by which a ratio of means is multiplied and divided for its 95% interval.
 
-    The relative variance of a ratio estimate (Cochran, Sampling Techniques, 1977, section 6.3),
-    with Student's t on the logarithm, so that an error is never said to be over 100% lower.
+    The variance is that of a ratio estimate (Cochran, Sampling Techniques, 1977, section 6.3).
+    Student's t applies to the logarithm, so that an error is never said to be over 100% lower.
     """
     from scipy.special import stdtrit
 
@@ -156,11 +160,7 @@ def _uncertainty_factor(own: dict[Replicate, float], best: dict[Replicate, float
 
 
 def comparison_csv(runs: Sequence[FollowedRun]) -> str:
-    """One row for each round of each run, with the run's differing settings and final scores."""
-    import pandas as pd
-
-    from visionair_data.tables.writing import csv_text
-
+    """Return a row for each round of each run, with differing settings and final scores."""
     summaries = [run.summary() for run in runs]
     differing = differing_settings(summaries)
     rows = []

@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Body
 from pydantic import BaseModel, Field
 
 from visionair_server.dashboard.run_follower import FRESH_S, FollowedRun
@@ -20,12 +21,12 @@ from visionair_server.rounds.run_store import Rollback
 
 class KeptCheckpoint(BaseModel):
     round: int
-    rmse: float | None = Field(description="Its own, on the validation table.")
+    rmse: float | None = Field(description="Its error on the validation table.")
     finished_at: float | None
 
 
 class FederationStatus(BaseModel):
-    """Times that are numbers are in Unix seconds."""
+    """A live server. Times that are numbers are in Unix seconds."""
 
     status: Status
     command: str | None = Field(description="The `server run` that last started it, if known.")
@@ -46,57 +47,43 @@ class IssuedInvitation(BaseModel):
     invitation: str = Field(description="For `visionair join`. It cannot be shown again.")
 
 
-class NamedMember(BaseModel):
-    name: str
-
-
-class RollbackRequest(BaseModel):
-    round: int
-
-
 class WatchedServer:
-    """One reading of the server's folder serves everyone who asks while it is fresh."""
+    """A server's folder, which is read at most twice a second however many people watch."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.run = FollowedRun(folder, "federation", run_id="federation")
         self._lock = threading.Lock()
-        self._latest: tuple[float, FederationStatus] | None = None
+        self._read_at = -FRESH_S
 
-    def is_there(self) -> bool:
-        """The dashboard may have been started before `server init`."""
+    def exists(self) -> bool:
+        """Return whether `server init` has run, which may be after the dashboard starts."""
         return os.access(self.folder, os.X_OK) and ServerFolder.is_at(self.folder)
 
     def state(self) -> FederationStatus:
         with self._lock:
-            if not self._latest or time.monotonic() - self._latest[0] >= FRESH_S:
-                state = self._read()
-                self._latest = time.monotonic(), state
-            return self._latest[1]
+            if time.monotonic() - self._read_at >= FRESH_S:
+                self._state, self._read_at = self._read(), time.monotonic()
+            return self._state
 
     @contextmanager
     def changing(self) -> Iterator[ServerFolder]:
         with self._lock, ServerFolder(self.folder) as server:
-            self._latest = None
+            self._read_at = -FRESH_S
             yield server
 
     def _read(self) -> FederationStatus:
         training = self.run.detail()
-        records = {record.number: record for record in self.run.records()}
+        finished_at = {record.number: record.finished_at for record in self.run.records()}
+        rmse = self.run.validation.rmse_by_round
         with ServerFolder(self.folder) as server:
-            status = server.status()
-            kept = [(number, records.get(number)) for number in server.store.kept_rounds()]
             return FederationStatus(
-                status=status,
+                status=server.status(),
                 command=_restart_command(server),
                 members=server.members(),
                 checkpoints=[
-                    KeptCheckpoint(
-                        round=number,
-                        rmse=self.run.validation.rmse_by_round.get(number),
-                        finished_at=record.finished_at if record else None,
-                    )
-                    for number, record in reversed(kept)
+                    KeptCheckpoint(round=n, rmse=rmse.get(n), finished_at=finished_at.get(n))
+                    for n in reversed(server.store.kept_rounds())
                 ],
                 rollbacks=server.store.rollbacks(),
                 validated=self.run.validation.published,
@@ -118,7 +105,7 @@ def routes(watched: WatchedServer) -> APIRouter:
 
     @router.get("")
     def state() -> FederationStatus:
-        """Its rounds, checkpoint files and CSV are those of the run `federation`."""
+        """Get the server's state. Its rounds and checkpoints are those of the run `federation`."""
         return watched.state()
 
     @router.post("/invitations", status_code=201)
@@ -128,21 +115,21 @@ def routes(watched: WatchedServer) -> APIRouter:
         return IssuedInvitation(name=name, invitation=invitation)
 
     @router.post("/revocations", status_code=204)
-    def revoke(request: NamedMember) -> None:
+    def revoke(name: Annotated[str, Body(embed=True)]) -> None:
         """Shut a device out, or withdraw an unused invitation."""
         with watched.changing() as server:
-            server.revoke(request.name)
+            server.revoke(name)
 
     @router.post("/removals", status_code=204)
-    def remove(request: NamedMember) -> None:
+    def remove(name: Annotated[str, Body(embed=True)]) -> None:
         """Take a revoked device, or an invitation that has ended, off the list."""
         with watched.changing() as server:
-            server.roster.remove(request.name)
+            server.roster.remove(name)
 
     @router.post("/rollbacks", status_code=204)
-    def roll_back(request: RollbackRequest) -> None:
+    def roll_back(round: Annotated[int, Body(embed=True)]) -> None:
         """Publish an earlier checkpoint again. Privacy that was spent stays spent."""
         with watched.changing() as server:
-            server.roll_back(request.round)
+            server.roll_back(round)
 
     return router

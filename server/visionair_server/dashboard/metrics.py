@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from prometheus_client import PROCESS_COLLECTOR
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -10,11 +11,16 @@ from visionair_server.dashboard.federation import WatchedServer
 from visionair_server.dashboard.run_follower import Runs
 
 
-class RunMetrics(Collector):
-    def __init__(self, runs: Runs) -> None:
-        self._runs = runs
+class DashboardMetrics(Collector):
+    def __init__(self, runs: Runs, server: WatchedServer | None) -> None:
+        self._runs, self._server = runs, server
 
     def collect(self) -> Iterator[Metric]:
+        yield from PROCESS_COLLECTOR.collect()
+        yield from self._of_runs()
+        yield from self._of_server()
+
+    def _of_runs(self) -> Iterator[Metric]:
         def counter(name: str, text: str, *labels: str) -> CounterMetricFamily:
             return CounterMetricFamily(f"visionair_{name}", text, labels=["run", *labels])
 
@@ -30,7 +36,7 @@ class RunMetrics(Collector):
         for run in self._runs.all():
             if not (records := run.records()):
                 continue
-            name = run.name
+            name, summary = run.name, run.summary()
             held_back = sum(record.held_back is not None for record in records)
             rounds.add_metric([name, "published"], sum(one.has_published for one in records))
             rounds.add_metric([name, "held_back"], held_back)
@@ -44,20 +50,14 @@ class RunMetrics(Collector):
             traffic.add_metric([name, "sent"], sum(record.bytes_sent for record in records))
             traffic.add_metric([name, "received"], sum(record.bytes_received for record in records))
             seconds.add_metric([name], sum(record.seconds for record in records))
-            summary = run.summary()
             if summary.rmse is not None:
                 rmse.add_metric([name], summary.rmse)
             if summary.final and summary.final.coverage is not None:
                 coverage.add_metric([name], summary.final.coverage)
         yield from (rounds, replies, traffic, seconds, rmse, coverage)
 
-
-class ServerMetrics(Collector):
-    def __init__(self, server: WatchedServer) -> None:
-        self._server = server
-
-    def collect(self) -> Iterator[Metric]:
-        if not self._server.is_there():
+    def _of_server(self) -> Iterator[Metric]:
+        if not (self._server and self._server.exists()):
             return
         status = self._server.state().status
         for name, text, value in (

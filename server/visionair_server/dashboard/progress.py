@@ -8,9 +8,9 @@ from visionair_server.dashboard.schema import Curve, RecentRounds, Trend
 from visionair_server.rounds.run_store import RoundRecord
 
 MAX_POINTS = 500
-_FEWEST_RECENT = 5
-# As shares of the error.
-_LEAST_CHANGE, _LEVEL_WITHIN = 0.02, 0.05
+_MIN_RECENT_ROUNDS = 5
+# These are shares of the error.
+_MIN_CHANGE, _LEVEL_WITHIN = 0.02, 0.05
 
 SERIES: dict[str, Callable[[RoundRecord], float | None]] = {
     "test_rmse": lambda record: record.test_rmse,
@@ -33,7 +33,7 @@ def curve_of(records: Sequence[RoundRecord]) -> Curve:
 
 def recent_of(records: Sequence[RoundRecord]) -> RecentRounds:
     active = [record for record in records if not record.is_idle]
-    latest = active[-max(_FEWEST_RECENT, len(active) // 10) :]
+    latest = active[-max(_MIN_RECENT_ROUNDS, len(active) // 10) :]
     change, scatter = _fitted_change(latest)
     return RecentRounds(
         rounds=len(latest),
@@ -53,7 +53,7 @@ def _fitted_change(records: Sequence[RoundRecord]) -> tuple[float | None, float 
     Both are shares of the line's start.
     """
     errors = [record.test_rmse for record in records if record.test_rmse]
-    if len(errors) < _FEWEST_RECENT:
+    if len(errors) < _MIN_RECENT_ROUNDS:
         return None, None
     places = [index / (len(errors) - 1) for index in range(len(errors))]
     rise, start = linear_regression(places, errors)
@@ -64,7 +64,7 @@ def _fitted_change(records: Sequence[RoundRecord]) -> tuple[float | None, float 
 
 
 def _trend(change: float, scatter: float) -> Trend:
-    if abs(change) > max(2 * scatter, _LEAST_CHANGE):
+    if abs(change) > max(2 * scatter, _MIN_CHANGE):
         return "better" if change < 0 else "worse"
     return "level" if abs(change) + scatter < _LEVEL_WITHIN else "unsteady"
 

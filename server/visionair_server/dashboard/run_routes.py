@@ -1,4 +1,4 @@
-"""Routes of the Runs tab. None changes anything."""
+"""The Runs tab's routes, which only read."""
 
 from itertools import islice
 from pathlib import PurePosixPath
@@ -43,7 +43,7 @@ def routes(runs: Runs) -> APIRouter:
 
     @router.get("/runs")
     def listing() -> RunListing:
-        """The simulations by name, so that the list holds still while runs are written."""
+        """List the simulations by name, so that the list holds still while runs are written."""
         summaries = sorted((run.summary() for run in runs.simulations()), key=lambda run: run.name)
         return RunListing(folder=printable(str(runs.folder)), runs=summaries)
 
@@ -71,7 +71,7 @@ def routes(runs: Runs) -> APIRouter:
 
     @router.get("/runs/{run_id}/checkpoints/{round_number}", response_class=Response)
     def checkpoint(run_id: str, round_number: int) -> Response:
-        """A model file, for `estimate --model`."""
+        """Download a model file, for `estimate --model`."""
         if (content := find(run_id).checkpoint(round_number)) is None:
             raise HTTPException(404, f"The checkpoint of round {round_number} is not kept")
         return _download(content, f"round-{round_number}.safetensors", "application/octet-stream")
@@ -82,7 +82,7 @@ def routes(runs: Runs) -> APIRouter:
 
     @router.get("/comparison.csv", response_class=Response)
     def comparison_file(ids: RunIds = None, folder: Folder = None) -> Response:
-        """Every round of these runs, with their final scores and the settings that differ."""
+        """Download every round of these runs, with final scores and the settings that differ."""
         text = comparison_csv(chosen(ids, folder))
         return _download(text.encode(), "runs.csv", "text/csv")
 

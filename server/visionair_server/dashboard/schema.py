@@ -46,7 +46,7 @@ class ScoredEstimates(BaseModel):
 
     @field_validator("high")
     @classmethod
-    def _without_false_bounds(cls, highs: list[float | None]) -> list[float | None]:
+    def _null_where_unbounded(cls, highs: list[float | None]) -> list[float | None]:
         return [None if high == MAX_PM25 else high for high in highs]
 
 
@@ -71,7 +71,7 @@ class Results(BaseModel):
     refused_photos: int
     scores: dict[str, Scores] = Field(description="By method; ours is `federated`.")
     before_change: Scores | None = Field(default=None, description="In a scenario with a change.")
-    devices_reusing: int = Field(default=0, description="Those that hold others' photos.")
+    devices_reusing: int = Field(default=0, description="How many hold others' photos.")
     confusion: Confusion
     estimates: ScoredEstimates
 
@@ -83,21 +83,21 @@ class RunSummary(BaseModel):
     problem: str | None = Field(default=None, description="Why it failed, or cannot be read.")
     resumable: bool = False
     own_code: list[str] = Field(default=[], description="What it must be given again to resume.")
-    protocol: str | None = Field(default=None, description="A simulation's, in words.")
+    protocol: str | None = Field(default=None, description="A simulation's protocol, in words.")
     synthetic: bool = False
-    devices: int | None = Field(default=None, description="That took part, once it has finished.")
+    devices: int | None = Field(default=None, description="How many took part, once finished.")
     devices_reusing: int = 0
-    test_photos_id: str | None = Field(default=None, description="A digest of their labels.")
+    test_photos_id: str | None = Field(default=None, description="A hash of the test labels.")
     round: int = 0
     rounds: int | None = Field(default=None, description="How many are planned.")
     updated_at: datetime | None = None
-    rmse: float | None = Field(default=None, description="Of the checkpoint in use.")
+    rmse: float | None = Field(default=None, description="The error of the checkpoint in use.")
     final: Scores | None = None
     settings: dict[str, Setting] = {}
 
 
 class Curve(BaseModel):
-    """By round. In a long run each point is the mean of several, and stands at the last of them."""
+    """Values by round. In a long run a point is the mean of several, and stands at the last."""
 
     rounds_per_point: int
     round: list[int]
@@ -112,8 +112,8 @@ class RecentRounds(BaseModel):
     answered: int
     rejected: int
     median_seconds: float | None
-    error_change: float | None = Field(description="Over these rounds, by a line, as a share.")
-    error_scatter: float | None = Field(description="Its standard error, as the same share.")
+    error_change: float | None = Field(description="A fitted line's rise, over its start.")
+    error_scatter: float | None = Field(description="The standard error of `error_change`.")
     trend: Trend | None
 
 
@@ -136,7 +136,7 @@ class RoundsPage(BaseModel):
 
 
 class Gap(BaseModel):
-    share: float = Field(description="By which the mean final RMSE exceeds the lowest.")
+    share: float = Field(description="How far the mean final RMSE is above the lowest.")
     interval: tuple[float, float] | None = Field(description="95%, paired by city and seed.")
 
 
@@ -144,11 +144,11 @@ class Variant(BaseModel):
     """One run, or the mean of the runs that differ only in seed and city."""
 
     runs: list[RunSummary]
-    averaged: int = Field(description="Those whose seed and city every rival has finished too.")
+    averaged: int = Field(description="How many have a seed and city that all variants finished.")
     test_photos_id: str | None = Field(description="Equal where scored on the same photos.")
     settings: dict[str, Setting] = Field(description="Those in which the variants differ.")
     round: list[int]
-    rmse: list[float | None] = Field(description="Held out, at each of `round`.")
+    rmse: list[float | None] = Field(description="The held-out error at each of `round`.")
     mean_rmse: float | None = Field(description="Over the rounds since the change, if any.")
     final: Scores | None
     before_change: Scores | None

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from visionair_model.aqi import SCALES, aqi
+from visionair_model.aqi import SCALES, band_of
 from visionair_model.arrays import Floats
 from visionair_server.dashboard.schema import Confusion, Validated
 from visionair_server.deployment.validation import TableInUse, Validation
@@ -19,7 +19,6 @@ class ValidationScores:
     def __init__(self) -> None:
         self.published: Validated | None = None
         self.rmse_by_round: dict[int, float] = {}
-        """Of the checkpoints that are kept."""
         self._in_use: TableInUse | None = None
         self._table: Validation | None = None
 
@@ -29,7 +28,7 @@ class ValidationScores:
             self.published, self.rmse_by_round = None, {}
         if not (self._in_use and self._table):
             return
-        number = store.published_round()  # First, since a round may end at any moment.
+        number = store.published_round()  # This comes first, as a round may end at any moment.
         for kept in set(store.kept_rounds()) - self.rmse_by_round.keys():
             self.rmse_by_round[kept] = self._table.rmse(store.checkpoint(kept))
         if not self.published or self.published.round != number:
@@ -45,7 +44,7 @@ class ValidationScores:
             )
 
     def rescored(self, record: RoundRecord) -> RoundRecord:
-        """With the error of the checkpoint that this very round published, if that is known."""
+        """Return the record with the error of the checkpoint that it published, if known."""
         same_table = self._in_use and record.number >= self._in_use.first_round
         recorded = record.test_rmse if same_table and record.has_published else None
         return replace(record, test_rmse=self.rmse_by_round.get(record.number, recorded))
@@ -54,6 +53,6 @@ class ValidationScores:
 def _confusion(labels: Floats, estimates: Floats) -> Confusion:
     scale = SCALES["us"]
     counts = np.zeros((len(scale.categories),) * 2)
-    for pair in zip(labels, estimates, strict=True):
-        counts[tuple(scale.categories.index(aqi(float(pm25)).category) for pm25 in pair)] += 1
+    for label, estimate in zip(labels, estimates, strict=True):
+        counts[band_of(float(label), "us"), band_of(float(estimate), "us")] += 1
     return Confusion(scale=scale.title, categories=list(scale.categories), counts=counts.tolist())

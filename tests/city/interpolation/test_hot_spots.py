@@ -31,7 +31,7 @@ def with_s3_raised(made_up):
 
 def north_of_s3(city, km):
     place = city.hourly.lat[3] + km / 111.2, city.hourly.lon[3]
-    return city.estimate(Targets.at(HOURS, *np.full((len(HOURS), 2), place).T))
+    return city.estimate(Targets(HOURS, *place))
 
 
 @pytest.mark.parametrize("factor", [1.6, 2.5, 6])
@@ -45,7 +45,7 @@ def test_where_nothing_tells_the_estimate_follows_the_station_but_only_close_by(
     assert np.mean(beside.high >= factor * usual) > 0.85
     if factor > 2:
         assert np.mean(beside.low <= usual) > 0.85
-        assert "hot spot or a fault" in city.cautions(HOURS)[0]
+        assert "hot spot or a fault" in city.screening.cautions(HOURS)[0]
         without = north_of_s3(calm.silencing(calm.hourly.names == "s3"), 7)
         assert np.mean(north_of_s3(city, 7).pm25 / without.pm25) == pytest.approx(1, abs=0.05)
 
@@ -53,8 +53,8 @@ def test_where_nothing_tells_the_estimate_follows_the_station_but_only_close_by(
 def test_smoke_that_the_other_instruments_see_too_is_believed(with_s3_raised):
     city = with_s3_raised(pm25=3, pm10=2.5, co=2.5)
 
-    assert city.cautions(HOURS) == []
-    assert np.isfinite(city.borne_out().hourly.pm25[HOURS, 3]).all()
+    assert city.screening.cautions(HOURS) == []
+    assert np.isfinite(city.screening.only_corroborated().pm25[HOURS, 3]).all()
     assert np.mean(north_of_s3(city, 0.3).pm25 / city.hourly.pm25[HOURS, 3]) > 0.9
 
 
@@ -64,17 +64,17 @@ def test_smoke_that_the_other_instruments_see_too_is_believed(with_s3_raised):
     ids=["one optical sensor gives both", "no gas follows", "the PM10 is what is broken"],
 )
 def test_weak_evidence_decides_nothing(with_s3_raised, factors):
-    assert with_s3_raised(pm25=3, **factors).signals.possible_hot_spot[HOURS, 3].all()
+    assert with_s3_raised(pm25=3, **factors).screening.possible_hot_spot[HOURS, 3].all()
 
 
 def test_the_rendered_citys_hot_spot_is_not_underestimated():
     city = CityMap(HourlyReadings.of(station_readings()))
-    hour, station = np.nonzero(city.signals.possible_hot_spot[: city.hourly.hours])
+    hour, station = np.nonzero(city.screening.possible_hot_spot[: city.hourly.hours])
     (hot,) = set(station)
     hour, place = hour[hour < hour[0] + 1000], (city.hourly.lat[hot] + 0.005, city.hourly.lon[hot])
     truth = City(0).pm25_at(*place)[hour]
 
-    found = city.estimate(Targets.at(hour, *np.full((len(hour), 2), place).T))
+    found = city.estimate(Targets(hour, *place))
 
     assert len(hour) > 20
     assert found.pm25.mean() == pytest.approx(truth.mean(), rel=0.15)

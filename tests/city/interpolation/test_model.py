@@ -17,7 +17,7 @@ LAT, LON = np.array([45.5, 45.45, 45.6]), np.array([9.2, 9.1, 9.35])
 
 
 def answers(readings, hour, settings=None, lat=LAT, lon=LON):
-    found = CityMap(HourlyReadings.of(readings), settings).estimate(Targets.at(hour, lat, lon))
+    found = CityMap(HourlyReadings.of(readings), settings).estimate(Targets(hour, lat, lon))
     return np.array([found.low, found.pm25, found.high])
 
 
@@ -74,11 +74,11 @@ def test_the_interval_spans_a_dispute_among_too_few_stations(made_up, stations, 
     )
     beside = np.full(88, city.hourly.lat[0] + 0.005), np.full(88, city.hourly.lon[0])
 
-    found = city.estimate(Targets.at(hours, *beside))
+    found = city.estimate(Targets(hours, *beside))
 
     assert np.mean((found.low <= air) & (air <= found.high)) > 0.85
-    assert "disagree grossly" in city.cautions(hours)[-1]
-    assert CityMap(HourlyReadings.of(readings)).signals.disputed.mean() < 0.1
+    assert "disagree grossly" in city.screening.cautions(hours)[-1]
+    assert CityMap(HourlyReadings.of(readings)).screening.disputed.mean() < 0.1
 
 
 def test_an_estimate_does_not_depend_on_what_else_is_asked(made_up):
@@ -91,9 +91,7 @@ def test_an_estimate_does_not_depend_on_what_else_is_asked(made_up):
 def test_the_interval_grows_with_distance_until_there_is_no_answer(made_up):
     city = CityMap(HourlyReadings.of(made_up()))
     lat = city.hourly.lat.max() + np.array([0, 0.1, 0.3, 0.6, 0.7])
-    found = city.estimate(
-        Targets.at(250, lat, np.full(5, city.hourly.lon[city.hourly.lat.argmax()]))
-    )
+    found = city.estimate(Targets(250, lat, np.full(5, city.hourly.lon[city.hourly.lat.argmax()])))
 
     assert (np.diff((found.high - found.low)[:4]) > 0).all()
     assert np.isnan(found.pm25).tolist() == [False] * 4 + [True]
@@ -103,7 +101,7 @@ def test_the_interval_grows_with_distance_until_there_is_no_answer(made_up):
 def test_the_interval_grows_with_silence_until_there_is_no_answer(made_up):
     city = CityMap(HourlyReadings.of(made_up()))
     hours = city.hourly.last_hour + np.array([0, 1, 3, 6, 7, -(10**6)])
-    found = city.estimate(Targets.at(hours, np.full(6, 45.5), np.full(6, 9.2)))
+    found = city.estimate(Targets(hours, np.full(6, 45.5), np.full(6, 9.2)))
 
     assert (np.diff((found.high - found.low)[:4]) > 0).all()
     assert found.refusals() == {NO_READING: 2}
@@ -162,11 +160,11 @@ def test_a_station_that_reads_wrongly_for_days_is_set_aside(made_up, fault, has_
     hours = np.arange(410, 480)
     beside = np.full(70, city.hourly.lat[3] + 0.005), np.full(70, city.hourly.lon[3])
 
-    found = city.estimate(Targets.at(hours, *beside))
+    found = city.estimate(Targets(hours, *beside))
 
     without = answers(readings[~wrong], hours, None, *beside)
     assert np.abs(found.pm25 / without[1] - 1).mean() < 0.03
-    assert city.doubted_hours(hours) == {"s3": 70}
+    assert city.screening.cautions(hours)[0].endswith("and set aside: s3 (70 h)")
 
 
 def test_the_interval_allows_that_a_doubted_station_is_right(made_up):

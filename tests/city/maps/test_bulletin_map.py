@@ -50,7 +50,7 @@ def test_a_device_finds_its_own_cell_for_the_last_finished_hour(made_up, publish
 
     found = [look_up(content, *place) for place in zip(lat, lon, strict=True)]
 
-    expected = city.estimate(Targets.at(HOUR, lat, lon))
+    expected = city.estimate(Targets(HOUR, lat, lon))
     assert [one.past_pm25 for one in found] == pytest.approx(expected.pm25, rel=0.035)
     assert [one.past_km for one in found] == pytest.approx(expected.nearest_km, rel=0.01)
     assert {one.past_age_h for one in found} == {0.5}
@@ -241,7 +241,7 @@ def test_a_jump_at_one_of_many_stations_is_withheld_at_once(made_up, publish, ho
     readings = made_up(6, 5)
     jumped = (readings["station"] == "s0") & (readings.index >= len(readings) - 6 * hours)
     readings["pm25"] += 200 * jumped
-    assert not CityMap(HourlyReadings.of(readings)).signals.faulty().any()
+    assert not CityMap(HourlyReadings.of(readings)).screening.set_aside.any()
 
     sent = Bulletin.from_bytes(publish(readings)).readings
 

@@ -5,11 +5,10 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 from sklearn.decomposition import NMF
 
-from visionair_city.interpolation.model import CityMap
-from visionair_city.patterns.describe import cautions, find_patterns
+from visionair_city.patterns.analysis import PatternAnalysis
 from visionair_city.patterns.factorise import Tensor, factorise
-from visionair_city.patterns.tensors import hidden_errors
 from visionair_city.stations.hourly_readings import HourlyReadings
+from visionair_city.stations.screening import Screening
 from visionair_data.readings.reader import read_readings
 from visionair_data.readings.series import distance_km
 from visionair_model.errors import InputError
@@ -44,14 +43,14 @@ def test_a_station_missing_from_one_tensor_is_filled_in_from_the_other():
     _, _, (main, wind) = planted(0)
     gappy = main.copy()
     gappy[0] = np.nan
-    filled = factorise([Tensor(AXES[0], gappy), Tensor(AXES[1], wind)], 3).tensor(0)
+    filled = factorise([Tensor(AXES[0], gappy), Tensor(AXES[1], wind)], 3).first_tensor
     assert np.linalg.norm(filled[0] - main[0]) < 0.05 * np.linalg.norm(main[0])
 
 
 def test_one_matrix_is_fitted_as_well_as_by_scikit_learns_nmf():
     matrix = np.random.default_rng(0).gamma(2, 1, (20, 15))
     theirs = NMF(4, max_iter=2000, random_state=0).fit(matrix).reconstruction_err_
-    ours = factorise([Tensor(("rows", "columns"), matrix)], 4).tensor(0)
+    ours = factorise([Tensor(("rows", "columns"), matrix)], 4).first_tensor
     assert np.linalg.norm(ours - matrix) < 1.01 * theirs
 
 
@@ -70,7 +69,7 @@ def two_sources(made_up):
 
 
 def test_planted_patterns_are_put_into_words(two_sources):
-    stoves, smog = (pattern.sentence for pattern in find_patterns(two_sources, 2))
+    stoves, smog = (pattern.sentence for pattern in PatternAnalysis(two_sources, 2).patterns)
     assert "strongest in the south" in stoves
     assert stoves.endswith("from 20:00 to 06:00, most from Dec to Feb, in calm air.")
     assert (
@@ -82,9 +81,9 @@ def test_planted_patterns_are_put_into_words(two_sources):
 def test_a_pattern_is_placed_where_its_strongest_stations_are(real_data):
     """Beijing's third leans south only because it is absent from the hills in the north."""
     readings = read_readings([real_data / "beijing-urbanair/readings.csv.gz"]).table
-    hourly = CityMap(HourlyReadings.of(readings)).screened()
+    hourly = Screening(HourlyReadings.of(readings)).without_faults()
     placed = {}
-    for pattern in find_patterns(hourly):
+    for pattern in PatternAnalysis(hourly).patterns:
         strongest = np.argsort(pattern.profiles["station"].values)[-5:]
         placed[re.search(": (.*?),", pattern.sentence)[1]] = (
             hourly.lat[strongest],
@@ -97,25 +96,26 @@ def test_a_pattern_is_placed_where_its_strongest_stations_are(real_data):
 
 
 def test_hidden_entries_are_filled_in_better_than_by_the_seasonal_mean(two_sources):
-    for errors in hidden_errors(two_sources, 2).values():
+    for errors in PatternAnalysis(two_sources, 2).hidden_rmse.values():
         assert errors["joint tensors"] < 0.6 * errors["seasonal mean"]
 
 
 def test_a_few_days_are_refused(made_up):
     with pytest.raises(InputError, match="less than a week"):
-        find_patterns(HourlyReadings.of(made_up(days=3)))
+        PatternAnalysis(HourlyReadings.of(made_up(days=3)))
 
 
 def test_readings_of_zero_are_refused(made_up):
     with pytest.raises(InputError, match=r"every reading of PM2\.5 is 0"):
-        find_patterns(HourlyReadings.of(made_up(3, 8).assign(pm25=0.0)))
+        PatternAnalysis(HourlyReadings.of(made_up(3, 8).assign(pm25=0.0)))
 
 
 def test_one_station_bears_one_pattern_and_says_nothing_of_the_city(made_up):
-    hourly = HourlyReadings.of(made_up(1, 8))
-    (pattern,) = find_patterns(hourly, 4)
+    analysis = PatternAnalysis(HourlyReadings.of(made_up(1, 8)), 4)
+    (pattern,) = analysis.patterns
 
     assert not {"station", "month"} & set(pattern.profiles)
     assert "city" not in pattern.sentence
-    capped, local, chance = cautions(hourly, 4, {"": {"joint tensors": 9, "seasonal mean": 8}})
+    analysis.hidden_rmse = {"": {"joint tensors": 9, "seasonal mean": 8}}
+    capped, local, chance = analysis.cautions()
     assert ("1 of 4" in capped, "not the city" in local, "seasonal mean" in chance) == (True,) * 3

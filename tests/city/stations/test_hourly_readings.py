@@ -87,4 +87,4 @@ def test_readings_that_cannot_be_mapped_are_refused(rows, cause):
 def test_classes_agree_with_the_index(scale, tenths):
     classes = CLASSES[scale]
     for pm25 in (tenths / 10, *classes.limits, *(limit + 0.1 for limit in classes.limits)):
-        assert classes.names[classes.of(np.array(pm25))] == aqi(pm25, scale).category
+        assert classes.names[classes.classify(np.array(pm25))] == aqi(pm25, scale).category

@@ -19,15 +19,15 @@ def test_the_forward_pass_gives_crfsuites_marginal_of_the_last_hour(tmp_path):
     runs = rng.normal(size=(60, 8, 3)).cumsum(axis=1)
     labels = np.digitize(runs[..., 0] + rng.normal(size=(60, 8)), [-1, 1])
     runs[rng.random(runs.shape) < 0.1] = np.nan
-    ours = temporal.TemporalClassifier.fit(runs, labels, classes=4)
-    written = temporal.attributes(runs, ours.edges)
+    ours = temporal.TemporalClassifier(runs, labels, classes=4)
+    written = ours.attributes(runs).astype(str).tolist()
     trainer = pycrfsuite.Trainer(params=temporal.TRAINING, verbose=False)
     for run, run_labels in zip(written, labels.astype(str).tolist(), strict=True):
         trainer.append(run, run_labels)
     trainer.train(str(tmp_path / "crf"))
     tagger = pycrfsuite.Tagger()
 
-    shares = ours.probabilities(runs)
+    shares = ours.predict(runs)
 
     with tagger.open(str(tmp_path / "crf")):
         for hour in range(8):

@@ -6,7 +6,6 @@ import pandas as pd
 from playwright.sync_api import expect
 
 from visionair_server.bulletin.bulletin_publisher import BulletinInputs, BulletinPublisher
-from visionair_server.dashboard.city import CitySource
 from visionair_server.dashboard.site import dashboard
 
 NAME = "<img src=x onerror=alert(1)>"
@@ -54,8 +53,8 @@ def test_the_map_follows_the_slider_and_the_file(launch, visit, tmp_path):
 
 
 def test_any_cell_can_be_read_zoomed_to_typed_and_linked(serve, visit, eventually, tmp_path):
-    source = CitySource.of_files([write_readings(tmp_path / "readings.csv", 170)])
-    board = serve(partial(dashboard, city=source), tmp_path, None)
+    source = [write_readings(tmp_path / "readings.csv", 170)]
+    board = serve(partial(dashboard, readings=source), tmp_path, None)
     page = visit(f"{board.base_url}#/city", locale="en-GB", timezone_id="America/Lima")
     pm25, answer = page.get_by_role("img", name="Map of PM2.5"), page.locator(".card [role=status]")
 
@@ -119,7 +118,7 @@ def test_an_open_tab_warns_as_the_commands_do_and_takes_up_a_correction(serve, v
     readings = readings[readings["station"].isin(["a", "b", "c"])].reset_index(drop=True)
     readings.loc[len(readings) - 3 :, "pm25"] = [139, 120, 624]
     readings.to_csv(path, index=False)
-    board = serve(partial(dashboard, city=CitySource.of_files([path])), tmp_path, None)
+    board = serve(partial(dashboard, readings=[path]), tmp_path, None)
     page = visit(f"{board.base_url}#/city/2025-01-08T01:00/45.45,9.15")
     disagreement = page.get_by_text(re.compile("disagree grossly in 1 h.*b 120, c 624"))
     expect(disagreement).to_have_count(2)  # above the maps, and above the patterns

@@ -36,18 +36,18 @@ def estimate(
     They are empty over 75 km from every reporting station, or 6 hours after the last reading.
     """
     from visionair_city.interpolation.model import NO_READING, CityMap
-    from visionair_city.maps.points import read_points
+    from visionair_city.maps.points import Points
 
-    points = read_points(at, city.options)
+    points = Points(at, city.hourly, city.options)
     for line in points.read_log.lines():
         console.say(line)
-    city_map, targets = CityMap(city.hourly, settings), points.targets(city.hourly)
+    city_map, targets = CityMap(city.hourly, settings), points.targets
     with console.progress() as on_progress:
         estimates = city_map.estimate(targets, on_progress)
     print(points.csv(estimates), end="", flush=True)
-    _warn(city_map.cautions(targets.hour))
+    _warn(city_map.screening.cautions(targets.hour))
     for reason, count in estimates.refusals().items():
-        period = f"; {city.hourly.period()}" * (reason == NO_READING)
+        period = f"; {city.hourly.period_in_words()}" * (reason == NO_READING)
         console.warn(f"no answer for {count:,} of {len(targets):,} points: {reason}{period}")
 
 
@@ -72,8 +72,6 @@ def draw_map(
     ] = None,
 ) -> None:
     """Draw one hour: PM2.5, its uncertainty, and where a new station would help most."""
-    import numpy as np
-
     from visionair_city.interpolation.model import CityMap
     from visionair_city.maps.picture import map_png
     from visionair_city.maps.snapshot import Snapshot
@@ -81,11 +79,11 @@ def draw_map(
     png, geojson = _outputs(out, "city-map", (".png", ".geojson"), overwrite)
     hour = city.hour("--time", time) if time else city.hourly.last_hour
     city_map = CityMap(city.hourly, settings)
-    snapshot = Snapshot.of(city_map, _grid(city, cell_km, bounds), hour)
+    snapshot = Snapshot(city_map, _grid(city, cell_km, bounds), hour)
     write_atomically(png, map_png(snapshot, city.titled("PM2.5")))
     write_atomically(geojson, snapshot.geojson(synthetic=city.synthetic))
     console.out.print(f"{png}\n{geojson}")
-    _warn(city_map.cautions(np.array([hour])))
+    _warn(city_map.screening.cautions([hour]))
     for reason, count in snapshot.cells.refusals().items():
         console.say(f"no answer for {count:,} cells: {reason}")
 
@@ -105,18 +103,15 @@ def patterns(
     as_json: Json = False,
 ) -> None:
     """Find the recurring patterns behind the readings: where, when, and in which wind."""
-    import numpy as np
-
-    from visionair_city.interpolation.model import CityMap
-    from visionair_city.patterns.describe import cautions, find_patterns
+    from visionair_city.patterns.analysis import PatternAnalysis
     from visionair_city.patterns.picture import patterns_png
-    from visionair_city.patterns.tensors import hidden_errors
+    from visionair_city.stations.screening import Screening
 
     (png,) = _outputs(out, "city-patterns", (".png",), overwrite)
-    city_map = CityMap(city.hourly)
-    hourly = city_map.screened()
-    found, errors = find_patterns(hourly, count), hidden_errors(hourly, count)
-    _warn(city_map.cautions(np.arange(hourly.hours)) + cautions(hourly, count, errors))
+    hourly, screening = city.hourly, Screening(city.hourly)
+    analysis = PatternAnalysis(screening.without_faults(), count)
+    found, errors = analysis.patterns, analysis.hidden_rmse
+    _warn(screening.cautions(range(hourly.hours)) + analysis.cautions())
     write_atomically(png, patterns_png(found, hourly, city.titled("Patterns of pollution")))
     console.say(f"plots: {png}")
     if as_json:
@@ -132,15 +127,15 @@ def patterns(
 
 
 def _outputs(
-    out: Path | None, usual: str, suffixes: tuple[str, ...], overwrite: bool
+    out: Path | None, default: str, suffixes: tuple[str, ...], overwrite: bool
 ) -> list[Path]:
-    """Return the paths to write. Only files of the usual name are replaced without `overwrite`."""
+    """Return the paths to write. Only those of the default name need no `overwrite`."""
     name = out or Path()
-    name = name / usual if name.is_dir() else name
+    name = name / default if name.is_dir() else name
     name = name.with_suffix("") if name.suffix.lower() in suffixes else name
     paths = [Path(f"{name}{suffix}") for suffix in suffixes]
     for path in paths:
-        check_output(path, (), overwrite or name.name == usual)
+        check_output(path, (), overwrite or name.name == default)
     return paths
 
 

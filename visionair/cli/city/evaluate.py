@@ -80,13 +80,11 @@ def evaluate(
 
 def _print_classes(scores: dict[str, Any], title: str) -> None:
     console.out.print(f"\nClasses ({title}): measured in rows, estimated in columns")
-    numbers = [str(number) for number in range(1, len(scores["classes"]) + 1)]
-    rows = (
-        [f"{number} {name}", *map(str, counts), *(_cell(s, ".0%") for s in shares.values())]
-        for number, (name, shares), counts in zip(
-            numbers, scores["classes"].items(), scores["confusion"], strict=True
-        )
-    )
+    numbers, rows = [], []
+    for index, (name, shares) in enumerate(scores["classes"].items()):
+        counts, percents = scores["confusion"][index], (_cell(s, ".0%") for s in shares.values())
+        numbers.append(str(index + 1))
+        rows.append([f"{index + 1} {name}", *map(str, counts), *percents])
     console.out.print(table(["", *numbers, "precision", "recall"], rows))
 
 

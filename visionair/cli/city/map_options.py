@@ -103,16 +103,15 @@ def _settings(
 ) -> "MapSettings":
     from visionair_city.interpolation.model import MapSettings
     from visionair_city.stations.aqi_classes import AqiClasses
-    from visionair_city.uair.surroundings.reader import SurroundingsFiles, read_surroundings
+    from visionair_city.surroundings.reader import read_surroundings
 
-    files = SurroundingsFiles(places, earlier_places, roads, tracks, surroundings)
+    files = places, earlier_places, roads, tracks, surroundings
     return MapSettings(
         DEFAULT_PARTS.union(with_parts or ()).difference(without_parts or ()),
-        read_surroundings(files, city.hourly, city.options),
+        read_surroundings(city.hourly, city.options, *files),
         AqiClasses.of_limits(limits) if limits else AqiClasses.of_scale(scale.value),
     )
 
 
 with_city = gathers("city", _city)
-with_settings = gathers("settings", _settings)
-"""Goes under `with_city`."""
+with_settings = gathers("settings", _settings)  # It needs `city`, so it goes under `with_city`.

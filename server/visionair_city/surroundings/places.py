@@ -1,4 +1,4 @@
-"""U-Air's features of places: counts by category, vacant land, and the change in the counts."""
+"""U-Air's features of venues: counts by category, vacant land, and the change in the counts."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from visionair_city.stations.columns import PLACE, names_in, places_in, plain, tables_with
-from visionair_city.uair.surroundings.layers import Sums, cell_of
-from visionair_city.uair.surroundings.shapes import shape_reader
+from visionair_city.stations.columns import PLACE, coordinates_in, names_in, plain_name, tables_with
+from visionair_city.surroundings.layers import NeighbourhoodSums, cell_of
+from visionair_city.surroundings.shapes import shape_reader
 
 _CATEGORIES = 12
 _PLOTS_PER_KM = 4
@@ -45,27 +45,28 @@ def read_places(path: Path) -> pd.DataFrame:
         rows = [(*vertices.mean(axis=0), _category(tags)) for tags, vertices in shapes]
         return pd.DataFrame(rows, columns=["lon", "lat", "category"]).dropna()
     return pd.concat(
-        places_in(table).assign(category=names_in(table, _OWN_CATEGORY))
+        coordinates_in(table).assign(category=names_in(table, _OWN_CATEGORY))
         for table in tables_with(path, PLACE | {"category": _OWN_CATEGORY})
     )
 
 
-def places_layer(places: pd.DataFrame, earlier: pd.DataFrame | None = None) -> Sums:
+def places_layer(places: pd.DataFrame, earlier: pd.DataFrame | None = None) -> NeighbourhoodSums:
+    """Return a layer of the commonest categories' counts, and the change since `earlier`."""
     commonest = places["category"].value_counts().sort_index().nlargest(_CATEGORIES).index
     amounts = pd.DataFrame({name: places["category"].to_numpy() == name for name in commonest})
     lat, lon = places["lat"].to_numpy(), places["lon"].to_numpy()
-    # The share of 250 m plots that hold any place: the rest is vacant land.
+    # Land is in use where a plot of 250 m holds any venue, and is vacant elsewhere.
     is_first = ~pd.Series(cell_of(lat, lon, _PLOTS_PER_KM)).duplicated()
     amounts = amounts.astype(float).assign(**{"share in use": is_first / _PLOTS_AROUND})
     if earlier is not None:
         gone = pd.DataFrame({"change": np.full(len(earlier), -1)})
         amounts = pd.concat([amounts.assign(change=1), gone], ignore_index=True)
         lat, lon = np.r_[lat, earlier["lat"]], np.r_[lon, earlier["lon"]]
-    return Sums.of(lat, lon, amounts)
+    return NeighbourhoodSums(lat, lon, amounts)
 
 
 def _category(tags: Mapping[str, Any]) -> str | None:
     for category, tag, values in _RULES:
         if tags.get(tag) and (tags[tag] in values or "*" in values):
             return category
-    return plain(str(tags["category"])) if tags.get("category") else None
+    return plain_name(str(tags["category"])) if tags.get("category") else None

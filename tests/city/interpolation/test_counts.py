@@ -3,15 +3,15 @@ import pytest
 
 from visionair_city.evaluation.evaluate import MAP, evaluate
 from visionair_city.evaluation.folds import hold_out, partition
+from visionair_city.interpolation.corrections import fit_corrections
+from visionair_city.interpolation.counts import CountTables
 from visionair_city.interpolation.kriging import Kernel
 from visionair_city.interpolation.model import MapSettings
 from visionair_city.interpolation.parts import Part
-from visionair_city.interpolation.residual import Residual
 from visionair_city.interpolation.targets import StationContext, Targets
 from visionair_city.stations.geometry import Projection
 from visionair_city.stations.hourly_readings import HourlyReadings
-from visionair_city.stations.signals import Signals
-from visionair_city.uair.count_features import CountTables
+from visionair_city.stations.screening import Screening
 
 ALWAYS, TIME_OF_DAY = 0, 1
 
@@ -23,29 +23,29 @@ def counted(made_up):
     number = readings["station"].str[1].astype(int)
     lat = 45.5 + np.array([1, 2, 50, 60])[number] / 111.2
     hourly = HourlyReadings.of(readings.assign(lat=lat, lon=9.21, pm25=50.0 - number))
-    signals = Signals.of(hourly)
+    screening = Screening(hourly)
 
     def look_up(hour, key=ALWAYS, without=-1):
-        targets = Targets(np.array([hour]), hourly.lat[:1], hourly.lon[:1], np.array([without]))
-        context = StationContext(hourly, signals, Projection(45.5, 9.2), Kernel(), targets)
-        found = CountTables.of(hourly, signals).look_up(context, key)
-        return found.above[0], found.below[0], found.backed_off[0]
+        targets = Targets(hour, hourly.lat[0], hourly.lon[0], without=without)
+        context = StationContext(screening, Projection(45.5, 9.2), Kernel(), targets)
+        _, counts, in_smallest_square = CountTables(screening).look_up(context, key)
+        return *counts[0], in_smallest_square[0]
 
     return look_up
 
 
 def test_only_earlier_days_are_counted(counted):
-    assert counted(48) == counted(71) == (96, 0, 0)
-    assert counted(72) == (144, 0, 0)
+    assert counted(48) == counted(71) == (96, 0, True)
+    assert counted(72) == (144, 0, True)
 
 
 def test_the_station_being_predicted_is_not_counted(counted):
-    assert counted(72, without=0) == (72, 0, 0)
+    assert counted(72, without=0) == (72, 0, True)
 
 
 def test_a_rare_key_backs_off_to_the_city(counted):
-    assert counted(48, TIME_OF_DAY) == (16, 16, 3)
-    assert counted(96, TIME_OF_DAY) == (32, 0, 0)
+    assert counted(48, TIME_OF_DAY) == (16, 16, False)
+    assert counted(96, TIME_OF_DAY) == (32, 0, True)
 
 
 def test_counts_help_where_districts_differ_sharply(made_up):
@@ -69,4 +69,4 @@ def test_a_feature_that_only_names_the_stations_is_not_kept():
     hour, station = np.divmod(np.arange(4000), 10)
     missed = rng.normal(0, 1, 10)[station] + rng.normal(0, 0.3, 4000)
     names = {Part.SURROUNDINGS: np.eye(10)[station]}
-    assert not Residual.fit(names, missed, np.ones(4000), hour, station).coefficients
+    assert not fit_corrections(names, missed, np.ones(4000), hour, station)[0]

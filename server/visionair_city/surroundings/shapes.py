@@ -7,22 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from visionair_city.extra import needs_extra
 from visionair_data.tables.files import read_text
 from visionair_model.arrays import Floats
-from visionair_model.errors import InputError
+from visionair_model.errors import InputError, missing_extra
 
 Shape = tuple[Mapping[str, Any], Floats]
-"""Its tags, and its vertices × (lon, lat)."""
+"""A shape is its tags, and its vertices × (lon, lat)."""
 
-_DEPTHS = {
-    "Point": 0,
-    "MultiPoint": 1,
-    "LineString": 1,
-    "MultiLineString": 2,
-    "Polygon": 2,
-    "MultiPolygon": 3,
-}
+# This is how deeply each GeoJSON geometry nests its lists of vertices.
+_DEPTHS = {"Point": 0, "LineString": 1, "Polygon": 2}
+_DEPTHS |= {f"Multi{name}": depth + 1 for name, depth in _DEPTHS.items()}
 
 
 def shape_reader(path: Path) -> Callable[[Path, Collection[str]], Iterator[Shape]] | None:
@@ -34,8 +28,10 @@ def shape_reader(path: Path) -> Callable[[Path, Collection[str]], Iterator[Shape
 
 
 def _osm(path: Path, keys: Collection[str]) -> Iterator[Shape]:
-    with needs_extra("Reading OpenStreetMap"):
+    try:
         import osmium
+    except ModuleNotFoundError as error:
+        raise missing_extra("Reading OpenStreetMap", error.name, "city") from None
 
     try:
         objects = osmium.FileProcessor(path, osmium.osm.NODE | osmium.osm.WAY).with_locations()

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from visionair_city.stations.columns import PLACE, names_in, places_in, tables_with
-from visionair_city.uair.surroundings.layers import Sums
-from visionair_city.uair.surroundings.shapes import shape_reader
+from visionair_city.stations.columns import PLACE, coordinates_in, names_in, tables_with
+from visionair_city.surroundings.layers import NeighbourhoodSums
+from visionair_city.surroundings.shapes import shape_reader
 from visionair_data.readings.series import distance_km
 
 _HIGHWAYS = ("motorway", "trunk", "motorway_link", "trunk_link")
@@ -30,17 +30,15 @@ def read_roads(path: Path) -> pd.DataFrame:
         rows = pd.DataFrame(vertices, columns=["lon", "lat"]).assign(road=road, highway=kinds[road])
     else:
         rows = pd.concat(
-            places_in(table).assign(
-                road=names_in(table, _ROAD), highway=names_in(table, ["highway"])
-            )
-            for table in tables_with(path, PLACE | {"road": _ROAD, "highway": ["highway"]})
+            coordinates_in(t).assign(road=names_in(t, _ROAD), highway=names_in(t, ["highway"]))
+            for t in tables_with(path, PLACE | {"road": _ROAD, "highway": ["highway"]})
         )
         rows = rows.assign(road=pd.factorize(rows["road"])[0]).sort_values("road", kind="stable")
     rows["highway"] = rows["highway"].astype(str).str.casefold()
     return rows[~rows["highway"].isin(_NO_CARS)]
 
 
-def roads_layer(vertices: pd.DataFrame) -> Sums:
+def roads_layer(vertices: pd.DataFrame) -> NeighbourhoodSums:
     places = vertices[["lat", "lon"]].to_numpy()
     start = np.flatnonzero(np.diff(vertices["road"].to_numpy()) == 0)
     km = distance_km(*places[start].T, *places[start + 1].T)
@@ -55,8 +53,9 @@ def roads_layer(vertices: pd.DataFrame) -> Sums:
     is_highway = vertices["highway"].isin(_HIGHWAYS).to_numpy()[start][segment]
     lengths = pd.DataFrame({"highway km": piece_km * is_highway, "road km": piece_km * ~is_highway})
 
+    # An intersection is a point at which three or more segments end.
     ends = np.bincount(np.r_[start, start + 1], minlength=len(places))
     arms = pd.Series(ends).groupby(list(places.round(6).T)).sum()
     crossings = pd.DataFrame({"intersections": (arms.to_numpy() >= 3).astype(float)})
-    where = np.vstack([middles, arms.index.to_frame().to_numpy()])
-    return Sums.of(where[:, 0], where[:, 1], pd.concat([lengths, crossings], ignore_index=True))
+    lat, lon = np.vstack([middles, arms.index.to_frame().to_numpy()]).T
+    return NeighbourhoodSums(lat, lon, pd.concat([lengths, crossings], ignore_index=True))

@@ -8,12 +8,13 @@ from visionair_city.evaluation.evaluate import MAP, evaluate
 from visionair_city.evaluation.folds import hold_out, partition
 from visionair_city.interpolation.model import MapSettings
 from visionair_city.stations.hourly_readings import HourlyReadings
-from visionair_city.uair.surroundings import LayerKind
-from visionair_city.uair.surroundings.reader import SurroundingsFiles, read_surroundings
+from visionair_city.surroundings.layers import LayerKind
+from visionair_city.surroundings.reader import read_surroundings
 from visionair_data.readings.reader import ReadOptions
 from visionair_model.errors import InputError
 
 KM_NORTH, KM_EAST = 1 / 111.195, 1 / 77.937
+SPEEDS = ("mean km/h", "deviation km/h", "share under 20", "share 20 to 40", "share over 40")
 VENUES = [
     ("amenity", "cafe", 0, 0),
     ("amenity", "bar", 0.5, 0),
@@ -37,12 +38,11 @@ def features(made_up):
     hourly = HourlyReadings.of(made_up(days=1))
 
     def read(kind, at=(0, 0), hour=0, **files):
-        layers = dict(
-            read_surroundings(SurroundingsFiles(**files), hourly, ReadOptions("Europe/Rome")).layers
-        )
+        layer = dict(read_surroundings(hourly, ReadOptions("Europe/Rome"), **files).layers)[kind]
         lon, lat = np.array(lon_lat(*at))[:, None]
-        found = layers[kind].at(lat, lon, hourly.end_s(np.array([hour])))
-        return dict(zip(layers[kind].names, found[0], strict=True))
+        found = layer(lat, lon, hourly.end_s(np.array([hour])))
+        names = SPEEDS if kind is LayerKind.TRAFFIC else layer.by_cell.columns
+        return dict(zip(names, found[0], strict=True))
 
     return read
 
@@ -146,7 +146,7 @@ def test_surroundings_are_used_where_they_explain_the_stations(made_up, tmp_path
     hourly = HourlyReadings.of(readings.assign(pm25=readings["pm25"] * busy))
     rows = "".join(f"S{number},{km}\n" for number, km in enumerate(roads_km))
     (listed := tmp_path / "around.csv").write_text(f"station,roads_km\n{rows}")
-    around = read_surroundings(SurroundingsFiles(listed=listed), hourly, ReadOptions())
+    around = read_surroundings(hourly, ReadOptions(), ready_made=listed)
     folds = hold_out(hourly, partition(hourly, 4), range(200, 240))
 
     plain, informed = (
@@ -167,8 +167,8 @@ def test_surroundings_are_used_where_they_explain_the_stations(made_up, tmp_path
         ("roads", "a.csv", "road,highway,lat,lon\n1,trunk,45.5,9.2\n1,trunk,9,9", "has no road"),
         ("roads", "a.osm.pbf", "not a map", "not an OpenStreetMap extract"),
         ("tracks", "a.csv", "id,time,lat,lon\na,2025-01-01,45.5,9.2", "no time of day"),
-        ("listed", "a.csv", "station,poi_food\ns1,many", "line 2.*not a number"),
-        ("listed", "a.csv", "station,poi_food\nnobody,1", "no known station"),
+        ("ready_made", "a.csv", "station,poi_food\ns1,many", "line 2.*not a number"),
+        ("ready_made", "a.csv", "station,poi_food\nnobody,1", "no known station"),
     ],
     ids=range(10),
 )
