@@ -60,7 +60,7 @@ def with_filled_pm25(readings: pd.DataFrame) -> HourlyReadings:
 def partition(hourly: HourlyReadings, folds: int) -> list[list[str]]:
     """Deal the stations into folds from south to north, so that every fold spans the city."""
     order = np.argsort(hourly.lat, kind="stable")
-    measuring = np.isfinite(hourly.pm25).any(axis=0)[order]
+    measuring = np.isfinite(hourly.pm25[:, order]).any(axis=0)
     names = list(dict.fromkeys(hourly.names[order[measuring]]))
     return [names[fold::folds] for fold in range(min(folds, len(names)))]
 

@@ -165,7 +165,7 @@ class CityMap:
         if len(hour):
             examples = Targets.left_out(hourly, first + hour, station)
             kriged, columns, predictors = self._training_inputs(fit, examples)
-            residuals = values[hour, station] - kriged
+            residuals: Floats = values[hour, station] - kriged
             fit.corrections, residuals = fit_corrections(columns, residuals, kriged, hour, station)
             fit.intervals = IntervalModel.fit(predictors, residuals, station)
         return fit

@@ -29,7 +29,7 @@ def best_sites(city: CityMap, grid: MapGrid, hour: int, count: int = 3) -> list[
         return []
     lat, lon, km = lat[near], lon[near], km[near]
 
-    nuggets = kernel.nuggets(len(working))[working]
+    nuggets = kernel.nuggets(len(city.hourly.names))[working]
     system = kriging_system(kernel.between(stations, stations) + np.diag(nuggets))
     to_stations = np.c_[kernel.between(km, stations), np.ones(len(km))]
     # This is the candidates' covariance, given the stations and then each site that is chosen.

@@ -51,7 +51,7 @@ class PatternAnalysis:
         """The patterns, with the largest first."""
         found = factorise(self._tensors, self._rank)
         shares = found.strengths / np.maximum(found.strengths.sum(axis=1, keepdims=True), 1e-12)
-        present = np.flatnonzero(shares.max(axis=0) > _MIN_SHARE)
+        present = np.flatnonzero(shares.max(axis=0) > _MIN_SHARE).tolist()
         return [self._pattern(found, number, shares[:, number]) for number in present]
 
     def _pattern(self, found: Factorisation, number: int, shares: Floats) -> Pattern:

@@ -86,4 +86,4 @@ class UAir:
     def features(self, context: StationContext) -> Floats:
         """Return the value that each classifier implies, minus the kriged one."""
         implied = [shares @ self._class_means for shares in self.probabilities(context).values()]
-        return np.column_stack(implied) - context.kriged.estimate[:, None]
+        return np.asarray(np.column_stack(implied) - context.kriged.estimate[:, None])

@@ -34,7 +34,7 @@ class CityMaps:
             zone=str(hourly.zone),
             last_hour=hourly.last_hour,
             readings=np.isfinite(hourly.pm25).sum(),
-            usual_peak=np.nanpercentile(hourly.pm25, 99),
+            usual_peak=float(np.nanpercentile(hourly.pm25, 99)),
             max_distance_km=MAX_DISTANCE_KM,
             grid=self._grid,
             scales={name: AqiClasses.of_scale(name) for name in SCALES},

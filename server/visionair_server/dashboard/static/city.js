@@ -18,7 +18,10 @@ export async function show(main, { parts, signal }) {
   fill(main, loading("Fitting the map to the stations…"));
   let page;
   await watch("city", (city) => {
-    if (!city) return fill(main, h("section.card", nothingYet()));
+    if (!city) {
+      page = null; // If the readings come back, the page is built again.
+      return fill(main, h("section.card", nothingYet()));
+    }
     page ??= newPage(main, city, parts.map(decodeURIComponent), signal);
     page.follow(city);
   }, { signal, everyMs: 5000 });
