@@ -139,15 +139,16 @@ def test_a_servers_map_appears_with_its_first_readings(serve, visit, server, tmp
     expect(page.get_by_text("No station readings yet")).to_be_visible()
     assert board.get("/api/city/hours/0").status_code == 404
 
-    BulletinPublisher(
-        BulletinInputs((write_readings(tmp_path / "readings.csv", 170),)), print, server.path
-    )
+    readings = write_readings(tmp_path / "readings.csv", 3)
+    BulletinPublisher(BulletinInputs((readings,)), print, server.path)
 
     expect(page.get_by_role("heading", name="5 of 5 stations reporting")).to_be_visible()
     expect(page.get_by_text("Synthetic")).to_have_count(0)
-    assert board.get("/api/city/hours/170").status_code == 404
+    assert board.get("/api/city/hours/3").status_code == 404
 
-    (server.path / "city-readings.csv").unlink()
+    (server.path / "city-readings.csv").rename(readings)
     expect(page.get_by_text("No station readings yet")).to_be_visible()
-    page.close()  # Its patterns may have been on their way.
-    page.complaints[:] = [one for one in page.complaints if "404" not in one]
+    readings.rename(server.path / "city-readings.csv")
+    expect(page.get_by_role("heading", name="5 of 5 stations reporting")).to_be_visible()
+    page.close()  # Three hours have no patterns, and those may have been asked for too late.
+    page.complaints[:] = [one for one in page.complaints if not re.search("404|422", one)]

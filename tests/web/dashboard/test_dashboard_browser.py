@@ -36,11 +36,11 @@ def wait_for_curves(page, *lengths):
         page.wait_for_timeout(100)
 
 
-def test_a_real_simulations_curve_grows_and_gains_its_baselines(launch, visit, tmp_path):
+def test_a_real_simulations_curve_grows_and_gains_its_baselines(board, visit, tmp_path):
     from visionair_sim.runs.plan import Simulation
     from visionair_sim.runs.simulate import simulate
 
-    page = visit(launch("dashboard", tmp_path)[1])
+    page = visit(board.base_url)
     expect(page.get_by_text("No runs yet")).to_be_visible()
     go_on = queue.Queue()
 
@@ -48,9 +48,9 @@ def test_a_real_simulations_curve_grows_and_gains_its_baselines(launch, visit, t
         if stage == "Federated rounds" and done in (2, 5):
             go_on.get()
 
-    plan = Simulation(devices=3, settings=Settings(rounds=8))
+    plan = Simulation(devices=3, rendered=2, settings=Settings(rounds=8))
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(simulate, plan, tmp_path / "live", hold)
+        running = pool.submit(simulate, plan, tmp_path / "runs/live", hold)
         try:
             page.get_by_role("link", name="live").click()
             wait_for_curves(page, 2)
@@ -280,7 +280,7 @@ def test_the_federation_tab_says_what_is_amiss(
 
 def test_failures_are_explained_and_the_api_docs_work_offline(launch, visit, write_run):
     process, link = launch("dashboard", write_run("only"))
-    page, link = visit(link), link.partition("?")[0]
+    page, link = visit(link, init_script=""), link.partition("?")[0]
     expect(page.get_by_role("link", name="only")).to_be_visible()
     page.goto(f"{link}docs")
     expect(page.get_by_text("/api/comparison.csv")).to_be_visible()
