@@ -19,11 +19,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageCms
 
-from visionair_client.features.frame import frame_of, mean_in, quantile
+from visionair_client.features.frame import exact_quantile, frame_of, mean_in, quantile
 from visionair_client.features.observation import Observation
 from visionair_client.library.intake import observed
 from visionair_client.library.library import Library
-from visionair_client.views.view import _median
+from visionair_client.views.learning import _median
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.photos.colour_profile import as_srgb
 from visionair_data.photos.photo import read_photo
@@ -67,6 +67,8 @@ def features(photo: Pixels) -> None:
     frame = frame_of(photo)
     light, inside, linear = frame.luminance.ravel(), frame.inside, frame.linear
     compare("Quantile of a sample", lambda: quantile(light, 0.8), lambda: np.quantile(light, 0.8))
+    few = light[:1200]
+    compare("Exact quantile", lambda: exact_quantile(few, 0.8), lambda: np.quantile(few, 0.8))
     compare("Mean under a mask", lambda: mean_in(linear, inside), lambda: linear[inside].mean(0))
     red, green, blue = frame.channels
     compare(

@@ -31,12 +31,14 @@ class LowSky:
     def learn(cls, usual: Pixels, sky: Mask, covered: Mask) -> Self | None:
         """Choose the sample points, or return None if the view has too little sky."""
         height, width = sky.shape
-        rows_above = skyline_rows(sky) - np.arange(height)[:, None]
-        band = shrunk(sky, max(1, width // 260)) & (rows_above < max(8, width // 36)) & covered
-        block_of = np.arange(width) * _BLOCKS // width
-        blocks = (np.flatnonzero(band & (block_of == block)) for block in range(_BLOCKS))
+        lowest_rows = np.arange(height)[:, None] > skyline_rows(sky) - max(8, width // 36)
+        band = np.flatnonzero(shrunk(sky, max(1, width // 260)) & lowest_rows & covered)
+        block_of = band % width * _BLOCKS // width
+        blocks = (band[block_of == block] for block in range(_BLOCKS))
         rng = np.random.default_rng(0)
-        points = np.array([rng.choice(block, _SAMPLES) for block in blocks if len(block) > 16])
+        points = np.array(
+            [block[rng.integers(len(block), size=_SAMPLES)] for block in blocks if len(block) > 16]
+        )
         if len(points) < _FEWEST_BLOCKS:
             return None
         across = (points % width).mean(axis=1) / width
@@ -44,20 +46,22 @@ class LowSky:
 
     def airlight(self, laid: Pixels, covered: Mask, across: Floats) -> Floats | None:
         """Return the sky's light at these shares of the width, or None if too little shows."""
-        seen = covered.ravel()[self.points].all(axis=1)
+        seen = covered.take(self.points).all(axis=1)
         if seen.sum() < _FEWEST_BLOCKS:
             return None
         light = _unclipped(_light_at(laid, self.points[seen]), self.usual_light[seen])
-        return np.column_stack([np.interp(across, self.across[seen], one) for one in light.T])
+        colours = [np.interp(across, self.across[seen], one) for one in light.T]
+        return np.stack(colours, axis=1, dtype=np.float32)
 
     def burnt_out_share(self, laid: Pixels) -> float:
+        """Return the share of the blocks' colours that overexposure has clipped."""
         return float(np.mean(_light_at(laid, self.points) >= _CLIPPED))
 
 
 def _light_at(pixels: Pixels, points: Ints) -> Floats:
-    middle = points.shape[1] // 2
-    levels = np.sort(pixels.reshape(-1, 3)[points], axis=1)[:, middle : middle + 1]
-    return np.maximum(to_linear(levels)[:, 0], _FLOOR)
+    """Return each block's median light, as blocks x colours."""
+    samples = to_linear(pixels.reshape(-1, 3).take(points, axis=0))
+    return np.maximum(np.sort(samples, axis=1)[:, _SAMPLES // 2], _FLOOR)
 
 
 def _unclipped(sky: Floats, usual: Floats) -> Floats:
@@ -70,9 +74,9 @@ def _unclipped(sky: Floats, usual: Floats) -> Floats:
         return sky
     gain = np.log(sky / usual)
     block, colour = np.nonzero(sound)
-    design = np.c_[np.ones(len(block)), np.eye(len(sky))[block], np.eye(3)[colour]]
+    design = np.hstack([np.ones((len(block), 1)), np.eye(len(sky))[block], np.eye(3)[colour]])
     # The small penalty leaves a block or colour without any sound value at the common gain.
-    penalty = np.diag(np.r_[0, np.full(len(sky) + 3, 0.1)])
+    penalty = np.diag([0] + [0.1] * (len(sky) + 3))
     fit = np.linalg.solve(design.T @ design + penalty, design.T @ gain[sound])
     restored = usual * np.exp(fit[0] + fit[1:-3, None] + fit[-3:])
     return np.where(sound, sky, np.maximum(sky, restored))

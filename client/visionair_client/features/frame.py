@@ -115,6 +115,14 @@ def mean_in(values: Floats | Pixels, mask: Mask) -> Floats:
     return np.array(cv2.mean(values, mask.view(np.uint8))[:channels])
 
 
+def exact_quantile(values: Floats | Ints, share: float) -> float:
+    """Return what `np.quantile` does for a flat array without NaN, in a fifth of its time."""
+    ordered = np.sort(values)
+    rank, part = divmod(share * (len(ordered) - 1), 1)
+    lower, upper = ordered.take([int(rank), int(rank) + 1], mode="clip").tolist()
+    return float(lower + part * (upper - lower))
+
+
 def quantile(values: Floats | Ints, share: float) -> float:
     """Return a quantile of a flat array from an even sample of it, or 0 if it is empty."""
     if values.size == 0:

@@ -8,12 +8,13 @@ extinction over the usual, as far as the veil is air and not the patch's own lig
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from statistics import fmean
 from typing import Self
 
 import numpy as np
 
-from visionair_client.features.frame import shrunk
+from visionair_client.features.frame import exact_quantile, shrunk
 from visionair_client.features.patches import BLUE, Patches, row_height, shares_of
 from visionair_client.features.sky import skyline_rows
 from visionair_model.arrays import Floats, Ints, Mask
@@ -71,10 +72,16 @@ class HazeZones:
         ground = under_sky & np.isfinite(veil[..., BLUE])
         if ground.sum() < _FEWEST_PATCHES:
             return None
-        horizon = np.percentile(skyline[skyline > 0], 80) / max(sky.shape)
+        horizon = exact_quantile(skyline[skyline > 0], 0.8) / max(sky.shape)
         off_horizon = np.abs((np.arange(len(ground)) + 0.5) * row_height(sky.shape) - horizon)
-        zones = _zone_weights(veil, ground, off_horizon[:, None])[:, ground]
-        depths, contrasts_seen = _log_depth(veils[:, ground, BLUE]), contrasts[:, ground]
+        patches = np.flatnonzero(ground).astype(np.int32)
+
+        def on_ground(stack: Floats) -> Floats:
+            return stack.reshape(len(stack), -1, *stack.shape[3:]).take(patches, axis=1)
+
+        zones = on_ground(_zone_weights(veil, ground, off_horizon[:, None]))
+        depths, contrasts_seen = _log_depth(on_ground(veils)[..., BLUE]), on_ground(contrasts)
+        (usual_veil,) = on_ground(veil[None])
         usual_contrast = _median(contrasts_seen)
         # A patch that the light changes less counts more, but few photos cannot show which do.
         doubt = 0.15 + 0.6 / len(photos)
@@ -82,43 +89,47 @@ class HazeZones:
         has_pattern = np.clip(usual_contrast - math.log(0.006), 0.01, 1)
         contrast_weights = zones * has_pattern / (_scatter(contrasts_seen) + doubt * 2 / 3) ** 2
 
-        distant = veil_weights[_DISTANT, None]
-        hazes = np.ravel([_reading(one, distant) for one in depths - _median(depths)])
+        distant = veil_weights[_DISTANT]
+        hazes = np.array([_reading(one, distant) for one in depths - _median(depths)])
         hazes = hazes[np.isfinite(hazes)]
         scatter = math.sqrt((days * hazes.var() + _PRIOR_SCATTER**2) / (days + 1))
         is_open = _is_real_sky(contrasts, sky, days)
         return cls(
-            patches=np.flatnonzero(ground).astype(np.int32),
-            usual_veil=veil[ground],
+            patches=patches,
+            usual_veil=usual_veil,
             usual_log_contrast=usual_contrast,
-            usual_log_sharpness=_median(sharpnesses[:, ground]),
-            usual_light=_median(lights[:, ground]) + 1e-3,
+            usual_log_sharpness=_median(on_ground(sharpnesses)),
+            usual_light=_median(on_ground(lights)) + 1e-3,
             veil_weights=veil_weights.astype(np.float32),
             contrast_weights=contrast_weights.astype(np.float32),
-            usual_sky_tint=np.median([_sky_tint(photo) for photo in photos], keepdims=True),
-            sight=_sight(veil[ground], distant, scatter) if is_open else _NO_SIGHT,
+            usual_sky_tint=_median(np.array([[_sky_tint(photo)] for photo in photos])),
+            sight=_sight(usual_veil, distant, scatter) if is_open else _NO_SIGHT,
         )
 
-    def veil(self, photo: Patches) -> Floats:
-        """Return the share of the sky's light that each zone shows."""
-        return _reading(photo.veil[..., BLUE].ravel()[self.patches], self.veil_weights)
+    def distant_veil(self, photo: Patches) -> float:
+        """Return the share of the sky's light that the distant zone shows."""
+        return _reading(self._own(photo.veil)[:, BLUE], self.veil_weights[_DISTANT])
+
+    def distant_haze(self, photo: Patches) -> float:
+        """Return that one of `read`'s features, or NaN where `read` would return None."""
+        by_zone = _readings(self._haze_by_colour(photo)[:, BLUE], self.veil_weights[:_NEAR])
+        return math.nan if np.isnan(by_zone).any() else by_zone[_DISTANT]
 
     def read(self, photo: Patches) -> dict[str, float] | None:
         """Return a photo's features against the usual look, or None if too little of it shows."""
-        veil, light = (part.reshape(-1, 3)[self.patches] for part in (photo.veil, photo.light))
-        by_colour = _log_depth(veil) - _log_depth(self.usual_veil)
-        haze = by_colour[:, BLUE]
-        fading = self.usual_log_contrast - photo.log_contrast.ravel()[self.patches]
-        blur = self.usual_log_sharpness - photo.log_sharpness.ravel()[self.patches]
+        red_haze, green_haze, haze = self._haze_by_colour(photo).T
+        fading = self.usual_log_contrast - self._own(photo.log_contrast)
         by_zone = {
-            "haze": _reading(haze, self.veil_weights),
-            "fading": _reading(fading, self.contrast_weights),
+            "haze": _readings(haze, self.veil_weights),
+            "fading": _readings(fading, self.contrast_weights),
             # Fine particles veil the shadows in blue; sunlit ground and grey fog do not.
-            "tint": _reading(haze - by_colour[:, :BLUE].mean(axis=1), self.veil_weights),
-            "veil": self.veil(photo),
+            "tint": _readings(haze - (red_haze + green_haze) / 2, self.veil_weights),
+            "veil": _readings(self._own(photo.veil)[:, BLUE], self.veil_weights),
         }
         if np.isnan(by_zone["haze"][:_NEAR]).any():
             return None
+        blur = self.usual_log_sharpness - self._own(photo.log_sharpness)
+        light = self._own(photo.light)
         brighter = np.log(light[:, _GREEN] / self.usual_light[:, _GREEN] + 1e-3)
         features = {
             f"{zone}_{what}": value
@@ -127,23 +138,30 @@ class HazeZones:
         }
         features |= {
             # In a near view, the few patches that are farthest away.
-            "upper_haze": _reading(haze, self.veil_weights, _UPPER)[_DISTANT],
-            "upper_fading": _reading(fading, self.contrast_weights, _UPPER)[_DISTANT],
+            "upper_haze": _reading(haze, self.veil_weights[_DISTANT], _UPPER),
+            "upper_fading": _reading(fading, self.contrast_weights[_DISTANT], _UPPER),
             "horizon_tint": _sky_tint(photo) - self.usual_sky_tint[0],
-            "near_blur": _reading(blur, self.contrast_weights)[_NEAR],
-            "ground_light": _reading(brighter, np.ones((1, len(brighter))))[0],
+            "near_blur": _reading(blur, self.contrast_weights[_NEAR]),
+            "ground_light": _reading(brighter, np.ones(len(brighter))),
             "white_ground": self._whitened_share(light),
             "view_log_air_depth": self.sight[0],
             "view_log_blank_noise": self.sight[1],
         }
-        return {name: float(value) for name, value in features.items() if np.isfinite(value)}
+        return {name: float(value) for name, value in features.items() if math.isfinite(value)}
+
+    def _own(self, measure: Floats) -> Floats:
+        """Return a row for each of `patches`, from a measure of all the frame's patches."""
+        return measure.reshape(-1, *measure.shape[2:]).take(self.patches, axis=0)
+
+    def _haze_by_colour(self, photo: Patches) -> Floats:
+        return _log_depth(self._own(photo.veil)) - _log_depth(self.usual_veil)
 
     def _whitened_share(self, light: Floats) -> float:
         """Return the share of the near zone that is usually dark, and now white, as under snow."""
-        whiteness = light.min(axis=1)
-        is_white = whiteness > np.nanquantile(whiteness, 0.1) + _WHITER_BY
-        was_dark = self.usual_light.max(axis=1) < _DARK
-        return float(np.average(is_white & was_dark, weights=self.veil_weights[_NEAR]))
+        whiteness, weights = reduce(np.minimum, light.T), self.veil_weights[_NEAR]
+        is_white = whiteness > exact_quantile(whiteness[np.isfinite(whiteness)], 0.1) + _WHITER_BY
+        was_dark = reduce(np.maximum, self.usual_light.T) < _DARK
+        return float(weights[is_white & was_dark].sum() / weights.sum())
 
     @property
     def distant_patches(self) -> Ints:
@@ -181,9 +199,10 @@ def _zone_weights(veil: Floats, ground: Mask, off_horizon: Floats) -> Floats:
 
 def _sight(veil: Floats, weights: Floats, scatter: float) -> Floats:
     """Compute `HazeZones.sight`. Air is the sky-coloured veil beyond the darkest patches'."""
-    depth, darkest = _depth(_reading(veil[:, BLUE], weights)[0]), np.quantile(veil[:, BLUE], 0.02)
-    redness = _reading(veil[:, _RED] / veil[:, BLUE], weights)[0]
-    air = max(depth - _depth(darkest), 0) * np.interp(redness, _REDNESS, (1, 0))
+    blue = veil[:, BLUE]
+    depth, least_depth = _depth(np.array([_reading(blue, weights), exact_quantile(blue, 0.02)]))
+    redness = _reading(veil[:, _RED] / blue, weights)
+    air = max(depth - least_depth, 0) * np.interp(redness, _REDNESS, (1, 0))
     return np.asarray(np.log([air + LEAST_AIR_DEPTH, scatter * (depth - air + _STRAY_DEPTH)]))
 
 
@@ -205,19 +224,22 @@ def _log_depth(veil: Floats) -> Floats:
     return np.asarray(np.log(_depth(veil) + _STRAY_DEPTH))
 
 
-def _reading(values: Floats, weights: Floats, shares: Floats = _MIDDLE) -> Floats:
+def _readings(values: Floats, weights: Floats, shares: Floats = _MIDDLE) -> list[float]:
     """Return the mean of weighted quantiles for each row of `weights`, or NaN for few values."""
-    order = np.argsort(values)[: np.isfinite(values).sum()]
-    ordered, own = values[order], weights[:, order]
-    below = np.cumsum(own, axis=1) - own / 2
-    return np.array(
-        [
-            np.interp(shares * seen, passed, ordered).mean() if seen > least else np.nan
-            for passed, seen, least in zip(
-                below, own.sum(axis=1), _LEAST_SEEN * weights.sum(axis=1), strict=True
-            )
-        ]
-    )
+    known = np.flatnonzero(np.isfinite(values))  # With a NaN, NumPy sorts far more slowly.
+    order = known[values[known].argsort()]
+    ordered, own = values[order].astype(float), weights.take(order, axis=1)
+    below = own.cumsum(axis=1) - own / 2
+    totals = own.sum(axis=1).tolist(), (_LEAST_SEEN * weights.sum(axis=1)).tolist()
+    return [
+        fmean(np.interp(shares * seen, passed, ordered).tolist()) if seen > least else math.nan
+        for passed, seen, least in zip(below, *totals, strict=True)
+    ]
+
+
+def _reading(values: Floats, weights: Floats, shares: Floats = _MIDDLE) -> float:
+    """Return `_readings` for one row of weights."""
+    return _readings(values, weights[None], shares)[0]
 
 
 def _median(stack: Floats) -> Floats:

@@ -5,7 +5,7 @@ light behind it. A patch's darkest point comes nearest to black (He, Sun and Tan
 veil lowers the patch's contrast, which needs no sky to measure.
 """
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import cv2
 import numpy as np
@@ -42,31 +42,47 @@ class Patches(NamedTuple):
     """The sky's light above each column, as columns x colours."""
 
 
-def read_patches(low_sky: LowSky, laid: Pixels, covered: Mask) -> Patches | None:
-    """Measure each patch, or return None if the photo shows too little of the view's sky."""
-    shape = _working_shape(covered.shape)
-    columns = shape[1] // _PATCH_PX[1]
-    across = (np.arange(columns) + 0.5) * _PATCH_PX[1] / shape[1]
-    if (airlight := low_sky.airlight(laid, covered, across)) is None:
-        return None
-    light = to_linear(resized(laid, shape))
-    fine = cv2.GaussianBlur(light, (0, 0), _FINE_PX)
-    darkest = cv2.erode(fine, np.ones(_PATCH_PX, np.uint8), anchor=(0, 0))
-    blue = np.ascontiguousarray(fine[..., BLUE])
-    around = cv2.GaussianBlur(blue, (0, 0), _COARSE_PX)
-    contrast, grain = (
-        _means(np.abs(sharper - softer) / (around + _BLACK)) + _FAINTEST_CONTRAST
-        for sharper, softer in ((blue, around), (light[..., BLUE], blue))
-    )
-    reached = np.where(shares_of(covered) > 0.99, np.float32(1), np.float32(np.nan))
-    veil = darkest[:: _PATCH_PX[0], :: _PATCH_PX[1]][: len(reached), :columns] / airlight
-    return Patches(
-        veil * reached[..., None],
-        np.log(contrast) * reached,
-        np.log(grain / contrast) * reached,
-        _means(light) / airlight * reached[..., None],
-        airlight,
-    )
+class AlignedPhoto(NamedTuple):
+    """A photo in a view's frame, with all that its patches show before the view's sky is known."""
+
+    pixels: Pixels
+    covered: Mask
+    """The part of the frame that the photo reaches."""
+    darkest: Floats
+    log_contrast: Floats
+    log_sharpness: Floats
+    mean_light: Floats
+
+    @classmethod
+    def of(cls, pixels: Pixels, covered: Mask) -> Self:
+        light = to_linear(resized(pixels, _working_shape(covered.shape)))
+        fine = cv2.GaussianBlur(light, (0, 0), _FINE_PX)
+        blue = np.ascontiguousarray(fine[..., BLUE])
+        around = cv2.GaussianBlur(blue, (0, 0), _COARSE_PX)
+        background = around + _BLACK
+        contrast, grain = (
+            _means(cv2.absdiff(sharper, softer) / background) + _FAINTEST_CONTRAST
+            for sharper, softer in ((blue, around), (light[..., BLUE], blue))
+        )
+        reached = np.where(shares_of(covered) > 0.99, np.float32(1), np.float32(np.nan))
+        in_colour = np.dstack([reached] * 3)
+        return cls(
+            pixels,
+            covered,
+            darkest=_minima(fine) * in_colour,
+            log_contrast=np.log(contrast) * reached,
+            log_sharpness=np.log(grain / contrast) * reached,
+            mean_light=_means(light) * in_colour,
+        )
+
+    def patches(self, low_sky: LowSky) -> Patches | None:
+        """Return the patches against the sky's light, or None if too little of that sky shows."""
+        _, width = _working_shape(self.covered.shape)
+        across = (np.arange(width // _PATCH_PX[1]) + 0.5) * _PATCH_PX[1] / width
+        if (airlight := low_sky.airlight(self.pixels, self.covered, across)) is None:
+            return None
+        veil, light = self.darkest / airlight, self.mean_light / airlight
+        return Patches(veil, self.log_contrast, self.log_sharpness, light, airlight)
 
 
 def shares_of(mask: Mask) -> Floats:
@@ -93,7 +109,17 @@ def _working_shape(shape: tuple[int, ...]) -> tuple[int, int]:
     return max(_PATCH_PX[0], round(shape[0] * scale)), max(_PATCH_PX[1], round(shape[1] * scale))
 
 
+def _minima(light: NDArray[Any]) -> Floats:
+    """Return each patch's lowest value in each colour."""
+    height, width = _PATCH_PX
+    rows, columns = len(light) // height, light.shape[1] // width
+    strips = light[: rows * height].reshape(rows, height, -1, 3).min(axis=1)
+    lowest = cv2.erode(strips, np.ones((1, width), np.uint8), anchor=(0, 0))
+    return np.ascontiguousarray(lowest[:, : columns * width : width])
+
+
 def _means(plane: NDArray[Any]) -> Floats:
+    """Return each patch's mean."""
     rows, columns = (side // patch for side, patch in zip(plane.shape[:2], _PATCH_PX, strict=True))
     whole = plane[: rows * _PATCH_PX[0], : columns * _PATCH_PX[1]]
     return cast(Floats, cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA))

@@ -21,10 +21,9 @@ from visionair_client.features.frame import (
     shrunk,
 )
 from visionair_client.features.haze_zones import HazeZones
-from visionair_client.features.patches import read_patches
+from visionair_client.features.patches import AlignedPhoto
 from visionair_client.features.sky import skyline_rows
 from visionair_model.arrays import Floats, Mask, Pixels
-from visionair_model.model.inputs import ZONES
 
 _VISIONAIR_SHAPE = (256, 256)
 # Keeps ratios finite: about sRGB level 3.
@@ -63,16 +62,15 @@ def photo_features(frame: Frame, sky: Mask) -> dict[str, float]:
 def _sight_features(frame: Frame, sky: Mask) -> dict[str, float]:
     """Measure how well the scene could show the air, as is done for a view's usual look."""
     low_sky = LowSky.learn(frame.pixels, sky, frame.inside)
-    patches = low_sky and read_patches(low_sky, frame.pixels, frame.inside)
+    patches = low_sky and AlignedPhoto.of(frame.pixels, frame.inside).patches(low_sky)
     zones = patches and HazeZones.learn([patches], sky, frame.inside, days=0)
     if not (patches and zones):
         return {}
     log_air_depth, log_blank_noise = zones.sight.tolist()
-    veil = float(zones.veil(patches)[ZONES.index("distant")])
     return {
         "log_air_depth": log_air_depth,
         "log_blank_noise": log_blank_noise,
-        "scenery_veil": veil,
+        "scenery_veil": zones.distant_veil(patches),
     }
 
 

@@ -31,10 +31,10 @@ from visionair_client.library.summary import (
 )
 from visionair_client.library.view_learning import ViewLearner, placement_of
 from visionair_client.views import store
-from visionair_client.views.alignment import lay_over
+from visionair_client.views.learning import new_scene
 from visionair_client.views.search import Search
 from visionair_client.views.store import ViewStore
-from visionair_client.views.view import View, learn_view
+from visionair_client.views.view import View
 from visionair_data.workers import in_threads
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
@@ -205,8 +205,8 @@ class Library:
     def learn(self, progress: OnProgress = no_progress) -> None:
         """Bring the views up to date with the photos, and measure the photos against them."""
         with self.change():
-            self._relearn(self._views.grown())
-            ViewLearner(self._db, self._views).measure_waiting(progress)
+            learner = self._relearn(self._views.grown())
+            learner.measure_waiting(progress)
 
     def needs_review(self) -> bool:
         """Return whether photos await review, as after a migration, and the file can be written."""
@@ -332,10 +332,12 @@ class Library:
         if self.photos.newest_row() % _THIN_EVERY == 0:
             self._relearn(sorted(self.frames.thin()))
 
-    def _relearn(self, view_ids: Sequence[int]) -> None:
+    def _relearn(self, view_ids: Sequence[int]) -> ViewLearner:
+        learner = ViewLearner(self._db, self._views)
         if view_ids:
-            ViewLearner(self._db, self._views).learn(view_ids)
+            learner.learn(view_ids)
             self.tuning_is_due = True
+        return learner
 
     def _drop_personal_model(self) -> None:
         """Delete the tuned model, which may have learned from a label or a photo that is gone."""
@@ -367,5 +369,4 @@ class Library:
             return found
         if search.obscured(self._views.to_read(search)) is not None:
             return VIEW_OBSCURED
-        laid = lay_over(search.pixels, np.eye(3), search.pixels.shape)
-        return self._views.create(learn_view([laid], ready=False)), np.eye(3)
+        return self._views.create(new_scene(search.pixels, search.landmarks)), np.eye(3)

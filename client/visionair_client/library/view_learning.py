@@ -9,13 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from visionair_client.features.observation import decoded
+from visionair_client.features.patches import AlignedPhoto
 from visionair_client.health.state import CameraState
 from visionair_client.library.entry_store import EntryStore, measured
 from visionair_client.views.alignment import lay_over
+from visionair_client.views.learning import learn_view, spread_over_days
 from visionair_client.views.store import PHOTOS_FOR_A_VIEW, ViewStore
-from visionair_client.views.view import View, learn_view, spread_over_days
+from visionair_client.views.view import View
 from visionair_data.workers import in_threads
-from visionair_model.arrays import Floats, Mask, Pixels
+from visionair_model.arrays import Floats, Pixels
 from visionair_model.progress import OnProgress, no_progress
 
 # When a view changes, so many of its photos are measured again. The rest move as these did.
@@ -29,11 +31,14 @@ class ViewLearner:
 
     def __init__(self, database: sqlite3.Connection, views: ViewStore) -> None:
         self._db, self._views, self._entries = database, views, EntryStore(database)
+        # Photos that learning has measured on the way, by their id and their view's revision.
+        self._exemplars: dict[tuple[str, int], dict[str, float]] = {}
 
     def learn(self, view_ids: Sequence[int]) -> None:
         """Learn each view again from its present photos. Call `measure_waiting` afterwards."""
-        for job, view in in_threads(_learned, self._jobs(view_ids)):
+        for job, view, measures in in_threads(_learned, self._jobs(view_ids)):
             self._views.revise(job.view_id, view, job.photos)
+            self._exemplars |= {(id_, job.revision + 1): found for id_, found in measures.items()}
             if view and view.gauge:
                 self._catch_up(job.view_id, job.revision)
             else:
@@ -84,11 +89,20 @@ class ViewLearner:
         )
         jobs = ((row, *self._views.get(row["view"])) for row in rows)
         results = []
-        for row, revision, features in in_threads(_measured, jobs):
+        for row, revision, features in in_threads(self._measured, jobs):
             self._entries.update(row["id"], **measured(row["view"], revision, features), reviewed=0)
             results.append(features)
             progress("Measuring haze", len(results), len(photo_ids))
         return results
+
+    def _measured(
+        self, job: tuple[sqlite3.Row, int, View]
+    ) -> tuple[sqlite3.Row, int, dict[str, float]]:
+        row, revision, view = job
+        features = self._exemplars.get((row["id"], revision))
+        if features is None and view.gauge and (pixels := _pixels(row)) is not None:
+            features = view.measure(pixels, placement_of(row))
+        return row, revision, features or {}
 
     def _jobs(self, view_ids: Sequence[int]) -> Iterator["_LearningJob"]:
         for view_id in view_ids:
@@ -101,7 +115,7 @@ class ViewLearner:
                 row for row in members if row["health"] not in _NOT_THE_USUAL_LOOK
             ] or members
             chosen = (members[i]["id"] for i in spread_over_days([m["day"] for m in members]))
-            query = "SELECT content, placement, day FROM entries JOIN pictures USING (id)"
+            query = "SELECT id, content, placement, day FROM entries JOIN pictures USING (id)"
             rows = [
                 row for id_ in chosen for row in self._db.execute(f"{query} WHERE id = ?", (id_,))
             ]
@@ -119,22 +133,25 @@ class _LearningJob:
     exemplars: list[sqlite3.Row]
 
 
-def _learned(job: _LearningJob) -> tuple[_LearningJob, View | None]:
-    laid = list(filter(None, in_threads(lambda row: _laid(row, job.shape), job.exemplars)))
+def _learned(job: _LearningJob) -> tuple[_LearningJob, View | None, dict[str, dict[str, float]]]:
+    """Return the job, its view if any picture is left, and each exemplar's features by its id."""
+
+    def aligned(row: sqlite3.Row) -> AlignedPhoto | None:
+        if (pixels := _pixels(row)) is None:
+            return None
+        return AlignedPhoto.of(*lay_over(pixels, placement_of(row), job.shape))
+
+    found = zip(job.exemplars, in_threads(aligned, job.exemplars), strict=True)
+    if not (photos := {row["id"]: photo for row, photo in found if photo}):
+        return job, None, {}
     ready, days = job.photos >= PHOTOS_FOR_A_VIEW, len({row["day"] for row in job.exemplars})
-    return job, learn_view(laid, ready=ready, days=days) if laid else None
+    view, measures = learn_view(list(photos.values()), ready=ready, days=days)
+    return job, view, {id_: one or {} for id_, one in zip(photos, measures, strict=True)}
 
 
-def _measured(job: tuple[sqlite3.Row, int, View]) -> tuple[sqlite3.Row, int, dict[str, float]]:
-    row, revision, view = job
-    laid = _laid(row, view.sky.shape) if view.gauge else None
-    return row, revision, (view.measure_laid(*laid) if laid else None) or {}
-
-
-def _laid(row: sqlite3.Row, shape: tuple[int, ...]) -> tuple[Pixels, Mask] | None:
-    """Return a kept picture aligned with its view, or None if the disk has damaged it."""
-    pixels: Pixels | None = decoded(row["content"])
-    return None if pixels is None else lay_over(pixels, placement_of(row), shape)
+def _pixels(row: sqlite3.Row) -> Pixels | None:
+    """Return a kept picture, or None if the disk has damaged it."""
+    return decoded(row["content"])
 
 
 def placement_of(row: sqlite3.Row) -> Floats:

@@ -6,12 +6,14 @@ Exposure, white balance and haze change a photo a lot and its relief very little
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from visionair_client.features.frame import exact_quantile
 from visionair_model.arrays import Floats, Ints, Mask, Pixels
 
 Relief = NDArray[np.uint8]
@@ -154,7 +156,8 @@ def exact_placement(
     share = 0 if likely and is_plain else _MIN_TRACKED_SHARE
     if len(agreeing) < max(_MIN_TRACKED, share * len(corners)):
         return None
-    if np.ptp(np.percentile(agreeing[:, 0], [10, 90])) < _MIN_TRACKED_WIDTH * reference.shape[1]:
+    left, right = (exact_quantile(agreeing[:, 0], share) for share in (0.1, 0.9))
+    if right - left < _MIN_TRACKED_WIDTH * reference.shape[1]:
         return None
     to_px = _scaling(max(reference.shape))
     return cast(Floats, np.linalg.inv(to_px) @ correction @ to_px @ rough)
@@ -189,7 +192,7 @@ def lay_over(pixels: Pixels, placement: Floats, shape: tuple[int, ...]) -> tuple
 def _picture_area(pixels: Pixels) -> NDArray[np.uint8]:
     """Return 1 everywhere but in the black margins that straightening or stabilising leaves."""
     rim = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
-    if not (rim <= _BLACK).all(axis=1).any():
+    if reduce(np.maximum, rim.T).min() > _BLACK:
         return np.ones(pixels.shape[:2], np.uint8)
     black = cv2.inRange(pixels, np.zeros(3), np.full(3, float(_BLACK)))
     framed = cv2.copyMakeBorder(black, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=255)

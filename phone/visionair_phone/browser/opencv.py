@@ -106,8 +106,10 @@ def morphologyEx(source: Array, operation: int, kernel: Array) -> Array:
     return _filtered("morphologyEx", source, operation, kernel)
 
 
-def resize(source: Array, size: tuple[int, int], interpolation: int = INTER_LINEAR) -> Array:
-    return _filtered("resize", source, _size(size), 0, 0, interpolation)
+def resize(
+    source: Array, size: tuple[int, int], fx: float = 0, fy: float = 0, interpolation: int = 1
+) -> Array:
+    return _filtered("resize", source, _size(size), float(fx), float(fy), interpolation)
 
 
 def warpPerspective(

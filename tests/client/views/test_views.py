@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from visionair_client.features.observation import observe
 from visionair_client.features.refusals import Refusal
 from visionair_client.library.library import Library
-from visionair_client.views.view import View, _median
+from visionair_client.views.learning import _median
+from visionair_client.views.view import View
 from visionair_data.photos.photo import Photo
 from visionair_data.photos.srgb import to_linear, to_srgb
 from visionair_model.conditions import Conditions

@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 from visionair_client.features.observation import observe
+from visionair_client.features.patches import AlignedPhoto
 from visionair_client.library.library import Library
 from visionair_client.views.alignment import lay_over
+from visionair_client.views.learning import learn_view, new_scene, spread_over_days
 from visionair_client.views.search import Search
-from visionair_client.views.view import View, learn_view, spread_over_days
+from visionair_client.views.view import View
 from visionair_data.photos.photo import Photo, read_photo
 from visionair_data.photos.srgb import to_srgb
 from visionair_model.conditions import Conditions
@@ -56,10 +58,11 @@ def view_of(photos):
     """As a library learns it: each photo is laid over the first, and then over their usual look."""
     photos = list(photos)
     shape = photos[0].shape
-    view = learn_view([lay_over(photos[0], np.eye(3), shape)], ready=False)
+    view = new_scene(photos[0], Search(photos[0]).landmarks)
     for _ in range(2):
         found = [(photo, Search(photo).first_of([(1, view)])) for photo in photos]
-        view = learn_view([lay_over(photo, at[1], shape) for photo, at in found if at], ready=True)
+        aligned = [AlignedPhoto.of(*lay_over(photo, at[1], shape)) for photo, at in found if at]
+        view = learn_view(aligned, ready=True).view
     return View.from_bytes(view.to_bytes())
 
 
