@@ -1,5 +1,6 @@
 """Spreading a long job over the machine's cores."""
 
+import gc
 import os
 import signal
 import threading
@@ -7,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
 import cv2
@@ -25,6 +26,8 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "TF_NUM_INTRAOP_THREADS"),
     "1",
 )
+# Otherwise glibc gives each large array back to the system, and the next must be paged in again.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 
 
 def in_parallel(
@@ -67,7 +70,11 @@ def _in_workers(work: Callable[[Job], Result], jobs: Sequence[Job], batch: int) 
         return
     # The time-out ends idle workers on Windows, which never tells that a parent has gone.
     pool = loky.ProcessPoolExecutor(
-        count, timeout=20, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD
+        count,
+        timeout=20,
+        initializer=_serve,
+        initargs=(os.getpid(),),
+        env=_ONE_THREAD | _KEEP_FREED_MEMORY,
     )
     try:
         batches = (jobs[start : start + batch] for start in range(0, len(jobs), batch))
@@ -91,7 +98,14 @@ def _serve(parent: int) -> None:
 
 
 def _all_of(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+    _freeze_imports()
     return list(map(work, jobs))
+
+
+@cache
+def _freeze_imports() -> None:
+    """Hide the libraries' objects from the garbage collector, which loky runs every second."""
+    gc.freeze()
 
 
 def _in_order(

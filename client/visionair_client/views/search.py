@@ -17,9 +17,8 @@ _UNLIKELY = 0.25
 class Search:
     """One photo's comparisons with views. Each is remembered, so a thread can make them early."""
 
-    def __init__(self, pixels: Pixels) -> None:
-        self.pixels = pixels
-        self._landmarks: Landmarks | None = None
+    def __init__(self, pixels: Pixels, landmarks: Landmarks | None = None) -> None:
+        self.pixels, self._landmarks = pixels, landmarks
         self._shapes = cache(partial(shapes_of, pixels))
         self._placements: dict[View, Floats | None] = {}
         self._likeness: dict[bytes, int] = {}

@@ -11,6 +11,7 @@ import shutil
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import astral
@@ -24,7 +25,6 @@ import visionair_data
 import visionair_model
 from visionair_data.home import device_home
 from visionair_data.research_cache import OUR_FILE, research_cache
-from visionair_model.storage.files import write_atomically
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1_000_000_000
@@ -84,7 +84,9 @@ def keep(key: str, content: bytes) -> None:
         for private in (device_home(), folder()):
             private.mkdir(mode=0o700, parents=True, exist_ok=True)
         if shutil.disk_usage(folder()).free > _LEAST_FREE_BYTES:
-            write_atomically(folder() / key, _digest(key, content) + content, mode=0o600)
+            # The checksum exposes a file that is half written, so nothing waits for the disk.
+            with open(folder() / key, "wb", opener=partial(os.open, mode=0o600)) as file:
+                file.write(_digest(key, content) + content)
 
 
 def trim() -> None:

@@ -7,7 +7,6 @@ from safetensors.numpy import load, save
 
 from visionair_client.features.observation import Observation, decoded
 from visionair_client.views.alignment import Landmarks, find_landmarks
-from visionair_client.views.search import Search
 from visionair_data.workers import in_parallel
 from visionair_model.progress import OnProgress
 from visionair_sim.datasets import cache
@@ -21,20 +20,17 @@ class WithLandmarks(Observation):
     landmarks: Landmarks
 
 
-class PreparedSearch(Search):
-    def __init__(self, seen: WithLandmarks) -> None:
-        super().__init__(seen.pixels)
-        self._landmarks = seen.landmarks
-
-
-def with_landmarks(photos: Sequence[Observation], progress: OnProgress) -> list[WithLandmarks]:
-    pictures, stage = [seen.picture for seen in photos], "Finding landmarks"
+def with_landmarks(photos: Sequence[Observation], progress: OnProgress) -> list[Observation]:
+    """Return the photos, with the landmarks of each that a view could be searched for."""
+    pictures = [seen.picture for seen in photos if not seen.refusal_at_known_view]
+    stage = "Finding landmarks"
     found = in_parallel(
         _landmarks, pictures, stage, progress, worthwhile_from=_PHOTOS_WORTH_WORKERS, batch=_BATCH
     )
+    of = dict(zip(pictures, found, strict=True))
     return [
-        WithLandmarks(**vars(seen), landmarks=landmarks)
-        for seen, landmarks in zip(photos, found, strict=True)
+        WithLandmarks(**vars(seen), landmarks=of[seen.picture]) if seen.picture in of else seen
+        for seen in photos
     ]
 
 

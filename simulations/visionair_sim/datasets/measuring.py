@@ -20,7 +20,7 @@ from visionair_data.photos.source import Source, dated
 from visionair_model.errors import InputError
 from visionair_model.progress import OnProgress
 from visionair_sim.datasets import cache
-from visionair_sim.datasets.landmarks import PreparedSearch, WithLandmarks
+from visionair_sim.datasets.landmarks import WithLandmarks
 
 Measures = dict[int, MeasuredPhoto]
 """By each photo's position among those learned from, followed by those tested."""
@@ -108,7 +108,7 @@ def _measure_site(
 ) -> Measures:
     refused = {}
     with closing(Library()) as library:
-        is_prepared = all(isinstance(seen, WithLandmarks) for seen in train)
+        is_prepared = any(isinstance(seen, WithLandmarks) for seen in train)
         searches = map(_prepared, train) if is_prepared else library.searches(train)
         for number, (seen, search) in enumerate(zip(train, searches, strict=True)):
             # A library would date an undated photo today, and results must not depend on that.
@@ -123,4 +123,4 @@ def _measure_site(
 
 
 def _prepared(seen: Observation) -> Search | None:
-    return PreparedSearch(seen) if isinstance(seen, WithLandmarks) else None
+    return Search(seen.pixels, seen.landmarks) if isinstance(seen, WithLandmarks) else None
