@@ -39,7 +39,7 @@ def in_parallel(
     worthwhile_from: int = 2,
     batch: int = 1,
 ) -> Iterator[Result]:
-    """Results in the order of `jobs`. Fewer than `worthwhile_from` jobs run in this process.
+    """Yield results in the order of `jobs`. Fewer than `worthwhile_from` run in this process.
 
     A worker takes `batch` jobs at a time: each message costs about a millisecond.
     """
@@ -51,7 +51,7 @@ def in_parallel(
 
 
 def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """For work that is mostly inside OpenCV, in as many threads as it may use: in a worker, one.
+    """Yield the results of work that is mostly inside OpenCV, from as many threads as it may use.
 
     `jobs` is read in the caller's thread, a few ahead of the results, which come in order.
     """
@@ -85,7 +85,7 @@ def _in_workers(work: Callable[[Job], Result], jobs: Sequence[Job], batch: int) 
 
 
 def _serve(parent: int) -> None:
-    """Ctrl-C is the parent's to handle. If it is killed, its worker must not run on."""
+    """Leave Ctrl-C to the parent, and end this worker if the parent is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -111,7 +111,7 @@ def _freeze_imports() -> None:
 def _in_order(
     pool: Executor, most_ahead: int, work: Callable[[Job], Result], jobs: Iterable[Job]
 ) -> Iterator[Result]:
-    """A few jobs at a time, so that results do not pile up ahead of a slow consumer."""
+    """Submit a few jobs at a time, so that results do not pile up ahead of a slow consumer."""
     ahead = deque[Future[Result]]()
     for job in jobs:
         ahead.append(pool.submit(work, job))

@@ -20,13 +20,13 @@ IS_MONITORED = f"frame_size != '{WATCHED}'"
 
 
 class FrameStore:
-    """Transactions are the caller's."""
+    """A camera's health and frames. The caller opens and commits transactions."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db, self._entries = database, EntryStore(database)
 
     def health(self) -> tuple[float, Health] | None:
-        """When the camera last sent a frame, and how it was."""
+        """Return when the camera last sent a frame, and its health then."""
         row = self._db.execute("SELECT * FROM camera").fetchone()
         return (row["time_s"], Health(CameraState(row["state"]), row["reason"])) if row else None
 
@@ -40,12 +40,12 @@ class FrameStore:
         self._db.execute("DELETE FROM camera")
 
     def since_last_kept_s(self, time_s: float) -> float:
-        """0 if no frame was kept before that time."""
+        """Return how long before that time a frame was last kept, or 0 if none was."""
         query = f"SELECT max(time_s) FROM entries WHERE time_s < ? AND {IS_MONITORED}"
         return float(time_s - (self._db.execute(query, (time_s,)).fetchone()[0] or time_s))
 
     def framings(self, before_s: float) -> list[Framing]:
-        """Counted back from the last frame, so that a camera is remembered across an outage."""
+        """Return the recent framings, counted back from the last frame so as to span an outage."""
         rows = self._db.execute(
             "SELECT time_s, known_view, frame_size, placement FROM entries "
             f"WHERE time_s < ? AND {IS_MONITORED} ORDER BY time_s DESC LIMIT ?",
@@ -54,7 +54,7 @@ class FrameStore:
         return [_framing(row) for row in rows if row["time_s"] > rows[0]["time_s"] - REMEMBERED_S]
 
     def accept_view(self, view_id: int) -> None:
-        """Counts the frames that were taken for a moved camera's before this view was usual."""
+        """Mark as healthy the frames that looked moved before this view became the usual one."""
         self._db.execute(
             "UPDATE entries SET health = 'ok', reviewed = 0 "
             "WHERE known_view = ? AND health != 'ok' AND health = 'moved'",
@@ -62,7 +62,7 @@ class FrameStore:
         )
 
     def anchoring_framings(self, view_id: int) -> list[Framing]:
-        """A sample of those that give a view its level: the labelled frames, or else all."""
+        """Return the framings of a sample of a view's labelled frames, or else of all of them."""
         query = (
             "SELECT known_view, frame_size, placement FROM entries "
             f"WHERE known_view = ? AND {IS_MONITORED} {{}} ORDER BY rank LIMIT {_FRAMINGS_COMPARED}"
@@ -71,7 +71,7 @@ class FrameStore:
         return list(map(_framing, labelled or self._db.execute(query.format(""), (view_id,))))
 
     def repeated(self, picture: bytes, time_s: float, view_id: int) -> str | None:
-        """The name of an earlier photo of that view, if this one only repeats it."""
+        """Return the name of an earlier photo of that view, if this one only repeats it."""
         query = (
             "SELECT name, time_s, content FROM (SELECT id, name, time_s FROM entries "
             "WHERE view = ? AND time_s <= ? ORDER BY time_s DESC LIMIT 1) "

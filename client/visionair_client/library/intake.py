@@ -26,7 +26,10 @@ _ONE_READING = timedelta(hours=2)
 
 
 def find_sources(paths: Sequence[Path], given: Conditions) -> list[Source]:
-    """`given` fills in what a manifest leaves unsaid. One bad path does not stop the others."""
+    """Return the photos at these paths, with `given` wherever a manifest says nothing.
+
+    One bad path does not stop the others.
+    """
     sources = []
     for path in paths:
         try:
@@ -57,7 +60,7 @@ def _sources_in(path: Path, given: Conditions) -> list[Source]:
 
 
 def ids_of(named: Sequence[Path], photos: EntryStore) -> list[str]:
-    """The library's photos among files, folders and manifests, or with these names or ids.
+    """Return the ids of the library's photos that these files, folders, manifests or names mean.
 
     A file is known by its content. Only one that is gone is looked up by name, and only if no
     other photo has that name: cameras reuse theirs.
@@ -82,7 +85,7 @@ def ids_of(named: Sequence[Path], photos: EntryStore) -> list[str]:
 
 
 def _printable(name: str) -> str:
-    """A file's name need not be valid text."""
+    """Return a file's name with any bytes that are not valid text replaced."""
     return name.encode(errors="replace").decode()
 
 
@@ -104,7 +107,7 @@ def observe_all(
     progress: OnProgress = no_progress,
     work: Callable[[Source], Observation | InputError] = observed,
 ) -> Iterator[Observation | InputError]:
-    """In order. A file that cannot be read gives its error, and the rest go on."""
+    """Yield each photo's observation in order, or the error that kept it from being read."""
     megabytes = sum(map(_megabytes, sources[:_PHOTOS_WORTH_WORKERS]))
     fewest = max(_PHOTOS_WORTH_WORKERS - megabytes, 2 * _BATCH)
     return in_parallel(
@@ -120,7 +123,7 @@ def _megabytes(source: Source) -> int:
 
 
 def with_fetched_weather(sources: Sequence[Source]) -> tuple[list[Source], list[str]]:
-    """Asks Open-Meteo for the weather that is missing. Also returns what went wrong."""
+    """Return the photos with missing weather from Open-Meteo, and what went wrong."""
     from visionair_data.live.open_meteo import fetch_weather
 
     filled, problems = fetch_weather([with_recorded_conditions(s).conditions for s in sources])
@@ -128,7 +131,7 @@ def with_fetched_weather(sources: Sequence[Source]) -> tuple[list[Source], list[
 
 
 def with_fetched_typical_pm25(sources: Sequence[Source]) -> tuple[list[Source], list[str]]:
-    """Asks Open-Meteo for the usual levels that are missing. Also returns what went wrong."""
+    """Return the photos with missing usual levels from Open-Meteo, and what went wrong."""
     from visionair_data.live.open_meteo import fetch_typical_pm25
 
     filled, problems = fetch_typical_pm25([with_recorded_conditions(s).conditions for s in sources])
@@ -143,7 +146,7 @@ def _with_fetched(
 
 
 def labelled(sources: Sequence[Source], pm25: float) -> list[Source]:
-    """Gives one reading to every photo that has none, if they are of one moment."""
+    """Give one reading to every photo that has none, if they are of one moment."""
     clocks = [s.conditions.taken_at or s.metadata().clock for s in sources if s.pm25 is None]
     times = [clock.replace(tzinfo=None) for clock in clocks if clock]
     remedy = "add them apart, or list them in a manifest"
@@ -161,7 +164,7 @@ def labelled(sources: Sequence[Source], pm25: float) -> list[Source]:
 
 
 def cause_of(source: Source, error: InputError) -> str:
-    """Without the file's name, which is printed beside it."""
+    """Return the error's text without the file's name, which is printed beside it."""
     return str(error).removeprefix(
         f"{source.photo if isinstance(source.photo, Path) else 'the photo'}: "
     )

@@ -32,12 +32,12 @@ def shaken(pixels: Pixels, rng: np.random.Generator, stops: float | None = None)
 
 
 def veiled(pixels: Pixels, transmission: float) -> Pixels:
-    """Lays the same haze over near and far, which hides more than real smog does."""
+    """Lay the same haze over near and far, which hides more than real smog does."""
     return as_jpeg(to_srgb(transmission * to_linear(pixels) + 0.6 * (1 - transmission)))
 
 
 def hazed(pixels: Pixels, sky: Mask, optical_depth: float) -> Pixels:
-    """Adds this much haze before the skyline, and less before the nearer, lower ground."""
+    """Add this much haze before the skyline, and less before the nearer, lower ground."""
     light, skyline = to_linear(pixels), skyline_rows(sky)
     rows = np.arange(len(sky))[:, None]
     # On level ground, distance is inverse to the angle below the horizon.
@@ -53,20 +53,20 @@ def blurred(pixels: Pixels, share_of_width: float) -> Pixels:
 
 
 def filmed(pixels: Pixels, share: float = 0.15) -> Pixels:
-    """Puts a film on the lens, which spreads a share of the light over the whole frame."""
+    """Put a film on the lens, which spreads a share of the light over the whole frame."""
     light = to_linear(pixels)
     return to_srgb((1 - share) * light + share * light.mean(axis=(0, 1)))
 
 
 def shadows_lifted(pixels: Pixels) -> Pixels:
-    """Brightens the shadows, as a phone's local tone mapping does."""
+    """Brighten the shadows, as a phone's local tone mapping does."""
     light = to_linear(pixels)
     around = cv2.GaussianBlur(light @ np.array(LUMINANCE), (0, 0), pixels.shape[1] / 40)
     return to_srgb(light * np.maximum(around, 1e-3)[..., None] ** -0.35)
 
 
 def snowed_on(pixels: Pixels, sky: Mask) -> Pixels:
-    """Makes patches on two fifths of the ground nearly as bright as the sky."""
+    """Make patches on two fifths of the ground nearly as bright as the sky."""
     light = to_linear(pixels)
     noise = np.random.default_rng(0).normal(size=sky.shape)
     patches = cv2.GaussianBlur(noise, (0, 0), sky.shape[1] / 160, sigmaY=sky.shape[1] / 420)
@@ -75,7 +75,7 @@ def snowed_on(pixels: Pixels, sky: Mask) -> Pixels:
 
 
 def with_clock(pixels: Pixels, text: str) -> Pixels:
-    """Burns a camera's time into the corner."""
+    """Burn a camera's time into the corner."""
     stamped, size = pixels.copy(), pixels.shape[1] / 1400
     corner = (4, round(30 * size) + 2)
     cv2.putText(stamped, text, corner, cv2.FONT_HERSHEY_SIMPLEX, size, (255, 255, 255))

@@ -26,14 +26,14 @@ _PHONES_A_CITY, _ROOF_CAMERAS_A_CITY = 2, 4
 def rendered_tables(
     city: int, phones: int, scenarios: Collection[Scenario], progress: OnProgress
 ) -> dict[Scenario, Tables]:
-    """Returns a city's tables, with every fifth week held out on all phones alike."""
+    """Return a city's tables, with every fifth week held out on all phones alike."""
     wanted = [(city, phone) for phone in range(phones)]
     parts = list(_rendered(wanted, scenarios, progress, hold_out=True))
     return {name: Tables.joined([part[name] for part in parts]) for name in scenarios}
 
 
 def rendered_cities(count: int, progress: OnProgress) -> pd.DataFrame:
-    """Returns a table of a few phones and fixed cameras in each of cities 1 to `count`."""
+    """Return a table of a few phones and fixed cameras in each of cities 1 to `count`."""
     numbers = range(1, count + 1)
     cameras = *range(_PHONES_A_CITY), *range(ROOF_CAMERA, ROOF_CAMERA + _ROOF_CAMERAS_A_CITY)
     phones = sorted([*product(numbers, cameras), *product(numbers[::2], [WEBCAM])])
@@ -49,7 +49,7 @@ def real_tables(
     progress: OnProgress,
     warn: Warn,
 ) -> dict[Scenario, Tables]:
-    """Returns tables that hold out the first fifth of the groups that the scenario can test."""
+    """Return tables that hold out the first fifth of the groups that the scenario can test."""
     folds = splits(real_samples(manifests, progress, warn), HoldOut.DAYS, _ONE_TESTED_IN, seed)
     tables: dict[Scenario, Tables] = {}
     for name in scenarios:
@@ -68,7 +68,7 @@ def _rendered(
     *,
     hold_out: bool,
 ) -> Iterator[dict[Scenario, Tables]]:
-    """Yields each phone's tables, from the cache if they are there."""
+    """Yield each phone's tables, from the cache if they are there."""
     keys = {phone: cache.key_of(str((phone, hold_out)), *sorted(scenarios)) for phone in phones}
     stored = {phone: cache.fetch(key) for phone, key in keys.items()}
     missing = [phone for phone in phones if stored[phone] is None]

@@ -20,7 +20,7 @@ _ABOUT = ("photo", "site", "group", "taken_at", "pm25", "view", "refused")
 
 
 def feature_table(paths: Sequence[Path], given: Conditions, progress: OnProgress) -> pd.DataFrame:
-    """Returns a row for each photo of the folders and manifests, unscaled.
+    """Return a row for each photo of the folders and manifests, unscaled.
 
     Each site learns views from all its photos.
     """

@@ -29,7 +29,7 @@ Measures = dict[int, MeasuredPhoto]
 def observe_dataset(
     sources: Sequence[Source], progress: OnProgress
 ) -> list[Observation | InputError]:
-    """Returns what `observe_all` gives, through the cache."""
+    """Return what `observe_all` gives, through the cache."""
     try:
         return list(observe_all(sources, progress, _observed))
     finally:
@@ -64,7 +64,7 @@ def _observed(source: Source) -> Observation | InputError:
 
 
 def _described(seen: Observation) -> bytes:
-    """Encodes a line of JSON, then the picture. The conditions, and so the place, stay out."""
+    """Encode a line of JSON, then the picture. The conditions, and so the place, stay out."""
     refusals = (found and asdict(found) for found in (seen.refusal, seen.refusal_at_known_view))
     about = json.dumps([seen.day, seen.features, *refusals], default=str)
     return about.encode() + b"\n" + seen.picture
@@ -76,7 +76,7 @@ def measure_sites(
     *,
     cached: bool,
 ) -> Iterator[Measures]:
-    """Measures each site's photos, at views that are learned from its training photos alone."""
+    """Measure each site's photos, at views that are learned from its training photos alone."""
     done, total = 0, sum(len(train) for train, _ in sites)
 
     def advance(photos: int) -> None:

@@ -50,7 +50,7 @@ def splits(samples: Sequence[Sample], hold_out: HoldOut, folds: int, seed: int) 
 
 
 def holding_out(samples: Sequence[Sample], groups: set[str]) -> Split:
-    """Splits off `groups`. Unlabelled photos of a test day also stay out of training."""
+    """Split off `groups`. Unlabelled photos of a test day also stay out of training."""
     test = [sample for sample in samples if sample.group in groups]
     test_days = {sample.day for sample in test} - {None}
     train = [
@@ -67,7 +67,7 @@ def _parts(names: list[str], folds: int, seed: int) -> list[set[str]]:
 
 
 def _forward_in_time(samples: Sequence[Sample], labelled: list[Sample], folds: int) -> list[Split]:
-    """Tests the later two thirds of the groups in blocks, each trained on the days before it."""
+    """Test the later two thirds of the groups in blocks, each trained on the days before it."""
     starts: dict[str, date] = {}
     for sample in labelled:
         if sample.day is None:

@@ -43,7 +43,7 @@ class Sample:
 
 
 def real_samples(manifests: Sequence[Path], progress: OnProgress, warn: Warn) -> list[Sample]:
-    """Returns every readable photo of the manifests. A photo listed twice is taken once."""
+    """Return every readable photo of the manifests. A photo listed twice is taken once."""
     from visionair_data.manifests.manifest import manifest_sources  # loads pandas
 
     sources = [source for manifest in manifests for source in manifest_sources(manifest)]
@@ -82,7 +82,7 @@ def without_past(sample: Sample) -> Sample:
 
 
 def rendered_samples(city: City, phone: int) -> list[Sample]:
-    """Renders and reads one phone's photos. A group is a week, as episodes last for days."""
+    """Render and read one phone's photos. A group is a week, as episodes last for days."""
     samples = []
     for number, shot in enumerate(city.shots(phone)):
         seen = observe(read_photo(shot.jpeg), shot.conditions)
@@ -97,12 +97,12 @@ def week_of(day: date) -> str:
 
 
 def short_names(manifests: Sequence[Path]) -> str:
-    """Names manifests without the user's folders, which a model or plot must not give away."""
+    """Name manifests without the user's folders, which a model or plot must not give away."""
     return ", ".join(f"{path.absolute().parent.name}/{path.name}" for path in manifests)
 
 
 def describe(manifests: Sequence[Path]) -> list[str]:
-    """Returns each manifest's name and hash, for a checkpoint's provenance."""
+    """Return each manifest's name and hash, for a checkpoint's provenance."""
     return [
         f"{short_names([path])} sha256:{hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
         for path in manifests

@@ -38,7 +38,7 @@ class Tables:
 def staged(
     split: Split, changes: dict[Scenario, IsNew | None], progress: OnProgress = no_progress
 ) -> dict[Scenario, Tables]:
-    """Returns each scenario's tables. Only its new photos are tested, and none is seen early."""
+    """Return each scenario's tables. Only its new photos are tested, and none is seen early."""
     whole = measured(split.train, split.test, progress)
 
     def tables(is_new: IsNew) -> Tables:
@@ -53,7 +53,7 @@ def staged(
 
 
 def change_in(scenario: Scenario, train: Sequence[Sample]) -> IsNew | None:
-    """Returns the test of whether a real photo is new in the scenario, or None if it is steady."""
+    """Return the test of whether a real photo is new in the scenario, or None if it is steady."""
     labelled = [sample for sample in train if sample.scorable]
     if scenario is Scenario.SEASON:
         dated = [(s.day.timetuple().tm_yday, s.pm25) for s in labelled if s.day]
@@ -68,7 +68,7 @@ def change_in(scenario: Scenario, train: Sequence[Sample]) -> IsNew | None:
 
 
 def dirty_season(day_of_year: Ints, pm25: Floats) -> IsNew:
-    """Returns the test of whether a photo is in the dirtier half of the year."""
+    """Return the test of whether a photo is in the dirtier half of the year."""
     halves = (np.arange(_DAYS) - np.arange(_DAYS)[:, None]) % _DAYS < _DAYS // 2
     excess = np.bincount(day_of_year - 1, pm25 - pm25.mean(), _DAYS)
     dirty = halves[np.argmax(halves @ excess)]

@@ -21,7 +21,7 @@ NO_TRAINER = -1
 
 
 def levels_of(pm25: Any) -> Ints:
-    """Returns each label's quintile, from 0 for the cleanest."""
+    """Return each label's quintile, from 0 for the cleanest."""
     return np.asarray(np.argsort(np.argsort(pm25, kind="stable")) * LEVELS // len(pm25))
 
 
@@ -83,7 +83,7 @@ PARTITIONS = Factory(
 
 
 def dealt_anew(table: pd.DataFrame, deal: Partition, seed: int) -> pd.DataFrame:
-    """Returns the table with the column `trainer`. `deal` never sees a held-out photo."""
+    """Return the table with the column `trainer`. `deal` never sees a held-out photo."""
     if isinstance(deal, BySite):
         return table
     trains = ~table["test"].to_numpy()
@@ -105,5 +105,5 @@ def dealt_anew(table: pd.DataFrame, deal: Partition, seed: int) -> pd.DataFrame:
 
 
 def trainers_of(training: pd.DataFrame) -> "pd.Series[int]":
-    """Returns the device that trains on each of these rows."""
+    """Return the device that trains on each of these rows."""
     return training["trainer" if "trainer" in training else "device"]

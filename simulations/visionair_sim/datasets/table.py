@@ -23,7 +23,7 @@ _COLUMNS = ("name", "site", "group", "day", "pm25", "past_km", "view", "test", "
 def measured(
     train: Sequence[Sample], test: Sequence[Sample], progress: OnProgress = no_progress
 ) -> pd.DataFrame:
-    """Returns the table of these photos. Each site learns its views from `train` alone."""
+    """Return the table of these photos. Each site learns its views from `train` alone."""
     sites = defaultdict[str, tuple[list[Sample], list[Sample]]](lambda: ([], []))
     for side, samples in enumerate((train, test)):
         for sample in samples:
@@ -70,7 +70,7 @@ def _rows(train: list[Sample], test: list[Sample], measures: Measures) -> pd.Dat
 def examples_of(
     rows: pd.DataFrame, inputs: Inputs = CURRENT.inputs, holder: str = "site"
 ) -> Examples:
-    """Returns the rows as examples. A view has a calibration for each value of `holder`.
+    """Return the rows as examples. A view has a calibration for each value of `holder`.
 
     An input that a stored table lacks is unknown in every row.
     """

@@ -15,7 +15,7 @@ FILE_NAME = "table.safetensors"
 
 
 def save_table(table: pd.DataFrame, path: Path) -> None:
-    """Writes the table, with numbers in place of its texts."""
+    """Write the table, with numbers in place of its texts."""
     numbered = {text: pd.factorize(table[text])[0] for text in ("name", "site", "group")}
     columns = {str(name): np.array(column) for name, column in table.assign(**numbered).items()}
     write_atomically(path, safetensors.numpy.save(columns, {"format": str(FORMAT_VERSION)}))

@@ -26,7 +26,7 @@ def train_centrally(
     frozen_at_zero: Mask | bool = False,
     augmentation: Augmentation = Augmentation.EPISODES,
 ) -> Checkpoint:
-    """Returns a new model, trained on `examples` until it stops improving."""
+    """Return a new model, trained on `examples` until it stops improving."""
     start = Checkpoint.untrained(provenance, spec)
     pressure_hpa = spec.inputs.unscaled(examples.inputs, "pressure_hpa")
     known = pressure_hpa[~np.isnan(pressure_hpa)]

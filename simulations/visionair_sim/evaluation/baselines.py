@@ -50,7 +50,7 @@ class Rivals(IntEnum):
 
 
 def without_photos(table: pd.DataFrame, seed: int) -> dict[str, Floats]:
-    """Returns the test rows' estimate, low and high, by each rival that needs no photo."""
+    """Return the test rows' estimate, low and high, by each rival that needs no photo."""
     is_test, examples = table["test"].to_numpy(), examples_of(table)
     train, test = examples.where(~is_test), examples.where(is_test)
     return {
@@ -70,7 +70,7 @@ def estimates(
     rivals: Rivals = Rivals.NONE,
     baselines: dict[str, Floats] | None = None,
 ) -> pd.DataFrame:
-    """Returns the test rows once for each method, with `method`, `estimate`, `low` and `high`.
+    """Return the test rows once for each method, with `method`, `estimate`, `low` and `high`.
 
     A refused photo gets the weather-alone estimate from every method that looks at photos.
     `baselines` is the result of `without_photos`, if the caller has it already.
@@ -160,7 +160,7 @@ def _on_devices(
 
 
 def _weather_alone(train: Examples, test: Examples, seed: int) -> Floats:
-    """Averages a ridge regression and extra trees, and gives a plain conformal interval.
+    """Average a ridge regression and extra trees, and give a plain conformal interval.
 
     It never extrapolates: each input, and the estimate, is held to the range seen in training.
     """
@@ -190,7 +190,7 @@ def _weather_alone(train: Examples, test: Examples, seed: int) -> Floats:
 
 
 def original_network(inputs: Floats, pm25: Floats, asked: Floats, seed: int) -> Floats:
-    """Estimates by VisionAir's 10-15-25-1 network: ReLU, a raw target and no penalty."""
+    """Estimate by VisionAir's 10-15-25-1 network: ReLU, a raw target and no penalty."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.impute import SimpleImputer
     from sklearn.neural_network import MLPRegressor
@@ -215,7 +215,7 @@ def _original_recipe(inputs: Inputs, train: Examples, test: Examples, seed: int)
 
 
 def _support_vectors(inputs: Inputs, train: Examples, test: Examples, seed: int) -> Floats:
-    """Estimates by an RBF kernel on the network's own inputs, tuned on the training folds.
+    """Estimate by an RBF kernel on the network's own inputs, tuned on the training folds.
 
     One matrix product gives a kernel several times sooner than libsvm does, and serves every fit.
     """

@@ -61,7 +61,7 @@ class CrossValidation:
 def cross_validate(
     samples: Sequence[Sample], plan: CrossValidation, progress: OnProgress = no_progress
 ) -> pd.DataFrame:
-    """Returns every method's estimate of every held-out photo, for each `seed`."""
+    """Return every method's estimate of every held-out photo, for each `seed`."""
     # Each fold learns views of its own, so only what needs no view can be measured once for all.
     prepared = with_landmarks([sample.seen for sample in samples], progress)
     samples = [replace(one, seen=seen) for one, seen in zip(samples, prepared, strict=True)]
@@ -77,7 +77,7 @@ def cross_validate(
 
 
 def _one_fold(plan: CrossValidation, job: tuple[int, Split]) -> pd.DataFrame:
-    """Trains and scores a fold. Its views, weights and calibration never meet a test photo."""
+    """Train and score a fold. Its views, weights and calibration never meet a test photo."""
     seed, split = job
     how = replace(plan.simulation, settings=replace(plan.simulation.settings, seed=seed))
     try:
@@ -101,7 +101,7 @@ def _one_fold(plan: CrossValidation, job: tuple[int, Split]) -> pd.DataFrame:
 def summary(
     found: pd.DataFrame, samples: Sequence[Sample], plan: CrossValidation, aqi_scale: str
 ) -> dict[str, Any]:
-    """Returns what `evaluate --json` prints."""
+    """Return what `evaluate --json` prints."""
     ours = found[found["method"] == FEDERATED]
     scored = [sample for sample in samples if sample.scorable]
     return {
@@ -139,7 +139,7 @@ def _has_weather(sample: Sample) -> bool:
 
 
 def _against_weather(ours: pd.DataFrame, found: pd.DataFrame) -> dict[str, Any]:
-    """Compares the model with weather alone. To be `better` it must beat the mean too."""
+    """Compare the model with weather alone. To be `better` it must beat the mean too."""
     weather, mean = (rmse_difference(ours, found[found["method"] == m]) for m in (WEATHER, MEAN))
     doubtful = weather["verdict"] == "better" and mean["verdict"] != "better"
     own, theirs = (

@@ -44,7 +44,7 @@ class Air:
     """The part of `haze_optical_depth` that smoke absorbs. It adds colour, and no extinction."""
 
     def particles_per_km(self) -> Floats:
-        """Returns extinction by fine particles in red, green and blue.
+        """Return extinction by fine particles in red, green and blue.
 
         They take up water as 1 + κ RH / (100 − RH) (Brock et al. 2016, ACP 16, 4987), and swollen
         particles scatter all colours more alike.
@@ -55,11 +55,11 @@ class Air:
         return np.asarray(self.pm25 * self.mass_extinction_m2_per_g * 1e-3 * growth * colour)
 
     def grey_per_km(self) -> float:
-        """Returns extinction by dust, fog, mist, rain and snow, which has no colour."""
+        """Return extinction by dust, fog, mist, rain and snow, which has no colour."""
         return self.dust_ug_m3 * _DUST_M2_PER_G * 1e-3 + self.fog_per_km + self.rain_per_km()
 
     def rain_per_km(self) -> float:
-        """Returns extinction by what falls: rain, drizzle and snow.
+        """Return extinction by what falls: rain, drizzle and snow.
 
         Rain follows Atlas (1953, Journal of Meteorology 10, 486). Snow hides about eight times
         as much: 1 mm of water an hour leaves some 2 km of visibility, give or take a factor of
@@ -77,7 +77,7 @@ class Air:
         return np.asarray(RAYLEIGH_PER_KM + self.particles_per_km() + self.grey_per_km())
 
     def transmission(self, distance_km: Floats, height_km: Floats) -> Floats:
-        """Returns the share of red, green and blue that arrives from each of several surfaces.
+        """Return the share of red, green and blue that arrives from each of several surfaces.
 
         Particles thin out by e every `mixing_height_km`, so a summit is clearer than its foot.
         """
@@ -87,10 +87,10 @@ class Air:
         return np.asarray(np.exp(spared - np.outer(distance_km, self.extinction_per_km())))
 
     def smoke_tint(self) -> Floats:
-        """Returns what smoke leaves of diffuse daylight, which crosses it about three times."""
+        """Return what smoke leaves of diffuse daylight, which crosses it about three times."""
         return np.asarray(np.exp(-3 * min(self.smoke_absorption, 0.7) * _SMOKE_COLOUR))
 
     def haze_optical_depth(self) -> Floats:
-        """Returns the optical depth straight up through the mixed layer and any smoke above it."""
+        """Return the optical depth straight up through the mixed layer and any smoke above it."""
         mixed = (self.particles_per_km() + self.grey_per_km()) * self.mixing_height_km
         return np.asarray(mixed + self.aloft_optical_depth / _WAVELENGTHS)

@@ -66,7 +66,7 @@ class Camera:
     def photograph(
         self, radiance: Floats, rng: np.random.Generator, raining: bool = False
     ) -> bytes:
-        """Returns a hand-held JPEG."""
+        """Return a hand-held JPEG."""
         pixels = self.develop(radiance, self.hold(rng), rng)
         if raining and self.wet_blur:
             pixels = _through_drops(pixels, self.wet_blur, rng)
@@ -79,7 +79,7 @@ class Camera:
     def develop(
         self, radiance: Floats, pose: Pose, rng: np.random.Generator, stops: float = 0.0
     ) -> Pixels:
-        """Returns the picture, exposed `stops` above what the camera would choose."""
+        """Return the picture, exposed `stops` above what the camera would choose."""
         frame = _frame(radiance, pose)
         frame *= self._falloff
         sample = frame[5::10, 5::10].reshape(-1, 3)
@@ -118,7 +118,7 @@ class Camera:
 
     @cached_property
     def _tone_curve(self) -> Pixels:
-        """Maps the sensor's square-root levels by a shoulder, the sRGB curve and an S-curve."""
+        """Map the sensor's square-root levels by a shoulder, the sRGB curve and an S-curve."""
         linear = _HEADROOM * np.linspace(0, 1, 256) ** 2
         linear /= (1 + linear**4 - (linear / _HEADROOM) ** 4) ** 0.25
         linear = np.minimum(linear, 1)
@@ -144,7 +144,7 @@ def random_camera(rng: np.random.Generator) -> Camera:
 
 
 def varied(camera: Camera, rng: np.random.Generator) -> Camera:
-    """Gives the camera a lens that glares and, on most phones, local tone mapping."""
+    """Give the camera a lens that glares and, on most phones, local tone mapping."""
     return replace(
         camera,
         saturation=camera.saturation * rng.uniform(0.85, 1.25),
@@ -156,7 +156,7 @@ def varied(camera: Camera, rng: np.random.Generator) -> Camera:
 
 
 def as_webcam(camera: Camera, rng: np.random.Generator) -> Camera:
-    """Bolts the camera down outdoors, with plainer processing and less careful metering."""
+    """Bolt the camera down outdoors, with plainer processing and less careful metering."""
     return replace(
         camera,
         shake=0.03,
@@ -171,7 +171,7 @@ def as_webcam(camera: Camera, rng: np.random.Generator) -> Camera:
 
 
 def as_roof_camera(webcam: Camera, rng: np.random.Generator) -> Camera:
-    """Makes it cheap: its dome flares, its corners darken, and its sky burns out or tints."""
+    """Make it cheap: its dome flares, its corners darken, and its sky burns out or tints."""
     return replace(
         webcam,
         auto_white=rng.uniform(0, 0.9),
@@ -184,7 +184,7 @@ def as_roof_camera(webcam: Camera, rng: np.random.Generator) -> Camera:
 
 
 def aged(camera: Camera, rng: np.random.Generator) -> Camera:
-    """Returns the camera after its window has filmed over or been wiped, or it was reset."""
+    """Return the camera after its window has filmed over or been wiped, or it was reset."""
     return replace(
         camera,
         flare=min(camera.flare * log_uniform(rng, 0.3, 8), 0.2),

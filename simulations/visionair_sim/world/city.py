@@ -119,7 +119,7 @@ class City:
         return City, (self.seed,)
 
     def shots(self, phone: int) -> list[Shot]:
-        """Returns one phone's photos over the year, oldest first."""
+        """Return one phone's photos over the year, oldest first."""
         camera = self.camera(phone)
         moments = self.moments(phone)
         views = {view: self.view(phone, view) for view in {m.view for m in moments} - {ONE_OFF}}
@@ -157,7 +157,7 @@ class City:
         return draw(self._rng(_Stream.VIEW, phone, view), self.terrain)
 
     def moments(self, phone: int) -> list[Moment]:
-        """Returns everything about a phone's photos but their pixels."""
+        """Return everything about a phone's photos but their pixels."""
         rng = self._rng(_Stream.HABITS, phone)
         lat, lon = self._random_place(rng)
         second_view_share = rng.uniform(0.25, 0.5) if rng.random() < 0.25 else 0
@@ -196,7 +196,7 @@ class City:
         return moments
 
     def pm25_at(self, lat: float, lon: float, hours: slice = slice(None)) -> Floats:
-        """Returns true hourly PM2.5: the city's level times a pattern that partly drifts."""
+        """Return true hourly PM2.5: the city's level times a pattern that partly drifts."""
         waves_per_km, phases, strengths = self._plumes
         pattern = np.cos(waves_per_km @ self._km_from_centre(lat, lon) + phases)
         pm25 = self.year.pm25[hours] * np.exp((strengths[hours] * pattern).sum(axis=1))
@@ -221,7 +221,7 @@ class City:
 
     @cached_property
     def _plumes(self) -> tuple[Floats, Floats, Floats]:
-        """Draws plane waves of log PM2.5, 4 to 60 km long, and each one's hourly strength."""
+        """Draw plane waves of log PM2.5, 4 to 60 km long, and each one's hourly strength."""
         rng = self._rng(_Stream.PLUMES)
         bearings, phases = rng.uniform(0, 2 * np.pi, (2, _PLUMES))
         waves_per_km = 2 * np.pi / np.geomspace(4, 60, _PLUMES)[:, None]
@@ -232,7 +232,7 @@ class City:
     def _outings(
         self, lat: float, lon: float, rng: np.random.Generator
     ) -> list[tuple[datetime, Sun]]:
-        """Draws when a phone's owner takes photos, in their own season and at their own hours."""
+        """Draw when a phone's owner takes photos, in their own season and at their own hours."""
         count = min(10 + int(rng.gamma(1.7, 8.7)), 60)
         season = np.cos(2 * np.pi * (np.arange(DAYS) / DAYS - rng.random()))
         keenness = np.exp(rng.uniform(0, 3) * season)
@@ -252,7 +252,7 @@ class City:
     def _timer(
         self, lat: float, lon: float, phone: int, rng: np.random.Generator
     ) -> list[tuple[datetime, Sun]]:
-        """Draws a webcam's times: random hours of daylight over 4 to 12 months, in any weather."""
+        """Draw a webcam's times: random hours of daylight over 4 to 12 months, in any weather."""
         span_h = int(HOURS * rng.uniform(1 / 3, 1))
         first_h = int(rng.integers(HOURS - span_h + 1))
         is_smoky = self.year.smoke.pm25[first_h : first_h + span_h] > 0
@@ -283,7 +283,7 @@ class City:
     def _past(
         self, lat: float, lon: float, hours: float, rng: np.random.Generator
     ) -> dict[str, float]:
-        """Returns a finished hour at one of the stations, or nothing if that one cannot serve."""
+        """Return a finished hour at one of the stations, or nothing if that one cannot serve."""
         station = self.stations[rng.integers(_STATIONS)]
         apart = self._km_from_centre(station.lat, station.lon) - self._km_from_centre(lat, lon)
         km = float(np.hypot(*apart))

@@ -69,15 +69,15 @@ class Climate:
 
     @property
     def start(self) -> datetime:
-        """Returns local midnight at the start of the year."""
+        """Return local midnight at the start of the year."""
         return datetime(_YEAR, 1, 1, tzinfo=timezone(timedelta(hours=round(self.lon / 15))))
 
     def summer(self, day: Floats | float) -> Floats:
-        """Returns the season, from −1 in the coldest week to 1 in the warmest."""
+        """Return the season, from −1 in the coldest week to 1 in the warmest."""
         return np.asarray(np.sign(self.lat) * np.cos(2 * np.pi * (day - 200) / DAYS))
 
     def leaf(self, day: float) -> float:
-        """Returns how green the trees are, from 0 to 1. In the tropics they stay green."""
+        """Return how green the trees are, from 0 to 1. In the tropics they stay green."""
         deciduous = np.clip((abs(self.lat) - 18) / 22, 0, 1)
         return float(1 - deciduous * np.clip(0.35 - 1.2 * self.summer(day), 0, 1))
 
@@ -97,7 +97,7 @@ DEFAULT_CLIMATE = Climate(
 
 
 def random_climate(rng: np.random.Generator, number: int) -> Climate:
-    """Draws a climate. Consecutive numbers spread evenly from the cleanest air to the dirtiest."""
+    """Draw a climate. Consecutive numbers spread evenly from the cleanest air to the dirtiest."""
     dirtiness = evenly(number, 2) ** 1.1
     lat = rng.triangular(0, 48, 57) * rng.choice([1, -1], p=[0.75, 0.25])
     dryness_c = 3 * (14 / 3) ** evenly(number, 11)
@@ -236,7 +236,7 @@ class Year:
         return Snow(float(self._snow_cover[hour]), float(self._snowline_km[hour]))
 
     def air(self, hour: int, pm25: float) -> Air:
-        """Returns the air during `hour` at a place where PM2.5 is `pm25`."""
+        """Return the air during `hour` at a place where PM2.5 is `pm25`."""
         smoke = float(self.smoke.pm25[hour] / self.pm25[hour])
 
         def mixed(local: float, of_smoke: float) -> float:
@@ -267,10 +267,10 @@ class Year:
 
 
 def _spells(rng: np.random.Generator, share: float, memory_h: float) -> Mask:
-    """Returns True in `share` of the hours, in runs."""
+    """Return True in `share` of the hours, in runs."""
     return np.asarray(wander(rng, HOURS, memory_h).argsort().argsort() < share * HOURS)
 
 
 def _vapour(temperature_c: Floats) -> Floats:
-    """Returns relative saturation pressure, by Magnus's formula (Alduchov and Eskridge 1996)."""
+    """Return relative saturation pressure, by Magnus's formula (Alduchov and Eskridge 1996)."""
     return np.asarray(np.exp(17.625 * temperature_c / (243.04 + temperature_c)))

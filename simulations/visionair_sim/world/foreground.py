@@ -37,7 +37,7 @@ _TREE_PX = 16
 
 
 def ordinary_view(rng: np.random.Generator, terrain: Terrain) -> Scene:
-    """Draws the view from any place for a camera. Some show nothing that is far away."""
+    """Draw the view from any place for a camera. Some show nothing that is far away."""
     terrain = replace(terrain, lookout_share=0, reach_limits=(0.1, 1.2), zoom_limits=(0.5, 1.1))
     scene = random_scene(rng, terrain)
     hidden = min(rng.uniform(0.6, 1.8), 1)
@@ -49,7 +49,7 @@ def ordinary_view(rng: np.random.Generator, terrain: Terrain) -> Scene:
 
 
 def with_trees(scene: Scene, rng: np.random.Generator, distance_m: float, share: float) -> Scene:
-    """Adds a wood that hides `share` of the horizon. Its edge wanders about `distance_m`."""
+    """Add a wood that hides `share` of the horizon. Its edge wanders about `distance_m`."""
     tree = _X // _TREE_PX
     bend = texture(rng, 1, WIDTH, (64, 128))[0] * rng.uniform(0.1, 0.7)
     px_per_m = scene.focal_px / (distance_m * np.exp(bend))
@@ -69,7 +69,7 @@ def with_trees(scene: Scene, rng: np.random.Generator, distance_m: float, share:
 
 
 def with_roof(scene: Scene, rng: np.random.Generator) -> Scene:
-    """Adds a flat roof or a field up to near the horizon, with whatever stands on it."""
+    """Add a flat roof or a field up to near the horizon, with whatever stands on it."""
     edge = scene.horizon_px + log_uniform(rng, 3, 60) + rng.normal(0, 0.04) * (_X - WIDTH / 2)
     scene = _with_floor(scene, rng, edge < _Y)
     for _ in range(rng.integers(3)):
@@ -83,7 +83,7 @@ def with_roof(scene: Scene, rng: np.random.Generator) -> Scene:
 
 
 def with_wall(scene: Scene, rng: np.random.Generator, share: float) -> Scene:
-    """Adds a stair head or the house next door, which hides `share` of the horizon."""
+    """Add a stair head or the house next door, which hides `share` of the horizon."""
     steps = rng.uniform(0.55, 0.95, 4)[np.searchsorted(rng.uniform(0, WIDTH, 3).cumsum(), _X)]
     foot = scene.horizon_px + rng.uniform(10, 70)
     where = (steps * scene.horizon_px < _Y) & (foot > _Y) & _stretch(rng, share)
@@ -96,7 +96,7 @@ def with_wall(scene: Scene, rng: np.random.Generator, share: float) -> Scene:
 
 
 def with_crane(scene: Scene, rng: np.random.Generator) -> Scene:
-    """Adds a tower crane against the sky."""
+    """Add a tower crane against the sky."""
     column, top = rng.uniform(0.1, 0.9) * WIDTH, rng.uniform(0.3, 0.8) * scene.horizon_px
     mast = (np.abs(_X - column) < 1.5) & (top < _Y) & (scene.horizon_px + 10 > _Y)
     jib = (np.abs(_Y - top - 4) < 1.2) & (np.abs(_X - column - 20) < rng.uniform(30, 60))
@@ -110,7 +110,7 @@ def _with_floor(scene: Scene, rng: np.random.Generator, where: Mask) -> Scene:
 
 
 def _stretch(rng: np.random.Generator, share: float) -> Mask:
-    """Draws so many neighbouring columns, which may wrap around from one side to the other."""
+    """Draw so many neighbouring columns, which may wrap around from one side to the other."""
     return np.asarray((_X / WIDTH + rng.random()) % 1 < share)
 
 
@@ -124,7 +124,7 @@ def _painted(
     surface: Ints | int = 0,
     facing_deg: float = 0,
 ) -> Scene:
-    """Adds a surface for each row of `albedo`. `surface` says which one each pixel shows."""
+    """Add a surface for each row of `albedo`. `surface` says which one each pixel shows."""
 
     def longer(values: Floats | Ints, more: Floats | float) -> Floats:
         return np.concatenate([values, np.broadcast_to(more, len(albedo))])

@@ -27,7 +27,7 @@ class Range:
 
 
 def curvature_drop_km(distance_km: float) -> float:
-    """Returns how far the Earth's surface falls below a level line of sight."""
+    """Return how far the Earth's surface falls below a level line of sight."""
     return distance_km**2 / (2 * _EARTH_RADIUS_KM)
 
 
@@ -38,7 +38,7 @@ def random_range(
     focal_px: float,
     room: tuple[int, int],
 ) -> Range:
-    """Draws a range whose summit is `summit_km` above the camera, or less to fit `room`."""
+    """Draw a range whose summit is `summit_km` above the camera, or less to fit `room`."""
     height, width = room
     px_per_km, drop_km = focal_px / distance_km, curvature_drop_km(distance_km)
     summit_px = float(np.clip((summit_km - drop_km) * px_per_km, 3, height))

@@ -11,7 +11,7 @@ _SHEET_PX = 1024
 
 
 def wander(rng: np.random.Generator, steps: int, memory: float) -> Floats:
-    """Draws a standard normal series whose autocorrelation falls by e every `memory` steps."""
+    """Draw a standard normal series whose autocorrelation falls by e every `memory` steps."""
     gain = 1 / (1 - np.exp(-1 / memory - 2j * np.pi * np.fft.rfftfreq(steps)))
     series = np.fft.irfft(np.fft.rfft(rng.standard_normal(steps)) * gain, steps)
     return np.asarray(series * np.sqrt(1 - np.exp(-2 / memory)))
@@ -22,7 +22,7 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 def evenly(number: int, prime: int) -> float:
-    """Returns a value from 0 to 1. Consecutive numbers cover that range evenly (Weyl 1916).
+    """Return a value from 0 to 1. Consecutive numbers cover that range evenly (Weyl 1916).
 
     Series with different primes are uncorrelated, more nearly so than a few random draws are.
     """
@@ -30,7 +30,7 @@ def evenly(number: int, prime: int) -> float:
 
 
 def texture(rng: np.random.Generator, height: int, width: int, cells_px: tuple[int, ...]) -> Floats:
-    """Returns a read-only standard normal patch with detail at each size in `cells_px`.
+    """Return a read-only standard normal patch with detail at each size in `cells_px`.
 
     It is cut from one fixed sheet at a random place, because drawing fresh noise would cost more
     than the rest of a photo.

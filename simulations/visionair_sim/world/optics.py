@@ -54,7 +54,7 @@ def render(
     snow: Snow = NO_SNOW,
     glare: float = 0.0,
 ) -> Floats:
-    """Returns the scene's radiance, as height x width x 3 (red, green, blue).
+    """Return the scene's radiance, as height x width x 3 (red, green, blue).
 
     `rng` places the clouds, `leaf` is 0 in winter, and `glare` is that of the camera's lens.
     """
@@ -126,7 +126,7 @@ def _hide_in_cloud(
 
 
 def _mirrored_sky(scene: Scene, sky: Floats) -> Floats:
-    """Returns the skylight that each stretch of sea reflects."""
+    """Return the skylight that each stretch of sea reflects."""
     sea = np.flatnonzero(scene.kind == Kind.SEA)
     down = np.arctan(scene.eye_m / (1000 * scene.distance_km[sea]))
     grazing = down + np.radians(water.WAVE_TILT_DEG)
@@ -138,7 +138,7 @@ def _mirrored_sky(scene: Scene, sky: Floats) -> Floats:
 def _add_glitter(
     radiance: Floats, scene: Scene, sun: Sun, arriving: Floats, rng: np.random.Generator
 ) -> None:
-    """Adds sun glitter. `arriving` is the sunlight that a mirror on each surface would send."""
+    """Add sun glitter. `arriving` is the sunlight that a mirror on each surface would send."""
     below = slice(scene.horizon_px, HEIGHT)
     size = (WIDTH, HEIGHT - scene.horizon_px)
     down = np.arctan(np.linspace(0, size[1], _SKY_ROWS) / scene.focal_px)[:, None]
@@ -153,20 +153,20 @@ def _add_glitter(
 
 
 def _painted(colours: Floats, surface: Ints) -> Floats:
-    """Returns each pixel in the colour of its surface."""
+    """Return each pixel in the colour of its surface."""
     padded = np.take(_padded(colours), surface, axis=0)
     return np.asarray(cv2.cvtColor(padded, cv2.COLOR_RGBA2RGB), np.float32)
 
 
 def _padded(colours: Floats) -> Floats:
-    """Adds a fourth channel, as NumPy gathers 16-byte items four times as fast as 12-byte."""
+    """Add a fourth channel, as NumPy gathers 16-byte items four times as fast as 12-byte."""
     padded = np.zeros((*colours.shape[:-1], 4), np.float32)
     padded[..., :3] = colours
     return padded
 
 
 def _air_mass(elevation_deg: Floats | float) -> Floats:
-    """Returns the relative air mass (Kasten and Young 1989, Applied Optics 28, 4735)."""
+    """Return the relative air mass (Kasten and Young 1989, Applied Optics 28, 4735)."""
     bend = 0.50572 * (elevation_deg + 6.07995) ** -1.6364
     return np.asarray(1 / (np.sin(np.radians(elevation_deg)) + bend))
 
@@ -188,7 +188,7 @@ def _light(air: Air, sun: Sun) -> _Light:
 def _reflected(
     scene: Scene, sun: Sun, light: _Light, leaf: float, snow: Snow, sunlit: bool
 ) -> Floats:
-    """Returns each surface's radiance before the air takes its share."""
+    """Return each surface's radiance before the air takes its share."""
     up, along = np.sin(np.radians(sun.elevation_deg)), np.cos(np.radians(sun.elevation_deg))
     wall, tree = scene.kind == Kind.WALL, scene.kind == Kind.TREE
     towards_sun = np.cos(np.radians(scene.facing_deg - sun.azimuth_deg))
@@ -212,7 +212,7 @@ def _reflected(
 
 
 def _clear_sky(scene: Scene, air: Air, sun: Sun, light: _Light) -> Floats:
-    """Returns the sky's radiance on a coarse grid, from the top of the frame to the horizon.
+    """Return the sky's radiance on a coarse grid, from the top of the frame to the horizon.
 
     Single scattering by molecules and by particles (Henyey and Greenstein 1941), plus an even
     term for light scattered more than once. It pales as particles outnumber molecules.

@@ -7,7 +7,7 @@ from visionair_sim.world.climate import HOURS
 
 
 def station_readings(seed: int = 0) -> pd.DataFrame:
-    """Returns a year of hourly readings, with the city's weather at every station."""
+    """Return a year of hourly readings, with the city's weather at every station."""
     city = City(seed)
     time = pd.date_range(city.climate.start, periods=HOURS, freq="h", unit="us").tz_convert("UTC")
     weather = {name: series.round(1) for name, series in city.year.weather.items()}

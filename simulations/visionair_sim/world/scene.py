@@ -72,12 +72,12 @@ class Scene:
 
     @property
     def depth_km(self) -> Floats:
-        """Returns the distance at each pixel, infinite in the sky."""
+        """Return the distance at each pixel, infinite in the sky."""
         return np.where(self.surface == 0, np.inf, self.distance_km[self.surface])
 
     @cached_property
     def skyline_rows(self) -> slice:
-        """Returns the rows above the horizon that hold more than sky."""
+        """Return the rows above the horizon that hold more than sky."""
         solid = self.surface[: self.horizon_px].any(axis=1)
         return slice(int(np.append(solid, True).argmax()), self.horizon_px)
 
@@ -286,7 +286,7 @@ class _Painter:
         return np.asarray(self._sea[foot].take(columns.astype(np.intp), mode="clip"))
 
     def _rows(self, top: Floats, distance_m: float) -> slice:
-        """Returns the rows from the highest of `top` down to the ground at this distance."""
+        """Return the rows from the highest of `top` down to the ground at this distance."""
         foot = min(HEIGHT, int(self._horizon + self._eye_m * self._focal_px / distance_m) + 1)
         return slice(min(max(int(top.min()), 0), foot), foot)
 

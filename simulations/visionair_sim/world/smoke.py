@@ -30,7 +30,7 @@ class Smoke:
 def random_smoke(
     rng: np.random.Generator, fire_season: Floats, episodes: int, usual_pm25: float
 ) -> Smoke:
-    """Draws episodes of 3 to 12 days at 2.5 to 60 times `usual_pm25`.
+    """Draw episodes of 3 to 12 days at 2.5 to 60 times `usual_pm25`.
 
     `fire_season` says for each hour how likely one is to be centred there.
     """
@@ -54,5 +54,5 @@ def random_smoke(
 
 
 def _plateau(apart: Floats) -> Floats:
-    """Returns 1 in the middle, a half where `apart` is 1, and 0 from 1.3."""
+    """Return 1 in the middle, a half where `apart` is 1, and 0 from 1.3."""
     return np.asarray(np.clip((1.3 - apart) / 0.6, 0, 1))

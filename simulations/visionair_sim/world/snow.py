@@ -31,7 +31,7 @@ NO_SNOW = Snow()
 
 
 def snow_cover(snowfall_mm: Floats, temperature_c: Floats) -> Floats:
-    """Returns the white share of the ground in each hour. Snowfall is in melted water."""
+    """Return the white share of the ground in each hour. Snowfall is in melted water."""
     gains_mm = snowfall_mm - _MELT_MM_PER_DEGREE_HOUR * np.maximum(temperature_c, 0)
     pack_mm = [0.0]
     for gain_mm in gains_mm.tolist():

@@ -9,12 +9,12 @@ WAVE_TILT_DEG = 9.0
 
 
 def reflectance(cos_incidence: Floats) -> Floats:
-    """Returns Fresnel's reflectance of water (Schlick 1994, Computer Graphics Forum 13, 233)."""
+    """Return Fresnel's reflectance of water (Schlick 1994, Computer Graphics Forum 13, 233)."""
     return np.asarray(0.02 + 0.98 * (1 - cos_incidence) ** 5)
 
 
 def glitter(down: Floats, bearing: Floats, sun_up: float, wind_ms: float) -> Floats:
-    """Returns the radiance of sun glitter, relative to a white surface that faces the sun.
+    """Return the radiance of sun glitter, relative to a white surface that faces the sun.
 
     The camera looks `down` below the horizon and `bearing` away from the sun, all in radians.
     Wave slopes are Gaussian (Cox and Munk 1954, JOSA 44, 838).

@@ -24,6 +24,14 @@ from visionair_sim.datasets.alterations import filmed, hazed, jpeg_of
 FIRE = date(2017, 8, 2), date(2017, 8, 12)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def in_this_process():
+    """Workers would import the libraries again for every batch of photos."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOKY_MAX_CPU_COUNT", "1")
+        yield
+
+
 def between(photos, first, until):
     return [s for s in photos if first <= s.conditions.taken_at.date() < until]
 

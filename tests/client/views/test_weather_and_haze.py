@@ -84,6 +84,18 @@ def view():
     return view_of(town(times) for times in (1, 0.7, 1.4))
 
 
+def test_learning_measures_its_photos_as_the_stored_view_does_even_those_it_leaves_out():
+    hazes = 1, 0.8, 1.2, 8, 1, 0.9, 1.1, 1
+    photos = [town(times, clouds=number) for number, times in enumerate(hazes)]
+    aligned = [AlignedPhoto.of(*lay_over(photo, np.eye(3), photo.shape)) for photo in photos]
+    view, measures = learn_view(aligned, ready=True)
+    stored = View.from_bytes(view.to_bytes())
+    assert measures == [stored.measure(photo, np.eye(3)) for photo in photos]
+    assert all("cloudiness" in features for features in measures)
+    without_smoke = learn_view(aligned[:3] + aligned[4:], ready=True).view
+    assert view.to_bytes() == without_smoke.to_bytes()
+
+
 @pytest.mark.parametrize("times_usual", [0.6, 1, 2, 4, 8])
 def test_haze_is_extinction_over_the_usual_even_after_the_far_rows_vanish(view, times_usual):
     assert measured(view, town(times_usual))["distant_haze"] == pytest.approx(
