@@ -71,21 +71,21 @@ def describe_doubts(doubted: pd.DataFrame, time_s: "pd.Series[float]") -> list[s
 
 def covered_by(photos: Columns, readings: Columns, max_km: float) -> Mask:
     """Return which photos have PM2.5 for their time, from within `max_km` or an unknown place."""
-    offers = covering(photos, readings, "pm25", max_km, carried=True)
-    return np.asarray(~np.isnan(cheapest(photos, offers)["value"]))
+    candidates = covering(photos, readings, "pm25", max_km, carried=True)
+    return np.asarray(~np.isnan(cheapest(photos, candidates)["value"]))
 
 
 def _sensor_values(photos: Columns, sensor: Columns, name: str, max_km: float) -> pd.DataFrame:
     """Match photos to a carried sensor, which is with the camera unless it gives its place."""
-    offers = list(covering(photos, sensor, name, max_km, carried=True))
-    unplaced = [(series, cost == 0) for series, _, cost in offers if np.isnan(series.lat).all()]
+    candidates = list(covering(photos, sensor, name, max_km, carried=True))
+    unplaced = [(series, cost == 0) for series, _, cost in candidates if np.isnan(series.lat).all()]
     if name == "pm25" and (shared := np.sum([on for _, on in unplaced], axis=0) > 1).any():
         one, other, *_ = (series.station for series, on in unplaced if on[shared].any())
         raise InputError(
             f"the sensors {one!r} and {other!r} both cover a photo, and neither says where it "
             "was; build each camera's photos with its own sensor"
         )
-    found = pd.DataFrame({**cheapest(photos, offers), "kind": "sensor"})
+    found = pd.DataFrame({**cheapest(photos, candidates), "kind": "sensor"})
     return found.fillna({"km": 0, "lat": pd.Series(photos["lat"]), "lon": pd.Series(photos["lon"])})
 
 

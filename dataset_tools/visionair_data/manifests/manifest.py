@@ -161,7 +161,7 @@ def _numbers(sheet: Sheet, name: str) -> list[float | None]:
     if unreadable.any():
         problem = "is not a number; correct or empty the cell, or rename the column"
         raise sheet.error(unreadable, column, problem)
-    heading, unit = sheet.headings[column], values.unit_in_heading(sheet, name)
+    heading, unit = sheet.headings[column], sheet.unit_in_heading(name)
     if name == "humidity_pct" and unit != "fraction" and values.are_fractions(sheet, column):
         raise sheet.refusal(
             f"the unit of {heading!r} is not per cent, as it is never over 1; "

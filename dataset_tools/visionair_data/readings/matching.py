@@ -20,8 +20,8 @@ SAME_INSTRUMENT_KM = 0.25
 """Providers give one station different names, and coordinates that differ a little."""
 _KM_WORTH_AN_HOUR = 10.0
 
-# A station, the row of it that is offered to each photo, and the cost; NaN if not on offer.
-Offer = tuple[Series, Rows, Doubles]
+# A station's series, its best row for each photo, and that row's cost, or NaN if none will do.
+Candidate = tuple[Series, Rows, Doubles]
 
 
 def weather(photos: Columns, readings: Columns) -> Columns:
@@ -33,9 +33,9 @@ def weather(photos: Columns, readings: Columns) -> Columns:
     readings = momentary(readings, or_filled=True)
     time_s = photos["time_s"]
 
-    def offers(name: str) -> Iterator[Offer]:
-        candidates = list(Series.each(readings, name))
-        for series in candidates:
+    def candidates(name: str) -> Iterator[Candidate]:
+        stations = list(Series.each(readings, name))
+        for series in stations:
             length_s = series.end_s - series.start_s
             if name == "precip_mm":
                 hourly_mm = np.minimum(series.values * 3600 / length_s, RANGES[name][1])
@@ -49,18 +49,18 @@ def weather(photos: Columns, readings: Columns) -> Columns:
             km = _km(photos, series, rows)
             # Where there is no distance to go by, the user's choice of file is trusted.
             unplaced = np.isnan(series.lat[rows]) & (series.station not in monitors)
-            km[np.isnan(km) & (unplaced | (len(candidates) == 1))] = MAX_WEATHER_KM
+            km[np.isnan(km) & (unplaced | (len(stations) == 1))] = MAX_WEATHER_KM
             cost = km + 2 * MAX_WEATHER_KM * (series.station in monitors)
             yield series, rows, np.where(covered & (km <= MAX_WEATHER_KM), cost, np.nan)
 
-    return {name: cheapest(photos, offers(name))["value"] for name in WEATHER}
+    return {name: cheapest(photos, candidates(name))["value"] for name in WEATHER}
 
 
 def past(photos: Columns, readings: Columns, label: Columns, max_km: float) -> Columns:
     """Return each photo's best earlier reading, from another instrument than its label's."""
     time_s = photos["time_s"]
 
-    def offers() -> Iterator[Offer]:
+    def candidates() -> Iterator[Candidate]:
         for series in Series.each(momentary(readings), "pm25"):
             rows, found = series.before(time_s)
             km, age_h = _km(photos, series, rows), (time_s - series.end_s[rows]) / 3600
@@ -71,7 +71,7 @@ def past(photos: Columns, readings: Columns, label: Columns, max_km: float) -> C
             usable = found & ~is_label & (km <= MAX_PAST_KM) & (age_h <= MAX_PAST_AGE_H)
             yield series, rows, np.where(usable, age_h + km / _KM_WORTH_AN_HOUR, np.nan)
 
-    chosen = cheapest(photos, offers())
+    chosen = cheapest(photos, candidates())
     return {
         "past_pm25": chosen["value"],
         "past_age_h": (time_s - chosen["end_s"]) / 3600,
@@ -100,7 +100,8 @@ def _km(places: Columns, series: Series, rows: Rows) -> Doubles:
 
 def covering(
     photos: Columns, readings: Columns, name: str, max_km: float, carried: bool = False
-) -> Iterator[Offer]:
+) -> Iterator[Candidate]:
+    """Yield the periods that hold the photos' times. A `carried` sensor needs no place."""
     for series in Series.each(readings, name):
         rows, covered = series.covering(photos["time_s"])
         km = _km(photos, series, rows)
@@ -108,12 +109,12 @@ def covering(
         yield series, rows, np.where(covered & (km <= max_km), km, np.nan)
 
 
-def cheapest(photos: Columns, offers: Iterable[Offer]) -> Columns:
-    """Return `station`, `value`, `end_s`, `lat`, `lon` and `km` of each photo's best offer."""
+def cheapest(photos: Columns, candidates: Iterable[Candidate]) -> Columns:
+    """Return `station`, `value`, `end_s`, `lat`, `lon` and `km` of each photo's best match."""
     lowest = np.full(len(photos["time_s"]), np.inf)
     stations = np.full(len(photos["time_s"]), "", dtype=object)
     facts = np.full((len(photos["time_s"]), 4), np.nan)
-    for series, rows, cost in offers:
+    for series, rows, cost in candidates:
         better = cost < lowest
         lowest[better], stations[better], rows = cost[better], series.station, rows[better]
         columns = (series.values, series.end_s, series.lat, series.lon)

@@ -7,9 +7,9 @@ from typing import Literal, Self
 
 import pandas as pd
 
-from visionair_data.readings.layout.headings import unit_in_name
+from visionair_data.readings.layout.headings import quantity_in, unit_in_name
 from visionair_data.readings.read_log import ReadLog
-from visionair_data.tables.table import Table
+from visionair_data.tables.table import Table, bracketed, key
 from visionair_data.tables.times import DayOrder
 from visionair_data.tables.units import QUANTITIES, is_index
 
@@ -83,6 +83,8 @@ class Provider:
 
 @dataclass(frozen=True, kw_only=True)
 class Sheet(Table):
+    """A table that knows what its columns hold, and logs how it is read."""
+
     provider: Provider
     options: ReadOptions
     log: ReadLog
@@ -124,6 +126,14 @@ class Sheet(Table):
         if name not in self.columns:
             return [None] * len(self.cells)
         return [cell or None for cell in self.text(self.columns[name])]
+
+    def unit_in_heading(self, name: str) -> str:
+        """Return the unit that the heading of the column `name` gives, or an empty text."""
+        heading = self.headings[self.columns[name]]
+        if (quantity := quantity_in(heading)) and quantity.name == name:
+            return quantity.unit
+        in_name = unit_in_name(key(heading), name, self.provider.columns.get(name, ()))
+        return in_name or bracketed(heading)
 
     def use(self, name: str) -> int | None:
         """Return the column that has our `name`, if any, and log that it is read."""

@@ -28,7 +28,7 @@ _LONGEST_NUMBER = 40
 
 class Numbers(NamedTuple):
     values: "pd.Series[float]"
-    """NaN where a cell is missing, unreadable or ambiguous."""
+    """The values are NaN where a cell is missing, unreadable or ambiguous."""
     unreadable: "pd.Series[bool]"
     ambiguous: "pd.Series[bool]"
 

@@ -112,15 +112,6 @@ def is_true(table: Table, column: int) -> "pd.Series[bool]":
     return words.isin(YES)
 
 
-def unit_in_heading(sheet: Sheet, name: str) -> str:
-    """Return the unit that the heading of the column `name` gives, or an empty text."""
-    heading = sheet.headings[sheet.columns[name]]
-    if (quantity := headings.quantity_in(heading)) and quantity.name == name:
-        return quantity.unit
-    in_name = headings.unit_in_name(key(heading), name, sheet.provider.columns.get(name, ()))
-    return in_name or bracketed(heading)
-
-
 def are_fractions(table: Table, column: int) -> bool:
     """Return whether a humidity is written from 0 to 1, which is how a workbook stores 61%."""
     values = table.numbers(column).values
@@ -171,7 +162,7 @@ def _all_cells(sheet: Sheet) -> Iterator[_Cells]:
             yield from _by_unit(_Cells(quantity.name, rows, value, unit, text), row_units)
     names = [name for name in units.MEASURED if name in sheet.columns]
     for name in names:
-        column, unit = sheet.columns[name], unit_in_heading(sheet, name)
+        column, unit = sheet.columns[name], sheet.unit_in_heading(name)
         is_settled = unit or value is not None
         row_units = None if is_settled else units_beside(sheet, column, is_alone=len(names) == 1)
         yield from _by_unit(_Cells(name, sheet, column, unit, sheet.headings[column]), row_units)
@@ -244,7 +235,7 @@ def _convert_sea_level_pressure(values: pd.DataFrame, sheet: Sheet) -> None:
     given_m = sheet.stated.get("elevation_m", sheet.options.elevation_m)
     elevation_m = pd.Series(given_m, values.index, float)
     if (column := sheet.use("elevation_m")) is not None:
-        unit = unit_in_heading(sheet, "elevation_m")
+        unit = sheet.unit_in_heading("elevation_m")
         elevation_m = read_quantity(sheet, column, "elevation_m", unit).fillna(elevation_m)
     if not elevation_m.count():
         uses = sheet.log.uses[sheet.name]

@@ -48,6 +48,7 @@ _STATUS_AND_UNIT = re.compile(r"^([A-Z])\*? +(pp[mb]|\S*[\d%/]\S*|\S+ m-3)( \(.*
 class _Companion(NamedTuple):
     column: int
     kind: str
+    """One of the values of `_KINDS`."""
     owner: int | None
     """The column that it is about; None if it is about the whole row."""
 
@@ -61,9 +62,8 @@ def companion_kind(table: Table, column: int) -> str | None:
 def flagged(sheet: Sheet, owner: int | None) -> "pd.Series[bool]":
     """Mark the rows in which flags reject the column `owner`, or the whole row if that is None."""
     given = [_Companion(sheet.columns["flag"], "flag", None)] if "flag" in sheet.columns else []
-    found = [
-        c for c in _companions(tuple(sheet.headings)) if c.column not in sheet.columns.values()
-    ]
+    taken = sheet.columns.values()
+    found = [one for one in _companions(tuple(sheet.headings)) if one.column not in taken]
     rejected = pd.Series(False, sheet.cells.index)
     allowed = {flag.casefold() for flag in sheet.options.good_flags}
     for column, kind, about in (*given, *found):

@@ -5,7 +5,6 @@ import shlex
 
 import pandas as pd
 
-from visionair_data.readings.conversion.values import unit_in_heading
 from visionair_data.readings.layout.headings import mentions, moment_in, quantity_in
 from visionair_data.readings.layout.roles import holds_numbers, role_in
 from visionair_data.readings.layout.titles import titled_pollutant, value_over
@@ -146,6 +145,7 @@ def _names_pm25(text: str) -> bool:
 
 
 def _evidence_against(table: Table, column: int) -> str | None:
+    """Return why the column cannot be PM2.5, if anything shows that."""
     if _names_pm25(heading := table.headings[column]):
         return None
     if moment_in(heading) or role_in(heading) in _OF_TIME_AND_PLACE:
@@ -165,10 +165,10 @@ def _evidence_against(table: Table, column: int) -> str | None:
 
 
 def _evidence_of_an_index(sheet: Sheet) -> str | None:
-    """Return the start of a sentence that says why the values are an index, if they are."""
+    """Return why the values are an index, as words that "an index" completes, if they are."""
     if _WAQI_CITIES.issubset(sheet.keys):
         return "laid out like WAQI's table of cities, whose values are"
-    if "pm25" not in sheet.columns or unit_in_heading(sheet, "pm25"):
+    if "pm25" not in sheet.columns or sheet.unit_in_heading("pm25"):
         return None
     pm25 = sheet.numbers(sheet.columns["pm25"]).values
     if not pm25.dropna().mod(1).eq(0).all():
