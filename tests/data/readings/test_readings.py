@@ -200,11 +200,15 @@ def test_airgradient(read):
     ]
 
 
-def test_purpleair_channels_must_agree(read):
-    readings = read(
-        "time_stamp,humidity,pm2.5_cf_1_a,pm2.5_cf_1_b\n"
-        "1738168200,50,100,10\n1738168800,50,1,4\n1738169400,50,110,90\n"
-    )
+@pytest.mark.parametrize(
+    "header",
+    [
+        "time_stamp,humidity,pm2.5_cf_1_a,pm2.5_cf_1_b",
+        "Time Stamp,Humidity,PM2.5 CF 1 A,PM2.5 CF 1 B",
+    ],
+)
+def test_purpleair_channels_must_agree(read, header):
+    readings = read(f"{header}\n1738168200,50,100,10\n1738168800,50,1,4\n1738169400,50,110,90\n")
     assert readings.table["pm25"].tolist()[1:] == pytest.approx([2.75, 53.84])
     assert "1 × pm25 whose channels differ" in said(readings)
 

@@ -104,6 +104,11 @@ PROVIDERS = (
         for kind in ("cf_1", "atm", "alt")
         for channel in ("", "_a", "_b")
     ),
+    # Both channels identify it even under retyped headings, such as "PM2.5 CF 1 A".
+    *(
+        replace(_DOWNLOAD, signature=("time_stamp", "humidity", f"{raw}_a", f"{raw}_b"))
+        for raw in ("pm2.5_cf_1", "pm2.5_atm")
+    ),
     replace(_DOWNLOAD, signature=("UTCDateTime", "mac_address"), zone="UTC", minutes=2),
     replace(_DOWNLOAD, signature=("created_at", "PM2.5_CF1_ug/m3"), zone="UTC"),
 )
