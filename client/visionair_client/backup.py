@@ -4,19 +4,18 @@ import io
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from visionair_client.device import BULLETIN_FILE, LIBRARY_FILE, Device
-from visionair_client.library import history_file
+from visionair_client.device import BULLETIN_FILE, LIBRARY_FILE, PLACE_FILE, Device
 from visionair_client.membership import FILE_NAME as MEMBERSHIP_FILE
 from visionair_client.membership import Membership
-from visionair_model.errors import InputError, UnavailableError
+from visionair_client.monitor_files import MONITOR_FILES
+from visionair_data.home import CAPTURE_SECRET_FILE
+from visionair_model.errors import InputError, NewerFormatError, UnavailableError
 from visionair_model.storage.archive import files_in, packed, unpack
 from visionair_model.storage.private_files import write_privately
 
 MAX_BYTES = 500_000_000
-_OF_THE_LIBRARY = (LIBRARY_FILE, "place.json")
-_OF_THE_MONITOR = (history_file.FILE_NAME, history_file.SETTINGS_FILE, "monitor.id", "monitor.env")
-_OF_THE_MEMBERSHIP = (MEMBERSHIP_FILE, "device-*.key", BULLETIN_FILE)
-_EVERYTHING = _OF_THE_LIBRARY + _OF_THE_MONITOR + _OF_THE_MEMBERSHIP
+_ALL_BUT_THE_MEMBERSHIP = (LIBRARY_FILE, PLACE_FILE, CAPTURE_SECRET_FILE, *MONITOR_FILES)
+_EVERYTHING = (*_ALL_BUT_THE_MEMBERSHIP, MEMBERSHIP_FILE, "device-*.key", BULLETIN_FILE)
 _NO_BACKUP = "this file is not a backup of VisionAir, or is cut short; choose the exported one"
 
 
@@ -44,11 +43,12 @@ def restore(content: bytes, home: Path, max_bytes: int = MAX_BYTES) -> int:
             with Membership(home) as membership:
                 if has_joined := bool(membership.note("enrolment")):
                     _take_over_spending(unpacked, membership)
-        except InputError as error:  # A damaged one is replaced, and its server knows its count.
-            if isinstance(error, UnavailableError) or MEMBERSHIP_FILE not in names:
+        except (NewerFormatError, UnavailableError):
+            raise
+        except InputError:  # A damaged membership is replaced, and its server knows its count.
+            if MEMBERSHIP_FILE not in names:
                 raise
-        patterns = _OF_THE_LIBRARY + _OF_THE_MONITOR if has_joined else _EVERYTHING
-        for path in files_in(unpacked, patterns):
+        for path in files_in(unpacked, _ALL_BUT_THE_MEMBERSHIP if has_joined else _EVERYTHING):
             # SQLite would apply the journal of a change that was cut off to the restored store.
             (home / f"{path.name}-journal").unlink(missing_ok=True)
             write_privately(home / path.name, path.read_bytes())
@@ -56,7 +56,7 @@ def restore(content: bytes, home: Path, max_bytes: int = MAX_BYTES) -> int:
 
 
 def _take_over_spending(unpacked: Path, own: Membership) -> None:
-    """What was spent on these photos stays spent, and what their owner held back stays so."""
+    """Add the backup's spent privacy budget to this device's, and keep the stricter choices."""
     with Membership(unpacked) as backed_up:
         if not (key_file := (backed_up.note("enrolment") or {}).get("key_file")):
             return

@@ -9,24 +9,19 @@ from pathlib import Path
 from typing import Any, Self
 
 from visionair_client.estimating.estimate import Estimate
-from visionair_client.estimating.kept_photos import kept_estimates
 from visionair_client.estimating.library_estimator import LibraryEstimator
-from visionair_client.estimating.view_calibration import DAYS_TO_CALIBRATE
 from visionair_client.features.refusals import night_by_the_clock
-from visionair_client.health.framing import (
-    SILENT,
-    SILENT_AFTER_S,
-)
+from visionair_client.health.framing import SILENT, SILENT_AFTER_S
 from visionair_client.health.state import Health
 from visionair_client.library.adding import Added, add_photos
 from visionair_client.library.details import Details, Origin, with_derived
 from visionair_client.library.entry import Entry
 from visionair_client.library.examples import kept_examples
-from visionair_client.library.history_file import erase_published_picture
 from visionair_client.library.intake import ids_of, observed
 from visionair_client.library.library import Library
 from visionair_client.library.summary import DoubtedLabels, Summary
 from visionair_client.membership import erase_traces
+from visionair_client.monitor_files import SITE_PICTURE, erase_from_static_site
 from visionair_client.training.personal import personalised
 from visionair_client.views.view import View
 from visionair_data.home import device_home
@@ -43,31 +38,33 @@ from visionair_model.progress import OnProgress, no_progress
 from visionair_model.storage.database import create_if_missing, is_stored
 from visionair_model.storage.private_files import held, is_held
 
-__all__ = ["BULLETIN_FILE", "LIBRARY_FILE", "Added", "Device"]
+__all__ = ["BULLETIN_FILE", "LIBRARY_FILE", "PLACE_FILE", "Added", "Device", "check_scale"]
 
 LIBRARY_FILE = "library.sqlite"
 BULLETIN_FILE = "bulletin.json"
+PLACE_FILE = "place.json"
 _SHARED, _PERSONAL = "shared", "personal"
 _MOST_PHOTOS_IN_ONE_TRANSACTION = 32
 _SAVE_EVERY_S = 3.0
 
 
 class Device:
-    """Use as a context manager. Nothing is written to `home` until a photo or a model is added.
+    """A context manager, which writes nothing to `home` until a photo or a model is added.
 
     Each call that changes the library is one transaction, with all that follows from the change.
     Only a long `add` is stored in parts, so that stopping it loses little and others need not wait.
     """
 
     def __init__(self, home: Path | None = None, progress: OnProgress = no_progress) -> None:
-        """`progress` is that of measuring the library again, on the first use after an upgrade."""
+        """Open the device. After an upgrade, `progress` hears of measuring the library again."""
         self._file = (home or device_home()) / LIBRARY_FILE
         self._on_disk = is_stored(self._file)
         self._use(Library(self._file if self._on_disk else None, progress))
         self._adding_lock, self._is_adding = self._file.with_name("adding.lock"), False
         # As after an upgrade, or an `add` that was stopped.
         if self._library.needs_review() and not self._another_is_adding():
-            self.personalise(progress)
+            with self._changing(progress, tune=True):
+                pass  # Its end does all that is left undone.
 
     def __enter__(self) -> Self:
         return self
@@ -87,8 +84,8 @@ class Device:
         explained: bool = False,
         progress: OnProgress = no_progress,
     ) -> Iterator[Estimate]:
-        """In order, one for each source. `model` defaults to this device's shared model."""
-        _check_scale(aqi_scale)
+        """Yield an estimate for each source, in order. `model` defaults to the shared model."""
+        check_scale(aqi_scale)
         checkpoint = self._checkpoint(model)
         yield from self._estimator.estimate(sources, checkpoint, aqi_scale, explained, progress)
 
@@ -100,18 +97,18 @@ class Device:
         afresh: bool = False,
         watched: bool = False,
     ) -> list[Added]:
-        """`afresh` drops the time, place and weather that a photo was kept with before.
+        """Keep the photos, and return a result for each, in order.
 
-        `watched` photos came by themselves, and a fixed camera's among them are thinned as frames.
+        `afresh` drops the time, place and weather that a photo was kept with before. `watched`
+        photos came from a watched folder, so a fixed camera's may later lose their pictures.
         """
         for source in sources:
             _checked(source.pm25)
         is_long = len(sources) > _MOST_PHOTOS_IN_ONE_TRANSACTION
         with (
             self._saving_on_the_way(progress) if is_long else nullcontext(progress) as progress,
-            self._changing(progress) as library,
+            self._changing(progress, tune=True) as library,
         ):
-            library.tuning_is_due = True
             return add_photos(library, sources, progress, afresh=afresh, watched=watched)
 
     def take_frame(self, source: Source, aqi_scale: str = "us") -> Estimate:
@@ -119,7 +116,7 @@ class Device:
 
         Its measurements stay for good, and its picture only while it is needed.
         """
-        _check_scale(aqi_scale)
+        check_scale(aqi_scale)
         _checked(source.pm25)
         if Details.of(source).conditions.taken_at is None:
             source = with_derived(source, "shutter", Conditions(datetime.now().astimezone()))
@@ -128,7 +125,7 @@ class Device:
             return self._estimator.take_frame(source, seen, self._checkpoint(), aqi_scale)
 
     def camera_health(self) -> Health | None:
-        """As of the last frame. None if there never was one."""
+        """Return the camera's health as of its last frame, or None if there never was one."""
         if (last := self._library.frames.health()) is None:
             return None
         return SILENT if time.time() - last[0] > SILENT_AFTER_S else last[1]
@@ -136,7 +133,7 @@ class Device:
     def forget(self, photo_ids: Sequence[str], progress: OnProgress = no_progress) -> None:
         """Remove photos, their share in their views, and the personal model that they trained."""
         clear_research_cache(self._file.parent)
-        erase_published_picture(self._file.parent)
+        erase_from_static_site(self._file.parent, SITE_PICTURE)
         if not self._on_disk:  # An estimate alone can leave a look-up behind.
             erase_traces(self._file.parent, of_every_photo=True)
             return
@@ -146,12 +143,11 @@ class Device:
 
     def label(self, photo_id: str, pm25: float | None) -> None:
         """Set, correct or remove the label of a photo in the library."""
-        with self._changing() as library:
+        with self._changing(tune=True) as library:
             library.label(photo_id, _checked(pm25))
-            library.tuning_is_due = True
 
     def label_frames(self, periods: Iterable[tuple[datetime, datetime, float | None]]) -> int:
-        """Label the frames from each start to its end, both included. Returns how many changed.
+        """Label the frames from each start to its end, both included, and count the changes.
 
         None takes a reading back. A label that the owner gave or removed stays as it is.
         """
@@ -171,7 +167,7 @@ class Device:
         None takes a typed value back. What was derived from the origins in `without` is dropped,
         and `derived` is what has been fetched or assumed for the corrected photo.
         """
-        with self._changing() as library:
+        with self._changing(tune=True) as library:
             if (before := self.details(photo_id)) is None:
                 raise InputError(f"{photo_id}: not in this device's library")
             details = before.corrected({k: v for k, v in changes.items() if k != "pm25"}, without)
@@ -181,22 +177,20 @@ class Device:
             library.describe(photo_id, details)
             if "pm25" in changes:
                 library.label(photo_id, _checked(changes["pm25"]))
-            library.tuning_is_due = True
 
     def trust(self, photo_ids: Sequence[str]) -> int:
-        """Believe these photos' labels after all. Returns how many had been doubted."""
+        """Believe these photos' labels after all, and return how many had been doubted."""
         with self._changing() as library:
             return library.trust(photo_ids)
 
     def complete(self, entries: Sequence[Entry]) -> None:
         """Store the labels and conditions that were found for photos in the library."""
         if entries:
-            with self._changing() as library:
+            with self._changing(tune=True) as library:
                 library.complete(entries)
-                library.tuning_is_due = True
 
     def picture(self, photo_id: str) -> bytes | None:
-        """The small JPEG that the library keeps of a photo. Most older frames have none."""
+        """Return the small JPEG that the library keeps of a photo. Most older frames have none."""
         return self._library.picture(photo_id)
 
     def has_picture(self, photo_id: str) -> bool:
@@ -209,30 +203,25 @@ class Device:
         return self._library.photos.ids()
 
     def ids_at(self, view_id: int | None) -> list[str]:
-        """None stands for the photos of no known view."""
+        """Return the ids of a view's photos, or for None those of no known view."""
         return self._library.photos.ids("known_view IS ?", view_id)
 
     def view_ids(self) -> list[int]:
-        """The one that was photographed last comes first."""
+        """Return the known views, with the one that was photographed last first."""
         return [one.view for one in self._library.views() if one.view is not None]
 
     def view(self, view_id: int) -> View:
         return self._library.view(view_id)
 
-    def is_calibrated(self, view_id: int | None) -> bool:
-        sample = [] if view_id is None else self._library.photos.sample(view_id)
-        days = {entry.day for entry in sample if entry.believed_pm25 is not None}
-        return len(days) >= DAYS_TO_CALIBRATE
-
     def entry(self, photo_id: str) -> Entry | None:
-        """A photo's id follows from its content: see `Source.id`."""
+        """Return the kept photo with this `Source.id`, if there is one."""
         return self._library.photos.get(photo_id)
 
     def details(self, photo_id: str) -> Details | None:
         return self._library.photos.details(photo_id)
 
     def entries(self, since: datetime | None = None, until: datetime | None = None) -> list[Entry]:
-        """In order of days. Without `since`, this takes as long as the library is large."""
+        """Return the photos in order of days. Without `since`, a large library takes long."""
         return self._library.photos.between(since, until)
 
     def history(
@@ -242,11 +231,10 @@ class Device:
         before: str | None = None,
         limit: int = 500,
     ) -> list[tuple[Entry, Estimate]]:
-        """A view's latest photos, or those `before` one of them. The newest comes first."""
-        _check_scale(aqi_scale)
-        photos = self._library.photos
-        page = photos.page(view_id, before, limit)
-        found = kept_estimates(page, photos.sample(view_id), self._checkpoint(), aqi_scale)
+        """Return a view's latest photos, or those `before` one of them, with the newest first."""
+        check_scale(aqi_scale)
+        page = self._library.photos.page(view_id, before, limit)
+        found = self._estimator.estimate_kept(page, self._checkpoint(), aqi_scale)
         return list(zip(page, found, strict=True))
 
     def doubted(self) -> list[DoubtedLabels]:
@@ -257,33 +245,27 @@ class Device:
 
     def summary(self) -> Summary:
         shared = self.shared_model()
-        checkpoint = self._checkpoint(shared)
+        checkpoint, is_starter = self._checkpoint(shared), shared.id == Checkpoint.load().id
         return Summary(
-            views=[
-                replace(one, sight=self._estimator.known_at(one.view, checkpoint)[0].sight)
-                for one in self._library.views()
-            ],
+            views=[self._estimator.graded(one, checkpoint) for one in self._library.views()],
             doubted=self.doubted(),
             camera=self.camera_health(),
             model=shared.id,
-            model_origin="the starter"
-            if shared.id == Checkpoint.load().id
-            else shared.provenance.method,
-            model_tuned=self._library.model(_PERSONAL, parent=shared.id) is not None,
+            model_origin="the starter" if is_starter else shared.provenance.method,
+            model_tuned=checkpoint is not shared,
         )
 
     def examples(self, inputs: Inputs = CURRENT.inputs) -> Examples:
-        """Sound photos with labels that are believed; of very many, an even sample."""
+        """Return the photos to train on: those with believed labels, or a sample of very many."""
         return kept_examples(self._library.photos.believed(), inputs)
 
     def receive(self, checkpoint: Checkpoint) -> None:
         """Make `checkpoint` the shared model, and see whether tuning still improves on it."""
-        with self._changing() as library:
+        with self._changing(tune=True) as library:
             library.keep_model(_SHARED, checkpoint.to_bytes())
-            library.tuning_is_due = True
 
     def shared_model(self) -> Checkpoint:
-        """The latest checkpoint received, or else the starter model."""
+        """Return the latest checkpoint received, or else the starter model."""
         stored = self._library.model(_SHARED)
         return Checkpoint.from_bytes(stored, str(self._file)) if stored else Checkpoint.load()
 
@@ -291,16 +273,12 @@ class Device:
         stored = self._library.model(_PERSONAL, parent=shared.id)
         return Checkpoint.from_bytes(stored, str(self._file)) if stored else None
 
-    def personalise(self, progress: OnProgress = no_progress) -> None:
-        """Tune the shared model on this device's labels, and keep the result if it is better."""
-        with self._changing(progress) as library:
-            library.tuning_is_due = True
-
     @contextmanager
     def _saving_on_the_way(self, progress: OnProgress) -> Iterator[OnProgress]:
-        """Progress is reported between two photos, where the library is whole and can be stored.
+        """Give a progress function that also stores the library every few seconds.
 
-        What a stopped `add` has left undone is finished when the device is next opened.
+        Progress is reported between two photos, where the library is whole. What a stopped `add`
+        has left undone is finished when the device is next opened.
         """
         saved_s = time.monotonic()
 
@@ -320,12 +298,14 @@ class Device:
                 self._is_adding = False
 
     def _another_is_adding(self) -> bool:
-        """Learning from its photos is then left to that process, so that this one stays quick."""
+        """Return whether another process is adding. Learning is then left to that one."""
         return not self._is_adding and is_held(self._adding_lock)
 
     @contextmanager
-    def _changing(self, progress: OnProgress = no_progress) -> Iterator[Library]:
-        """Views, verdicts and the personal model follow the change, in the same transaction."""
+    def _changing(
+        self, progress: OnProgress = no_progress, *, tune: bool = False
+    ) -> Iterator[Library]:
+        """Open a transaction, at whose end the views, doubts and personal model are updated."""
         if not self._on_disk:
             create_if_missing(self._file)
             in_memory = self._library
@@ -333,7 +313,7 @@ class Device:
             self._on_disk = True
             in_memory.close()
         with (library := self._library).change():
-            library.tuning_is_due = False
+            library.tuning_is_due = tune
             yield library
             if self._another_is_adding():
                 return
@@ -353,7 +333,7 @@ class Device:
         self._estimator = LibraryEstimator(library, self._file.with_name(BULLETIN_FILE))
 
 
-def _check_scale(aqi_scale: str) -> None:
+def check_scale(aqi_scale: str) -> None:
     if aqi_scale not in SCALES:
         raise InputError(f"no AQI scale is called {aqi_scale}; choose from {', '.join(SCALES)}")
 

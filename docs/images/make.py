@@ -7,6 +7,7 @@ import io
 import shutil
 import sys
 import tempfile
+from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
 
@@ -16,9 +17,7 @@ from starlette.staticfiles import StaticFiles
 
 from visionair.cli.monitor import playing
 from visionair_client.device import Device
-from visionair_client.monitor.log import Log
-from visionair_client.monitor.running import Setup, running
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.running import RunningMonitor
 from visionair_client.page.site import device_page
 from visionair_data.photos.source import Source
 from visionair_model.model.checkpoint import Checkpoint
@@ -101,9 +100,8 @@ def shoot_phone(browser: Browser, folder: Path) -> None:
 
 def shoot_monitor(browser: Browser, home: Path) -> None:
     """The demo, on the day that its smoke clears."""
-    demo = playing.demo(frames_a_second=1000)
-    setup = Setup(home, Settings(port=0, **demo.defaults), demo.place, playing=demo.playing)
-    with running(setup, Log(print, demo.place.zone)) as monitor:
+    demo = playing.demo({"port": 0}, frames_a_second=1000)
+    with closing(RunningMonitor(home, demo.settings, playing=demo.playing)) as monitor:
         monitor.follow(takewhile(lambda tick: f"{tick.now:%m-%d %H}" <= SMOKE_CLEARS, demo.feed))
         page = browser.new_page(viewport={"width": 1280, "height": 990})
         page.goto(monitor.link)

@@ -18,3 +18,7 @@ def missing_extra(job: str, library: str | None, extra: str) -> InputError:
 
 class UnavailableError(InputError):
     """A store is locked or its disk fails. Nothing is wrong with its content."""
+
+
+class NewerFormatError(InputError):
+    """A later release wrote a file. It is not damaged, and must be left as it is."""

@@ -1,10 +1,15 @@
 import math
-from datetime import UTC, datetime
+import shutil
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
 from visionair_client.backup import backup_of, restore
 from visionair_client.membership import Membership
+from visionair_data.capture import frame_files
 from visionair_model.errors import InputError
 from visionair_model.protocol.accounting import rho_of
 
@@ -42,3 +47,34 @@ def test_a_backup_replaces_an_emptied_membership(tmp_path):
     restore(content, home)
     with Membership(home) as membership:
         assert membership.rho_spent == 0.5
+
+
+def test_a_membership_of_a_newer_release_is_not_taken_for_a_damaged_one(command, private_home):
+    with Membership() as membership:
+        membership.keep_note("rho_spent", 0.5)
+    command("backup", "backup.zip")
+    with closing(sqlite3.connect(file := private_home / "federation.sqlite")) as database:
+        database.execute("PRAGMA user_version = 99")
+    before = file.read_bytes()
+    (line,) = command("restore", "backup.zip", "--replace", status=1).stderr.splitlines()
+    assert line.startswith(f"error: {file}: a federation log of format 99")
+    assert file.read_bytes() == before
+
+
+def test_a_restored_device_has_its_monitors_files_and_knows_its_frames(private_home, tmp_path):
+    with Membership() as membership:
+        membership.keep_note("rho_spent", 0.5)
+    for name in (names := ("monitor.json", "monitor.id", "monitor.env")):
+        (private_home / name).write_text(name)
+    when, place, pixels = datetime(2025, 6, 1, tzinfo=UTC), (45.5, 9.2), np.zeros((8, 8, 3), "u1")
+    mark = frame_files.camera_mark(*place)
+    frame = frame_files.save_frame(pixels, tmp_path, "20250601-000000", when, None, mark)
+    content = backup_of(private_home)
+    shutil.rmtree(private_home)
+
+    restore(content, private_home)
+
+    assert all((private_home / name).read_text() == name for name in names)
+    mark = frame_files.camera_mark(*place)
+    frame_files.delete_frames_before(when + timedelta(days=1), tmp_path, place, mark, set())
+    assert not frame.exists()

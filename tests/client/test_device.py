@@ -15,6 +15,7 @@ from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.inputs import OF_A_KNOWN_VIEW
 from visionair_sim.datasets.alterations import hazed, jpeg_of
 
 
@@ -34,6 +35,25 @@ def test_estimates_sharpen_as_a_view_is_learned_and_labelled(album):
             steps.append(cases_and_width(device))
     assert [case for case, _ in steps] == ["unknown", "known", "calibrated"]
     assert steps[0][1] > steps[1][1] > steps[2][1]
+
+
+def test_a_view_is_called_calibrated_exactly_when_its_estimates_are(album):
+    def said():
+        (summed_up,) = (one for one in device.summary().views if one.view == 1)
+        return summed_up.is_calibrated, {found.view for _, found in device.history(1)}
+
+    sources = [source for source in manifest_sources(album) if source.site == "phone-1"][:8]
+    with Device() as device:
+        device.add([replace(source, pm25=None) for source in sources])
+        assert said() == (False, {"known"})
+        for source in sources:
+            device.label(source.id(), source.pm25)
+        assert said() == (True, {"calibrated"})
+        # A model that has never met a known view cannot use one's labels.
+        counts = (starter := Checkpoint.load()).input_counts.copy()
+        counts[starter.spec.inputs.in_blocks(*OF_A_KNOWN_VIEW)] = 0
+        device.receive(replace(starter, input_counts=counts))
+        assert said() == (False, {"unknown"})
 
 
 def test_a_personal_model_lasts_only_while_it_beats_the_shared_one(album, planted_model):

@@ -17,10 +17,13 @@ from visionair_client.features.refusals import NO_DISTANCE, Refusal
 from visionair_client.health.framing import refusal_health
 from visionair_client.health.state import HEALTHY, Health
 from visionair_client.health.veil import unveiled
+from visionair_client.library.details import is_fetched
+from visionair_client.library.entry import Entry
 from visionair_client.library.measured_photo import MeasuredPhoto
 from visionair_client.library.sight import Sight
 from visionair_client.library.summary import DoubtedLabels
 from visionair_client.views.store import PHOTOS_FOR_A_VIEW
+from visionair_data.photos.source import Source
 from visionair_model.aqi import Aqi, aqi, unhealthy_from_pm25
 from visionair_model.arrays import Floats
 from visionair_model.conditions import Conditions
@@ -86,7 +89,7 @@ class Estimate:
         return Distribution(np.array(self.pm25), np.array(self.quantiles))
 
     def verdict(self, aqi_scale: str) -> Verdict:
-        """Return what to tell a person. Raises InputError for a photo that was refused."""
+        """Return what to tell a person. A refused photo raises `InputError`."""
         about = self.anchor, self.times_usual_haze, aqi_scale
         return verdict_of(self.distribution, *about, view_hidden=self.view_hidden)
 
@@ -112,7 +115,7 @@ def refused_estimate(name: str, refusal: Refusal, taken_at: datetime | None = No
     )
 
 
-def bare_estimate(
+def _bare_estimate(
     name: str, known: Conditions, found: Prediction, row: int, aqi_scale: str
 ) -> Estimate:
     """Return the estimate for one row of a prediction, without warnings or advice."""
@@ -142,32 +145,31 @@ def bare_estimate(
 
 
 def estimate_of(
-    name: str,
+    source: Source,
     seen: Observation,
     measured: MeasuredPhoto,
     view: ViewEstimator,
+    doubted: Sequence[DoubtedLabels],
     aqi_scale: str,
-    *,
     explained: bool = False,
+    *,
     health: Health = HEALTHY,
-    doubted: Sequence[DoubtedLabels] = (),
     has_old_level: bool = False,
-    typical_is_modelled: bool = False,
 ) -> Estimate:
     """Return the estimate for a measured photo, with its warnings and advice.
 
     `health` is what other frames have shown of the camera. A view `has_old_level` while most of the
     frames that anchor it are of an earlier camera.
     """
-    predictor, known = view.predictor, seen.conditions
+    name, predictor, known = source.name, view.predictor, seen.conditions
     values = input_values(measured.features, known)
-    features = {name: round(values[name], 4) for name in predictor.inputs.names if name in values}
+    features = {key: round(values[key], 4) for key in predictor.inputs.names if key in values}
     if measured.refusal:
         return replace(refused_estimate(name, measured.refusal, known.taken_at), features=features)
     health = view.look.health(values) if health == HEALTHY else health
 
     def predict(rows: Floats) -> Prediction:
-        typicals = [(known.typical_pm25, typical_is_modelled)] * len(rows)
+        typicals = [(known.typical_pm25, is_fetched(source, "typical_pm25"))] * len(rows)
         return view.predict(rows, typicals, [has_old_level or health.is_in_doubt] * len(rows))
 
     found = predict(inputs := predictor.inputs.scaled([unveiled(values, health.state)]))
@@ -177,12 +179,31 @@ def estimate_of(
     warnings = [health.reason] if health.reason else []
     warnings += [_OLD_LEVEL] if has_old_level and not health.is_in_doubt else []
     return replace(
-        bare_estimate(name, known, found, 0, aqi_scale),
+        _bare_estimate(name, known, found, 0, aqi_scale),
         **about,
         warnings=[*warnings, *map(str, doubted), *_warnings(predictor, found)],
         advice=[_TO_OVERRULE] * bool(doubted) + _advice(inputs, predictor, found),
         explanation=explain(seen, measured, predictor, inputs, predict) if explained else None,
     )
+
+
+def kept_estimates(photos: Sequence[Entry], view: ViewEstimator, aqi_scale: str) -> list[Estimate]:
+    """Estimate a view's kept photos. A labelled one is estimated without its own day's labels.
+
+    A photo in which even thick smoke might not show is refused, as it was when first estimated.
+    """
+    rows = view.predictor.inputs.scaled(unveiled(one.values, one.health) for one in photos)
+    in_doubt = [Health(entry.health).is_in_doubt for entry in photos]
+    found, held_out = view.predict(rows, [one.typical for one in photos], in_doubt), view.held_out()
+    labelled = {entry.id: (held_out, row) for row, entry in enumerate(view.labelled)}
+
+    def estimate(row: int, entry: Entry) -> Estimate:
+        used, at = labelled.get(entry.id, (found, row))
+        if found.blind[row] or used.blind[at]:
+            return refused_estimate(entry.name, NO_DISTANCE, entry.conditions.taken_at)
+        return _bare_estimate(entry.name, entry.conditions, used, at, aqi_scale)
+
+    return [estimate(row, entry) for row, entry in enumerate(photos)]
 
 
 def _warnings(predictor: Predictor, found: Prediction) -> list[str]:
@@ -199,25 +220,21 @@ def _warnings(predictor: Predictor, found: Prediction) -> list[str]:
 
 
 def _advice(inputs: Floats, predictor: Predictor, found: Prediction) -> list[str]:
-    seen = ~predictor.checkpoint.seen_inputs.unlearned
-    knows = {
-        thing: seen[predictor.inputs.named(name)].any() for thing, name in _INPUT_THAT_SHOWS.items()
-    }
-    has = {
-        thing: not np.isnan(predictor.inputs.unscaled(inputs, name)[0])
-        for thing, name in _INPUT_THAT_SHOWS.items()
-    }
+    learned = ~predictor.checkpoint.seen_inputs.unlearned
+    shown_by = _INPUT_THAT_SHOWS.items()
+    knows = {thing for thing, name in shown_by if learned[predictor.inputs.named(name)].any()}
+    has = [thing for thing, n in shown_by if not np.isnan(predictor.inputs.unscaled(inputs, n)[0])]
     advice = [
         f"This model never trained with {thing}, and ignores what was given."
-        for thing in _INPUT_THAT_SHOWS
-        if has[thing] and not knows[thing]
+        for thing in has
+        if thing not in knows
     ]
     if found.anchor(0) is None and not found.has_typical[0]:
         advice.append(
             "To anchor it: give the place's usual level with --typical-pm25, or use "
             "--fetch-typical-pm25. A photo alone cannot tell far scenery from dirty air."
         )
-    if not found.is_known[0] and knows["known views"]:
+    if not found.is_known[0] and "known views" in knows:
         advice.append(
             f"To sharpen it: `visionair add` {PHOTOS_FOR_A_VIEW} or more photos of this view."
         )
@@ -226,6 +243,6 @@ def _advice(inputs: Floats, predictor: Predictor, found: Prediction) -> list[str
             f"To sharpen it: `visionair add --pm25` this view on {DAYS_TO_CALIBRATE} or more days, "
             "with a sensor's or a nearby station's reading."
         )
-    if knows["weather"] and not has["weather"]:
+    if "weather" in knows and "weather" not in has:
         advice.append("To sharpen it: give --temperature-c and --humidity-pct, or --fetch-weather.")
     return advice

@@ -24,7 +24,7 @@ StatedTypical = tuple[float | None, bool]
 
 class ViewEstimator:
     def __init__(self, checkpoint: Checkpoint, view_id: int | None, kept: Sequence[Entry]) -> None:
-        """`kept` is in order of days. Only a known view's own photos anchor it."""
+        """Calibrate on `kept`, which is in order of days. An unknown view ignores its photos."""
         kept = [] if view_id is None else kept
         sound = [entry for entry in kept if entry.is_sound]
         self.labelled = [entry for entry in sound if entry.believed_pm25 is not None]
@@ -55,21 +55,28 @@ class ViewEstimator:
         return Typical(to_log(pm25), np.where(is_modelled, MODELLED_SPREAD, READING_SPREAD))
 
     @cached_property
+    def _of_kept_photos(self) -> Prediction | None:
+        rows = self._examples.inputs
+        count = len(rows)
+        return self.predict(rows, [(None, False)] * count, [False] * count) if count else None
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether the estimates of its photos rest on its labels."""
+        return bool(self._of_kept_photos and self._of_kept_photos.is_calibrated.any())
+
+    @cached_property
     def sight(self) -> Sight | None:
         """How well the view's median photo shows the air, or None if the view is unknown."""
-        rows = self._examples.inputs
-        if not len(rows):
+        if (found := self._of_kept_photos) is None:
             return None
-        found = self.predict(rows, [(None, False)] * len(rows), [False] * len(rows))
         limit_pm25 = float(np.median(found.detection_limit_pm25))
-        blank_noise = np.exp(
-            np.median(self.predictor.inputs.unscaled(rows, "view_log_blank_noise"))
-        )
+        log_noise = self.predictor.inputs.unscaled(self._examples.inputs, "view_log_blank_noise")
         if not limit_pm25:  # The model was given no measure of it.
             return None
         return Sight.of(
             detection_limit_pm25=limit_pm25,
-            gain=float(DETECTION_NOISES * blank_noise / limit_pm25),
+            gain=float(DETECTION_NOISES * np.exp(np.median(log_noise)) / limit_pm25),
             noise=float(np.median(found.evidence.noise)),
             is_blind=bool(found.blind.mean() > 0.5),
         )

@@ -51,7 +51,7 @@ def framing_of(view: int | None, size: str, placement: Floats | None) -> Framing
 
 
 def framing_health(now: Framing, recent: Sequence[Framing]) -> Health:
-    """A change counts until it has become usual: by lasting, or by recurring, as a preset does."""
+    """Judge a framing. A change is a fault until it has lasted, or recurred as a preset does."""
     view = Counter(one.view for one in recent).most_common(1)[0][0] if recent else None
     if view is None:
         return HEALTHY
@@ -65,13 +65,13 @@ def framing_health(now: Framing, recent: Sequence[Framing]) -> Health:
 
 
 def refusal_health(refusal: Refusal) -> Health | None:
-    """None if the refusal says nothing about the camera, as at night."""
+    """Return the fault that a refusal shows, or None if it shows none, as at night."""
     state = _STATE_BY_REFUSAL.get(refusal.kind)
     return Health(state, f"{refusal.reason}.") if state else None
 
 
 def unlit_health(refused: str, known: Conditions, blind_for_s: float, before: Health) -> Health:
-    """For a frame that was refused for its light, as a sound camera's are for part of each day."""
+    """Judge a frame that was refused for its light, which is a fault only if it lasts a day."""
     when, lat, lon = known.taken_at, known.lat, known.lon
     if blind_for_s < SILENT_AFTER_S or when is None or lat is None or lon is None:
         return before

@@ -19,7 +19,7 @@ _BLACK, _WHITE = 8, 247
 
 
 def repeats(picture: bytes, earlier: bytes, after_s: float) -> bool:
-    """Whether a JPEG shows the same moment as one that is dated `after_s` before it."""
+    """Return whether a JPEG shows the same moment as one that is dated `after_s` before it."""
     new, old = _grey(picture), _grey(earlier)
     if new is None or old is None or new.shape != old.shape:
         return False

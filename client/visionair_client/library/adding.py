@@ -29,7 +29,7 @@ def add_photos(
     afresh: bool,
     watched: bool,
 ) -> list[Added]:
-    """In order, one for each source. See `Device.add`."""
+    """Keep the photos as `Device.add` describes, and return a result for each."""
     ids = [source.id() or "" for source in sources]
     details = []
     for source, id_ in zip(sources, ids, strict=True):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from visionair_client.library.entry import Entry, lacking
+from visionair_client.library.entry import Entry, filled
 from visionair_client.membership import Membership
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.photos.source import Source, with_recorded_conditions
@@ -23,7 +23,9 @@ _LOOKS_BACK_S = 3600 * matching.MAX_PAST_AGE_H + 60 * matching.MAX_PERIOD_MINUTE
 
 
 def informed(sources: Sequence[Source], bulletin_file: Path) -> list[Source]:
-    """Return the sources with the weather and past PM2.5 that the bulletin adds to them."""
+    """Return the sources with the weather and past PM2.5 that the bulletin adds, if any."""
+    if not bulletin_file.exists():
+        return list(sources)
     bulletin = Bulletin.from_bytes(bulletin_file.read_bytes(), bulletin_file)
     known = [with_recorded_conditions(source).conditions for source in sources]
     if not len((photos := _table(known))["row"]):
@@ -34,7 +36,7 @@ def informed(sources: Sequence[Source], bulletin_file: Path) -> list[Source]:
     weather = matching.weather(photos, bulletin.columns)
     rows = _rows(photos, {**weather, **_past(photos, bulletin, label, max_km)})
     return [
-        replace(source, conditions=_filled(known[row], rows.get(row, {})))
+        replace(source, conditions=filled(known[row], rows.get(row, {})))
         for row, source in enumerate(sources)
     ]
 
@@ -107,7 +109,3 @@ def _rows(photos: Columns, found: Columns) -> dict[int, dict[str, float]]:
         row: {name: value for name, value in zip(found, own, strict=True) if not math.isnan(value)}
         for row, own in zip(photos["row"].tolist(), values, strict=True)
     }
-
-
-def _filled(known: Conditions, found: dict[str, float]) -> Conditions:
-    return known.filled_from(Conditions(None, **lacking(known, found)))

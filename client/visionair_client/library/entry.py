@@ -102,12 +102,15 @@ class Entry:
         if pm25 is None and not self.label_removed and "pm25" in found:
             label["pm25"] = pm25 = found["pm25"]
         unwanted = ("pm25", *PAST) if pm25 is None else ("pm25",)
-        added = lacking(own, {name: found[name] for name in found if name not in unwanted})
-        conditions = own.filled_from(Conditions(None, **added))
-        return replace(self, pm25=pm25, conditions=conditions, from_bulletin=label | added)
+        added = _lacking(own, {name: found[name] for name in found if name not in unwanted})
+        return replace(self, pm25=pm25, conditions=filled(own, added), from_bulletin=label | added)
 
 
-def lacking(known: Conditions, found: Mapping[str, float]) -> dict[str, float]:
+def filled(known: Conditions, found: Mapping[str, float]) -> Conditions:
+    return known.filled_from(Conditions(None, **_lacking(known, found)))
+
+
+def _lacking(known: Conditions, found: Mapping[str, float]) -> dict[str, float]:
     """Return what `found` adds to `known`. A past reading goes with its own age and distance."""
     kept = PAST if known.past_pm25 is not None else ()
     return {k: v for k, v in found.items() if k not in kept and getattr(known, k) is None}

@@ -160,7 +160,7 @@ class EntryStore:
         self._db.execute(statement, columns | {"id": photo_id})
 
     def relabel(self, photo_id: str, **columns: Any) -> bool:
-        """Update what its label comes from. Returns whether a label that it had is now another."""
+        """Update what its label comes from, and return whether that replaced an earlier label."""
         if (before := self.row(photo_id)) is None:
             return False
         self.update(photo_id, **columns)

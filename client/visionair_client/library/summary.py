@@ -27,6 +27,7 @@ class ViewSummary:
     unsound_photos: int
     """How many photos neither calibrate nor train, because of the camera's health."""
     sight: Sight | None = None
+    is_calibrated: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,10 @@ class DoubtedLabels:
     last_day: date
 
     def __str__(self) -> str:
-        labels = "1 label" if self.count == 1 else f"{self.count} labels"
+        labels, are = ("1 label", "is") if self.count == 1 else (f"{self.count} labels", "are")
         when = f"from {self.first_day} to {self.last_day}"
         when = f"of {self.last_day}" if self.first_day == self.last_day else when
-        return (
-            f"{labels} {when} {'is' if self.count == 1 else 'are'} left out: {self.doubt.reason}."
-        )
+        return f"{labels} {when} {are} left out: {self.doubt.reason}."
 
 
 @dataclass(frozen=True)
@@ -65,12 +64,10 @@ class Summary:
 
 def recent_doubts(doubted: Sequence[DoubtedLabels], sample: Sequence[Entry]) -> list[DoubtedLabels]:
     """Return the doubts at the sample's view that a week of good labels has not yet outweighed."""
-    if not sample:
-        return []
     return [
         labels
         for labels in doubted
-        if labels.view == sample[0].view and not is_outweighed(labels.last_day, sample)
+        if sample and labels.view == sample[0].view and not is_outweighed(labels.last_day, sample)
     ]
 
 
@@ -88,10 +85,8 @@ def view_summaries(database: sqlite3.Connection) -> list[ViewSummary]:
     query = "SELECT known_view, count(*) FROM entries WHERE health != 'ok' GROUP BY known_view"
     unsound = dict(database.execute(query).fetchall())
     return [
-        ViewSummary(
-            view_id, photos, labels, days, date.fromordinal(last_day), unsound.get(view_id, 0)
-        )
-        for view_id, photos, labels, days, last_day in rows
+        ViewSummary(view, photos, labels, days, date.fromordinal(last_day), unsound.get(view, 0))
+        for view, photos, labels, days, last_day in rows
     ]
 
 

@@ -14,7 +14,6 @@ from visionair_client.monitor.report import Report
 from visionair_client.page.guidance import shown_scale
 from visionair_model.aqi import aqi, episode_limits
 
-ALERT_VARIABLE = "VISIONAIR_ALERT_URLS"
 # An hour and two hours, less the seconds by which an hourly camera's next frame may come early.
 _EPISODE_STARTS_AFTER = timedelta(minutes=59)
 _EPISODE_ENDS_AFTER = timedelta(minutes=119)
@@ -29,7 +28,7 @@ _AFTERNOON_HOUR, _LATEST_SUMMARY_HOUR = 12, 22
 
 
 def alert_limits_pm25(scale: str, given: Sequence[float]) -> list[float]:
-    """Returns the given limits, or else the scale's for an episode, and each category above."""
+    """Return the given limits or else the scale's own, and the start of each category above."""
     chosen = given or [episode_limits(scale).episode_pm25]
     starts = [band.from_pm25 for band in shown_scale(scale).bands if band.from_pm25 > min(chosen)]
     return sorted({*chosen, *(one for one in starts if all(abs(one - c) >= 1 for c in chosen))})
@@ -38,7 +37,7 @@ def alert_limits_pm25(scale: str, given: Sequence[float]) -> list[float]:
 class Alert(BaseModel):
     at: datetime
     subject: str
-    """`episode`, `day`, `camera`, `labels` or `disk`."""
+    """One of `episode`, `day`, `camera`, `labels`, `disk` and `history`."""
     begins: bool
     title: str
     body: str
@@ -55,7 +54,7 @@ class Switch(BaseModel):
     def turns(
         self, evidence: bool, now: datetime, patience: timedelta, longest_gap: timedelta
     ) -> bool:
-        """Whether it turns now. A longer gap in the evidence starts the wait again."""
+        """Take evidence, and return whether the switch turns. A long gap restarts the wait."""
         if evidence == self.on or self.unchecked_for(now) > longest_gap:
             self.contradicted_since = None
         self.checked_at = now
@@ -77,7 +76,7 @@ class Alerts(BaseModel):
     summed_up: date | None = None
 
     def follow_limits(self, limits_pm25: Sequence[float], given: Sequence[float]) -> None:
-        """Drops the switches of other limits. Format 1's one switch is of the lowest `given`."""
+        """Drop the switches of other limits. Format 1 had one switch, for the lowest `given`."""
         if episode := self.switches.pop("episode", None):
             self.switches[_named(min(given, default=_LIMIT_OF_FORMAT_1))] = episode
         unused = {name for name in self.switches if name.startswith("above ")}
@@ -85,7 +84,7 @@ class Alerts(BaseModel):
             del self.switches[name]
 
     def move_in_time(self, by: timedelta) -> None:
-        """Follows a jump of the clock, so that evidence and unsent messages keep their true age."""
+        """Follow a jump of the clock, so that evidence and unsent messages keep their true age."""
         for switch in self.switches.values():
             switch.contradicted_since = None
             switch.checked_at = switch.checked_at and switch.checked_at + by
@@ -93,13 +92,13 @@ class Alerts(BaseModel):
             alert.at += by
 
     def limit_exceeded(self, limits_pm25: Sequence[float]) -> float | None:
-        """The highest limit for which an alert stands."""
+        """Return the highest limit for which an alert stands."""
         return max((one for one in limits_pm25 if self._switch(_named(one)).on), default=None)
 
     def watch_air(
         self, report: Report, situation: Situation, limits_pm25: Sequence[float], scale: str
     ) -> Alert | None:
-        """Darkness never lowers an alert. Nor does a hidden view, but it may raise one."""
+        """Raise an alert if the air has crossed a limit. Darkness and fog never lower one."""
         if not situation.fresh or not situation.is_daylight:
             return None
         air, newest = situation.fresh_air, situation.fresh[-1].frame
@@ -113,12 +112,8 @@ class Alerts(BaseModel):
         for limit in limits_pm25:
             switch = self._switch(_named(limit))
             if is_covered or not air:
-                switch.turns(
-                    switch.on or bool(switch.contradicted_since),
-                    seen_at,
-                    _EPISODE_STARTS_AFTER,
-                    gap,
-                )
+                was_above = switch.on or bool(switch.contradicted_since)
+                switch.turns(was_above, seen_at, _EPISODE_STARTS_AFTER, gap)
                 continue
             chance = air.mean.distribution.chance_from(limit)
             if switch.on and switch.unchecked_for(seen_at) > _FORGOTTEN_AFTER:
@@ -146,7 +141,7 @@ class Alerts(BaseModel):
         return self._raise("episode", report.updated_at, rises, title, " ".join(sentences))
 
     def sum_up_the_day(self, report: Report) -> Alert | None:
-        """Once a day: at dusk, or late in the evening where the sun does not set."""
+        """Raise the day's summary at dusk, or late in the evening where the sun does not set."""
         now, today = report.updated_at, report.today
         from_hour = _AFTERNOON_HOUR if report.status == "night" else _LATEST_SUMMARY_HOUR
         if now.hour < from_hour or self.summed_up == now.date():
@@ -155,7 +150,7 @@ class Alerts(BaseModel):
         body = "The camera saw too little of the air to say. That does not mean clean air."
         if today:
             category = f", which is {today.category} on the {report.scale} scale"
-            body = f"The day's mean PM2.5 was {today}{category * today.conclusive}."
+            body = f"The day's mean PM2.5 was {today}{category if today.conclusive else ''}."
         if report.last and report.last.time.date() == now.date():
             body += f" When it was last seen, at {report.last.time:%H:%M}, it was {report.last}."
         return self._raise("day", now, False, f"The air on {now:%d %b}", body)
@@ -163,7 +158,7 @@ class Alerts(BaseModel):
     def watch_trouble(
         self, subject: str, trouble: str | None, now: datetime, patience: timedelta
     ) -> Alert | None:
-        """`trouble` is what is wrong, empty if nothing is, and None if that cannot be told."""
+        """Raise an alert if a trouble has begun or ended. Empty means none, and None unknown."""
         switch = self._switch(subject)
         if trouble is None:
             switch.contradicted_since = None

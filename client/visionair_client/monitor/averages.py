@@ -7,10 +7,10 @@ bound has none either.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, tzinfo
 from statistics import fmean, median
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from visionair_model.estimator.assumptions import CLEAN_AIR_PM25
 from visionair_model.estimator.distribution import Distribution
 from visionair_model.estimator.scale import MAX_PM25
 
+_Value = TypeVar("_Value")
 HOUR_S = 3600
 HOURS_FOR_A_DAY = 3
 NOW_S = 20 * 60
@@ -38,7 +39,7 @@ class Mean(NamedTuple):
     low: float
     high: float
     anchored: bool
-    """If not, only the interval may be shown."""
+    """Whether anything anchors its level. If not, only the interval may be shown."""
     parts: int
     """How many frames or hours it is made of."""
     whole: Distribution | None = None
@@ -50,11 +51,11 @@ class Mean(NamedTuple):
 
     @property
     def at_least(self) -> bool:
-        """Haze hid the scenery, so `high` is no bound."""
+        """Whether haze hid the scenery, so that `high` is no bound."""
         return self.high >= MAX_PM25
 
     def shown(self) -> tuple[float | None, float, float | None]:
-        """`pm25`, `low` and `high` to a tenth, with None for what must not be given out."""
+        """Return `pm25`, `low` and `high` to a tenth, with None for what must not be shown."""
         pm25, low, high = (round(value, 1) for value in self[:3])
         return pm25 if self.anchored else None, low, None if self.at_least else high
 
@@ -65,25 +66,25 @@ def combined(frames: Sequence[FrameRecord]) -> Mean:
 
 
 def _middle(values: Sequence[float]) -> float:
-    """The mean of the middle half. Of three values that is the median."""
+    """Return the mean of the middle half. Of three values that is the median."""
     dropped = (len(values) + 1) // 4
     return _mean(sorted(values)[dropped : len(values) - dropped])
 
 
 def _mean(values: Sequence[float], weights: Sequence[float] | None = None) -> float:
-    """`MAX_PM25` stands for no bound, which averaging must not turn into one."""
+    """Return the mean, unless a value is `MAX_PM25`, which stands for no bound and stays so."""
     return MAX_PM25 if max(values) >= MAX_PM25 else fmean(values, weights)
 
 
 def latest(frames: Sequence[FrameRecord]) -> Mean:
-    """The air at the newest of these frames, which only those of the last minutes can outvote."""
+    """Return the air at the newest frame, which only those of the last minutes can outvote."""
     mean = combined(recent := _recent(frames))
     quantiles = map(_middle, zip(*(frame.distribution.quantiles for frame in recent), strict=True))
     return mean._replace(whole=Distribution(np.array(mean.pm25), np.array([*quantiles])))
 
 
 def latest_times_usual_haze(frames: Sequence[FrameRecord]) -> float | None:
-    """Of the same frames as `latest`. None if the newest is of no known view."""
+    """Return the median over the frames of `latest`, or None if the newest is of no known view."""
     if frames[-1].times_usual_haze is None:
         return None
     return median(f.times_usual_haze for f in _recent(frames) if f.times_usual_haze is not None)
@@ -95,14 +96,14 @@ def _recent(frames: Sequence[FrameRecord]) -> list[FrameRecord]:
 
 
 def hour_start_s(time_s: float, zone: tzinfo) -> int:
-    """Of the local hour that holds this time. As with readings, 10:00 sharp ends an hour."""
+    """Return the start of this time's local hour. As with readings, 10:00 sharp ends an hour."""
     offset = datetime.fromtimestamp(time_s, zone).utcoffset()
     offset_s = round(offset.total_seconds()) if offset else 0
     return (math.ceil((time_s + offset_s) / HOUR_S) - 1) * HOUR_S - offset_s
 
 
 def hourly(frames: Iterable[FrameRecord], zone: tzinfo) -> dict[int, Mean]:
-    """By the hour's start, for the hours in which a frame showed the air."""
+    """Return the mean of each hour in which a frame showed the air, by the hour's start."""
     by_hour = defaultdict[int, list[FrameRecord]](list)
     for frame in frames:
         if frame.outcome == SEEN:
@@ -111,18 +112,24 @@ def hourly(frames: Iterable[FrameRecord], zone: tzinfo) -> dict[int, Mean]:
 
 
 def daily(hours: Mapping[int, Mean], zone: tzinfo) -> dict[date, Mean]:
-    """For each local day of which enough was seen."""
-    by_day = defaultdict[date, list[Mean]](list)
-    for start_s, mean in hours.items():
-        by_day[datetime.fromtimestamp(start_s, zone).date()].append(mean)
-    return {day: _whole_day(own) for day, own in by_day.items() if len(own) >= HOURS_FOR_A_DAY}
+    """Return the mean of each local day of which enough was seen."""
+    return _by_day(hours, zone, _whole_day)
+
+
+def _by_day(
+    hours: Mapping[int, _Value], zone: tzinfo, mean_of: Callable[[list[_Value]], _Value]
+) -> dict[date, _Value]:
+    by_day = defaultdict[date, list[_Value]](list)
+    for start_s, value in hours.items():
+        by_day[datetime.fromtimestamp(start_s, zone).date()].append(value)
+    return {day: mean_of(own) for day, own in by_day.items() if len(own) >= HOURS_FOR_A_DAY}
 
 
 def _whole_day(hours: Sequence[Mean]) -> Mean:
-    """The mean of the hours that were seen, with an interval for all twenty-four.
+    """Return the mean of the hours that were seen, with an interval for all twenty-four.
 
-    Two doubts add as independent errors in log(PM2.5 + 5): the camera's, of which only the part
-    that differs from hour to hour averages out, and that about the hours which it did not see.
+    Two independent errors add in log(PM2.5 + 5). One is the camera's, of which only the part that
+    differs from hour to hour averages out. The other is that of the hours which it did not see.
     """
     pm25 = fmean(hour.pm25 for hour in hours)
     left = math.sqrt(_SHARED_IN_A_DAY + (1 - _SHARED_IN_A_DAY) / len(hours))
@@ -140,7 +147,7 @@ def _whole_day(hours: Sequence[Mean]) -> Mean:
 
 
 def nowcast(hours: Mapping[int, Mean], latest_start_s: int) -> Mean | None:
-    """EPA-454/B-24-002, section IV, up to the last whole hour. It needs two of the last three."""
+    """Return the NowCast (EPA-454/B-24-002, section IV). It needs two of the last three hours."""
     starts_s = (latest_start_s - ago * HOUR_S for ago in range(12))
     known = {ago: hours[start_s] for ago, start_s in enumerate(starts_s) if start_s in hours}
     if sum(ago < 3 for ago in known) < 2:
@@ -155,7 +162,7 @@ def nowcast(hours: Mapping[int, Mean], latest_start_s: int) -> Mean | None:
 
 
 def hourly_readings(readings: Iterable[Reading], zone: tzinfo) -> dict[int, float]:
-    """A station's mean where there is one, and otherwise the sensor's."""
+    """Return each hour's mean reading: a station's if there is one, and otherwise the sensor's."""
     by_hour = defaultdict[int, dict[str, list[float]]](dict)
     for reading in readings:
         start_s = hour_start_s((reading.start_s + reading.end_s) / 2, zone)
@@ -164,12 +171,9 @@ def hourly_readings(readings: Iterable[Reading], zone: tzinfo) -> dict[int, floa
 
 
 def daily_readings(hours: Mapping[int, float], zone: tzinfo) -> dict[date, float]:
-    by_day = defaultdict[date, list[float]](list)
-    for start_s, pm25 in hours.items():
-        by_day[datetime.fromtimestamp(start_s, zone).date()].append(pm25)
-    return {day: fmean(own) for day, own in by_day.items() if len(own) >= HOURS_FOR_A_DAY}
+    return _by_day(hours, zone, fmean)
 
 
 def log_ratio(pm25: float, to_pm25: float) -> float:
-    """On the scale on which the model's errors are counted."""
+    """Return the difference in log(PM2.5 + 5), the scale of the model's errors."""
     return math.log((pm25 + CLEAN_AIR_PM25) / (to_pm25 + CLEAN_AIR_PM25))

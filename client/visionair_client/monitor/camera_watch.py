@@ -11,14 +11,9 @@ from visionair_client.health.state import HEALTHY, CameraState, Health
 from visionair_client.library.sight import Sight
 from visionair_client.monitor.averages import NOW_S
 from visionair_client.monitor.feeds import Tick
-from visionair_client.monitor.freshness import (
-    LONGEST_DELAY_S,
-    Sighting,
-    Situation,
-    overdue_after,
-)
+from visionair_client.monitor.freshness import LONGEST_DELAY_S, Sighting, Situation, overdue_after
 from visionair_client.monitor.history import SEEN, FrameRecord
-from visionair_client.monitor.place import Place
+from visionair_client.monitor.settings import Place
 
 _NONE_COMES = "No new picture comes."
 _ONLY_OLD = "Its new pictures have old times; check the clocks and --timezone."
@@ -41,7 +36,7 @@ class CameraWatch:
         self.forget_times()
 
     def forget_times(self) -> None:
-        """For when the clock has jumped, so that no earlier time can be compared with it."""
+        """Forget when frames came, since those times mean nothing once the clock has jumped."""
         self._sightings: list[Sighting] = []
         self._heard_s: float | None = None
 
@@ -51,10 +46,11 @@ class CameraWatch:
         return max(self._every, timedelta(seconds=median_low(self._gaps_s or [0])))
 
     def recall(self, times_s: Iterable[float]) -> None:
-        """Takes the times of stored frames, so that an hourly folder is not taken for dead."""
+        """Take the times of stored frames, so that an hourly folder is not taken for dead."""
         self._gaps_s.extend(later - earlier for earlier, later in pairwise(times_s))
 
     def saw(self, frame: FrameRecord, estimate: Estimate, now: datetime) -> None:
+        """Note a new frame. One that is older than the last says nothing of the present."""
         if self._sightings:
             if (gap_s := frame.time_s - self._sightings[-1].frame.time_s) <= 0:
                 return
@@ -71,6 +67,7 @@ class CameraWatch:
             self._warnings = estimate.warnings
 
     def update(self, tick: Tick) -> Situation:
+        """Judge the camera's health at this tick, and return all that a report rests on."""
         if tick.is_paced_by_us:
             self._gaps_s.clear()
         now_s, wait = tick.now.timestamp(), overdue_after(self.spacing)
@@ -89,14 +86,15 @@ class CameraWatch:
         return Situation(tick.now, is_day, self.health.state, self.spacing, *about)
 
     def trouble(self, now: datetime) -> str | None:
-        """What its owner should see to. None at night, and before anything is known."""
+        """Return what the owner should see to, or None at night and before anything is known."""
         if not self._place.is_daylight(now.timestamp()):
             return None
-        if self.health.state != CameraState.OK:
-            return self.health.reason + _OR_SMOKE * (self.health.state == CameraState.DIRTY)
+        if (state := self.health.state) != CameraState.OK:
+            return self.health.reason + (_OR_SMOKE if state == CameraState.DIRTY else "")
         return (self._latest.refused or "") if self._latest else None
 
     def patience(self, trouble: str | None) -> timedelta:
+        """Return how long this trouble, or its end, must last before the owner is told."""
         is_plain = not trouble or self.health.state == CameraState.DOWN
         frames = _SHORT_PATIENCE if is_plain else _LONG_PATIENCE
         return min(frames * self.spacing, _LONGEST_PATIENCE)

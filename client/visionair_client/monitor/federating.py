@@ -32,9 +32,9 @@ def enrol_device(home: Path, invitation: Invitation) -> None:
 
 
 def federate(home: Path, folder: Path | None, max_km: float | None, log: Log) -> None:
-    """From a thread that ends with the process. It waits while a separate `join` is running.
+    """Start a thread that takes part whenever the device is enrolled and no `join` is running.
 
-    `folder` is the monitor's source, if that is one. A `max_km` replaces that of `join`.
+    `folder` is the monitor's source, if that is a folder. A `max_km` replaces that of `join`.
     """
 
     def take_part() -> None:

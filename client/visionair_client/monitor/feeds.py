@@ -1,6 +1,5 @@
 """Where frames come from: a camera, a folder, or a recording. A feed also keeps the time."""
 
-import io
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,15 +8,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
-from visionair_client.monitor.place import Place
+from visionair_client.monitor.settings import Place
 from visionair_data.capture.cameras import FrameGrabber
-from visionair_data.capture.frame_files import HDR_ENDING
+from visionair_data.capture.frame_files import HDR_ENDING, frame_jpeg
 from visionair_data.photos.photo import find_photos
 from visionair_data.photos.source import Source, dated
 from visionair_data.time_zones import with_offset
-from visionair_model.arrays import Pixels
 from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 
@@ -34,7 +30,7 @@ class Tick:
 
     now: datetime
     frame: Source | None = None
-    """With its time in `conditions.taken_at`."""
+    """Its time is in `conditions.taken_at`."""
     problem: str = ""
     """Why no frames come, for as long as that lasts."""
     is_backlog: bool = False
@@ -52,7 +48,7 @@ def _tick(frame: Source | None, problem: str = "", **flags: Any) -> Tick:
 
 
 def camera_feed(camera: FrameGrabber, place: Place, every: timedelta) -> Iterator[Tick]:
-    """At night the camera is only asked until it has answered, so a wrong URL shows at once."""
+    """Yield a camera's frames by day. At night it is asked only to see that it answers at all."""
     due_s, problem, has_answered = 0.0, "", False
     while True:
         frame = None
@@ -66,19 +62,14 @@ def camera_feed(camera: FrameGrabber, place: Place, every: timedelta) -> Iterato
                 pixels, problem, has_answered = None, f"{camera.name}: {error}", False
                 due_s = min(due_s, started_s + _RETRY_S)
             if is_day and pixels is not None:
-                frame = Source(_jpeg(pixels), f"{taken_at:%Y%m%dT%H%M%S}Z", Conditions(taken_at))
+                name = f"{taken_at:%Y%m%dT%H%M%S}Z"
+                frame = Source(frame_jpeg(pixels), name, Conditions(taken_at))
         yield _tick(frame, problem, is_paced_by_us=True)
         time.sleep(min(max(due_s - time.monotonic(), 0), _TICK_S))
 
 
-def _jpeg(pixels: Pixels) -> bytes:
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "JPEG", quality=95, subsampling=0)
-    return file.getvalue()
-
-
 def folder_feed(folder: Path, zone: tzinfo) -> Iterator[Tick]:
-    """All its photos in the order of their times, then each new one. It only reads the folder."""
+    """Yield a folder's photos in the order of their times, and then each new one."""
     before: dict[str, int] = {}
     done: dict[str, int] = {}
     problem = ""
@@ -110,7 +101,7 @@ def _stamps(folder: Path) -> dict[str, int]:
 
 
 def _taken_at(path: Path, zone: tzinfo) -> datetime | None:
-    """By its tags or its name, or else by when it was written, as for a `latest.jpg`."""
+    """Return the time in a photo's tags or name, or else that of its file, as for `latest.jpg`."""
     try:
         recorded = dated(Source(path, str(path)).metadata(), str(path), path)  # even if damaged
         if recorded.conditions.taken_at and not recorded.zone_from_place:
@@ -124,9 +115,9 @@ def _taken_at(path: Path, zone: tzinfo) -> datetime | None:
 def recorded_feed(
     frames: Iterable[Source], labels_until: datetime | None, frames_a_second: float | None
 ) -> Iterator[Tick]:
-    """`frames` are in the order of their times. Their labels are shown as a station's readings.
+    """Yield `frames`, which are in the order of their times, and the hours between them.
 
-    From `labels_until` on, the device is not given them.
+    Their labels are shown as a station's readings. The device gets them only until `labels_until`.
     """
     last: datetime | None = None
     for frame in frames:

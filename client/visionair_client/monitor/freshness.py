@@ -27,7 +27,7 @@ _SENDS_NOTHING_NEW = ("down", "frozen")
 
 
 def overdue_after(spacing: timedelta) -> timedelta:
-    """How long the next frame is waited for. With frequent frames, one may be lost."""
+    """Return how long the next frame is waited for. With frequent frames, one may be lost."""
     return spacing + min(spacing, _LONGEST_BRIDGE) + _SLACK
 
 
@@ -70,9 +70,9 @@ class Situation:
     spacing: timedelta
     """The usual time between frames."""
     sightings: Sequence[Sighting]
-    """The latest ones, oldest first."""
+    """The latest frames, oldest first."""
     warnings: Sequence[str] = ()
-    """About the latest frame that showed the air."""
+    """The warnings of the latest frame that showed the air."""
     sight: Sight | None = None
 
     @property
@@ -107,7 +107,7 @@ class Situation:
 
     @property
     def status(self) -> Status:
-        """Never `stale`, which a report becomes once `valid_until` has passed."""
+        """The status is never `stale` here. A report becomes that after its `valid_until`."""
         if not self.is_daylight:
             return "night"
         if self.health in _SENDS_NOTHING_NEW:
@@ -125,6 +125,6 @@ class Situation:
 
 
 def is_blind(sight: Sight | None, frames: Sequence[FrameRecord]) -> bool:
-    """Whether the view is known to be blind, so that its earlier guesses count for nothing."""
+    """Return whether the view is known to be blind, so that its earlier estimates are void."""
     judged = [one for one in frames if one.has_air or one.outcome == NO_DISTANCE.kind]
     return bool(sight and sight.grade == "blind" and judged and not judged[-1].has_air)

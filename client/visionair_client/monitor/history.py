@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from visionair_client.library.history_file import FILE_NAME, open_history
+from visionair_client.monitor_files import HISTORY_FILE, open_history
 from visionair_data.readings.doubts import doubts
 from visionair_model.errors import InputError, UnavailableError
 from visionair_model.estimator.distribution import Distribution
@@ -30,14 +30,14 @@ HIDDEN = "hidden"
 class FrameRecord(NamedTuple):
     time_s: float
     outcome: str
-    """`SEEN`, `HIDDEN`, or the kind of a refusal, for which the rest is unknown."""
+    """`SEEN`, `HIDDEN`, or else the kind of a refusal, which has none of the fields below."""
     pm25: float = 0.0
     low: float = 0.0
     high: float = 0.0
     anchor: str | None = None
     times_usual_haze: float | None = None
     quantiles: bytes | None = None
-    """As 32-bit floats. Frames of format 1 have none, and its hidden ones no numbers at all."""
+    """They are 32-bit floats. Frames of format 1 have none, and its hidden ones no numbers."""
 
     @property
     def has_air(self) -> bool:
@@ -61,7 +61,7 @@ class Reading(NamedTuple):
 
 
 class History:
-    """For several threads. What is added waits in memory until `save` has succeeded.
+    """A history that several threads may use. Changes wait in memory until `save` has succeeded.
 
     So a monitor whose disk is full goes on answering, and loses nothing once there is room.
     """
@@ -73,13 +73,11 @@ class History:
         *,
         shows_readings: bool = True,
     ) -> None:
-        self._file = home / FILE_NAME
+        self._file, self._lock = home / HISTORY_FILE, threading.Lock()
         self._is_daylight, self._shows_readings = is_daylight, shows_readings
-        self._lock = threading.Lock()
         self._frames: dict[float, FrameRecord] = {}
-        self._readings: dict[tuple[float, str], Reading] = {}
+        self._readings: dict[tuple[float, str], Reading | None] = {}  # None withdraws one.
         self._notes: dict[str, str] = {}
-        self._withdrawn = set[tuple[float, str]]()
         create_if_missing(self._file)
         with self._opened() as database:
             if database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
@@ -87,7 +85,7 @@ class History:
             self._saved_notes = dict(map(tuple, database.execute("SELECT name, text FROM notes")))
 
     def shows(self, time_s: float) -> bool:
-        """Whether a frame of this time belongs in the history."""
+        """Return whether a frame of this time belongs in the history."""
         return time_s >= _EARLIEST_S and self._is_daylight(time_s)
 
     def add_frame(self, frame: FrameRecord) -> None:
@@ -100,16 +98,11 @@ class History:
                 self._frames.pop(time_s, None)
                 database.execute("DELETE FROM frames WHERE time_s = ?", (time_s,))
 
-    def withdraw_readings(self, readings: Iterable[Reading]) -> None:
+    def add_readings(self, readings: Iterable[Reading], withdrawn: Iterable[Reading] = ()) -> None:
+        """Add and withdraw readings. Each replaces one of its kind that ends at the same time."""
         with self._lock:
-            for key in (one[:2] for one in readings):
-                self._readings.pop(key, None)
-                self._withdrawn.add(key)
-
-    def add_readings(self, readings: Iterable[Reading]) -> None:
-        """A later one replaces one of its kind that ends at the same time."""
-        with self._lock:
-            self._readings.update(((one.end_s, one.kind), one) for one in readings)
+            self._readings.update((one[:2], None) for one in withdrawn)
+            self._readings.update((one[:2], one) for one in readings)
 
     def note(self, name: str) -> str | None:
         return (self._saved_notes | self._notes).get(name)
@@ -119,61 +112,53 @@ class History:
             self._notes[name] = text
 
     def save(self) -> None:
-        """In one transaction. Raises one of `PASSING_ERRORS` if the disk refuses."""
-        if not (self._frames or self._readings or self._notes or self._withdrawn):
+        """Store all changes in one transaction, or raise one of `PASSING_ERRORS`."""
+        if not (self._frames or self._readings or self._notes):
             return
         with self._opened() as database:
+            withdrawn = [key for key, one in self._readings.items() if one is None]
+            readings = filter(None, self._readings.values())
             with database:
                 run = database.executemany
-                run("DELETE FROM readings WHERE end_s = ? AND kind = ?", self._withdrawn)
+                run("DELETE FROM readings WHERE end_s = ? AND kind = ?", withdrawn)
+                run("REPLACE INTO readings VALUES (?, ?, ?, ?)", readings)
                 run("REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._frames.values())
-                run("REPLACE INTO readings VALUES (?, ?, ?, ?)", self._readings.values())
                 run("REPLACE INTO notes VALUES (?, ?)", self._notes.items())
             self._saved_notes |= self._notes
-            self._frames, self._readings, self._notes, self._withdrawn = {}, {}, {}, set()
+            self._frames, self._readings, self._notes = {}, {}, {}
 
     def frames(self, after_s: float, until_s: float) -> list[FrameRecord]:
-        """Oldest first."""
+        """Return the frames of this time, oldest first."""
         query = "SELECT * FROM frames WHERE time_s > ? AND time_s <= ?"
         with self._opened() as database:
-            found = {
-                row[0]: FrameRecord(*row) for row in database.execute(query, (after_s, until_s))
-            }
-            found |= {at: one for at, one in self._frames.items() if after_s < at <= until_s}
-        return sorted(frame for frame in found.values() if self.shows(frame.time_s))
+            rows = database.execute(query, (after_s, until_s))
+            found = {row[0]: FrameRecord(*row) for row in rows} | self._frames
+        return [found[at] for at in sorted(found) if after_s < at <= until_s and self.shows(at)]
 
-    def has_frame(self, time_s: float) -> bool:
-        return bool(self.frames(time_s - 0.001, time_s))
-
-    def last_seen_s(self, until_s: float) -> float | None:
-        """When a frame last showed the air."""
-        query = (
-            "SELECT time_s FROM frames WHERE outcome = ? AND time_s <= ? ORDER BY 1 DESC LIMIT 1"
-        )
+    def last_seen_s(self, until_s: float) -> float:
+        """Return when a frame last showed the air, or 0 if none has."""
+        query = "SELECT time_s FROM frames WHERE outcome = ? AND time_s <= ? ORDER BY 1 DESC"
         with self._opened() as database:
-            times = [at for (at,) in database.execute(query, (SEEN, until_s))]
+            times = [at for (at,) in database.execute(f"{query} LIMIT 1", (SEEN, until_s))]
             times += [at for at, one in self._frames.items() if one.outcome == SEEN]
-        return max((at for at in times if at <= until_s), default=None)
+        return float(max((at for at in times if at <= until_s), default=0))
 
     def first_frame_s(self) -> float | None:
+        query = "SELECT time_s FROM frames WHERE time_s >= ? ORDER BY 1 LIMIT 1"
         with self._opened() as database:
-            query = "SELECT time_s FROM frames WHERE time_s >= ? ORDER BY 1 LIMIT 1"
             saved = database.execute(query, (_EARLIEST_S,))
             return min([*(at for (at,) in saved), *self._frames], default=None)
 
     def readings(self, after_s: float, until_s: float) -> list[Reading]:
-        """Those that end in this time, oldest first."""
+        """Return the readings that end in this time, oldest first."""
         query = "SELECT * FROM readings WHERE end_s > ? AND end_s <= ?"
         with self._opened() as database:
             rows = database.execute(query, (after_s, until_s))
-            found = {row[:2]: Reading(*row) for row in rows if row[:2] not in self._withdrawn}
-            found |= {
-                key: one for key, one in self._readings.items() if after_s < key[0] <= until_s
-            }
-        return sorted(found.values())
+            found = {row[:2]: Reading(*row) for row in rows} | self._readings
+        return sorted(one for one in found.values() if one and after_s < one.end_s <= until_s)
 
     def shown_readings(self, after_s: float, until_s: float) -> list[Reading]:
-        """Those of `readings` that may be published: no error code, and none of a stuck sensor."""
+        """Return the readings that may be published, without error codes or a stuck sensor's."""
         if not self._shows_readings:
             return []
         around = self.readings(after_s - _DOUBTED_OVER_S, until_s + _DOUBTED_OVER_S)
@@ -184,8 +169,18 @@ class History:
             believed += (one for one, doubt in zip(own, found, strict=True) if not doubt)
         return sorted(one for one in believed if after_s < one.end_s <= until_s)
 
+    def checksum(self, after_s: float, until_s: float) -> list[object]:
+        """Return a value that changes whenever this time's frames or shown readings do."""
+        first_s, last_s = after_s - _DOUBTED_OVER_S, until_s + _DOUBTED_OVER_S
+        query = """SELECT (SELECT total(time_s) FROM frames WHERE time_s BETWEEN ?1 AND ?2),
+            (SELECT total(end_s * (pm25 + 1)) FROM readings WHERE end_s BETWEEN ?1 AND ?2)"""
+        with self._opened() as database:
+            unsaved = [*self._frames.items(), *((key[0], r) for key, r in self._readings.items())]
+            saved = database.execute(query, (first_s, last_s)).fetchone()
+        return [*saved, *(change for change in unsaved if first_s <= change[0] <= last_s)]
+
     def label_at(self, time_s: float) -> float | None:
-        """A station comes before a sensor, as in `dataset build`."""
+        """Return the reading for this time. As in `dataset build`, a station's comes first."""
         later = self.readings(time_s - 0.001, time_s + LONGEST_READING_S)
         covering = [one for one in later if one.start_s < time_s]
         return max(covering, key=lambda one: one.kind == "station").pm25 if covering else None
@@ -196,15 +191,14 @@ class History:
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                with closing(open_history(self._file)) as database:
-                    yield database
-            except InputError as error:
-                raise UnavailableError(str(error)) from None
-            except sqlite3.OperationalError:
-                raise
-            except sqlite3.DatabaseError as error:
-                raise UnavailableError(
-                    f"{self._file}: is damaged ({error}); restore it or move it away"
-                ) from None
+        """Open the file. Damage is raised as a passing error, so that the monitor can report it."""
+        try:
+            with self._lock, closing(open_history(self._file)) as database:
+                yield database
+        except InputError as error:
+            raise UnavailableError(str(error)) from None
+        except sqlite3.OperationalError:
+            raise
+        except sqlite3.DatabaseError as error:
+            damaged = f"{self._file}: is damaged ({error}); restore it or move it away"
+            raise UnavailableError(damaged) from None

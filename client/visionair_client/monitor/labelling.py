@@ -36,12 +36,12 @@ class Labeller:
         self._gives_labels = any(source.labels_frames for source in sources)
         self._due_s: dict[object, float] = {}
         self._problems: dict[str, str] = {}
-        self._unapplied: list[tuple[float, float, float | None]] = []
-        self._newest_s: float | None = None
+        self._unapplied: list[tuple[datetime, datetime, float | None]] = []
+        self._newest: datetime | None = None
         self._doubts, self._reviewed = "", datetime.min.replace(tzinfo=UTC)
 
     def fetch(self, now: datetime) -> None:
-        """Asks the sources that are due."""
+        """Ask the sources that are due, and add their readings to the history."""
         for source in self._sources:
             if time.monotonic() < self._due_s.get(source, 0):
                 continue
@@ -60,43 +60,37 @@ class Labeller:
             self._log.trouble(source.name, problem, now)
             if source.labels_frames:
                 self._problems[source.name] = problem
-                self._unapplied += ((one.start_s, one.end_s, one.pm25) for one in readings)
+                self._unapplied += ((*_period(one), one.pm25) for one in readings)
                 if readings:
-                    self._newest_s = max(one.end_s for one in readings)
+                    _, self._newest = _period(max(readings))
 
     def _withdraw_those_missing_from(self, readings: list[Reading], source_name: str) -> None:
-        """Takes back deleted rows. A download of another period leaves the rows outside it."""
+        """Take back deleted rows. A download of another period leaves the rows outside it."""
         ends_s, note = sorted({one.end_s for one in readings}), f"times of {source_name}"
         before_s = set(json.loads(self._history.note(note) or "[]"))
         last_s = max(before_s) if ends_s[0] == min(before_s, default=None) else ends_s[-1]
         if gone_s := {at for at in before_s.difference(ends_s) if ends_s[0] < at <= last_s}:
             stored = self._history.readings(min(gone_s) - LONGEST_READING_S, max(gone_s))
             gone = {one for one in stored if one.kind == "station" and one.end_s in gone_s}
-            self._history.withdraw_readings(gone)
-            self._unapplied += ((one.start_s, one.end_s, None) for one in gone)
+            self._history.add_readings([], withdrawn=gone)
+            self._unapplied += ((*_period(one), None) for one in gone)
             others = sorted(set(stored) - gone, key=lambda one: one.kind == "station")
-            self._unapplied += ((one.start_s, one.end_s, one.pm25) for one in others)
+            self._unapplied += ((*_period(one), one.pm25) for one in others)
         self._history.keep_note(note, json.dumps(ends_s))
 
     def pause(self, length: timedelta) -> None:
-        """After a clock is put back, a sensor's readings would label earlier frames."""
+        """Stop fetching after the clock was put back, or readings would label earlier frames."""
         for source in self._sources:
             self._due_s[source] = time.monotonic() + min(length.total_seconds(), LONGEST_READING_S)
 
     def apply(self) -> None:
-        """Labels the frames that are kept already. If the disk refuses, the readings wait."""
+        """Label the frames that are kept already. If the disk refuses, the readings wait."""
         if self._unapplied:
-            self._device.label_frames(
-                (
-                    datetime.fromtimestamp(start_s + 0.001, UTC),
-                    datetime.fromtimestamp(end_s, UTC),
-                    pm25,
-                )
-                for start_s, end_s, pm25 in self._unapplied
-            )
+            self._device.label_frames(self._unapplied)
             self._unapplied = []
 
     def completed(self, frame: Source, taken_at: datetime) -> Source:
+        """Return the frame with its place, weather and label, as far as they are known yet."""
         settings = self._settings
         given = Conditions(lat=settings.lat, lon=settings.lon, typical_pm25=settings.typical_pm25)
         known = frame.conditions.filled_from(given)
@@ -110,20 +104,23 @@ class Labeller:
         for option, is_wanted, fetch in services:
             if is_wanted and time.monotonic() >= self._due_s.get(option, 0):
                 [known], problems = fetch([known])
-                self._due_s[option] = time.monotonic() + _PAUSE_AFTER_FAILURE_S * bool(problems)
+                self._due_s[option] = time.monotonic() + _PAUSE_AFTER_FAILURE_S if problems else 0
                 self._log.trouble(option, "; ".join(problems))
         pm25 = self._history.label_at(taken_at.timestamp()) if self._gives_labels else frame.pm25
         return replace(with_derived(frame, "fetched", known), pm25=pm25)
 
     def trouble(self, now: datetime) -> str:
-        """What the owner should see to; empty if nothing."""
+        """Return what the owner should see to, which is empty if all is well."""
         if abs(now - self._reviewed) >= _REVIEW_EVERY:
             recent = (one for one in self._device.doubted() if one.last_day >= now.date() - _RECENT)
             self._doubts, self._reviewed = " ".join(map(str, recent)), now
         troubles = [f"{problem}." for problem in self._problems.values() if problem]
-        if (
-            self._newest_s
-            and (newest := datetime.fromtimestamp(self._newest_s, UTC)) < now - _RECENT
-        ):
-            troubles.append(f"The newest reading is of {newest:%Y-%m-%d}.")
+        if self._newest and self._newest < now - _RECENT:
+            troubles.append(f"The newest reading is of {self._newest:%Y-%m-%d}.")
         return " ".join([*troubles, self._doubts]).strip()
+
+
+def _period(reading: Reading) -> tuple[datetime, datetime]:
+    """Return the first and the last moment that a reading covers."""
+    first_s, last_s = reading.start_s + 0.001, reading.end_s
+    return datetime.fromtimestamp(first_s, UTC), datetime.fromtimestamp(last_s, UTC)

@@ -1,27 +1,27 @@
 """The monitor's step: from a tick of its feed to a report, and to the alerts that this raises."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
+from pathlib import Path
 
 from visionair_client.device import Device
 from visionair_client.estimating.estimate import Estimate
-from visionair_client.library.history_file import FORGOTTEN_NOTE, PICTURE_NOTE
 from visionair_client.monitor.alerts import Alert, Alerts, alert_limits_pm25
 from visionair_client.monitor.averages import combined
 from visionair_client.monitor.camera_watch import CameraWatch
-from visionair_client.monitor.clock_watch import ClockWatch, DatedFrame, Jump
+from visionair_client.monitor.clock_watch import ClockWatch
 from visionair_client.monitor.feeds import Tick
 from visionair_client.monitor.freshness import Situation
 from visionair_client.monitor.history import HIDDEN, SEEN, FrameRecord, History, Reading
 from visionair_client.monitor.labelling import Labeller
 from visionair_client.monitor.log import Log
-from visionair_client.monitor.place import Place
 from visionair_client.monitor.readings import ReadingSource
 from visionair_client.monitor.report import Air, Playing, Report, report_of
 from visionair_client.monitor.settings import Settings
+from visionair_client.monitor_files import FORGOTTEN_NOTE, PICTURE_NOTE
 from visionair_data.photos.source import Source
 from visionair_model.storage.database import PASSING_ERRORS
 
@@ -32,29 +32,28 @@ _DISK_PATIENCE_FRAMES, _LONGEST_DISK_PATIENCE = 3, timedelta(minutes=15)
 
 
 class Monitor:
-    """`step` is for one thread. Any thread may read `report`, `picture` and `history`."""
+    """Only one thread may call `step`, but any may read `report`, `picture` and `history`."""
 
     def __init__(
         self,
+        home: Path,
         settings: Settings,
-        place: Place,
         device: Device,
-        history: History,
-        sources: list[ReadingSource],
-        log: Log,
+        sources: Sequence[ReadingSource] = (),
         playing: Playing | None = None,
     ) -> None:
-        self.settings, self.place, self.zone, self.history = settings, place, place.zone, history
-        self._device, self._log, self._playing = device, log, playing
-        self._labeller = Labeller(sources, settings, device, history, log)
+        place, self._device, self._playing = settings.place, device, playing
+        self.settings, self.zone, self.log = settings, place.zone, Log(place.zone)
+        self.history = History(home, place.is_daylight, shows_readings=settings.publishes_readings)
+        self._labeller = Labeller(sources, settings, device, self.history, self.log)
         self._camera, self._clock = CameraWatch(place, settings.every), ClockWatch()
         self._limits_pm25 = alert_limits_pm25(settings.scale, settings.alert_above)
         self._disk_problems: dict[str, str] = {}
         self._latest: tuple[Report, float] | None = None
-        self.alerts = Alerts.model_validate_json(history.note(_ALERTS) or "{}")
+        self.alerts = Alerts.model_validate_json(self.history.note(_ALERTS) or "{}")
         self.alerts.follow_limits(self._limits_pm25, settings.alert_above)
-        self._misdated: list[DatedFrame] = []
-        self._forgotten_until_s = float(history.note(FORGOTTEN_NOTE) or 0)
+        self._misdated: dict[float, str] = {}
+        self._forgotten_until_s = float(self.history.note(FORGOTTEN_NOTE) or 0)
         self.picture: bytes | None = None
         """With `--show-picture`, the library's copy of the latest frame that showed the air."""
 
@@ -68,23 +67,19 @@ class Monitor:
         return report if age <= report.valid_until - report.updated_at else report.expired(age)
 
     def withdraw_report(self) -> None:
-        """For a step that failed."""
+        """Let the last report expire at once, as when a step has failed."""
         if self._latest:
             self._latest = self._latest[0].expired(timedelta(0)), self._latest[1]
 
     def step(self, tick: Tick) -> Report:
+        """Take in the tick's frame and any new readings, raise alerts, and return the report."""
         now, started_s = tick.now, tick.monotonic_s or time.monotonic()
         before = self._latest and self._latest[0]
         if before is None:
             earlier = self.history.frames((now - _RECALLED).timestamp(), now.timestamp())
             self._camera.recall(one.time_s for one in earlier)
-        if tick.monotonic_s and (jump := self._clock.jump(now, tick.monotonic_s)):
-            self._follow(jump, now)
-        if self._misdated:
-            with self._on_disk("misdated frames"):
-                self.history.remove_frames(frame.time_s for frame in self._misdated)
-                self._device.forget([frame.photo_id for frame in self._misdated])
-                self._misdated = []
+        if tick.monotonic_s:
+            self._follow_the_clock(now, tick.monotonic_s)
         self._labeller.fetch(now)
         taken = self._take(tick.frame, tick) if tick.frame else None
         situation = self._camera.update(tick)
@@ -93,19 +88,19 @@ class Monitor:
         if tick.reading_pm25 is not None:
             end_s = now.timestamp()
             self.history.add_readings([Reading(end_s, "station", end_s - 3600, tick.reading_pm25)])
-        self._log.trouble("the camera", self._camera.health.reason, now)
+        self.log.trouble("the camera", self._camera.health.reason, now)
         report = report_of(self.history, situation, self.zone, self.settings.scale, self._playing)
         if taken:
             self._log_frame(*taken, report)
         if report.status == "night" and (before is None or before.status != "night"):
-            self._log.say("Waiting for daylight.", now)
+            self.log.say("Waiting for daylight.", now)
         with self._on_disk("labels"):
             self._labeller.apply()
         if self.settings.show_picture:  # read anew, since the photo may have been forgotten
             with self._on_disk("picture"):
                 self.picture = self._device.picture(self.history.note(PICTURE_NOTE) or "")
         for alert in filter(None, self._raise_alerts(report, situation)):
-            self._log.say(f"Alert: {alert.title}. {alert.body}", now)
+            self.log.say(f"Alert: {alert.title}. {alert.body}", now)
         self.save()
         above_pm25 = self.alerts.limit_exceeded(self._limits_pm25)
         report = report.model_copy(update={"episode": bool(above_pm25), "alert_above": above_pm25})
@@ -117,20 +112,28 @@ class Monitor:
         with self._on_disk("history"):
             self.history.save()
 
-    def _follow(self, jump: Jump, now: datetime) -> None:
-        dropped = f" The {len(jump.misdated)} frames that it had misdated are dropped."
-        self._log.say("The computer's clock has jumped." + dropped * bool(jump.misdated), now)
-        self._camera.forget_times()
-        self.alerts.move_in_time(jump.by)
-        self._misdated += jump.misdated
-        if not jump.misdated:
-            self._labeller.pause(-jump.by)
+    def _follow_the_clock(self, now: datetime, monotonic_s: float) -> None:
+        if jump := self._clock.jump(now, monotonic_s):
+            by, misdated = jump
+            dropped = f" The {len(misdated)} frames that it had misdated are dropped."
+            self.log.say("The computer's clock has jumped." + (dropped if misdated else ""), now)
+            self._camera.forget_times()
+            self.alerts.move_in_time(by)
+            self._misdated |= misdated
+            if not misdated:
+                self._labeller.pause(-by)
+        if self._misdated:
+            with self._on_disk("misdated frames"):
+                self.history.remove_frames(self._misdated)
+                self._device.forget(list(self._misdated.values()))
+                self._misdated = {}
 
     def _take(self, frame: Source, tick: Tick) -> tuple[FrameRecord, Estimate] | None:
-        """Returns None for a frame that is left out, or that it has had before."""
+        """Estimate and keep a frame. Return None for one that is left out or was taken before."""
         taken_at = frame.conditions.taken_at
         assert taken_at is not None
-        if not self.history.shows(time_s := taken_at.timestamp()) or self.history.has_frame(time_s):
+        time_s = taken_at.timestamp()
+        if not self.history.shows(time_s) or self.history.frames(time_s - 0.001, time_s):
             return None
         if not tick.is_paced_by_us and time_s <= self._forgotten_until_s:
             return None
@@ -150,7 +153,7 @@ class Monitor:
         self._camera.saw(record, estimate, tick.now)
         photo_id = source.id() or ""
         if tick.is_paced_by_us:  # A folder's photos have the camera's own time.
-            self._clock.dated(DatedFrame(time_s, photo_id))
+            self._clock.note_frame(time_s, photo_id)
         if record.outcome == SEEN:
             self.history.keep_note(PICTURE_NOTE, photo_id)
         return record, estimate
@@ -163,10 +166,10 @@ class Monitor:
         else:
             line = f"PM2.5 {Air.of(combined([record]), self.settings.scale)} in this frame"
             if report.text and report.time and report.time.timestamp() == int(record.time_s):
-                line += f"; now {report}" + f", {report.category}" * report.conclusive
+                line += f"; now {report}" + (f", {report.category}" if report.conclusive else "")
             line += "."
-        marked = "[synthetic] " * (self._playing == "synthetic") + line
-        self._log.say(marked, datetime.fromtimestamp(record.time_s, self.zone))
+        marked = f"[synthetic] {line}" if self._playing == "synthetic" else line
+        self.log.say(marked, datetime.fromtimestamp(record.time_s, self.zone))
 
     def _raise_alerts(self, report: Report, situation: Situation) -> Iterator[Alert | None]:
         alerts, camera, now, settings = self.alerts, self._camera, situation.now, self.settings
@@ -181,19 +184,18 @@ class Monitor:
         patience = min(_LABEL_PATIENCE_FRAMES * camera.spacing, _LONGEST_LABEL_PATIENCE)
         yield alerts.watch_trouble("labels", trouble, now, patience)
         trouble = next(filter(None, self._disk_problems.values()), "")
-        self._log.trouble("the disk", trouble, now)
+        self.log.trouble("the disk", trouble, now)
         patience = min(_DISK_PATIENCE_FRAMES * camera.spacing, _LONGEST_DISK_PATIENCE)
         yield alerts.watch_trouble("disk", trouble, now, patience)
 
     @contextmanager
     def _on_disk(self, job: str) -> Iterator[None]:
-        """A full disk or a locked library is noted and waited out."""
+        """Note a full disk or a locked library as this job's problem, and carry on."""
         try:
             yield
+            self._disk_problems[job] = ""
         except PASSING_ERRORS as error:
             self._disk_problems[job] = str(error)
-        else:
-            self._disk_problems[job] = ""
 
 
 def _record(time_s: float, estimate: Estimate) -> FrameRecord:

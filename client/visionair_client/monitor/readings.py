@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from visionair_client.device import BULLETIN_FILE
 from visionair_client.membership import Membership
 from visionair_client.monitor.history import LONGEST_READING_S, Reading
+from visionair_client.monitor.settings import Place, Settings
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.live import openaq
 from visionair_data.live.local_sensor import LocalSensor
@@ -19,7 +21,6 @@ from visionair_data.readings.reader import no_readings, read_readings
 from visionair_data.readings.series import Series, columns_of, distance_km, measured
 from visionair_model.conditions import WEATHER, Conditions
 from visionair_model.errors import InputError
-from visionair_model.protocol.wire import LABEL_KM
 from visionair_model.storage.files import change_stamps
 
 _SENSOR_PERIOD = timedelta(minutes=2)
@@ -38,56 +39,26 @@ class ReadingSource(ABC):
 
     @abstractmethod
     def fetch(self, now: datetime) -> list[Reading]:
-        """What is new, with the best last. Raises `InputError` with the cause."""
+        """Return the new readings, with the best last, or raise `InputError` with the cause."""
 
     def weather(self, when: datetime) -> Conditions:
         return Conditions()
 
 
-class _Stations(ReadingSource):
-    def __init__(self, lat: float, lon: float, max_km: float) -> None:
-        self._lat, self._lon, self._max_km = lat, lon, max_km
+class ReadingFiles(ReadingSource):
+    """The files of `--readings`, which are read again whenever they change."""
 
-    def _within_reach(self, table: pd.DataFrame) -> list[Reading]:
-        """The nearest station last, so that it replaces the others."""
-        short = measured(table[60 * table["minutes"] <= LONGEST_READING_S])
-        stations = [
-            (float(distance_km(self._lat, self._lon, one.lat[-1], one.lon[-1])), one)
-            for one in Series.each(columns_of(short), "pm25")
-        ]
-        placed = sorted((s for s in stations if not math.isnan(s[0])), key=lambda s: -s[0])
-        if stations and not placed:
-            raise InputError(
-                f"{stations[0][1].station!r} has no place; convert its file with "
-                "`visionair dataset read --lat --lon`"
-            )
-        if placed and (km := placed[-1][0]) > self._max_km:
-            raise InputError(
-                f"the nearest station is {km:.1f} km away, beyond --max-km {self._max_km:g}; "
-                "raise that if both breathe the same air"
-            )
-        return [
-            Reading(float(end_s), "station", float(start_s), float(pm25))
-            for km, one in placed
-            if km <= self._max_km
-            for end_s, start_s, pm25 in zip(one.end_s, one.start_s, one.values, strict=True)
-        ]
+    name = "--readings"
+    gives_all = True
 
-
-class _Files(_Stations):
-    """Read again whenever they change."""
-
-    def __init__(self, paths: Sequence[Path], lat: float, lon: float, max_km: float) -> None:
-        super().__init__(lat, lon, max_km)
-        self._paths = paths
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._weather, self._problem = settings, no_readings(), ""
         self._stamps: object = None
-        self._problem = ""
-
-    @abstractmethod
-    def _read(self) -> list[Reading]: ...
+        self.understood: Sequence[str] = ()
+        """How the files were last read, in the reader's words."""
 
     def fetch(self, now: datetime) -> list[Reading]:
-        if (stamps := change_stamps(self._paths)) != self._stamps:
+        if (stamps := change_stamps(self._settings.readings)) != self._stamps:
             self._stamps, self._problem = stamps, ""
             try:
                 return self._read()
@@ -97,71 +68,59 @@ class _Files(_Stations):
             raise InputError(self._problem)
         return []
 
-
-class ReadingFiles(_Files):
-    name = "--readings"
-    gives_all = True
-    _weather = no_readings()
-    understood: Sequence[str] = ()
-    """How the files were last read, in the reader's words."""
-
-    def _read(self) -> list[Reading]:
-        found = read_readings(self._paths)
-        table, self.understood = found.table, found.read_log.lines()
-        self._weather = table if table.columns.isin(WEATHER).any() else no_readings()
-        readings = self._within_reach(table)
-        if not readings and self._weather.empty:
-            raise InputError("they hold no measured PM2.5 for periods of three hours or less")
-        return readings
-
     def weather(self, when: datetime) -> Conditions:
         near = self._weather[(self._weather["time"] - when).abs() <= timedelta(hours=4)]
         if near.empty:
             return Conditions()
-        frame = pd.DataFrame({"time_s": [when.timestamp()], "lat": self._lat, "lon": self._lon})
-        found = (
-            pd.DataFrame(dict(matching.weather(columns_of(frame), columns_of(near))))
-            .iloc[0]
-            .dropna()
-        )
-        return Conditions(None, **{str(name): float(value) for name, value in found.items()})
+        frame = {"time_s": when.timestamp(), **vars(self._settings.place)}
+        found = matching.weather({k: np.array([v]) for k, v in frame.items()}, columns_of(near))
+        return Conditions(None, **{k: float(v[0]) for k, v in found.items() if not np.isnan(v[0])})
+
+    def _read(self) -> list[Reading]:
+        found = read_readings(self._settings.readings)
+        table, self.understood = found.table, found.read_log.lines()
+        self._weather = table if table.columns.isin(WEATHER).any() else no_readings()
+        readings = _within_reach(table, self._settings.place, self._settings.max_km)
+        if not readings and self._weather.empty:
+            raise InputError("they hold no measured PM2.5 for periods of three hours or less")
+        return readings
 
 
-class BulletinReadings(_Files):
-    """Only for the charts: the federation's own loop labels the frames."""
+class BulletinReadings(ReadingSource):
+    """Only for the charts. The federation's own loop labels the frames, and reports problems."""
 
     name = "the bulletin"
     labels_frames = False
 
-    def __init__(self, home: Path, lat: float, lon: float) -> None:
-        super().__init__([home / BULLETIN_FILE], lat, lon, LABEL_KM)
+    def __init__(self, home: Path, place: Place) -> None:
+        self._file, self._place = home / BULLETIN_FILE, place
+        self._stamps: object = None
 
-    def _read(self) -> list[Reading]:
-        [path] = self._paths
-        if not path.exists():
+    def fetch(self, now: datetime) -> list[Reading]:
+        before, self._stamps = self._stamps, change_stamps([self._file])
+        if self._stamps == before:
             return []
         try:
-            with Membership(path.parent) as membership:
-                self._max_km = membership.max_km
-            return self._within_reach(Bulletin.from_bytes(path.read_bytes(), path).readings)
-        except InputError:  # which that loop reports
+            bulletin = Bulletin.from_bytes(self._file.read_bytes(), self._file)
+            with Membership(self._file.parent) as membership:
+                return _within_reach(bulletin.readings, self._place, membership.max_km)
+        except (InputError, OSError):
             return []
 
 
-class OpenAq(_Stations):
+class OpenAq(ReadingSource):
     name = "--fetch-readings"
     every = timedelta(minutes=30)
 
-    def __init__(self, api_key: str, lat: float, lon: float, max_km: float) -> None:
-        super().__init__(lat, lon, max_km)
-        self._api_key = api_key
+    def __init__(self, settings: Settings, api_key: str) -> None:
+        self._place, self._max_km, self._api_key = settings.place, settings.max_km, api_key
 
     def fetch(self, now: datetime) -> list[Reading]:
-        radius_km = max(self._max_km, _SEARCHED_KM)
+        place, radius_km = self._place, max(self._max_km, _SEARCHED_KM)
         table = openaq.fetch_readings(
-            self._lat, self._lon, radius_km, now - _FETCHED, now, self._api_key
+            place.lat, place.lon, radius_km, now - _FETCHED, now, self._api_key
         )
-        if not (readings := self._within_reach(table)):
+        if not (readings := _within_reach(table, place, self._max_km)):
             raise InputError(f"OpenAQ has no readings of this week within {radius_km:g} km")
         return readings
 
@@ -172,9 +131,8 @@ class SensorReadings(ReadingSource):
     name = "--sensor"
 
     def __init__(self, sensor: LocalSensor, frames_every: timedelta) -> None:
-        self._sensor = sensor
+        self._sensor, self._last_s = sensor, 0.0
         self.every = min(frames_every, _SENSOR_PERIOD)
-        self._last_s = 0.0
 
     def fetch(self, now: datetime) -> list[Reading]:
         pm25, end_s = self._sensor.pm25(), datetime.now(UTC).timestamp()
@@ -182,3 +140,29 @@ class SensorReadings(ReadingSource):
         follows = 0 < end_s - self._last_s < 2 * period_s
         start_s, self._last_s = self._last_s if follows else end_s - period_s, end_s
         return [Reading(end_s, "sensor", start_s, pm25)]
+
+
+def _within_reach(table: pd.DataFrame, place: Place, max_km: float) -> list[Reading]:
+    """Return the nearby stations' readings. The nearest comes last, and so replaces the others."""
+    short = measured(table[60 * table["minutes"] <= LONGEST_READING_S])
+    stations = [
+        (float(distance_km(place.lat, place.lon, one.lat[-1], one.lon[-1])), one)
+        for one in Series.each(columns_of(short), "pm25")
+    ]
+    placed = sorted((s for s in stations if not math.isnan(s[0])), key=lambda s: -s[0])
+    if stations and not placed:
+        raise InputError(
+            f"{stations[0][1].station!r} has no place; convert its file with "
+            "`visionair dataset read --lat --lon`"
+        )
+    if placed and (km := placed[-1][0]) > max_km:
+        raise InputError(
+            f"the nearest station is {km:.1f} km away, beyond --max-km {max_km:g}; "
+            "raise that if both breathe the same air"
+        )
+    return [
+        Reading(float(end_s), "station", float(start_s), float(pm25))
+        for km, one in placed
+        if km <= max_km
+        for end_s, start_s, pm25 in zip(one.end_s, one.start_s, one.values, strict=True)
+    ]

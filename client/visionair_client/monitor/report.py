@@ -49,9 +49,7 @@ class Rounded(BaseModel):
 class Air(BaseModel):
     """PM2.5 in µg/m³ with its 90% interval. Null means unknown."""
 
-    pm25: float | None = Field(
-        default=None, description="Null also while nothing anchors the level."
-    )
+    pm25: float | None = Field(default=None, description="Null also without an anchor.")
     low: float | None = None
     high: float | None = Field(default=None, description="Null also with `at_least`.")
     at_least: bool = Field(
@@ -117,9 +115,7 @@ class Report(Air):
     alert_above: float | None = Field(default=None, description="That alert's limit of PM2.5.")
     last: LastSeen | None = Field(default=None, description="The air when the camera last saw it.")
     hour: Air | None = Field(default=None, description="The last whole hour.")
-    nowcast: Air | None = Field(
-        default=None, description="A mean of 12 hours, by the US EPA's rule."
-    )
+    nowcast: Air | None = Field(default=None, description="The US EPA's mean of 12 hours.")
     today: Air | None = None
     reading: LastReading | None = Field(default=None, description="From the last three hours.")
     scale: str
@@ -128,7 +124,7 @@ class Report(Air):
     valid_until: datetime = Field(description="After this, treat the report as `stale`.")
 
     def expired(self, age: timedelta) -> "Report":
-        """What is left of a report that no newer one has replaced in time."""
+        """Return what is left of a report that no newer one has replaced in time."""
         kept = {"sight", "episode", "alert_above", "scale", "playing", "updated_at", "valid_until"}
         older = {"age_s": (self.last.age_s if self.last else 0) + round(age.total_seconds())}
         return Report(
@@ -144,6 +140,7 @@ class Report(Air):
 def report_of(
     history: History, situation: Situation, zone: tzinfo, scale: str, playing: Playing | None
 ) -> Report:
+    """Return the report of this moment. Only a healthy camera's clear view gives it numbers."""
     now_s, status, air = situation.now.timestamp(), situation.status, situation.air
     frames = history.frames(now_s - 26 * HOUR_S, now_s)
     known: dict[str, object] = {
@@ -176,9 +173,8 @@ def report_of(
         details = [guess, *situation.warnings, "Go by official readings."]
         return Report.model_validate(known | {"headline": _IN_DOUBT, "details": details})
     if air.is_hidden:
-        return Report.model_validate(
-            known | {"details": [*verdict.details, _why_unseen(situation)]}
-        )
+        details = [*verdict.details, _why_unseen(situation)]
+        return Report.model_validate(known | {"details": details})
     return Report.of(
         air.mean,
         scale,
@@ -205,13 +201,13 @@ def _means(
 
 
 def _last_seen(history: History, now_s: float) -> CurrentAir | None:
-    seen_s = history.last_seen_s(now_s) or 0
+    seen_s = history.last_seen_s(now_s)
     seen = [one for one in history.frames(seen_s - HOUR_S, seen_s) if one.outcome == SEEN]
     return CurrentAir.at(seen[-1], seen) if seen else None
 
 
 def _likely_category(verdict: Verdict, scale: str) -> str:
-    """The estimate's own, but never a healthy one while unhealthy air is more likely than not."""
+    """Return the estimate's category, but no healthy one while unhealthy air is more likely."""
     least = SCALES[scale].first_unhealthy if verdict.chance_unhealthy >= 0.5 else 0
     return SCALES[scale].categories[max(verdict.band, least)]
 
@@ -237,7 +233,7 @@ def _why_unseen(situation: Situation) -> str:
 
 
 def _trend(frames: Sequence[FrameRecord], air: CurrentAir) -> Trend | None:
-    """Against the air as it was given two hours before."""
+    """Compare the air with that of two hours before, if the camera saw it then."""
     now, then_s = air.mean, air.frame.time_s - 2 * HOUR_S
     before = [frame for frame in frames if frame.outcome == SEEN and frame.time_s <= then_s]
     if not before or before[-1].time_s < then_s - HOUR_S:

@@ -1,10 +1,9 @@
 """The history as rows of frames, hours or days, for the charts and the CSV."""
 
 import csv
-import io
-from collections.abc import Iterable, Iterator
-from datetime import date, datetime, time, timedelta, tzinfo
-from typing import Literal, NamedTuple
+from collections.abc import Iterator
+from datetime import date, datetime, time, tzinfo
+from typing import IO, Literal, NamedTuple
 
 from visionair_client.monitor import averages
 from visionair_client.monitor.averages import Mean
@@ -12,68 +11,75 @@ from visionair_client.monitor.history import SEEN, History
 
 Period = Literal["frame", "hour", "day"]
 
-_DAYS_AT_ONCE = 30
-
 
 class Row(NamedTuple):
     time: str
-    """A frame's, or the start of an hour, with its offset; or a local date."""
+    """A frame's time or the start of an hour, with its offset, or else a local date."""
     pm25: float | None = None
-    """None also while nothing anchors the level."""
+    """It is also None while nothing anchors the level."""
     low: float | None = None
     high: float | None = None
-    """None also with `at_least`."""
+    """It is also None with `at_least`."""
     parts: int = 0
-    """The frames in an hour, or the hours in a day."""
+    """How many frames the hour has, or how many hours the day."""
     reading_pm25: float | None = None
     outcome: str | None = None
     at_least: bool = False
 
 
-def rows(history: History, zone: tzinfo, period: Period, first: date, last: date) -> Iterator[Row]:
-    """For these local days and those between, oldest first, with a month at a time in memory."""
-    for skipped in range(0, (last - first).days + 1, _DAYS_AT_ONCE):
-        start = first + timedelta(days=skipped)
-        end = min(start + timedelta(days=_DAYS_AT_ONCE), last + timedelta(days=1))
-        span_s = [datetime.combine(day, time(), zone).timestamp() for day in (start, end)]
-        frames = history.frames(*span_s)
-        if period == "frame":
-            for frame in frames:
-                mean = averages.combined([frame]) if frame.outcome == SEEN else None
-                yield _row(_stamp(frame.time_s, zone), mean)._replace(outcome=frame.outcome)
-            continue
-        hours = averages.hourly(frames, zone)
+class Series:
+    """Reads a history by the week, and keeps each week's means until that week changes."""
+
+    def __init__(self, history: History, zone: tzinfo) -> None:
+        self._history, self._zone = history, zone
+        self._weeks: dict[int, tuple[object, dict[Period, list[Row]]]] = {}
+
+    def rows(self, period: Period, first: date, last: date) -> Iterator[Row]:
+        """Yield the rows from the first local day to the last, oldest first."""
+        for week in range(first.toordinal() // 7, last.toordinal() // 7 + 1):
+            rows = self._frames(week) if period == "frame" else self._means(week)[period]
+            yield from (row for row in rows if first <= date.fromisoformat(row.time[:10]) <= last)
+
+    def write_csv(self, file: IO[str], period: Period, first: date, last: date) -> None:
+        """Write the same rows, but none from before the day of the first frame."""
+        parts = "frames" if period == "hour" else "hours"
+        columns = ("outcome",) if period == "frame" else (parts, "reading_pm25")
+        (writer := csv.writer(file)).writerow((*Row._fields[:4], *columns, "at_least"))
+        if began_s := self._history.first_frame_s():
+            began = datetime.fromtimestamp(began_s - 1, self._zone).date()
+            for row in self.rows(period, max(first, began), last):
+                about = (row.outcome,) if period == "frame" else (row.parts, row.reading_pm25)
+                writer.writerow((*row[:4], *about, int(row.at_least)))
+
+    def _frames(self, week: int) -> Iterator[Row]:
+        for frame in self._history.frames(*self._span_s(week)):
+            mean = averages.combined([frame]) if frame.outcome == SEEN else None
+            yield self._row(frame.time_s, mean)._replace(outcome=frame.outcome)
+
+    def _means(self, week: int) -> dict[Period, list[Row]]:
+        history, zone, span_s = self._history, self._zone, self._span_s(week)
+        checksum = history.checksum(*span_s)
+        if (kept := self._weeks.get(week)) and kept[0] == checksum:
+            return kept[1]
+        hours = averages.hourly(history.frames(*span_s), zone)
         read = averages.hourly_readings(history.shown_readings(*span_s), zone)
         read = {at: pm25 for at, pm25 in read.items() if at >= span_s[0]}
-        if period == "hour":
-            for at in sorted(hours.keys() | read.keys()):
-                yield _row(_stamp(at, zone), hours.get(at), read.get(at))
-        else:
-            days, read_days = averages.daily(hours, zone), averages.daily_readings(read, zone)
-            for day in sorted(days.keys() | read_days.keys()):
-                yield _row(day.isoformat(), days.get(day), read_days.get(day))
+        days, read_days = averages.daily(hours, zone), averages.daily_readings(read, zone)
+        rows: dict[Period, list[Row]] = {
+            "hour": [self._row(at, hours.get(at), read.get(at)) for at in sorted(hours | read)],
+            "day": [self._row(d, days.get(d), read_days.get(d)) for d in sorted(days | read_days)],
+        }
+        self._weeks[week] = checksum, rows
+        return rows
 
+    def _span_s(self, week: int) -> list[float]:
+        days = (date.fromordinal(7 * one) for one in (week, week + 1))
+        return [datetime.combine(day, time(), self._zone).timestamp() for day in days]
 
-def csv_lines(period: Period, rows: Iterable[Row]) -> Iterator[str]:
-    names = {"frame": ("outcome",), "hour": ("frames", "reading_pm25")}
-    own = names.get(period, ("hours", "reading_pm25"))
-    yield ",".join(("time", "pm25", "low", "high", *own, "at_least")) + "\r\n"
-    text = io.StringIO()
-    for row in rows:
-        about = (row.outcome,) if period == "frame" else (row.parts, row.reading_pm25)
-        csv.writer(text).writerow((*row[:4], *about, int(row.at_least)))
-        if text.tell() > 50_000:
-            yield text.getvalue()
-            text = io.StringIO()
-    yield text.getvalue()
-
-
-def _row(stamp: str, mean: Mean | None, reading_pm25: float | None = None) -> Row:
-    read = None if reading_pm25 is None else round(reading_pm25, 1)
-    if mean is None:
-        return Row(stamp, reading_pm25=read)
-    return Row(stamp, *mean.shown(), mean.parts, read, at_least=mean.at_least)
-
-
-def _stamp(time_s: float, zone: tzinfo) -> str:
-    return datetime.fromtimestamp(time_s, zone).isoformat(timespec="seconds")
+    def _row(self, when: date | float, mean: Mean | None, reading_pm25: float | None = None) -> Row:
+        if not isinstance(when, date):
+            when = datetime.fromtimestamp(when, self._zone).replace(microsecond=0)
+        read = None if reading_pm25 is None else round(reading_pm25, 1)
+        if mean is None:
+            return Row(when.isoformat(), reading_pm25=read)
+        return Row(when.isoformat(), *mean.shown(), mean.parts, read, at_least=mean.at_least)

@@ -1,13 +1,16 @@
-"""The monitor's options, which it remembers in the device's folder."""
+"""The monitor's options, which it remembers in the device's folder, and the place they give."""
 
 import json
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import timedelta, tzinfo
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from visionair_client.library.history_file import SETTINGS_FILE
+from visionair_client.monitor_files import SETTINGS_FILE
+from visionair_data.sun import is_daylight_in_region
+from visionair_data.time_zones import zone_at
 from visionair_model.errors import InputError
 from visionair_model.protocol.wire import LABEL_KM
 from visionair_model.storage.files import refuse_newer
@@ -15,7 +18,19 @@ from visionair_model.storage.private_files import write_privately
 from visionair_web.access import is_loopback
 
 FORMAT_VERSION = 2
-PORT = 8762
+
+
+@dataclass(frozen=True)
+class Place:
+    lat: float
+    lon: float
+
+    @property
+    def zone(self) -> tzinfo:
+        return zone_at(self.lat, self.lon)
+
+    def is_daylight(self, time_s: float) -> bool:
+        return is_daylight_in_region(time_s, self.lat, self.lon)
 
 
 class Settings(BaseModel):
@@ -39,7 +54,7 @@ class Settings(BaseModel):
     name: str = "Air quality"
     scale: Literal["us", "india", "china", "europe"] = "us"
     host: str = "127.0.0.1"
-    port: int = PORT
+    port: int = 8762
     public: bool = False
     show_picture: bool = False
     show_place: bool = False
@@ -54,12 +69,18 @@ class Settings(BaseModel):
         return [stored] if isinstance(stored, int | float) else stored
 
     @property
+    def place(self) -> Place:
+        if self.lat is None or self.lon is None:
+            raise InputError("the camera's place decides daylight and labels; give --lat and --lon")
+        return Place(self.lat, self.lon)
+
+    @property
     def is_public(self) -> bool:
         return self.public or not is_loopback(self.host)
 
     @property
     def publishes_readings(self) -> bool:
-        """Anyone can match a station's or a sensor's readings with a public map."""
+        """Whether readings are shown. Anyone could match them with a public map of stations."""
         return self.show_readings or self.show_place or not (self.is_public or self.static_site)
 
     @classmethod
@@ -75,7 +96,7 @@ class Settings(BaseModel):
             raise InputError(f"{path}: damaged; give the options again, with --reset") from None
 
     def remember(self, home: Path) -> None:
-        """Only its owner can read the file, since a camera's URL may hold a password."""
+        """Store the options for their owner alone, since a camera's URL may hold a password."""
         chosen = self.model_dump(mode="json", exclude_defaults=True)
         content = json.dumps({"format": FORMAT_VERSION} | chosen, indent=2).encode()
         path = home / SETTINGS_FILE

@@ -6,7 +6,7 @@ from typing import Literal
 
 from visionair_client.health.state import CameraState
 from visionair_client.library.details import Details, Origin, stated, when_and_where
-from visionair_client.library.entry import Entry, lacking
+from visionair_client.library.entry import Entry, filled
 from visionair_model.conditions import WEATHER, Conditions
 
 ShownOrigin = Origin | Literal["bulletin"]
@@ -40,7 +40,7 @@ class Description:
     weather_origins: dict[str, ShownOrigin] = field(default_factory=dict)
     """The same for each of the weather's quantities."""
     kept: Kept | None = None
-    """None unless the library has this photo."""
+    """It is None unless the library has this photo."""
 
 
 def kept_of(entry: Entry) -> Kept:
@@ -53,11 +53,11 @@ def kept_of(entry: Entry) -> Kept:
 def description_of(
     details: Details, entry: Entry | None, informed: Conditions | None = None
 ) -> Description:
-    """`informed` is the photo's conditions with what today's bulletin adds to them."""
+    """Describe a photo. `informed` is its conditions with what today's bulletin adds to them."""
     known = informed or details.conditions
     if entry and when_and_where(entry.conditions) == when_and_where(known):
         earlier = {name: value for name, value in entry.from_bulletin.items() if name != "pm25"}
-        known = known.filled_from(Conditions(None, **lacking(known, earlier)))
+        known = filled(known, earlier)
     own = details.origins
     by_name: dict[str, ShownOrigin] = {name: own.get(name, "bulletin") for name in stated(known)}
     weather = {name: by_name[name] for name in WEATHER if name in by_name}

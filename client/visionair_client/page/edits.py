@@ -40,13 +40,13 @@ class Edits(_Typed):
     )
 
     def changes(self) -> dict[str, Any]:
-        """None takes a typed value back."""
+        """Return the typed values by name, with None for each that is taken back."""
         typed = self.model_dump(include=set(TYPED), exclude_none=True)
         check_per_cent(typed.get("humidity_pct"), called="The humidity")
         return dict.fromkeys(filter(None, self.clear.split(","))) | typed
 
     def outdated(self, before: Details) -> list[Origin]:
-        """The saved place, and so its usual level, no longer describes a photo that has moved."""
+        """Return the origins to drop. The saved place does not describe a photo that has moved."""
         was, now = before.conditions, before.corrected(self.changes()).conditions
         has_moved = was.lat is not None and not is_same_place(was, now)
         return ["saved"] if has_moved or self.at_saved_place is False else []
@@ -56,7 +56,7 @@ class Edits(_Typed):
 
 
 def impossible_time(details: Details) -> str | None:
-    """Why no photo can have this time, if that is so."""
+    """Return why no photo can have this time, if that is so."""
     if (when := details.conditions.taken_at or details.clock) is None:
         return None
     earliest_meant = when if when.tzinfo else when.replace(tzinfo=_FOREMOST_ZONE)

@@ -4,7 +4,7 @@ import base64
 import threading
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, HTTPException, Query, Response
 
@@ -20,14 +20,12 @@ from visionair_client.library.sight import Sight
 from visionair_client.membership import erase_traces
 from visionair_client.page.description import Description, description_of
 from visionair_client.page.guidance import ShownScale, shown_scale
-from visionair_client.page.place import Place, forget_place, save_place, saved_place
+from visionair_client.page.place import Place, forget_place, is_same_place, save_place, saved_place
 from visionair_client.page.upload import MAX_UPLOAD_BYTES, Given, Refused, settled
 from visionair_client.views.outline import outline_png
 from visionair_client.views.store import PHOTOS_FOR_A_VIEW
 from visionair_data.photos.photo import read_photo
-from visionair_data.photos.source import Source
 from visionair_model.aqi import SCALES
-from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 from visionair_model.estimator.scale import MAX_PM25
 
@@ -46,7 +44,7 @@ _WHY_DISTANCE = (
 class Setup:
     scales: dict[str, ShownScale]
     scale: str
-    """The one to show, until another is picked on the page."""
+    """The scale to show, until another is picked on the page."""
     place: Place | None
     over_network: bool
     """Whether the page is served to other devices, as with `--lan`."""
@@ -58,15 +56,21 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Measurement:
-    pm25: float
-    low: float
+class Numbers:
+    """An estimate in µg/m³ with its 90% interval. All are None for a photo that is refused."""
+
+    pm25: float | None
+    low: float | None
     high: float | None
-    """None where haze hid the scenery, and `low` is all that can be said."""
-    verdicts: dict[str, Verdict]
-    view: str
+    """It is also None where haze hid the scenery, and `low` is all that can be said."""
     anchor: Anchor | None
     times_usual_haze: float | None
+
+
+@dataclass(frozen=True)
+class Measurement(Numbers):
+    verdicts: dict[str, Verdict]
+    view: str | None
     has_doubted_labels: bool
     """Whether a warning is about labels that are left out."""
     baseline: float
@@ -77,7 +81,7 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Answer(Description):
-    """Holds either a measurement or a refusal."""
+    """A photo's description, with either a measurement or a refusal."""
 
     measurement: Measurement | None
     refused: Refused | None
@@ -88,7 +92,7 @@ class Answer(Description):
     """How well the photo's view shows the air, if the view is known."""
 
 
-def routes(home: Path, *, over_network: bool, on_phone: bool, scale: str) -> APIRouter:
+def routes(home: Path, over_network: bool, on_phone: bool, scale: str) -> APIRouter:
     router = APIRouter()
 
     @router.get("/setup")
@@ -98,9 +102,9 @@ def routes(home: Path, *, over_network: bool, on_phone: bool, scale: str) -> API
 
     @router.put("/place", status_code=204)
     def put_place(place: Place) -> None:
-        """A usual level that is left out stays, unless the place has moved."""
+        """Save the place. A usual level that is left out stays, unless the place has moved."""
         before = saved_place(home)
-        if before and "typical_pm25" not in place.model_fields_set and before.is_near(place):
+        if before and "typical_pm25" not in place.model_fields_set and is_same_place(before, place):
             place.typical_pm25 = before.typical_pm25
         save_place(home, place)
 
@@ -120,7 +124,7 @@ def routes(home: Path, *, over_network: bool, on_phone: bool, scale: str) -> API
 
     @router.delete("/place", status_code=204)
     def delete_place() -> None:
-        """Also erases the look-ups in the log and the cache. Kept photos keep their places."""
+        """Erase the saved place, and the logged and cached look-ups. Kept photos keep theirs."""
         forget_place(home)
         erase_traces(home)
 
@@ -134,7 +138,9 @@ def routes(home: Path, *, over_network: bool, on_phone: bool, scale: str) -> API
             reason, _, remedy = str(error).removeprefix("the photo: ").rpartition("; ")
             return Answer(None, Refused(reason, remedy))
         upload = settled(content, given, home)
-        shown = description_of(upload.details, upload.entry, _informed(upload.source, home))
+        # Only for showing: `join` stores what the bulletin says of a photo, by stricter rules.
+        (known,) = informed([upload.source], home / BULLETIN_FILE)
+        shown = description_of(upload.details, upload.entry, known.conditions)
         answer = Answer(None, upload.refused, preview, upload.problems, **vars(shown))
         if answer.refused:
             return answer
@@ -156,29 +162,18 @@ def routes(home: Path, *, over_network: bool, on_phone: bool, scale: str) -> API
     return router
 
 
-def upper_end(found: Estimate) -> float | None:
-    return None if found.high == MAX_PM25 else found.high
-
-
-def _informed(source: Source, home: Path) -> Conditions:
-    """Only for showing: `join` stores what the bulletin says of a photo, by stricter rules."""
-    if not (home / BULLETIN_FILE).exists():
-        return source.conditions
-    return informed([source], home / BULLETIN_FILE)[0].conditions
+def numbers_of(found: Estimate) -> dict[str, Any]:
+    high = None if found.high == MAX_PM25 else found.high
+    return vars(Numbers(found.pm25, found.low, high, found.anchor, found.times_usual_haze))
 
 
 def _measurement(found: Estimate, has_doubted_labels: bool) -> Measurement:
-    pm25, low, why = found.pm25 or 0, found.low or 0, found.explanation
+    why = found.explanation
     assert why
-    assert found.view
     return Measurement(
-        pm25=pm25,
-        low=low,
-        high=upper_end(found),
+        **numbers_of(found),
         verdicts={name: found.verdict(name) for name in SCALES},
         view=found.view,
-        anchor=found.anchor,
-        times_usual_haze=found.times_usual_haze,
         has_doubted_labels=has_doubted_labels,
         baseline=why.baseline,
         contributions=why.contributions,

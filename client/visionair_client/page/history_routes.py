@@ -10,19 +10,18 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel, FailFast, Field
 
-from visionair_client.device import Device
-from visionair_client.estimating.predictor import Anchor
+from visionair_client.device import Device, check_scale
 from visionair_client.estimating.verdict import Verdict
 from visionair_client.features.refusals import night_by_the_clock
 from visionair_client.health.state import Health
-from visionair_client.library.history_file import erase_history
+from visionair_client.library.details import Details
 from visionair_client.library.sight import Sight
+from visionair_client.monitor_files import erase_history
 from visionair_client.page.description import Description, Kept, description_of, kept_of
 from visionair_client.page.edits import Edits, impossible_time
-from visionair_client.page.estimating import PhotoBody, one_photo_at_a_time, upper_end
+from visionair_client.page.estimating import Numbers, PhotoBody, numbers_of, one_photo_at_a_time
 from visionair_client.page.upload import Given, settled
 from visionair_data.readings.doubts import Doubt
-from visionair_model.aqi import SCALES
 from visionair_model.errors import InputError
 
 # Or a long list of wrong items would take an error's memory for each.
@@ -33,15 +32,10 @@ _GONE = "That photo is not in the library."
 
 
 @dataclass(frozen=True)
-class KeptPhoto(Kept):
+class KeptPhoto(Numbers, Kept):
+    """A labelled photo's numbers are estimated without its own day's labels."""
+
     taken_at: datetime | None
-    pm25: float | None
-    """For a labelled photo, estimated without its own day's labels."""
-    low: float | None
-    high: float | None
-    """None also where haze hid the scenery, and `low` is all that can be said."""
-    anchor: Anchor | None
-    times_usual_haze: float | None
     verdict: Verdict | None
     refused: str | None
     """Why it has no estimate and no verdict."""
@@ -58,15 +52,14 @@ class Doubted:
 @dataclass(frozen=True)
 class ViewHistory:
     view: int | None
-    """None for the photos of no known view."""
+    """The view's id, or None for the photos of no known view."""
     count: int
     labels: int
     labelled_days: int
     is_calibrated: bool
-    """Whether enough of its labels are believed."""
     doubted: list[Doubted]
     unsound_photos: int
-    """Those that neither calibrate nor train, because of the camera's health."""
+    """How many photos neither calibrate nor train, because of the camera's health."""
     sight: Sight | None
     photos: list[KeptPhoto]
     """Its latest photos, oldest first."""
@@ -109,8 +102,7 @@ def routes(home: Path) -> APIRouter:
 
     @router.get("/views")
     def views(scale: str = "us") -> list[ViewHistory]:
-        if scale not in SCALES:
-            raise InputError(f"no AQI scale is called {scale}; choose from {', '.join(SCALES)}")
+        check_scale(scale)
         with Device(home) as device:
             summary = device.summary()
             return [
@@ -119,7 +111,7 @@ def routes(home: Path) -> APIRouter:
                     count=one.photos,
                     labels=one.labels,
                     labelled_days=one.labelled_days,
-                    is_calibrated=device.is_calibrated(one.view),
+                    is_calibrated=one.is_calibrated,
                     doubted=[
                         Doubted(labels.doubt, labels.count, str(labels))
                         for labels in summary.doubted
@@ -134,7 +126,7 @@ def routes(home: Path) -> APIRouter:
 
     @router.get("/camera")
     def camera() -> Health | None:
-        """As of a fixed camera's last frame. Null if this device has never had one."""
+        """A fixed camera's health at its last frame, or null if there has never been one."""
         with Device(home) as device:
             return device.camera_health()
 
@@ -177,9 +169,7 @@ def routes(home: Path) -> APIRouter:
     def correct(photo_id: str, correction: Correction) -> Description:
         """Change what is given of a kept photo, and nothing else."""
         with one_change_at_a_time, Device(home) as device:
-            if (held := device.details(photo_id)) is None:
-                raise HTTPException(404, _GONE)
-            changes = correction.changes()
+            held, changes = _details(device, photo_id), correction.changes()
             if "taken_at" in changes and (reason := impossible_time(correction.applied_to(held))):
                 raise InputError(f"{reason}; type in when it was taken")
             label = correction.model_dump(include={"pm25"}, exclude_unset=True)
@@ -196,8 +186,7 @@ def routes(home: Path) -> APIRouter:
     @router.put("/photos/{photo_id}/label", status_code=204)
     def relabel(photo_id: str, label: Label) -> None:
         with one_change_at_a_time, Device(home) as device:
-            if device.entry(photo_id) is None:
-                raise HTTPException(404, _GONE)
+            _details(device, photo_id)
             device.label(photo_id, label.pm25)
 
     @router.post("/trust")
@@ -226,22 +215,22 @@ def routes(home: Path) -> APIRouter:
     return router
 
 
-def _described(device: Device, photo_id: str) -> Description:
+def _details(device: Device, photo_id: str) -> Details:
     if (details := device.details(photo_id)) is None:
         raise HTTPException(404, _GONE)
-    return description_of(details, device.entry(photo_id))
+    return details
+
+
+def _described(device: Device, photo_id: str) -> Description:
+    return description_of(_details(device, photo_id), device.entry(photo_id))
 
 
 def _photos(device: Device, view: int | None, scale: str, before: str | None) -> list[KeptPhoto]:
     return [
         KeptPhoto(
             **vars(kept_of(entry)),
+            **numbers_of(found),
             taken_at=entry.conditions.taken_at,
-            pm25=found.pm25,
-            low=found.low,
-            high=upper_end(found),
-            anchor=found.anchor,
-            times_usual_haze=found.times_usual_haze,
             verdict=None if found.refused else found.verdict(scale),
             refused=found.refused,
             has_picture=device.has_picture(entry.id),

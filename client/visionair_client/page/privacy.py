@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from visionair_client.device import Device
 from visionair_client.membership import Membership, Sent, Standing, erase_traces
+from visionair_client.monitor_files import MONITOR_FILES
 from visionair_client.page.place import Place, saved_place
 from visionair_data.live.cache import cached_answers
 from visionair_data.research_cache import research_cache
@@ -24,7 +25,7 @@ class Privacy:
     requests: int
     bytes: int
     sent: list[Sent]
-    """Newest first."""
+    """The newest comes first."""
     older: bool
 
 
@@ -34,14 +35,14 @@ class Holdings:
     labels: int
     place: Place | None
     lookups: int
-    """Entries of the log that name a place."""
+    """How many entries of the log name a place."""
     cached_answers: int
     watched_folder: str | None
-    """`join` remembers it, and the place that was given for it."""
+    """The folder that `join` remembers, along with any place that was given for it."""
     research_cache: str | None
     """The folder in which research commands hold copies of photos, if they do."""
     monitor_files: list[str]
-    """Its options, which may hold a place, and its history of numbers."""
+    """The monitor's history, and its options and secrets, which may hold a place."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def routes(home: Path) -> APIRouter:
     def holdings() -> Holdings:
         with Device(home) as device, Membership(home) as membership:
             views, features = device.summary().views, research_cache(home)
-            monitor = home / "monitor.json", home / "monitor.sqlite"
+            monitor = (home / name for name in MONITOR_FILES)
             return Holdings(
                 photos=sum(view.photos for view in views),
                 labels=sum(view.labels for view in views),
@@ -98,7 +99,7 @@ def routes(home: Path) -> APIRouter:
 
     @router.put("/pause", status_code=204)
     def pause(switch: Pause) -> None:
-        """A paused device takes part in no round. It still receives checkpoints."""
+        """Pause or resume. A paused device takes part in no round, but still gets checkpoints."""
         with Membership(home) as membership:
             membership.set_paused(switch.paused)
 
@@ -109,7 +110,7 @@ def routes(home: Path) -> APIRouter:
 
     @router.get("/sent/{entry_id}/body", response_class=Response)
     def body(entry_id: int) -> Response:
-        """The exact bytes."""
+        """The exact bytes of a request that was sent."""
         saved_as = {"Content-Disposition": f'attachment; filename="sent-{entry_id}.bin"'}
         return Response(content_of(entry_id)[1], 200, saved_as, "application/octet-stream")
 

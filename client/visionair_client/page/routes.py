@@ -14,11 +14,9 @@ STATUSES: dict[type[Exception], int] = {InputError: 422, sqlite3.DatabaseError: 
 def device_routes(
     home: Path, *, over_network: bool = False, on_phone: bool = False, scale: str = "us"
 ) -> dict[str, APIRouter]:
-    """By the title of their tab."""
+    """Return each tab's routes, by its title."""
     return {
-        "Estimate": estimating.routes(
-            home, over_network=over_network, on_phone=on_phone, scale=scale
-        ),
+        "Estimate": estimating.routes(home, over_network, on_phone, scale),
         "History": history_routes.routes(home),
         "Privacy": privacy.routes(home),
     }

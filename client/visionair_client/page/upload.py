@@ -1,16 +1,17 @@
 """An uploaded photo, with its time, place and weather settled."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from pydantic import AwareDatetime, Field
 
 from visionair_client.device import Device
-from visionair_client.library.details import DerivedSource, Details, with_derived
+from visionair_client.library.details import DerivedSource, Details, stated, with_derived
 from visionair_client.library.entry import Entry
+from visionair_client.membership import LOOKUP_SERVICE, Membership
 from visionair_client.page.edits import Edits, impossible_time
-from visionair_client.page.lookups import looked_up
 from visionair_client.page.place import Place, is_same_place, saved_place
 from visionair_data.photos.exif import in_zone_of
 from visionair_data.photos.file_names import may_hold_a_counter
@@ -43,7 +44,7 @@ class Refused:
     reason: str
     remedy: str
     why: str | None = None
-    """For a reason that is not plain from the photo."""
+    """An explanation, where the reason is not plain from the photo."""
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,15 @@ class Upload:
     source: Source
     details: Details
     entry: Entry | None
-    """The library's, if this photo is kept already."""
+    """The library's entry, if this photo is kept already."""
     problems: list[str]
     refused: Refused | None = None
 
 
 def settled(content: bytes, given: Given, home: Path, *, afresh: bool = False) -> Upload:
-    """A kept photo starts from what it was kept with, unless it is taken `afresh`.
+    """Settle a photo's conditions from its file, the library, what is given and the saved place.
 
-    This may wait long for a weather service, so hold no lock around it.
+    `afresh` ignores the library. A weather service may be slow, so hold no lock around this.
     """
     file = Source(content, given.name)
     with Device(home) as device:
@@ -83,19 +84,42 @@ def settled(content: bytes, given: Given, home: Path, *, afresh: bool = False) -
     if not entry and dated_by_name and may_hold_a_counter(file.name):
         problems.append(_MAYBE_A_COUNTER)
 
-    refused = None
-    if reason := impossible_time(details):
-        refused = Refused(reason, "type in when it was taken")
-    else:
-        details, failures = looked_up(
-            details, home, weather=given.fetch_weather, typical_pm25=given.fetch_typical_pm25
-        )
+    reason = impossible_time(details)
+    refused = Refused(reason, "type in when it was taken") if reason else None
+    if not refused and (given.fetch_weather or given.fetch_typical_pm25):
+        details, failures = _looked_up(details, given, home)
         problems += failures
     source = DerivedSource(content, file.name, details.conditions, origins=details.origins)
     return Upload(source, details, entry, problems, refused)
 
 
+def _looked_up(details: Details, given: Given, home: Path) -> tuple[Details, list[str]]:
+    """Fetch what is asked for and still unknown, and log each request. Also return the failures."""
+    from visionair_data.live.open_meteo import fetch_typical_pm25, fetch_weather  # loads httpx
+
+    def log(subject: str, query: Mapping[str, object]) -> None:
+        what = "at {latitude}, {longitude}, from {start_date} to {end_date}".format_map(query)
+        with Membership(home) as membership:
+            route = subject.replace(" ", "-")
+            membership.record(LOOKUP_SERVICE, route, f"a request for the {subject} {what}", {}, b"")
+
+    known = before = details.conditions
+    problems: list[str] = []
+    for is_wanted, fetch, subject in (
+        (given.fetch_weather, fetch_weather, "weather"),
+        (given.fetch_typical_pm25, fetch_typical_pm25, "air quality"),
+    ):
+        if is_wanted:
+            (known,), failures = fetch([known], partial(log, subject))
+            problems += failures
+    if new := {name: value for name, value in stated(known).items() if name not in stated(before)}:
+        fetched = replace(details.derived.get("fetched", Conditions()), **new)
+        details = replace(details, derived={**details.derived, "fetched": fetched})
+    return details, problems
+
+
 def _with_saved(details: Details, place: Place) -> Details:
+    """Add the saved place, or only its usual level if the photo has a place of its own nearby."""
     known = details.conditions
     saved = Conditions(lat=place.lat, lon=place.lon, typical_pm25=place.typical_pm25)
     if known.lat is not None:
@@ -107,14 +131,10 @@ def _with_saved(details: Details, place: Place) -> Details:
 
 
 def _in_another_zone(details: Details, place: Place) -> bool:
-    if (when := _local_time(details)) is None:
-        return False
-    there = in_zone_of(when.replace(tzinfo=None), place.lat, place.lon)
-    return there is not None and there != when
-
-
-def _local_time(details: Details) -> datetime | None:
-    """Cameras name files in UTC wherever they are, so such a name says nothing of the place."""
+    """Return whether the photo's clock was set to another zone than the saved place's."""
     times = {origin: known.taken_at for origin, known in details.derived.items()}
+    # Cameras name files in UTC wherever they are, so such a name says nothing of the place.
     named = times.get("name")
-    return times.get("photo") or (named if named and named.utcoffset() else times.get("shutter"))
+    when = times.get("photo") or (named if named and named.utcoffset() else times.get("shutter"))
+    there = when and in_zone_of(when.replace(tzinfo=None), place.lat, place.lon)
+    return there is not None and there != when

@@ -19,7 +19,7 @@ MAX_GAP = timedelta(seconds=5)
 
 
 def find_brackets(folder: Path, say: Callable[[str], None]) -> list[list[Path]]:
-    """Runs of photos in one folder, each taken within `MAX_GAP` of the one before."""
+    """Return the runs of photos in one folder, each taken within `MAX_GAP` of the one before."""
     dated = []
     for path in find_photos(folder):
         if HDR_ENDING in path.stem:
@@ -49,10 +49,9 @@ def merge_files(paths: Sequence[Path], folder: Path, given: Conditions) -> Path:
         raise InputError(f"{paths[0]}: a bracket has 2 to {MAX_EXPOSURES} photos, not {len(paths)}")
     photos = [read_photo(path, max_side_px=MAX_SIDE_PX) for path in paths]
     stops = [stop for path in paths if (stop := _exposure_stops(path)) is not None]
+    unknown = len(stops) < len(paths)
     try:
-        merged = merge_bracket(
-            [p.pixels for p in photos], stops if len(stops) == len(paths) else None
-        )
+        merged = merge_bracket([photo.pixels for photo in photos], None if unknown else stops)
     except InputError as error:
         raise InputError(f"{paths[0]} to {paths[-1].name}: {error}") from None
     known = located(photos[0].metadata, given)
@@ -62,15 +61,13 @@ def merge_files(paths: Sequence[Path], folder: Path, given: Conditions) -> Path:
 
 
 def _exposure_stops(path: Path) -> float | None:
-    """log2 of exposure time × ISO / f-number²."""
+    """Return log2 of exposure time × ISO / f-number²."""
     with Image.open(path) as image:
         try:
             tags = image.getexif().get_ifd(IFD.Exif)
             seconds = float(tags[Base.ExposureTime])
-            iso, f_number = (
-                float(tags.get(tag, 1)) for tag in (Base.ISOSpeedRatings, Base.FNumber)
-            )
-            stops = math.log2(seconds * iso / f_number**2)
+            iso, f_number = tags.get(Base.ISOSpeedRatings, 1), tags.get(Base.FNumber, 1)
+            stops = math.log2(seconds * float(iso) / float(f_number) ** 2)
         except (KeyError, OSError, SyntaxError, TypeError, ValueError, ZeroDivisionError):
             return None
     return stops if math.isfinite(stops) else None

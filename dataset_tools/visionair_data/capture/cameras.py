@@ -37,14 +37,14 @@ _VIDEO_TYPES = re.compile(r"video/.*|.*mpegurl|application/dash\+xml")
 class FrameGrabber(Protocol):
     @property
     def name(self) -> str:
-        """What may be printed. A URL's user, path and query can each hold a password."""
+        """A name that may be printed. A URL's user, path and query can each hold a password."""
 
     def grab(self) -> Pixels:
-        """The present picture, or `InputError` with the cause."""
+        """Return the present picture, or raise `InputError` with the cause."""
 
 
 def parse_camera(text: str, fingerprint: str | None = None) -> FrameGrabber:
-    """`fingerprint` pins the certificate of an https source."""
+    """Return the camera with this number or URL. `fingerprint` pins an https certificate."""
     if fingerprint and not text.strip().lower().startswith("https://"):
         raise InputError("--fingerprint is for an https URL; leave it out, or change the URL")
     if re.fullmatch(r"\d{1,3}", text := text.strip()):
@@ -76,19 +76,14 @@ class VideoStream:
         return f"{self.url.scheme}://{self.url.netloc.decode()}"
 
     def grab(self) -> Pixels:
-        limit_ms = round(1000 * TIMEOUT_S)
-        limits = [
-            cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
-            limit_ms,
-            cv2.CAP_PROP_READ_TIMEOUT_MSEC,
-            limit_ms,
-        ]
-        with opened(str(self.url), cv2.CAP_FFMPEG, limits) as video:
+        waits = cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, cv2.CAP_PROP_READ_TIMEOUT_MSEC
+        options = [part for wait in waits for part in (wait, round(1000 * TIMEOUT_S))]
+        with opened(str(self.url), cv2.CAP_FFMPEG, options) as video:
             return settled_frame(video)
 
 
 class _DigestAuth(httpx.DigestAuth):
-    """With RFC 7616's SHA-512-256, which httpx lacks."""
+    """Digest login with RFC 7616's SHA-512-256 too, which httpx lacks."""
 
     _ALGORITHM_TO_HASH_FUNCTION: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
         **httpx.DigestAuth._ALGORITHM_TO_HASH_FUNCTION,
@@ -117,7 +112,9 @@ class WebCamera(VideoStream):
         for _ in range(_MOST_REQUESTS):
             earlier, (content, headers) = content, self._snapshot()
             if content is None:
-                return self._video_frame()
+                if self.fingerprint:
+                    raise InputError("--fingerprint cannot protect video; give its snapshot URL")
+                return super().grab()
             is_dated = self._is_dated_truly(content, headers)
             if content == earlier:
                 break
@@ -129,7 +126,7 @@ class WebCamera(VideoStream):
             raise InputError("it sent no whole picture; use its snapshot or stream URL") from None
 
     def _snapshot(self) -> tuple[bytes | None, httpx.Headers]:
-        """No content stands for video."""
+        """Request a picture, and return it with the headers. For video, the picture is None."""
         try:
             with self._answer() as response:
                 return None if _is_video(response) else _picture(response), response.headers
@@ -140,13 +137,8 @@ class WebCamera(VideoStream):
         except httpx.InvalidURL:
             raise InputError("the connection failed") from None
 
-    def _video_frame(self) -> Pixels:
-        if self.fingerprint:
-            raise InputError("--fingerprint cannot protect video; use its snapshot or MJPEG URL")
-        return super().grab()
-
     def _is_dated_truly(self, content: bytes, headers: httpx.Headers) -> bool:
-        """Not if different pictures bear one date, as where that is the date of the firmware."""
+        """Return False once different pictures have borne one date, such as the firmware's."""
         modified = headers.get("last-modified", "")
         seen = self._pictures.get(modified, set())
         self._pictures.clear()
@@ -155,7 +147,7 @@ class WebCamera(VideoStream):
 
     @contextmanager
     def _answer(self) -> Iterator[httpx.Response]:
-        """The password goes only to the named host, and only in the way that it asks for."""
+        """Open the response. The password goes only to the named host, and only as it asks."""
         url = self.url.copy_with(username=None, password=None)
         with httpx.Client(
             timeout=TIMEOUT_S,
@@ -185,7 +177,7 @@ def _accepted(response: httpx.Response) -> httpx.Response:
 
 
 def _age_s(headers: httpx.Headers) -> float:
-    """By the camera's own clock if it tells that, as it may be far from ours. 0 if unknown."""
+    """Return a picture's age, or 0 if unknown. The camera's own clock may be far from ours."""
     times = {"date": datetime.now(UTC)}
     for name in ("date", "last-modified"):
         with suppress(ValueError, OverflowError):
@@ -207,7 +199,7 @@ def _is_video(response: httpx.Response) -> bool:
 
 
 def _picture(response: httpx.Response) -> bytes:
-    """The whole body, or the first JPEG of a multipart stream."""
+    """Return the whole body, or the first JPEG of a multipart stream."""
     # Cameras disagree on whether the header's boundary includes its two dashes.
     boundary = _content_type(response).get_boundary("").lstrip("-").encode()
     deadline = time.monotonic() + TIMEOUT_S

@@ -10,7 +10,7 @@ from visionair_model.errors import InputError
 
 
 def parse_fingerprint(text: str) -> str:
-    """SHA-256 in hexadecimal, as a browser or OpenSSL shows it."""
+    """Return the bare hex digits of a SHA-256, as a browser or OpenSSL shows one."""
     digits = re.sub(r"^sha-?256( fingerprint)?[:=]|[:\s]", "", text.strip().lower())
     if not re.fullmatch(r"[\da-f]{64}", digits):
         raise InputError("--fingerprint: give the certificate's SHA-256, which is 64 hex digits")
@@ -18,7 +18,7 @@ def parse_fingerprint(text: str) -> str:
 
 
 def pinned_context(fingerprint: str) -> ssl.SSLContext:
-    """Accepts that one certificate, and checks it before anything is sent."""
+    """Return a context that accepts only that certificate, and checks it before sending."""
 
     class PinnedSocket(ssl.SSLSocket):
         def do_handshake(self, block: bool = False) -> None:
@@ -37,7 +37,7 @@ def pinned_context(fingerprint: str) -> ssl.SSLContext:
 
 
 def tls_problem(error: httpx.HTTPError, timeout_s: float) -> str | None:
-    """What went wrong with HTTPS, if that is why the connection failed."""
+    """Return what went wrong with HTTPS, if that is why the connection failed."""
     cause: BaseException | None = error
     while cause and not isinstance(cause, ssl.SSLError):
         cause = cause.__cause__ or cause.__context__

@@ -1,8 +1,9 @@
-"""Writing frames as JPEGs that say when they were taken, and where only if that is asked for."""
+"""Writing frames as JPEGs with their time, and deleting them again once they are old."""
 
 import hmac
 import io
 import math
+import re
 import secrets
 from datetime import UTC, datetime
 from itertools import count
@@ -12,7 +13,7 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 
-from visionair_data.home import device_home
+from visionair_data.home import CAPTURE_SECRET_FILE, device_home
 from visionair_data.photos.exif import metadata_from_exif
 from visionair_model.arrays import Pixels
 from visionair_model.storage.files import write_atomically
@@ -20,7 +21,13 @@ from visionair_model.storage.private_files import write_privately
 
 HDR_ENDING = "-hdr"
 STEM_FORMAT = "%Y%m%d-%H%M%S"
+_FRAME_NAME = re.compile(rf"(\d{{8}}-\d{{6}})({HDR_ENDING})?(-\d+)?\.jpg")
 _SOFTWARE = "VisionAir"
+
+
+def frame_jpeg(pixels: Pixels, exif: Image.Exif | bytes = b"") -> bytes:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=95, subsampling=0, exif=exif)
+    return file.getvalue()
 
 
 def save_frame(
@@ -36,9 +43,7 @@ def save_frame(
     `when` may lack an offset, if the camera that took the picture recorded none. A file that
     holds a `place` can be read by its owner alone.
     """
-    file, exif = io.BytesIO(), _exif(when, place, mark)
-    Image.fromarray(pixels).save(file, "JPEG", quality=95, subsampling=0, exif=exif)
-    jpeg = file.getvalue()
+    jpeg = frame_jpeg(pixels, _exif(when, place, mark))
     folder.mkdir(parents=True, exist_ok=True)
     numbers = count(2)
     path = folder / f"{stem}.jpg"
@@ -54,8 +59,27 @@ def save_frame(
     return path
 
 
-def written_at(file: Path, place: tuple[float, float], mark: str) -> datetime | None:
-    """When the frame was taken, if `save_frame` wrote the file for this camera or this place."""
+def delete_frames_before(
+    cutoff: datetime, folder: Path, place: tuple[float, float], mark: str, foreign: set[str]
+) -> None:
+    """Delete this camera's old frames, and nothing else. `cutoff` is in the zone of their names.
+
+    The names of other files are added to `foreign`, so that the next call need not open them.
+    """
+    last_stem = cutoff.strftime(STEM_FORMAT)
+    for file in folder.iterdir():
+        named = _FRAME_NAME.fullmatch(file.name)
+        if not named or named[1] >= last_stem or file.name in foreign:
+            continue
+        when = None if file.is_symlink() else _written_at(file, place, mark)
+        if when is None or when.strftime(STEM_FORMAT) != named[1]:
+            foreign.add(file.name)
+        elif when < cutoff:
+            file.unlink(missing_ok=True)
+
+
+def _written_at(file: Path, place: tuple[float, float], mark: str) -> datetime | None:
+    """Return a frame's time, if `save_frame` wrote it for this camera or this place."""
     try:
         with Image.open(file, formats=["JPEG"]) as image:
             exif = image.getexif()
@@ -78,8 +102,8 @@ def _claim(path: Path) -> bool:
 
 
 def camera_mark(lat: float, lon: float) -> str:
-    """Tells the cameras of one folder apart. Without this device's secret it tells no place."""
-    if not (secret := device_home() / "capture.secret").exists():
+    """Return a mark for the camera at this place, from which no one else can tell the place."""
+    if not (secret := device_home() / CAPTURE_SECRET_FILE).exists():
         write_privately(secret, secrets.token_bytes(16))
     return hmac.digest(secret.read_bytes(), f"{lat:.5f},{lon:.5f}".encode(), "sha256").hex()[:12]
 

@@ -11,7 +11,7 @@ from visionair_model.arrays import Floats, Pixels
 LONGEST_STILL_S = 600.0
 _BLOCK_PX = 8
 _SAME_LEVEL = 0.5
-"""Of 255, for a block's mean. Noise and compression average out to less."""
+"""Noise and compression change a block's mean by less than this, of 255 levels."""
 _OVERLAY_SHARE = 0.12
 """The most of a picture that a clock and a line of weather may take."""
 _STROKE_LEVELS = 4.0
@@ -26,9 +26,9 @@ class FreezeWatch:
     _new_at_s: float = 0.0
 
     def is_frozen(self, pixels: Pixels, now_s: float) -> bool:
-        """A scene that repeats to the last bit is frozen at once, if only writing has changed.
+        """Return whether the picture repeats the last one to the bit, apart from any writing.
 
-        One that is merely still may be live, and is believed for `LONGEST_STILL_S`.
+        A scene that is merely still may be live, and is believed for `LONGEST_STILL_S`.
         """
         grey = _blocks(pixels)
         last, self._last, levels = self._last, grey, grey.mean(axis=1)
@@ -39,7 +39,8 @@ class FreezeWatch:
                 return True
             # A burnt-out sky or a black border says nothing either way.
             telling = is_changed | ((levels > _CLIPPED[0]) & (levels < _CLIPPED[1]))
-            if is_changed[telling].mean() <= _OVERLAY_SHARE and _has_strokes(change[is_changed]):
+            has_strokes = change[is_changed].std(axis=1).max() > _STROKE_LEVELS
+            if is_changed[telling].mean() <= _OVERLAY_SHARE and has_strokes:
                 return True
             if (np.abs(levels - self._levels) > _SAME_LEVEL)[telling].mean() <= _OVERLAY_SHARE:
                 return now_s - self._new_at_s > LONGEST_STILL_S
@@ -47,12 +48,8 @@ class FreezeWatch:
         return False
 
 
-def _has_strokes(change: Floats) -> bool:
-    return bool(change.std(axis=1).max() > _STROKE_LEVELS)
-
-
 def _blocks(pixels: Pixels) -> Floats:
-    """Grey levels by block, and by pixel within the block."""
+    """Return the grey levels by block, and by pixel within the block."""
     rows, columns = (max(1, side // _BLOCK_PX) for side in pixels.shape[:2])
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)[: rows * _BLOCK_PX, : columns * _BLOCK_PX]
     split = grey.reshape(rows, len(grey) // rows, columns, -1).swapaxes(1, 2)

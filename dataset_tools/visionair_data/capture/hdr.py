@@ -18,6 +18,7 @@ _MIN_OVERLAP = 0.6
 _MIN_SPAN_STOPS = 0.5
 # The merged picture puts this quantile of its light, usually sky, at this level.
 _BRIGHT_QUANTILE, _BRIGHT_LEVEL = 0.9, 0.65
+_NOT_ONE_VIEW = "the photos cannot be aligned; hold the camera still on one view"
 
 
 def merge_bracket(frames: Sequence[Pixels], stops: Sequence[float] | None = None) -> Pixels:
@@ -57,7 +58,7 @@ def _shrunk(image: Pixels, scale: float) -> Pixels:
 
 
 def _response(frames: list[Pixels], times: Floats) -> Floats:
-    """Light for each code, one curve for all channels so that greys stay grey.
+    """Return the light for each level, as one curve for all channels so that greys stay grey.
 
     Pixels of equal rank stand in for pixels at the same place (Grossberg and Nayar 2003), which
     makes the curve immune to what moved between the frames.
@@ -69,13 +70,11 @@ def _response(frames: list[Pixels], times: Floats) -> Floats:
 
 def _quantiles(frame: Pixels) -> Pixels:
     counts = np.cumsum(np.bincount(frame[..., 1].ravel()))
-    return np.asarray(
-        np.searchsorted(counts, np.linspace(0.005, 0.995, 100) * counts[-1]), np.uint8
-    )
+    return np.searchsorted(counts, np.linspace(0.005, 0.995, 100) * counts[-1]).astype(np.uint8)
 
 
 def _stops_between(darker: Pixels, brighter: Pixels) -> float:
-    """The step in exposure, if the camera's response were sRGB."""
+    """Return the step in exposure, if the camera's response were sRGB."""
     low, high = _quantiles(darker), _quantiles(brighter)
     usable = (low > 15) & (high < 240) & (high > 15)
     if not usable.any():
@@ -84,7 +83,7 @@ def _stops_between(darker: Pixels, brighter: Pixels) -> float:
 
 
 def _aligned(frames: list[Pixels]) -> list[Pixels]:
-    """Frames from dark to bright, moved onto the middle one and cut to what they all show."""
+    """Move the frames, dark to bright, onto the middle one, and cut them to what they all show."""
     height, width = frames[0].shape[:2]
     scale = min(1, _ALIGN_SIDE_PX / max(height, width))
     greys = [_shrunk(frame[..., 1], scale) for frame in frames]
@@ -101,7 +100,7 @@ def _aligned(frames: list[Pixels]) -> list[Pixels]:
     left, right = int(x[:, ::2].max()), int(x[:, 1::2].min())
     top, bottom = int(y[:, :2].max()), int(y[:, 2:].min())
     if min((right - left) / width, (bottom - top) / height) < _MIN_OVERLAP:
-        raise _not_one_view()
+        raise InputError(_NOT_ONE_VIEW)
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     moved = (
         cv2.warpAffine(frame, warp[:2], (width, height), None, flags, cv2.BORDER_REPLICATE)
@@ -111,7 +110,7 @@ def _aligned(frames: list[Pixels]) -> list[Pixels]:
 
 
 def _motion(darker: Pixels, brighter: Pixels) -> Floats:
-    """Where each point of `darker` lies in `brighter`, as a 3 x 3 matrix.
+    """Return where each point of `darker` lies in `brighter`, as a 3 x 3 matrix.
 
     OpenCV's own AlignMTB finds whole-pixel shifts only, and a hand-held camera also rolls.
     """
@@ -129,15 +128,11 @@ def _motion(darker: Pixels, brighter: Pixels) -> Floats:
             motion = cv2.MOTION_AFFINE if scale > 1 / 4 else cv2.MOTION_EUCLIDEAN
             cv2.findTransformECC(fixed, moving, warp, motion, until)
     except cv2.error:
-        raise _not_one_view() from None
+        raise InputError(_NOT_ONE_VIEW) from None
     # Any two horizons correlate, bright above and dark below. Upright edges tell them apart.
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     moved = cv2.warpAffine(brighter, warp, darker.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
     edges = [cv2.Sobel(grey, cv2.CV_32F, 1, 0, ksize=5) for grey in (template, moved)]
     if cv2.matchTemplate(edges[0], edges[1], cv2.TM_CCORR_NORMED)[0, 0] < _MIN_CORRELATION:
-        raise _not_one_view()
+        raise InputError(_NOT_ONE_VIEW)
     return np.vstack([warp, [0, 0, 1]])
-
-
-def _not_one_view() -> InputError:
-    return InputError("the photos cannot be aligned; hold the camera still on one view")

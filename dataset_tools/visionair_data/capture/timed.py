@@ -7,15 +7,19 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from visionair_data.capture.cameras import FrameGrabber
-from visionair_data.capture.frame_files import HDR_ENDING, STEM_FORMAT, camera_mark, save_frame
+from visionair_data.capture.frame_files import (
+    HDR_ENDING,
+    STEM_FORMAT,
+    camera_mark,
+    delete_frames_before,
+    save_frame,
+)
 from visionair_data.capture.frozen import FreezeWatch
 from visionair_data.capture.hdr import merge_bracket
-from visionair_data.capture.retention import Retention
 from visionair_data.capture.video import LocalCamera
 from visionair_data.sun import is_daylight_in_region
 from visionair_data.time_zones import zone_at
 from visionair_model.arrays import Pixels
-from visionair_model.conditions import check_range
 from visionair_model.errors import InputError
 
 # A source that is down is tried again this soon, so that a blip does not cost a whole interval.
@@ -34,10 +38,6 @@ class CapturePlan:
     """Frames older than this are deleted; by default none is."""
     writes_place: bool = False
 
-    def __post_init__(self) -> None:
-        check_range("lat", self.lat)
-        check_range("lon", self.lon)
-
 
 def capture(
     source: FrameGrabber, plan: CapturePlan, say: Callable[[str], None]
@@ -49,14 +49,13 @@ def capture(
             "or bracket in the camera and give the files"
         )
     plan.folder.mkdir(parents=True, exist_ok=True)
-    zone = zone_at(plan.lat, plan.lon)
-    mark = camera_mark(plan.lat, plan.lon)
-    watch, retention = FreezeWatch(), Retention(plan.folder, (plan.lat, plan.lon), mark)
-    state = ""
+    place = plan.lat, plan.lon
+    zone, mark, watch = zone_at(*place), camera_mark(*place), FreezeWatch()
+    state, foreign = "", set[str]()
     while True:
         started, wait_s = time.monotonic(), plan.every_s
         saved: list[Path] = []
-        if not plan.night and not is_daylight_in_region(time.time(), plan.lat, plan.lon):
+        if not plan.night and not is_daylight_in_region(time.time(), *place):
             trouble = "waiting for daylight (--night captures anyway)"
         else:
             try:
@@ -64,9 +63,9 @@ def capture(
             except InputError as error:
                 trouble, wait_s = f"{error}; will keep trying", min(wait_s, _RETRY_S)
             else:
-                # Before saving, so that a full disk gets room.
-                if plan.keep:
-                    retention.delete_before((datetime.now(UTC) - plan.keep).astimezone(zone))
+                if plan.keep:  # Before saving, so that a full disk gets room.
+                    cutoff = (datetime.now(UTC) - plan.keep).astimezone(zone)
+                    delete_frames_before(cutoff, plan.folder, place, mark, foreign)
                 saved, trouble = _save(plain, bracket, plan, datetime.now(zone), mark)
         if trouble != state:
             say(f"{datetime.now(zone):%H:%M:%S} {source.name}: {trouble or 'capturing'}")
@@ -92,7 +91,7 @@ def _frames(
 def _save(
     plain: Pixels, bracket: dict[float, Pixels], plan: CapturePlan, when: datetime, mark: str
 ) -> tuple[list[Path], str]:
-    """The files, and why the HDR picture is not among them."""
+    """Save a capture. Return its files, and why the HDR picture is missing if it is."""
     stem, place = when.strftime(STEM_FORMAT), (plan.lat, plan.lon) if plan.writes_place else None
     saved = [save_frame(plain, plan.folder, stem, when, place, mark)]
     if len(bracket) == 1:

@@ -40,7 +40,7 @@ class LocalCamera:
             return settled_frame(video)
 
     def bracket(self) -> tuple[Pixels, dict[float, Pixels]]:
-        """The automatic exposure, and a bracket around it by the stops that the driver granted."""
+        """Return an automatically exposed frame, and a bracket around it by its true stops."""
         with opened(self.device) as video:
             plain = settled_frame(video)
             with _manual_exposure(video) as (stops, expose):
@@ -58,7 +58,7 @@ class LocalCamera:
 def _manual_exposure(
     video: cv2.VideoCapture,
 ) -> Iterator[tuple[float, Callable[[float], tuple[float, Pixels]]]]:
-    """The present exposure in stops, and a function that takes a frame at another."""
+    """Give the present exposure in stops, and a function that takes a frame at another."""
     # Video4Linux counts exposure in 100 µs and calls manual mode 1; Windows counts in stops and
     # calls it 0.
     linux = video.getBackendName() == "V4L2"

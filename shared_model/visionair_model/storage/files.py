@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
-from visionair_model.errors import InputError
+from visionair_model.errors import NewerFormatError
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
@@ -31,7 +31,7 @@ def change_stamps(paths: Iterable[Path]) -> list[tuple[int, int] | None]:
 def refuse_newer(name: object, kind: str, found: int, version: int) -> None:
     """`name` is the file, and `kind` what it holds, with its article."""
     if found > version:
-        raise InputError(
+        raise NewerFormatError(
             f"{name}: {kind} of format {found}, newer than this release's {version}; "
             "upgrade VisionAir"
         )

@@ -136,14 +136,14 @@ print("LOADED", sorted(heavy & set(sys.modules)))
     assert "SOCKET" not in printed
 
 
-def test_a_bad_file_does_not_stop_a_batch(visionair, photo, tmp_path):
+def test_a_bad_file_does_not_stop_a_batch(command, photo, tmp_path):
     for name in ("a.jpg", "[bold]d.jpg"):
         shutil.copy(photo, tmp_path / name)
     (tmp_path / "b.jpg").write_bytes(b"\0\0\0\x18ftypmp42")
     Image.new("RGB", (400, 300), "grey").save(tmp_path / "c.png")
     (tmp_path / "notes.txt").write_text("no table")
     names = ["a.jpg", "b.jpg", "gone.jpg", "c.png", "notes.txt", "[bold]d.jpg"]
-    result = visionair("estimate", *names, "--json", cwd=tmp_path, status=1)
+    result = command("estimate", *names, "--json", status=1)
     found = lines(result)
     assert [line["photo"] for line in found] == names
     assert [line["pm25"] is None for line in found] == [False, True, True, True, True, False]
@@ -153,14 +153,14 @@ def test_a_bad_file_does_not_stop_a_batch(visionair, photo, tmp_path):
     assert found[0]["low"] < found[0]["pm25"] < found[0]["high"]
     assert set(found[0]["aqi"]) == {"scale", "index", "category"}
     assert len(result.stderr.splitlines()) == 4
-    assert "[bold]d.jpg" in visionair("estimate", tmp_path, status=1).stdout
+    assert "[bold]d.jpg" in command("estimate", tmp_path, status=1).stdout
 
 
-def test_options_manifest_and_api_agree(visionair, photo, tmp_path):
+def test_options_manifest_and_api_agree(command, photo, tmp_path):
     known = {"lat": 28.6, "lon": 77.2, "temperature_c": 20, "humidity_pct": 55, "past_pm25": 180}
     known["typical_pm25"] = 90
     options = [f"--{name.replace('_', '-')}={value}" for name, value in known.items()]
-    [typed] = lines(visionair("estimate", photo, "--json", "--taken-at=2025-01-05 11:00", *options))
+    [typed] = lines(command("estimate", photo, "--json", "--taken-at=2025-01-05 11:00", *options))
     assert typed["taken_at"] == "2025-01-05T11:00:00+05:30"
     pd.DataFrame([{"photo": photo, "taken_at": typed["taken_at"], **known}]).to_csv(
         tmp_path / "m.csv"
@@ -183,19 +183,19 @@ def test_options_manifest_and_api_agree(visionair, photo, tmp_path):
         ("--model=gone.safetensors", "no such model"),
     ],
 )
-def test_a_bad_option_gets_one_line(visionair, photo, option, cause):
-    [line] = visionair("estimate", photo, option, status=1).stderr.splitlines()
+def test_a_bad_option_gets_one_line(command, photo, option, cause):
+    [line] = command("estimate", photo, option, status=1).stderr.splitlines()
     assert cause in line
 
 
-def test_a_failed_weather_request_is_reported_and_the_estimate_goes_on(visionair, photo):
-    result = visionair("estimate", photo, "--fetch-weather")  # no place, so nothing is asked
+def test_a_failed_weather_request_is_reported_and_the_estimate_goes_on(command, photo):
+    result = command("estimate", photo, "--fetch-weather")  # no place, so nothing is asked
     assert "warning" in result.stderr
     assert "PM2.5" in result.stdout
 
 
-def test_explain_adds_up_and_draws_a_picture(visionair, photo, tmp_path):
-    [found] = lines(visionair("estimate", photo, "--explain", "--json", cwd=tmp_path))
+def test_explain_adds_up_and_draws_a_picture(command, photo, tmp_path):
+    [found] = lines(command("estimate", photo, "--explain", "--json"))
     why = found["explanation"]
     assert why["baseline"] + sum(why["contributions"].values()) == pytest.approx(
         found["pm25"], abs=0.2
@@ -204,21 +204,21 @@ def test_explain_adds_up_and_draws_a_picture(visionair, photo, tmp_path):
     assert Image.open(tmp_path / found["picture"]).width == 640
 
 
-def test_add_then_forget(visionair, album, tmp_path):
+def test_add_then_forget(command, album, tmp_path):
     rows = pd.read_csv(album).query("site == 'phone-0' and view == 0")
     names = [shutil.copy(album.with_name(name), tmp_path) for name in rows["photo"][:5]]
-    assert "View 1: 4 photos, with labels on 0 days" in visionair("add", *names[:4]).stdout
-    assert "labels on 1 day." in visionair("add", names[0], "--pm25", 40).stdout
+    assert "View 1: 4 photos, with labels on 0 days" in command("add", *names[:4]).stdout
+    assert "labels on 1 day." in command("add", names[0], "--pm25", 40).stdout
     assert api.estimate(names[4])[0].view == "known"
 
     moved = shutil.move(names[0], tmp_path / "renamed.jpg")
-    assert "cannot be recalled" in visionair("forget", moved).stdout
+    assert "cannot be recalled" in command("forget", moved).stdout
     (tmp_path / rows["photo"].iloc[1]).unlink()
     assert api.forget(names[1]) == 1
     assert api.estimate(names[4])[0].view == "unknown"
-    assert "not in this device's library" in visionair("forget", names[4], status=1).stderr
-    assert visionair("library", "--photos").stdout.count(".jpg") == 2
-    assert "empty" in visionair("forget", "--all").stdout
+    assert "not in this device's library" in command("forget", names[4], status=1).stderr
+    assert command("library", "--photos").stdout.count(".jpg") == 2
+    assert "empty" in command("forget", "--all").stdout
 
 
 def test_one_reading_cannot_label_photos_of_different_days(album, tmp_path):

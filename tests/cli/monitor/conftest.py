@@ -132,14 +132,20 @@ class Broker:
         listener.connect_async("127.0.0.1", self.port)
         listener.loop_start()
         cleanup.callback(listener.loop_stop)
+        cleanup.callback(listener.disconnect)
 
     def _hear(self, message):
         self.expiry_s[message.topic] = getattr(message.properties, "MessageExpiryInterval", None)
         self.heard[message.topic] = message.payload.decode()
 
     def start(self):
+        """Returns once it listens, since a client that comes too early waits a second."""
         self.heard.clear()
         self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+        while self._process.poll() is None:
+            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+                return
+            time.sleep(0.01)
 
     def stop(self):
         self._process.kill()

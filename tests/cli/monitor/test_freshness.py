@@ -7,7 +7,7 @@ import csv
 import json
 import random
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -19,9 +19,7 @@ from visionair_client.device import Device
 from visionair_client.estimating.estimate import Estimate
 from visionair_client.health.state import CameraState, Health
 from visionair_client.monitor.feeds import Tick
-from visionair_client.monitor.log import Log
-from visionair_client.monitor.place import Place
-from visionair_client.monitor.running import Setup, running
+from visionair_client.monitor.running import RunningMonitor
 from visionair_client.monitor.settings import Settings
 from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions
@@ -29,7 +27,8 @@ from visionair_model.estimator.distribution import Distribution
 
 MINUTE, HOUR, YEAR = 60, 3600, 365 * 86_400
 # The sun does not set there in June, whatever the year.
-PLACE, START_S = Place(89, 0), datetime(2025, 6, 10, tzinfo=UTC).timestamp()
+SETTINGS = Settings(lat=89, lon=0, port=0, scale="india")
+START_S = datetime(2025, 6, 10, tzinfo=UTC).timestamp()
 
 
 def estimate_as_named(device, source, scale):
@@ -53,8 +52,8 @@ class World:
 
     def restart(self):
         self.stack.close()
-        setup = Setup(self.home, Settings(port=0, scale="india"), PLACE, mqtt_url=self.broker.url)
-        self.running = self.stack.enter_context(running(setup, Log(lambda _: None, UTC)))
+        self.running = RunningMonitor(self.home, SETTINGS, sends=True)
+        self.stack.enter_context(closing(self.running))
         self.newest, self.is_healthy = None, True
         self.tick(0)
 
@@ -93,6 +92,8 @@ def world(private_home, broker, cleanup, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: worlds[0].true_s if worlds else START_S)
     for module in ("monitor", "running"):
         monkeypatch.setattr(f"visionair_client.monitor.{module}.time", clock)
+    monkeypatch.setenv("VISIONAIR_MQTT_URL", broker.url)
+    monkeypatch.delenv("VISIONAIR_ALERT_URLS", raising=False)
     monkeypatch.setattr(Device, "take_frame", estimate_as_named)
     worlds.append(World(private_home, broker, cleanup))
     return worlds[0]

@@ -23,7 +23,7 @@ def table(monitor, **query):
 
 
 def test_it_outlives_its_broker_its_camera_its_webhook_and_a_kill(
-    start, home_network, broker, noon, password, private_home, visionair
+    start, home_network, broker, noon, password, private_home, command
 ):
     network, address = home_network, home_network.address
     secrets = {
@@ -38,7 +38,7 @@ def test_it_outlives_its_broker_its_camera_its_webhook_and_a_kill(
     assert (now["status"], now["health"], now["playing"]) == ("live", "ok", None)
     assert now["low"] < now["pm25"] < now["high"]
     assert abs(datetime.fromisoformat(now["time"]) - datetime.now(UTC)) < timedelta(minutes=5)
-    assert "already running" in visionair("monitor", status=1, env=os.environ | secrets).stderr
+    assert "already running" in command("monitor", private_home, status=1).stderr
 
     def is_announced(status="live"):
         return broker.last("/availability") == "online" and f'"{status}"' in broker.last("/state")
@@ -84,7 +84,7 @@ def test_it_outlives_its_broker_its_camera_its_webhook_and_a_kill(
 
 
 def test_a_sensor_labels_the_frames_and_neither_a_full_disk_nor_a_backup_loses_a_number(
-    start, home_network, noon, visionair, tmp_path
+    start, home_network, noon, command, tmp_path
 ):
     import resource
 
@@ -109,14 +109,14 @@ def test_a_sensor_labels_the_frames_and_neither_a_full_disk_nor_a_backup_loses_a
         "Air quality: The disk needs attention",
         "Air quality: The disk is in order again",
     ]
-    visionair("backup", backup := tmp_path / "backup.zip")
+    command("backup", backup := tmp_path / "backup.zip")
     assert backup.stat().st_mode & 0o077 == 0
-    assert "stop that first" in visionair("restore", backup, "--replace", status=1).stderr
+    assert "stop that first" in command("restore", backup, "--replace", status=1).stderr
     monitor.process.send_signal(signal.SIGTERM)
     assert monitor.process.wait(60) == 0
-    assert "--replace" in visionair("restore", backup, status=1).stderr
+    assert "--replace" in command("restore", backup, status=1).stderr
     shutil.rmtree(os.environ["VISIONAIR_HOME"])
-    visionair("restore", backup)
+    command("restore", backup)
     with Device() as device:
         labels = [entry.pm25 for entry in device.entries() if entry.pm25 is not None]
     assert len(labels) >= 3
@@ -124,9 +124,7 @@ def test_a_sensor_labels_the_frames_and_neither_a_full_disk_nor_a_backup_loses_a
     assert table(start(), by="frame")[: len(during)] == during
 
 
-def test_a_folder_gives_its_past_and_then_each_new_photo(
-    start, photograph, noon, tmp_path, visionair
-):
+def test_a_folder_gives_its_past_and_then_each_new_photo(start, photograph, noon, tmp_path):
     (folder := tmp_path / "frames").mkdir()
     now, readings = datetime.now(UTC).replace(microsecond=0), tmp_path / "readings.csv"
     hours = [now - timedelta(days=days, hours=hours) for days in (3, 2, 1) for hours in (1, 0, -1)]

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from visionair.cli import main
-from visionair.cli.monitor.starting import until_stopped
+from visionair.cli.monitor.live import until_stopped
 
 PLACE = "--lat 45.5 --lon 9.2"
 
@@ -128,11 +128,11 @@ def test_a_test_alert_says_whether_it_arrived(run, home_network, password):
     assert password not in err
 
 
-@pytest.mark.parametrize("between", [",", ", "])
-def test_addresses_are_split_as_apprise_splits_them(run, home_network, between):
-    urls = between.join(f"json://{home_network.address}/{name}" for name in ("first", "second"))
+def test_addresses_are_split_as_apprise_splits_them(run, home_network):
+    names = "first", "second", "third"
+    urls = "{},{}, {}".format(*(f"json://{home_network.address}/{name}" for name in names))
     run("--test-alert", VISIONAIR_ALERT_URLS=urls)
-    assert home_network.titles("first") == home_network.titles("second") == ["Air quality: A test"]
+    assert [home_network.titles(name) for name in names] == [["Air quality: A test"]] * 3
 
 
 def test_a_replay_alerts_to_smoke_that_no_label_showed(
@@ -144,7 +144,7 @@ def test_a_replay_alerts_to_smoke_that_no_label_showed(
             (tmp_path / (name := f"frames/{day}-{hour}.jpg")).write_bytes(photograph(pm25))
             rows.append(f"{name},2025-06-0{day}T{hour}:00+02:00,45.5,9.2,{pm25 + hour % 2},20,50")
     (tmp_path / "all.csv").write_text("\n".join(rows))
-    (tmp_path / "smoke.csv").write_text("\n".join(rows[:21]))
+    (tmp_path / "smoke.csv").write_text("\n".join(rows[:1] + rows[16:18]))
     line = "--labels-until 2025-06-04 --port 0 --then-exit"
     urls = f"json://{home_network.address}/hook"
     _, log = run(f"--replay all.csv {line} --send --static-site site", VISIONAIR_ALERT_URLS=urls)
@@ -162,8 +162,9 @@ def test_a_replay_alerts_to_smoke_that_no_label_showed(
         .startswith(page["hours"][-1][0])
     )
     assert not private_home.exists()
-    _, log = run(f"--replay smoke.csv {line}")
     assert "2025-06-04 11:00:00  Alert: PM2.5 is above" in log
+    _, log = run(f"--replay smoke.csv {line} --typical-pm25 90 --alert-above 1")
+    assert "Alert: PM2.5 is above" in log
     assert home_network.titles() == titles
 
 

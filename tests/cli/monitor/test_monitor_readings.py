@@ -1,4 +1,4 @@
-from visionair.cli.monitor.live import _reading_sources
+from visionair.cli.monitor.live import _local_sources
 from visionair_client.monitor.settings import Settings
 
 
@@ -7,7 +7,7 @@ def test_a_file_that_was_just_named_says_how_it_was_read(tmp_path, capsys):
     (path := tmp_path / "station.csv").write_text(f"time,lat,lon,pm25\n{rows}")
     settings = Settings(source="0", lat=45.5, lon=9.2, readings=[path])
 
-    _reading_sources(settings, {"readings": [path]})
+    _local_sources(settings, {"readings": [path]})
 
     said = capsys.readouterr().err
     assert "pm25 from 'pm25'" in said

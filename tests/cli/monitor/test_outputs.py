@@ -2,13 +2,17 @@
 
 import subprocess
 import time
-from datetime import UTC, datetime
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from visionair_client.monitor.alerts import Alert
+from visionair_client.monitor.feeds import Tick
 from visionair_client.monitor.outputs.mqtt import MqttPublisher
 from visionair_client.monitor.outputs.notifier import Notifier
+from visionair_client.monitor.running import RunningMonitor
+from visionair_client.monitor.settings import Settings
 
 
 @pytest.fixture
@@ -64,3 +68,42 @@ def test_a_bad_target_costs_a_good_one_no_copy_and_no_later_alert(home_network, 
     home_network.down = set()
     assert notifier.deliver(unsent, now) == []
     assert home_network.titles("good") == home_network.titles("bad") == ["Roof: A", "Roof: B"]
+
+
+def test_an_old_unsent_alert_is_sent_only_while_it_still_stands(home_network):
+    def alert(subject, begins, title, days_ago):
+        at = now - timedelta(days=days_ago)
+        return Alert(at=at, subject=subject, begins=begins, title=title, body=title)
+
+    now = datetime.now(UTC)
+    unsent = [
+        alert("camera", True, "It failed", 4),
+        alert("episode", True, "Some smoke", 4),
+        alert("camera", False, "It works again", 3),
+        alert("episode", True, "Thick smoke", 3),
+        alert("day", False, "A new summary", 0.5),
+    ]
+    assert Notifier(f"json://{home_network.address}/hook", "Roof").deliver(unsent, now) == []
+    assert home_network.titles() == ["Roof: Thick smoke", "Roof: A new summary"]
+
+
+def test_a_damaged_history_is_told_once_and_so_is_its_repair(
+    home_network, private_home, monkeypatch
+):
+    def titles_after(*minutes):
+        for minute in minutes:
+            running.take(Tick(start + timedelta(minutes=minute)))
+        return home_network.titles()
+
+    monkeypatch.setenv("VISIONAIR_ALERT_URLS", f"json://{home_network.address}/hook")
+    monkeypatch.delenv("VISIONAIR_MQTT_URL", raising=False)
+    start, settings = datetime(2025, 6, 1, tzinfo=UTC), Settings(lat=0, lon=0, port=0, name="Roof")
+    with closing(RunningMonitor(private_home, settings, sends=True)) as running:
+        assert titles_after(0) == []
+        sound = (file := private_home / "monitor.sqlite").read_bytes()
+        file.write_bytes(sound[:4096].ljust(len(sound), b"\x07"))
+        assert titles_after(5, 15) == []
+        assert titles_after(20, 25, 45) == ["Roof: The history needs attention"]
+        assert "monitor.sqlite: is damaged" in home_network.messages["hook"][0]["message"]
+        file.write_bytes(sound)
+        assert titles_after(50, 65)[1:] == ["Roof: The history is in order again"]

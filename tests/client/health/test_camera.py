@@ -84,7 +84,7 @@ def test_a_phones_lifted_shadows_do_not_pass_for_smog(device, later):
     assert 0.75 < np.median([b.pm25 / a.pm25 for a, b in zip(plain, lifted, strict=True)]) < 1.33
 
 
-def test_a_stuck_sensor_is_named_and_left_out_until_it_is_trusted(device, kept, later, visionair):
+def test_a_stuck_sensor_is_named_and_left_out_until_it_is_trusted(device, kept, later, command):
     device.add([replace(source, pm25=0) for source in kept[-9:]])
     (stuck,) = device.doubted()
     assert (stuck.doubt, stuck.count, len(device.examples())) == (Doubt.STUCK, 9, len(kept) - 9)
@@ -92,10 +92,10 @@ def test_a_stuck_sensor_is_named_and_left_out_until_it_is_trusted(device, kept, 
     assert "seems stuck" in found.warnings[0]
     assert found.low < later[0].pm25 < found.high
 
-    listed = json.loads(visionair("library", "--doubted", "--json").stdout)
+    listed = json.loads(command("library", "--doubted", "--json").stdout)
     assert [photo["pm25"] for photo in listed["photos"]] == [0] * 9
     assert listed["doubted"][0]["reason"] == Doubt.STUCK.reason
-    assert "Trusted 9" in visionair("trust", "--all").stdout
+    assert "Trusted 9" in command("trust", "--all").stdout
     assert (device.doubted(), len(device.examples())) == ([], len(kept))
 
 

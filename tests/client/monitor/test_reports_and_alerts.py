@@ -1,6 +1,7 @@
 """From estimates, as a camera would give them, to what people are told."""
 
 import csv
+import io
 import sqlite3
 import zipfile
 from contextlib import closing
@@ -11,16 +12,16 @@ import numpy as np
 import pytest
 
 from visionair_client.device import Device
-from visionair_client.library.history_file import FORMAT_VERSION
 from visionair_client.library.sight import Sight
 from visionair_client.membership import Membership
-from visionair_client.monitor import series
 from visionair_client.monitor.alerts import Alerts, alert_limits_pm25
 from visionair_client.monitor.freshness import Sighting, Situation
 from visionair_client.monitor.history import SEEN, FrameRecord, History, Reading
 from visionair_client.monitor.outputs.metrics import metrics_text
 from visionair_client.monitor.report import report_of
+from visionair_client.monitor.series import Series
 from visionair_client.monitor.settings import Settings
+from visionair_client.monitor_files import FORMAT_VERSION, erase_history
 from visionair_model.errors import InputError
 from visionair_model.estimator.distribution import Distribution
 from visionair_model.estimator.scale import MAX_PM25
@@ -222,10 +223,8 @@ def test_a_saturated_view_has_no_upper_end_anywhere(day):
     assert 'bound="high"' not in metrics
     for period in ("frame", "hour", "day"):
         today = day.now.date()
-        text = "".join(
-            series.csv_lines(period, series.rows(day.history, UTC, period, today, today))
-        )
-        rows = list(csv.DictReader(text.splitlines()))
+        Series(day.history, UTC).write_csv(table := io.StringIO(), period, today, today)
+        rows = list(csv.DictReader(table.getvalue().splitlines()))
         assert (rows[-1]["high"], rows[-1]["at_least"]) == ("", "1")
         assert period == "day" or (rows[0]["high"], rows[0]["at_least"]) == ("30.0", "0")
     assert day.see(*[frame(120, 300, MAX_PM25)] * 4).trend is None
@@ -309,8 +308,30 @@ def test_an_error_code_is_not_published_as_a_reading(day):
     hours = [(end_s - 3600, 12), (end_s, 985)]
     day.history.add_readings(Reading(at, "station", at - 3600, pm25) for at, pm25 in hours)
     assert day.see(12).reading.pm25 == 12
-    rows = series.rows(day.history, UTC, "hour", day.now.date(), day.now.date())
+    rows = Series(day.history, UTC).rows("hour", day.now.date(), day.now.date())
     assert [row.reading_pm25 for row in rows] == [12, None]
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_old_rows_follow_every_change_of_the_history_at_once(day, private_home, is_saved):
+    def rows():
+        if is_saved:
+            day.history.save()
+        found = series.rows("hour", day.now.date() - timedelta(days=365), day.now.date())
+        return [(row.pm25, row.reading_pm25) for row in found]
+
+    series, then_s = Series(day.history, UTC), (day.now - timedelta(days=100)).timestamp()
+    assert rows() == []
+    day.history.add_frame(frame(5, 10, 20)._replace(time_s=then_s))
+    assert rows() == [(10, None)]
+    for pm25 in (12, 13):
+        day.history.add_readings([reading := Reading(then_s, "station", then_s - 3600, pm25)])
+        assert rows() == [(10, pm25)]
+    day.history.add_readings([], withdrawn=[reading])
+    assert rows() == [(10, None)]
+    day.history.save()
+    erase_history(private_home)
+    assert rows() == []
 
 
 @pytest.mark.parametrize("name", ["monitor.sqlite", "library.sqlite", "federation.sqlite"])

@@ -12,17 +12,14 @@ import pytest
 
 from visionair_client.device import LIBRARY_FILE, Device
 from visionair_client.monitor.feeds import Tick
-from visionair_client.monitor.history import History
-from visionair_client.monitor.log import Log
 from visionair_client.monitor.monitor import Monitor
-from visionair_client.monitor.place import Place
 from visionair_client.monitor.readings import ReadingFiles, SensorReadings
 from visionair_client.monitor.settings import Settings
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.storage import database
 
 MINUTE = timedelta(minutes=1)
-MILAN = Place(45.52, 9.2)
+MILAN = {"lat": 45.52, "lon": 9.2}
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +33,7 @@ def start(private_home, monkeypatch):
     monkeypatch.setattr(database, "_WAIT_FOR_LOCK_S", 0)
 
     def started(*sources, **settings):
-        history, log = History(private_home), Log(print, MILAN.zone)
-        return Monitor(Settings(**settings), MILAN, device, history, list(sources), log)
+        return Monitor(private_home, Settings(**MILAN, **settings), device, sources)
 
     with Device() as device:
         yield started
@@ -53,7 +49,7 @@ def test_a_sensor_that_reads_beyond_any_air_does_not_stop_it(start, photos, caps
     blocked = SimpleNamespace(pm25=lambda: 5987.0)  # EPA's correction of a PurpleAir's 3333
     report = step(start(SensorReadings(blocked, timedelta(0))), photos, 0, 0)
     assert (report.status, report.reading) == ("live", None)
-    assert "--sensor: it reads more than any air holds" in capsys.readouterr().out
+    assert "--sensor: it reads more than any air holds" in capsys.readouterr().err
 
 
 def test_a_locked_library_is_not_blamed_on_the_camera(start, photos, private_home):
@@ -97,13 +93,13 @@ def test_apprise_stays_out_of_its_memory():
 
 
 def test_the_picture_outlasts_a_restart_and_goes_with_the_numbers_when_all_is_forgotten(
-    start, photos, visionair
+    start, photos, command
 ):
     now = step(start(show_picture=True), photos, 0, 0).updated_at
     (monitor := start(show_picture=True)).step(Tick(now))
     assert monitor.picture.startswith(b"\xff\xd8")
     assert monitor.history.first_frame_s()
-    visionair("forget", "--all")
+    command("forget", "--all")
     monitor.step(Tick(now))
     assert (monitor.history.first_frame_s(), monitor.picture) == (None, None)
     assert step(start(), photos, 0, 0).last is None  # as when its folder is read again
@@ -117,7 +113,7 @@ def test_a_deleted_reading_is_taken_back_and_a_newer_download_keeps_the_old(
         (path := tmp_path / "r.csv").write_text(
             "station,lat,lon,time,minutes,pm25\n" + "".join(rows)
         )
-        step(monitor := start(ReadingFiles([path], 45.52, 9.2, 1)), photos, 0, 0)
+        step(monitor := start(ReadingFiles(Settings(**MILAN, readings=[path]))), photos, 0, 0)
         with Device() as device:
             return [one.pm25 for one in monitor.history.readings(0, 2e9)], device.entries()[0].pm25
 

@@ -88,14 +88,14 @@ def save_bracket(folder, light, minute):
     return paths
 
 
-def test_a_folder_of_brackets_is_merged_and_left_untouched(visionair, tmp_path, light):
+def test_a_folder_of_brackets_is_merged_and_left_untouched(command, tmp_path, light):
     given = save_bracket(tmp_path, light(1), 10) + save_bracket(tmp_path, light(2), 15)
     (tmp_path / "broken.jpg").write_text("not a photo")
     before = [path.read_bytes() for path in given]
-    command = ("dataset", "capture", tmp_path, "--out", tmp_path, "--lat", 45.5, "--lon", 9.2)
-    result = visionair(*command, status=1)
+    words = ("dataset", "capture", tmp_path, "--out", tmp_path, "--lat", 45.5, "--lon", 9.2)
+    result = command(*words, status=1)
     assert "broken.jpg" in result.stderr
-    assert visionair(*command, status=1).stdout == result.stdout
+    assert command(*words, status=1).stdout == result.stdout
 
     made = sorted(tmp_path.glob("*hdr*"))
     assert result.stdout.splitlines() == list(map(str, made))
@@ -105,8 +105,8 @@ def test_a_folder_of_brackets_is_merged_and_left_untouched(visionair, tmp_path, 
     assert log_error(photo.pixels, light(2)) < 0.2
 
 
-def test_named_files_keep_a_clock_that_has_no_zone(visionair, tmp_path, light):
-    visionair("dataset", "capture", *save_bracket(tmp_path, light(1), 10), cwd=tmp_path)
+def test_named_files_keep_a_clock_that_has_no_zone(command, tmp_path, light):
+    command("dataset", "capture", *save_bracket(tmp_path, light(1), 10))
     photo = read_photo(tmp_path / "frames" / "IMG_100-hdr.jpg")
     assert photo.metadata.clock.isoformat() == "2025-02-06T11:10:00"
     assert photo.metadata.conditions.taken_at is None

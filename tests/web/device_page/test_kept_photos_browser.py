@@ -11,7 +11,6 @@ from functools import partialmethod
 from playwright.sync_api import expect
 
 from visionair_client.device import Device
-from visionair_client.library import history_file as monitor_history
 from visionair_client.library.library import Library
 from visionair_client.membership import Membership
 from visionair_data.photos.source import Source
@@ -263,7 +262,7 @@ def test_the_privacy_tab_gives_the_budget_and_owns_up_to_unmasked_updates(device
 def test_the_privacy_tab_names_what_its_buttons_leave(device, visit, private_home):
     with Membership() as membership:
         membership.keep_note("watch", {"folder": "/srv/roof", "lat": 45.5, "lon": 9.2})
-    left = [private_home / monitor_history.FILE_NAME, private_home / "monitor.json"]
+    left = [private_home / f"monitor.{kind}" for kind in ("sqlite", "json", "env", "id")]
     for path in left:
         path.touch()
     feature_cache.keep(feature_cache.key_of("a photo"), b"its copy")

@@ -78,11 +78,11 @@ def test_deleting_everything_leaves_no_trace_and_the_budget_spent(
 
 
 def test_forgetting_all_erases_the_look_up_of_a_photo_that_was_never_kept(
-    device, noon_photo, private_home, weather_requests, visionair
+    device, noon_photo, private_home, weather_requests, command
 ):
     estimate(device, noon_photo, **FETCH)
     assert files_with(private_home, b"45.5") == {".sqlite", ".json"}
-    visionair("forget", "--all")
+    command("forget", "--all")
     assert files_with(private_home, b"45.5") == set()
 
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import threading
 import time
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -19,9 +20,7 @@ from visionair_client.estimating.estimate import Estimate
 from visionair_client.library.sight import Sight
 from visionair_client.monitor.feeds import Tick
 from visionair_client.monitor.history import SEEN, FrameRecord, History, Reading
-from visionair_client.monitor.log import Log
-from visionair_client.monitor.place import Place
-from visionair_client.monitor.running import Setup, running
+from visionair_client.monitor.running import RunningMonitor
 from visionair_client.monitor.settings import Settings
 from visionair_model.errors import InputError
 from visionair_model.estimator.scale import MAX_PM25
@@ -36,8 +35,8 @@ def monitor(cleanup, private_home):
     def make(solar_hour=12, air=(20, 13, 30), anchor="labels", outcome=SEEN, sight=None, **options):
         now = datetime.now(UTC)
         lon = round((15 * (solar_hour - now.hour - now.minute / 60) + 180) % 360 - 180, 3)
-        settings, place = Settings(port=0, name="<School> roof", **options), Place(0.25, lon)
-        made = cleanup.enter_context(running(Setup(private_home, settings, place), Log(print, UTC)))
+        settings = Settings(lat=0.25, lon=lon, port=0, name="<School> roof", **options)
+        made = cleanup.enter_context(closing(RunningMonitor(private_home, settings)))
         for ago in reversed(range(72)):
             time_s = (now - ago * HOUR).timestamp()
             made.monitor.history.add_readings(
@@ -142,19 +141,25 @@ def test_as_files_it_works_under_any_path_and_says_when_it_is_old(
     expect(page.locator(".last")).to_contain_text("8 hours ago")
 
 
-def test_forgetting_reaches_the_files_of_a_stopped_monitor(monitor, cleanup, tmp_path, visionair):
+def test_forgetting_reaches_the_files_of_a_stopped_monitor(monitor, cleanup, tmp_path, command):
     made = monitor(static_site=(site := tmp_path / "www"))
     made.monitor.settings.remember(tmp_path / "home")
     cleanup.close()
     assert json.loads((site / "api/now").read_text())["status"] == "stale"
     (site / "picture.jpg").write_bytes(b"the last frame")
-    visionair("forget", "--all")
+    command("forget", "--all")
     left = [path.name for path in site.rglob("*") if path.is_file() and "static" not in path.parts]
     assert left == ["index.html"]
 
 
 def test_it_is_not_live_while_answers_are_cut_short_or_hang_and_recovers(monitor, visit):
     page = visit(monitor().link, 390)
+    page.evaluate(
+        """() => {  // Time-outs run ten times as fast.
+            const timeout = AbortSignal.timeout.bind(AbortSignal);
+            AbortSignal.timeout = (ms) => timeout(ms / 10);
+        }"""
+    )
     for trouble in (lambda route: route.fulfill(body='{"now": {'), lambda route: None):
         expect(page.locator("#status")).to_have_text("Live")
         page.route("**/page.json", trouble)
@@ -171,7 +176,7 @@ def test_a_damaged_history_is_named_and_gives_no_cut_off_table(monitor, private_
     file.write_bytes(file.read_bytes()[:4096].ljust(file.stat().st_size, b"\x07"))
     answer = httpx.get(f"{made.link}estimates.csv", trust_env=False)
     assert (answer.status_code, "history cannot be read" in answer.text) == (503, True)
-    assert "monitor.sqlite: is damaged" in capsys.readouterr().out
+    assert "monitor.sqlite: is damaged" in capsys.readouterr().err
     made.take(Tick(datetime.now(UTC)))
     assert httpx.get(f"{made.link}api/now", trust_env=False).json()["status"] == "stale"
     with pytest.raises(InputError, match="is damaged"):

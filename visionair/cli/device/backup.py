@@ -34,7 +34,7 @@ def restore(
     """Bring a device back from a backup. Its privacy budget stays spent."""
     from visionair_client import backup
     from visionair_client.device import LIBRARY_FILE
-    from visionair_client.library.history_file import FILE_NAME as HISTORY_FILE
+    from visionair_client.monitor_files import HISTORY_FILE
     from visionair_data.home import device_home
     from visionair_model.storage.private_files import is_held
 
@@ -48,5 +48,6 @@ def restore(
     try:
         photos = backup.restore(file.read_bytes(), home, _MAX_BYTES)
     except InputError as error:
-        raise InputError(f"{file}: {error}") from None
+        is_about_home = str(error).startswith(f"{home}")
+        raise InputError(str(error) if is_about_home else f"{file}: {error}") from None
     console.out.print(f"Restored {home}. Photos in its library: {photos}.")

@@ -9,6 +9,7 @@ import typer
 
 from visionair.cli import console, options
 from visionair.cli.device.opening import open_device
+from visionair_model.aqi import SCALES
 from visionair_model.conditions import Conditions
 
 if TYPE_CHECKING:
@@ -68,43 +69,37 @@ def estimate(
 def gather_sources(
     photos: list[Path], conditions: Conditions, fetch_weather: bool, fetch_typical_pm25: bool
 ) -> "list[Source]":
-    from visionair_client.library.intake import find_sources, with_fetched_weather
+    """Return the named photos with their conditions, and tell the user what was fetched."""
+    from visionair_client.library import intake
 
-    sources = find_sources(photos, conditions)
+    sources = intake.find_sources(photos, conditions)
+    problems: list[str] = []
     if fetch_weather:
-        sources, problems = with_fetched_weather(sources)
-        for problem in problems:
-            console.warn(problem)
-    return _with_typical_pm25(sources) if fetch_typical_pm25 else sources
+        sources, problems = intake.with_fetched_weather(sources)
+    if fetch_typical_pm25:
+        from visionair_data.live.open_meteo import CREDIT
 
-
-def _with_typical_pm25(sources: "list[Source]") -> "list[Source]":
-    from visionair_client.library.intake import with_fetched_typical_pm25
-    from visionair_data.live.open_meteo import CREDIT
-
-    filled, problems = with_fetched_typical_pm25(sources)
+        lacked = [one.conditions.typical_pm25 is None for one in sources]
+        sources, more_problems = intake.with_fetched_typical_pm25(sources)
+        problems += more_problems
+        fetched = (one.conditions.typical_pm25 for one in itertools.compress(sources, lacked))
+        if levels := sorted(set(filter(None, fetched))):
+            span = f"{levels[0]:g} to {levels[-1]:g}" if len(levels) > 1 else f"{levels[0]:g}"
+            console.say(f"Usual PM2.5: {span} µg/m³, {CREDIT}.")
     for problem in problems:
         console.warn(problem)
-    pairs = zip(sources, filled, strict=True)
-    if levels := sorted(
-        {new.conditions.typical_pm25 or 0 for old, new in pairs if new.conditions != old.conditions}
-    ):
-        span = f"{levels[0]:g}" + f" to {levels[-1]:g}" * (len(levels) > 1)
-        console.say(f"Usual PM2.5: {span} µg/m³, {CREDIT}.")
-    return filled
+    return sources
 
 
 def _print(found: "Estimate", scale: str, picture: Path | None, told: set[str]) -> None:
-    from visionair_model.aqi import SCALES
-
+    """Print an estimate, without the advice that a batch has already been `told`."""
     assert found.aqi
     assert found.view
     verdict = found.verdict(scale)
     lines = [verdict.headline]
     if found.conclusive:
-        lowest, highest = (
-            SCALES[scale].categories[b] for b in (verdict.low_band, verdict.high_band)
-        )
+        categories = SCALES[scale].categories
+        lowest, highest = categories[verdict.low_band], categories[verdict.high_band]
         span = f"; could be {lowest} to {highest}" if lowest != highest else ""
         lines.append(f"{found.aqi.scale} {found.aqi.index}, {found.aqi.category}{span}")
     lines += [*verdict.details, _VIEWS[found.view]]
@@ -113,7 +108,6 @@ def _print(found: "Estimate", scale: str, picture: Path | None, told: set[str]) 
     warnings, notes = [*found.warnings], [*found.advice, period]
     if sight := found.sight:
         (notes if sight.grade == "good" else warnings).insert(0, sight.sentence)
-    # In a batch, advice is given once; a warning about a photo stays with that photo.
     lines += [*warnings, *(note for note in notes if note not in told)]
     told.update(lines)
     if found.explanation:
@@ -128,10 +122,8 @@ def _print(found: "Estimate", scale: str, picture: Path | None, told: set[str]) 
 def _save_picture(photo: str, explanation: "Explanation", folder: Path) -> Path | None:
     from visionair_model.storage.files import write_atomically
 
-    stems = itertools.chain(
-        [Path(photo).stem], (f"{Path(photo).stem}-{n}" for n in itertools.count(2))
-    )
-    paths = (folder / f"{stem}-explained.png" for stem in stems)
+    numbers = (f"-{number}" if number > 1 else "" for number in itertools.count(1))
+    paths = (folder / f"{Path(photo).stem}{number}-explained.png" for number in numbers)
     path = next(p for p in paths if not p.exists() or p.read_bytes() == explanation.picture_png)
     try:
         write_atomically(path, explanation.picture_png)

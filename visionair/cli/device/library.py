@@ -3,7 +3,7 @@
 import json
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +15,10 @@ from visionair_model.conditions import Conditions
 if TYPE_CHECKING:
     from visionair_client.library.entry import Entry
     from visionair_client.library.summary import Summary
+
+
+def _named_photos(listed_by: str) -> Any:
+    return typer.Argument(help=f"Photos, folders or manifests, or names or ids from `{listed_by}`.")
 
 
 @options.with_conditions
@@ -53,17 +57,11 @@ def add(
 
 
 def forget(
-    photos: Annotated[
-        list[Path] | None,
-        typer.Argument(
-            help="Photos, folders or manifests, or names or ids from `library --photos`."
-        ),
-    ] = None,
+    photos: Annotated[list[Path] | None, _named_photos("library --photos")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Forget every photo.")] = False,
 ) -> None:
     """Take photos out of this device's library, with all that the device derived from them."""
-    from visionair_client.library.history_file import FILE_NAME as HISTORY_FILE
-    from visionair_client.library.history_file import erase_history
+    from visionair_client.monitor_files import HISTORY_FILE, erase_history
     from visionair_data.home import device_home
 
     if everything == bool(photos):
@@ -84,16 +82,10 @@ def forget(
 
 
 def trust(
-    photos: Annotated[
-        list[Path] | None,
-        typer.Argument(
-            help="Photos, folders or manifests, or names or ids from `library --doubted`."
-        ),
-    ] = None,
+    photos: Annotated[list[Path] | None, _named_photos("library --doubted")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Trust every doubted label.")] = False,
 ) -> None:
     """Use labels that this device doubts, because you know that they are right."""
-
     if everything == bool(photos):
         raise typer.BadParameter("name the photos whose labels are right, or give --all")
     with open_device() as device:
@@ -111,7 +103,6 @@ def library(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show the views, labels and models that this device holds, and its camera's health."""
-
     with open_device() as device:
         entries = device.entries() if photos else device.doubted_entries() if doubted else []
         summary = device.summary()

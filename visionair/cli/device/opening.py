@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def open_device() -> "Device":
-    """Shows progress if the library has to be measured again, as after some upgrades."""
+    """Open it, and show progress if its library has to be measured again after an upgrade."""
     from visionair_client.device import Device
 
     with console.progress() as progress:

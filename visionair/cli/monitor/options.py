@@ -13,12 +13,12 @@ _LABELS = "What gives the estimates their level"
 _PAGE = "The page"
 
 
-def _option(help: str, panel: str | None, *names: str, **more: Any) -> Any:
+def option(help: str, panel: str | None = None, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **more)
 
 
-def _switch(name: str, help: str, panel: str | None) -> Any:
-    return _option(help, panel, f"--{name}/--no-{name}")
+def _switch(name: str, help: str, panel: str | None = None) -> Any:
+    return option(help, panel, f"--{name}/--no-{name}")
 
 
 def _typed_settings(
@@ -30,42 +30,41 @@ def _typed_settings(
             "Default: the last one given, or else VISIONAIR_CAMERA.",
         ),
     ] = None,
-    lat: Annotated[float | None, _option("The camera's latitude.", None)] = None,
-    lon: Annotated[float | None, _option("The camera's longitude.", None)] = None,
+    lat: Annotated[float | None, option("The camera's latitude.")] = None,
+    lon: Annotated[float | None, option("The camera's longitude.")] = None,
     every: Annotated[
         timedelta | None, duration("The time between frames. Default: 5m.", bare_minutes=True)
     ] = None,
     fingerprint: Fingerprint = None,
     timezone: Annotated[
-        str | None, _option("Of a folder's photos. Default: the place's.", None, metavar="ZONE")
+        str | None, option("Of a folder's photos. Default: the place's.", metavar="ZONE")
     ] = None,
     alert_above: Annotated[
         list[float] | None,
-        _option(
+        option(
             "A PM2.5 to alert at, in µg/m³; it may be repeated. The scale's categories above it "
             "are followed too. Default: 25 on the US scale.",
-            None,
         ),
     ] = None,
     daily_summary: Annotated[
-        bool | None, _switch("daily-summary", "Also send each day's mean, at dusk.", None)
+        bool | None, _switch("daily-summary", "Also send each day's mean, at dusk.")
     ] = None,
     readings: Annotated[
         list[Path] | None,
-        _option("A file of readings, read again when it changes.", _LABELS, metavar="FILE"),
+        option("A file of readings, read again when it changes.", _LABELS, metavar="FILE"),
     ] = None,
     fetch_readings: Annotated[
         bool | None, _switch("fetch-readings", "Ask OpenAQ, with OPENAQ_API_KEY.", _LABELS)
     ] = None,
     max_km: Annotated[
-        float | None, _option("The farthest station that may label a frame. Default: 1.", _LABELS)
+        float | None, option("The farthest station that may label a frame. Default: 1.", _LABELS)
     ] = None,
     sensor: Annotated[
         str | None,
-        _option("An outdoor AirGradient or PurpleAir beside the camera.", _LABELS, metavar="HOST"),
+        option("An outdoor AirGradient or PurpleAir beside the camera.", _LABELS, metavar="HOST"),
     ] = None,
     typical_pm25: Annotated[
-        float | None, _option("The place's usual (median) PM2.5, µg/m³.", _LABELS)
+        float | None, option("The place's usual (median) PM2.5, µg/m³.", _LABELS)
     ] = None,
     fetch_typical_pm25: Annotated[
         bool | None, _switch("fetch-typical-pm25", "Ask Open-Meteo for that.", _LABELS)
@@ -74,15 +73,15 @@ def _typed_settings(
         bool | None,
         _switch("fetch-weather", "Ask Open-Meteo. Both send the place to 0.1°.", _LABELS),
     ] = None,
-    name: Annotated[str | None, _option("The title of the page and of alerts.", _PAGE)] = None,
+    name: Annotated[str | None, option("The title of the page and of alerts.", _PAGE)] = None,
     scale: Annotated[
-        AqiScale | None, _option("The AQI scale. Default: us.", _PAGE, envvar="VISIONAIR_SCALE")
+        AqiScale | None, option("The AQI scale. Default: us.", _PAGE, envvar="VISIONAIR_SCALE")
     ] = None,
     port: Annotated[
-        int | None, _option("Default: 8762. 0 takes any free port.", _PAGE, min=0, max=65535)
+        int | None, option("Default: 8762. 0 takes any free port.", _PAGE, min=0, max=65535)
     ] = None,
     host: Annotated[
-        str | None, _option("Default: loopback. 0.0.0.0 lets the network read it.", _PAGE)
+        str | None, option("Default: loopback. 0.0.0.0 lets the network read it.", _PAGE)
     ] = None,
     public: Annotated[
         bool | None, _switch("public", "Answer to any host name, as a proxy needs.", _PAGE)
@@ -98,10 +97,10 @@ def _typed_settings(
         _switch("show-readings", "Publish the readings, which can give the place away.", _PAGE),
     ] = None,
     static_site: Annotated[
-        Path | None, _option("Also keep the page as files here.", _PAGE, metavar="FOLDER")
+        Path | None, option("Also keep the page as files here.", _PAGE, metavar="FOLDER")
     ] = None,
 ) -> dict[str, Any]:
-    typed = {option: value for option, value in locals().items() if value is not None}
+    typed = {key: value for key, value in locals().items() if value is not None}
     place(lat, lon)
     if every is not None and not timedelta(0) < every <= timedelta(hours=24):
         raise typer.BadParameter("give a time above 0 and up to 24h", param_hint="--every")

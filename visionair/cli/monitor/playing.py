@@ -1,21 +1,21 @@
 """A monitor that plays a recording into a library of its own: a manifest, or the rendered city."""
 
-import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from contextlib import closing
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 from statistics import median_low
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
-from visionair.cli.monitor import rendered_camera, starting
+from visionair.cli import console
+from visionair.cli.monitor.live import announce, until_stopped
 from visionair_client.monitor.feeds import Tick, recorded_feed
-from visionair_client.monitor.log import Log
-from visionair_client.monitor.place import Place
 from visionair_client.monitor.report import Playing
-from visionair_client.monitor.running import Setup, running
+from visionair_client.monitor.running import RunningMonitor
 from visionair_client.monitor.settings import Settings
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.photos.source import with_recorded_conditions
@@ -23,24 +23,19 @@ from visionair_model.conditions import Conditions
 from visionair_model.errors import InputError
 
 
-@dataclass(frozen=True)
-class Recording:
+class Recording(NamedTuple):
     playing: Playing
-    place: Place
+    settings: Settings
     feed: Iterator[Tick]
-    defaults: dict[str, Any]
-    """For the options that are not typed."""
 
 
-def demo(frames_a_second: float | None) -> Recording:
-    camera = rendered_camera.RenderedCamera()
-    defaults: dict[str, Any] = {
-        "name": "The rendered city",
-        "show_picture": True,
-        "show_readings": True,
-    }
-    defaults["every"] = timedelta(hours=1)
-    return Recording("synthetic", camera.place, camera.feed(frames_a_second or 1), defaults)
+def demo(typed: dict[str, Any], frames_a_second: float | None) -> Recording:
+    from visionair.cli.monitor.rendered_camera import RenderedCamera
+
+    camera = RenderedCamera()
+    defaults = {"name": "The rendered city", "every": timedelta(hours=1), **vars(camera.place)}
+    settings = Settings(show_picture=True, show_readings=True).model_copy(update=defaults | typed)
+    return Recording("synthetic", settings, camera.feed(frames_a_second or 1))
 
 
 def replayed(
@@ -61,32 +56,24 @@ def replayed(
     first = with_recorded_conditions(frames[0]).conditions
     if first.lat is None or first.lon is None:
         raise InputError(f"{manifest}: its first photo has no place; give --lat and --lon")
-    place = Place(first.lat, first.lon)
-    if labels_until and labels_until.tzinfo is None:
-        labels_until = labels_until.replace(tzinfo=place.zone)
     # Or an hourly camera would be taken for dead before its second frame.
     gaps = [later - earlier for earlier, later in pairwise(sorted(by_time))]
-    defaults = {"every": median_low(gaps)} if gaps else {}
-    feed = recorded_feed(frames, labels_until, frames_a_second)
-    return Recording("replay", place, feed, defaults)
+    pace = {"every": median_low(gaps)} if gaps else {}
+    settings = Settings.model_validate(pace | typed | {"lat": first.lat, "lon": first.lon})
+    if labels_until and labels_until.tzinfo is None:
+        labels_until = labels_until.replace(tzinfo=settings.place.zone)
+    return Recording("replay", settings, recorded_feed(frames, labels_until, frames_a_second))
 
 
-def play(
-    recording: Recording, typed: dict[str, Any], open_browser: bool, *, send: bool, then_exit: bool
-) -> None:
-    place, playing = recording.place, recording.playing
-    settings = Settings.model_validate(recording.defaults | typed | asdict(place))
-    log = Log(starting.write_line, place.zone)
-    with tempfile.TemporaryDirectory(prefix="visionair-") as home:
-        setup = Setup(Path(home), settings, place, playing=playing)
-        if send:  # Otherwise last year's smoke would alarm those who follow the real monitor.
-            notifier = starting.notifier(f"{settings.name} ({playing})")
-            setup = replace(setup, mqtt_url=starting.mqtt_url(), notifier=notifier)
-        with running(setup, log) as monitor:
-            starting.announce(monitor.link, open_browser)
-            monitor.follow(starting.until_stopped(recording.feed))
-            starting.write_line(
-                "That was the last frame." + " Ctrl-C stops the page." * (not then_exit)
-            )
-            while not then_exit:
-                time.sleep(3600)
+def play(recording: Recording, open_browser: bool, *, send: bool, then_exit: bool) -> None:
+    """Play it. It sends nothing unasked, or last year's smoke would alarm a monitor's followers."""
+    playing, settings, feed = recording
+    with (
+        TemporaryDirectory(prefix="visionair-") as home,
+        closing(RunningMonitor(Path(home), settings, playing=playing, sends=send)) as running,
+    ):
+        announce(running.link, open_browser)
+        running.follow(until_stopped(feed))
+        console.say("That was the last frame." + ("" if then_exit else " Ctrl-C stops the page."))
+        while not then_exit:
+            time.sleep(3600)

@@ -8,35 +8,35 @@ from astral import Observer
 from astral.sun import zenith_and_azimuth
 
 from visionair_client.monitor.feeds import Tick, recorded_feed
-from visionair_client.monitor.place import Place
+from visionair_client.monitor.settings import Place
 from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions
 from visionair_sim.world.city import WEBCAM, City
 from visionair_sim.world.optics import Sun, render
 
 # A town of clean air among mountains. Its smoke comes on day 238.
-_CITY, _CAMERA = 3, WEBCAM
+_CITY = 3
 _FIRST_DAY, _LAST_DAY = 228, 300
 # These are played as fast as they can be, so that the page soon has a history.
 _LABELLED_DAYS = 7
 
 
 class RenderedCamera:
-    def __init__(self, city: int = _CITY, camera: int = _CAMERA) -> None:
-        self._city = City(city)
-        self._camera, self._scene = self._city.camera(camera), self._city.view(camera, 0)
+    def __init__(self) -> None:
+        self._city = City(_CITY)
+        self._camera, self._scene = self._city.camera(WEBCAM), self._city.view(WEBCAM, 0)
         self._station = self._city.stations[0]
         self.place = Place(self._station.lat, self._station.lon)
 
     def feed(self, frames_a_second: float) -> Iterator[Tick]:
-        """The device gets the station's readings for a week, and must then do without."""
+        """Yield the frames. The device gets the station's readings for their first week only."""
         labels_end = _FIRST_DAY + _LABELLED_DAYS
         yield from recorded_feed(self.frames(_FIRST_DAY, labels_end), None, None)
         later = self.frames(labels_end, _LAST_DAY)
         yield from recorded_feed(later, self._time(24 * labels_end), frames_a_second)
 
     def frames(self, first_day: int, end_day: int) -> Iterator[Source]:
-        """One at the end of each hour of daylight, with the station's mean for that hour."""
+        """Yield a frame at the end of each hour of daylight, labelled with the station's mean."""
         city, lat, lon = self._city, self.place.lat, self.place.lon
         true_pm25, year = city.pm25_at(lat, lon), city.year
         for hour in range(24 * first_day, 24 * end_day):

@@ -4,8 +4,6 @@ import getpass
 import sys
 from pathlib import Path
 
-SECRETS_FILE = "monitor.env"
-
 _UNIT = """\
 [Unit]
 Description=VisionAir air-quality monitor
@@ -30,7 +28,7 @@ WantedBy=multi-user.target
 """
 
 
-def unit(home: Path) -> str:
+def unit(home: Path, secrets: Path) -> str:
     import grp  # which Windows lacks
 
     # A login may use a local camera by sitting at the computer. A service needs the group.
@@ -39,11 +37,11 @@ def unit(home: Path) -> str:
         groups="SupplementaryGroups=video\n" * has_video_group,
         user=getpass.getuser(),
         home=_quoted(f"VISIONAIR_HOME={home}"),
-        secrets=str(home / SECRETS_FILE).replace("%", "%%"),
+        secrets=str(secrets).replace("%", "%%"),
         python=_quoted(sys.executable),
     )
 
 
 def _quoted(text: str) -> str:
-    """By systemd.syntax(7), and with % doubled as systemd.unit(5) asks."""
+    """Quote text as systemd.syntax(7) asks, and double each % as systemd.unit(5) does."""
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'

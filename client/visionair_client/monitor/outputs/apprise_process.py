@@ -19,14 +19,11 @@ class Message(NamedTuple):
     """Digests of the addresses that have it, and of single targets within an address."""
 
 
-class Address(NamedTuple):
-    digest: str
-    service: str | None
-    """None if Apprise does not know the address."""
+def send(urls: str, messages: Sequence[Message]) -> dict[str, str | None]:
+    """Send the messages, and add each delivery to its message's `delivered_to`.
 
-
-def send(urls: str, messages: Sequence[Message]) -> list[Address]:
-    """Adds each delivery to its message, and returns the addresses, or none if Apprise fails."""
+    Return each address's digest and service, which is None if Apprise does not know the address.
+    """
     # Addresses hold tokens, so they are no arguments, and Apprise's warnings are not passed on.
     try:
         answer = subprocess.run(
@@ -39,14 +36,15 @@ def send(urls: str, messages: Sequence[Message]) -> list[Address]:
     except subprocess.TimeoutExpired as late:
         answer = late.stdout or b""
     except OSError:
-        return []
-    addresses, *deliveries = map(json.loads, answer.splitlines() or [b"[]"])
+        return {}
+    addresses, *deliveries = map(json.loads, answer.splitlines() or [b"{}"])
     for number, digest in deliveries:
         messages[number].delivered_to.append(digest)
-    return [Address(*one) for one in addresses]
+    return dict(addresses)
 
 
 def _serve() -> None:
+    """Do the child process's work, and print a line of JSON as soon as anything is delivered."""
     answers, sys.stdout = sys.stdout, sys.stderr
     from apprise import Apprise
     from apprise.utils.parse import parse_urls
@@ -57,7 +55,7 @@ def _serve() -> None:
     urls, rows = json.load(sys.stdin)
     each = parse_urls(urls)  # type: ignore[no-untyped-call]
     services = {_digest(url): Apprise.instantiate(url) for url in each}
-    tell([(to, None if one is None else str(one.service_name)) for to, one in services.items()])
+    tell({to: None if one is None else str(one.service_name) for to, one in services.items()})
     for address, service in services.items():
         if service is not None:
             _deliver(service, address, [Message(*row) for row in rows], tell)
@@ -66,13 +64,13 @@ def _serve() -> None:
 def _deliver(
     service: Any, address: str, messages: list[Message], tell: Callable[[object], None]
 ) -> None:
-    """Gives each target of one address the messages that it lacks, once each and in order."""
+    """Give each target of one address the messages that it lacks, once each and in order."""
     from apprise import Apprise, NotifyType
 
     behind, pieces = set[str](), Counter[str]()
 
     def mark_of(target: object) -> str:
-        """A long message may go out in pieces, for each of which a target is asked about again."""
+        """Name the delivery to this target of the current piece, as long messages are split."""
         return f"{address}/{_digest(repr(target))}/{pieces[repr(target)]}"
 
     def is_delivered(target: object, **_: object) -> bool:

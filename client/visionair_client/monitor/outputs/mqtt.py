@@ -16,11 +16,11 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from visionair_client.monitor.report import Report
+from visionair_client.monitor_files import ID_FILE
 from visionair_model.errors import InputError
 
 VARIABLE = "VISIONAIR_MQTT_URL"
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
-ID_FILE = "monitor.id"
 PUBLISH_EVERY_S = 60
 # After this, the broker drops the retained report, and Home Assistant the values that it has.
 _EXPIRES_S = 3 * PUBLISH_EVERY_S
@@ -35,6 +35,7 @@ _TAKEN_OVER = (
 )
 _MEASURED = {"state_class": "measurement"}
 _PM25 = {"device_class": "pm25", "unit_of_measurement": "µg/m³"} | _MEASURED
+_AQI = {"device_class": "aqi"} | _MEASURED
 _DIAGNOSTIC = {"entity_category": "diagnostic"}
 # Each entity's name, its value in the report and the rest of its configuration. Home Assistant
 # takes the text None for unknown: https://www.home-assistant.io/integrations/sensor.mqtt/
@@ -47,11 +48,7 @@ _SENSORS: dict[str, tuple[str, str, dict[str, str]]] = {
         "value_json.nowcast.pm25 if value_json.nowcast and value_json.nowcast.conclusive else None",
         _PM25,
     ),
-    "aqi": (
-        "AQI",
-        "value_json.aqi if value_json.conclusive else None",
-        {"device_class": "aqi"} | _MEASURED,
-    ),
+    "aqi": ("AQI", "value_json.aqi if value_json.conclusive else None", _AQI),
     "category": ("Category", "value_json.category if value_json.conclusive else None", {}),
     "status": ("Status", "value_json.status", _DIAGNOSTIC),
     "health": ("Camera", "value_json.health", _DIAGNOSTIC),
@@ -65,7 +62,7 @@ _SWITCHES: dict[str, tuple[str, str, dict[str, str]]] = {
 
 
 def discovery(monitor_id: str, name: str) -> dict[str, str]:
-    """Home Assistant's configuration messages, by topic."""
+    """Return Home Assistant's configuration messages, by topic."""
     device, release = f"visionair_{monitor_id}", version("visionair")
     shared = {
         "state_topic": f"visionair/{monitor_id}/state",
@@ -87,7 +84,7 @@ def discovery(monitor_id: str, name: str) -> dict[str, str]:
 
 
 class MqttPublisher:
-    """A context manager. It connects in the background, and again after every outage."""
+    """A context manager that connects in the background, and again after every outage."""
 
     def __init__(
         self,
@@ -97,23 +94,20 @@ class MqttPublisher:
         current_report: Callable[[], Report | None],
         warn: Callable[[str], None],
     ) -> None:
-        """`warn` hears what is wrong, and an empty text when nothing is."""
+        """Check `url`. `warn` is called with what is wrong, and with "" when nothing is."""
         self._topic, self._warn = f"visionair/{monitor_id}", warn
         self._discovery = discovery(monitor_id, name)
         self._current_report = current_report
         self._connected_s: float | None = None
         self._short_sessions, self._is_closing, self._is_refused = 0, False, False
-        self._client = client = Client(
-            CallbackAPIVersion.VERSION2,
-            f"visionair-{monitor_id}",
-            protocol=MQTTProtocolVersion.MQTTv5,
-        )
+        protocol, client_id = MQTTProtocolVersion.MQTTv5, f"visionair-{monitor_id}"
+        self._client = client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=protocol)
         try:
             parts = urlsplit(url.strip())
             if parts.path.strip("/") or parts.query or parts.fragment:
                 raise ValueError
-            client.connect_async(parts.hostname or "", parts.port or _PORTS[parts.scheme])
-            is_secure = _PORTS[parts.scheme] == _PORTS["mqtts"]
+            usual_port = _PORTS[parts.scheme]
+            client.connect_async(parts.hostname or "", parts.port or usual_port)
         except (KeyError, ValueError):
             raise InputError(
                 f"{VARIABLE}: write it as mqtt://USER:PASSWORD@HOST:PORT or with mqtts://, and in "
@@ -121,7 +115,7 @@ class MqttPublisher:
             ) from None
         if parts.username:
             client.username_pw_set(unquote(parts.username), unquote(parts.password or ""))
-        if is_secure:
+        if parts.scheme == "mqtts":
             client.tls_set()
         client.will_set(f"{self._topic}/availability", "offline", retain=True)
         client.reconnect_delay_set(1, 60)
@@ -141,7 +135,7 @@ class MqttPublisher:
         self._client.loop_stop()
 
     def publish(self) -> None:
-        """While the broker is away nothing queues up: it gets the newest report when it is back."""
+        """Publish the report. Nothing queues up: a broker that was away gets only the newest."""
         if report := self._current_report():
             expiry = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
             expiry.MessageExpiryInterval = _EXPIRES_S

@@ -1,1 +1,1 @@
-"""The read-only page for the neighbourhood, served or written out as files."""
+"""The read-only page of a monitor, served or written out as files."""

@@ -1,11 +1,11 @@
-"""The neighbourhood's page and the monitor's API, as a FastAPI app. No route changes anything."""
+"""The monitor's page and API, as a FastAPI app. No route changes anything."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import date
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import Annotated
+from typing import IO, Annotated
 
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.middleware.gzip import GZipMiddleware
@@ -26,10 +26,11 @@ from visionair_web.site import plotly_folder
 
 FRONT_PAGE = Path(__file__).with_name("index.html")
 _CSV_BYTES_IN_MEMORY = 5_000_000
+_UNREADABLE = "The monitor's history cannot be read. Its owner will find the cause in its log."
 
 
 def static_folders() -> dict[str, Path]:
-    """By their paths under the page's."""
+    """Return the folders of scripts and styles, by their addresses relative to the page."""
     return {
         "static/monitor": Path(__file__).with_name("static"),
         "static/web": Path(visionair_web.__file__).with_name("static"),
@@ -37,9 +38,7 @@ def static_folders() -> dict[str, Path]:
     }
 
 
-def neighbourhood_page(
-    content: PageContent, access: Access, warn: Callable[[str], None]
-) -> FastAPI:
+def monitor_page(content: PageContent, access: Access, warn: Callable[[str], None]) -> FastAPI:
     app = new_api("monitor", routers={}, statuses={})
     if access.public:
         app.add_middleware(GZipMiddleware, compresslevel=3)
@@ -53,9 +52,7 @@ def neighbourhood_page(
         detail = str(error)
         if not isinstance(error, StartingError):  # Its own words could name a file.
             warn(detail)
-            detail = (
-                "The monitor's history cannot be read. Its owner will find the cause in its log."
-            )
+            detail = _UNREADABLE
         return JSONResponse({"detail": detail}, 503, {"Retry-After": "2"})
 
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
@@ -68,7 +65,7 @@ def neighbourhood_page(
 
     @app.get("/picture.jpg", include_in_schema=False)
     def picture() -> Response:
-        if (jpeg := content.picture) is None:
+        if (jpeg := content.monitor.picture) is None:
             raise HTTPException(404, "This monitor shows no picture.")
         return Response(jpeg, media_type="image/jpeg")
 
@@ -86,7 +83,10 @@ def neighbourhood_page(
         """The history, from one local date to another, both included."""
         if first and last and first > last:
             raise HTTPException(422, "from: it is later than to")
-        return StreamingResponse(_made_whole(content.csv(by, first, last)), media_type="text/csv")
+        # It is written whole before it is sent, so that a failure cannot pass for a short table.
+        file = SpooledTemporaryFile(_CSV_BYTES_IN_MEMORY, "w+", newline="")  # noqa: SIM115
+        content.write_csv(file, by, first or date.min, last or date.max)
+        return StreamingResponse(_chunks(file), media_type="text/csv")
 
     @app.get("/metrics", response_class=Response)
     def metrics() -> Response:
@@ -96,15 +96,7 @@ def neighbourhood_page(
     return app
 
 
-def _made_whole(parts: Iterable[str]) -> Iterator[bytes]:
-    """Makes all parts before it gives the first, so that a failure is no cut-off success."""
-    file = SpooledTemporaryFile(_CSV_BYTES_IN_MEMORY)  # noqa: SIM115
-    for part in parts:
-        file.write(part.encode())
-    file.seek(0)
-
-    def chunks() -> Iterator[bytes]:
-        with file:
-            yield from iter(lambda: file.read(1 << 16), b"")
-
-    return chunks()
+def _chunks(file: IO[str]) -> Iterator[str]:
+    with file:
+        file.seek(0)
+        yield from iter(lambda: file.read(1 << 16), "")

@@ -1,11 +1,12 @@
 """The page as a folder of files, for any web host."""
 
+import io
 import time
 from pathlib import Path
 
-from visionair_client.library.history_file import SITE_PICTURE
 from visionair_client.monitor.page.content import PageContent
 from visionair_client.monitor.page.site import FRONT_PAGE, static_folders
+from visionair_client.monitor_files import SITE_PAGE, SITE_PICTURE, SITE_REPORT, SITE_TABLE
 from visionair_model.errors import InputError
 from visionair_model.storage.database import PASSING_ERRORS
 from visionair_model.storage.files import write_atomically
@@ -25,7 +26,7 @@ class StaticSite:
         self.problem = ""
 
     def update(self, *, has_changed: bool, at_once: bool) -> None:
-        """Each file is replaced whole, so an upload may run at any time."""
+        """Write the files if they are due. Each is replaced whole, so an upload may run anytime."""
         self._is_stale |= has_changed
         if not at_once and not (self._is_stale and time.monotonic() >= self._due_s):
             return
@@ -42,13 +43,14 @@ class StaticSite:
         if not self._has_page or not (self._folder / FRONT_PAGE.name).exists():
             self._copy_the_page()
             self._has_page = True
-        if jpeg := content.picture:
+        if jpeg := content.monitor.picture:
             self._put(SITE_PICTURE, jpeg)
         else:
             (self._folder / SITE_PICTURE).unlink(missing_ok=True)
-        self._put("api/now", content.report.model_dump_json().encode())
-        self._put("page.json", content.document())
-        self._put("estimates.csv", content.hourly_csv().encode())
+        self._put(SITE_REPORT, content.report.model_dump_json().encode())
+        self._put(SITE_PAGE, content.document())
+        content.write_csv(table := io.StringIO(), "hour")
+        self._put(SITE_TABLE, table.getvalue().encode())
 
     def _copy_the_page(self) -> None:
         for path, folder in static_folders().items():
@@ -57,7 +59,7 @@ class StaticSite:
         self._put(FRONT_PAGE.name, FRONT_PAGE.read_bytes())
 
     def _put(self, name: str, content: bytes) -> None:
-        """A file that is the same keeps its time, and is not uploaded again."""
+        """Write a file unless it is unchanged, so that it is not uploaded again."""
         path = self._folder / name
         if not path.exists() or path.read_bytes() != content:
             write_atomically(path, content)
