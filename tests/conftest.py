@@ -80,6 +80,23 @@ def command(monkeypatch, capsys, tmp_path):
     return run
 
 
+@pytest.fixture(scope="session")
+def chromium_flags():
+    """A browser that resolves no outside name, and does not load its address bar for each test."""
+    costly = """WebUIOmniboxPopup WebUIOmniboxAimPopup WebUIOmniboxFullPopup InitialWebUI
+        WebUIReloadButton PreloadTopChromeWebUI SpareRendererForSitePerProcess"""
+    # Playwright switches these off itself, but Chromium heeds only the last such list.
+    as_playwright = """AimEnabled AvoidCorsURLLoaderRestartOnRedirect DestroyProfileOnBrowserClose
+        AvoidUnnecessaryBeforeUnloadCheckSync HttpsFirstBalancedModeAutoEnable HttpsUpgrades
+        LensOverlay MediaRouter NetworkTimeServiceQuerying OptimizationHints PaintHolding
+        PreconnectToSearch SuppressFullscreenFromUnfocusedView ThirdPartyStoragePartitioning"""
+    return [
+        "--disable-gpu",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+        "--disable-features=" + ",".join(costly.split() + as_playwright.split()),
+    ]
+
+
 @pytest.fixture
 def fix_interval(monkeypatch):
     """Makes this process's estimates these, to see how each kind of interval is presented."""

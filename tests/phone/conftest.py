@@ -68,13 +68,13 @@ def compiler_flags():
 
 
 @pytest.fixture(scope="module")
-def browser(program, certificates, compiler_flags):
+def browser(program, certificates, chromium_flags, compiler_flags):
     from playwright.sync_api import expect, sync_playwright
 
     key = x509.load_pem_x509_certificate((certificates / CERTIFICATE_FILE).read_bytes())
     der = key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
     pin = base64.b64encode(hashlib.sha256(der).digest()).decode()
-    flags = ["--disable-gpu", f"--ignore-certificate-errors-spki-list={pin}", *compiler_flags]
+    flags = [*chromium_flags, f"--ignore-certificate-errors-spki-list={pin}", *compiler_flags]
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(
@@ -243,7 +243,7 @@ def serve_phones(network, host, certificates, program, tmp_path):
 
 
 @pytest.fixture
-def invite(network, visionair):
+def invite(network, command):
     """Returns the link of an invitation for so many phones."""
-    command = "server", "invite", "volunteers", "--dir", network.path, "--phones"
-    return lambda phones: visionair(*command, phones).stdout.strip()
+    words = "server", "invite", "volunteers", "--dir", network.path, "--phones"
+    return lambda phones: command(*words, phones).stdout.strip()

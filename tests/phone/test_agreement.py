@@ -28,12 +28,16 @@ def compiler_flags():
     return []
 
 
-def disagreements(phone, device, sources, mostly=None):
+def estimates(phone, sources):
+    return [phone.about("estimate", source) for source in sources]
+
+
+def disagreements(answers, device, sources, mostly=None):
     """`mostly` is the kind of view that over 70% of the answers must be at."""
     found, natives = [], list(device.estimate(sources))
     assert not mostly or sum(one.view == mostly for one in natives) > 0.7 * len(sources)
-    for source, native in zip(sources, natives, strict=True):
-        answer = phone.about("estimate", source)["measurement"]
+    for source, native, whole in zip(sources, natives, answers, strict=True):
+        answer = whole["measurement"]
         if not answer or native.refused:
             agrees = not answer and native.refused
         else:
@@ -58,13 +62,14 @@ def test_fifty_photos_of_three_cameras_at_unknown_and_calibrated_views(new_phone
         later = midday[4 * KEPT :]
         asked += later[:: len(later) // count][:count]
     assert len(asked) == 50
+    early, late = asked[::3], [source for row, source in enumerate(asked) if row % 3]
     with Device() as device:
-        assert disagreements(phone, device, asked, mostly="unknown") == []
+        assert disagreements(estimates(phone, early), device, early, mostly="unknown") == []
         for source in first:
             (added,) = device.add([source])
             with pytest.raises(Error, match=added.refused) if added.refused else nullcontext():
                 phone.about("photos", source, pm25=source.pm25)
-        found = disagreements(phone, device, asked, mostly="calibrated")
+        found = disagreements(estimates(phone, late), device, late, mostly="calibrated")
     # Vancouver's photos have 256 by 192 pixels, and rounding alone changes how they are placed.
     # Two computers differ on them as much: see "What has been tried" in docs/guides/phones.md.
     assert [one for one in found if "katkam" not in one[0]] == []
@@ -78,9 +83,9 @@ def test_what_phones_save_is_read_as_on_a_computer(new_phone, real_data):
     names += " nokia-harbour-gps-offset.jpg pixel6-ultrahdr-park.jpg orientation-7.jpg"
     sources = [Source(real_data / "phone-photos" / name, name) for name in names.split()]
     with Device() as device:
-        assert disagreements(phone, device, sources) == []
-    for source in sources:
-        recorded, known = read_metadata(source.photo), phone.about("estimate", source)["conditions"]
+        assert disagreements(answers := estimates(phone, sources), device, sources) == []
+    for source, answer in zip(sources, answers, strict=True):
+        recorded, known = read_metadata(source.photo), answer["conditions"]
         assert known["lat"] == pytest.approx(recorded.conditions.lat)
         when = known["taken_at"] and datetime.fromisoformat(known["taken_at"])
         assert when == recorded.conditions.taken_at

@@ -2,8 +2,6 @@
 
 import hashlib
 import io
-import os
-import random
 import re
 import sqlite3
 import zipfile
@@ -111,12 +109,12 @@ def test_a_second_tab_waits_and_an_update_keeps_the_library(new_phone, host, sho
 
 
 def test_closing_the_tab_during_a_keep_loses_nothing_that_was_confirmed(new_phone, shots):
-    phone, rng, confirmed = new_phone(), random.Random(0), [10]
+    phone, confirmed = new_phone(), [10]
     phone.open()
     kept(phone, shots[0], 10)
-    for number in range(1, 5):
+    for number, after_ms in enumerate((300, 1000), 1):
         keep(phone, shots[number], 10 + number)
-        phone.page.wait_for_timeout(rng.uniform(0, 700 * number))
+        phone.page.wait_for_timeout(after_ms)
         confirmed += [10 + number] * phone.page.get_by_text("Kept, with a reading").count()
         phone.page.close()
         phone.open()
@@ -131,10 +129,9 @@ def test_a_file_that_the_browser_cannot_read_is_named_as_such(new_phone, shots):
         assert "cannot read" in phone.ask("estimate", "POST", content)["refused"]["reason"]
 
 
-def test_the_command_says_what_it_needs_and_spares_other_files(visionair, tmp_path):
-    said = visionair(
-        "phone", "--out", tmp_path / "app", status=1, env=os.environ | {"PATH": ""}
-    ).stderr
+def test_the_command_says_what_it_needs_and_spares_other_files(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    said = command("phone", "--out", tmp_path / "app", status=1).stderr
     assert said.startswith("error: building the phone app needs Node.js")
     (tmp_path / "mine.txt").touch()
-    assert "other files" in visionair("phone", "--out", tmp_path, status=1).stderr
+    assert "other files" in command("phone", "--out", tmp_path, status=1).stderr

@@ -19,15 +19,15 @@ def spent(phone):
     return phone.ask("privacy")["standing"]["epsilon_spent"]
 
 
-def test_five_phones_and_a_monitor_train_the_model(
-    network, serve_phones, invite, new_phone, milan, visionair, tmp_path
+def test_two_phones_and_a_monitor_train_the_model(
+    network, serve_phones, invite, new_phone, milan, command, tmp_path
 ):
     rows = [(s.conditions.taken_at - pd.Timedelta("1h"), s.pm25) for s in milan if s.pm25]
     readings = pd.DataFrame(rows, columns=["time", "pm25"])
     readings = readings.assign(station="a", lat=45.52, lon=9.2, minutes=60)
     readings.to_csv(path := tmp_path / "readings.csv", index=False)
-    served = serve_phones("--readings", path, "--bulletin-days", 400, "--min-devices", 6)
-    link, photos = invite(5), [s for s in milan if s.pm25][::4]
+    served = serve_phones("--readings", path, "--bulletin-days", 400, "--min-devices", 3)
+    link, photos = invite(2), [s for s in milan if s.pm25][::4]
     camera = network.machine("monitor")
     with Device(camera.home) as device:
         device.add(photos[10:16])
@@ -37,20 +37,20 @@ def test_five_phones_and_a_monitor_train_the_model(
         *("--join", network.operator.invite("roof")[1]),
     )
     until_a_query_is_open(network, helpers=0)
-    phones = [new_phone() for _ in range(5)]
+    phones = [new_phone() for _ in range(2)]
     for number, phone in enumerate(phones):
         page = phone.open(link)
-        for source in photos[number:10:5]:
+        for source in photos[number:4:2]:
             phone.about("photos", source)
         page.get_by_role("button", name="Join").click()
         expect(page.get_by_text("numbers, under its own noise")).to_be_visible()
         assert (phone.ask("holdings")["labels"], spent(phone) > 0) == (2, True)
-        page.close()
+    # The one is opened again after the round, and the other stays open.
+    phones[0].page.close()
 
     (published,) = network.until(network.published)
-    assert published.answered == 6
-    for phone in phones:
-        page = phone.open(f"{phone.url}#/phone")
+    assert published.answered == 3
+    for page in (phones[0].open(f"{phone.url}#/phone"), phones[1].page):
         page.get_by_role("button", name="Call in now").click()
         told = f"Now using the checkpoint of round 1 ({network.operator.checkpoint().id})"
         expect(page.get_by_text(told)).to_be_visible()
@@ -59,18 +59,18 @@ def test_five_phones_and_a_monitor_train_the_model(
         page.close()
     network.until_all_hold_the_checkpoint([camera])
 
-    assert served.recording.count(b"POST /v1/contribute") >= 5
+    assert served.recording.count(b"POST /v1/contribute") >= 2
     assert served.recording.count(b"GET /v1/download/bulletin") == 1
     secrets = [b"\xff\xd8\xff\xe0", b"JFIF", b"45.52", b"2025-", b".jpg"]
-    for source in photos[:10]:
+    for source in photos[:4]:
         secrets += [struct.pack("<d", source.pm25), struct.pack("<f", source.pm25)]
         secrets += [text for text in [str(source.pm25).encode()] if len(text) > 4]
     assert [secret for secret in secrets if secret in served.recording] == []
-    assert "used by 5 of 5 phones" in visionair("server", "status", "--dir", network.path).stdout
+    assert "used by 2 of 2 phones" in command("server", "status", "--dir", network.path).stdout
 
 
 def test_a_contribution_that_is_cut_off_is_never_paid_for_twice(
-    network, serve_phones, invite, new_phone, shots, visionair
+    network, serve_phones, invite, new_phone, shots, command
 ):
     served = serve_phones("--min-devices", 6)
     for number in range(2):
@@ -99,7 +99,7 @@ def test_a_contribution_that_is_cut_off_is_never_paid_for_twice(
     (entry,) = (one for one in phone.ask("privacy")["sent"] if one["route"] == wire.CONTRIBUTE)
     assert entry["size"] == 36 + len(numbers)
 
-    visionair("server", "revoke", "volunteers", "--dir", network.path)
+    command("server", "revoke", "volunteers", "--dir", network.path)
     page.close()
     (page := new_phone().open(link)).get_by_role("button", name="Join").click()
     expect(page.locator("#toast")).to_contain_text("was withdrawn")

@@ -224,7 +224,7 @@ def weather_requests(monkeypatch, cleanup):
 
 # By module, since Playwright holds this thread's event loop for as long as it runs.
 @pytest.fixture(scope="module")
-def browser():
+def browser(chromium_flags):
     names = ("chromium", "chromium-browser", "google-chrome")
     if not (path := next(filter(None, map(shutil.which, names)), None)):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium on PATH")
@@ -232,7 +232,7 @@ def browser():
 
     expect.set_options(timeout=1000 * PATIENCE_S)
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        chromium = playwright.chromium.launch(executable_path=path, args=chromium_flags)
         yield chromium
         chromium.close()
 
@@ -254,6 +254,7 @@ def visit(browser, cleanup):
             context.add_init_script(init_script)
         cleanup.callback(context.close)
         page = context.new_page()
+        page.emulate_media(reduced_motion="reduce")  # A spinner costs as much as what it waits for.
         page.set_default_timeout(1000 * PATIENCE_S)
         page.complaints = []
 
