@@ -82,8 +82,9 @@ def test_what_phones_save_is_read_as_on_a_computer(new_phone, real_data):
     names = "galaxy-j3-rotated.jpg galaxy-s7-night.jpg htc-hazy.webp iphone-gainmap.jpg seine.avif"
     names += " nokia-harbour-gps-offset.jpg pixel6-ultrahdr-park.jpg orientation-7.jpg"
     sources = [Source(real_data / "phone-photos" / name, name) for name in names.split()]
+    answers = estimates(phone, sources)
     with Device() as device:
-        assert disagreements(answers := estimates(phone, sources), device, sources) == []
+        assert disagreements(answers, device, sources) == []
     for source, answer in zip(sources, answers, strict=True):
         recorded, known = read_metadata(source.photo), answer["conditions"]
         assert known["lat"] == pytest.approx(recorded.conditions.lat)

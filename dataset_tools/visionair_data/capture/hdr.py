@@ -70,7 +70,8 @@ def _response(frames: list[Pixels], times: Floats) -> Floats:
 
 def _quantiles(frame: Pixels) -> Pixels:
     counts = np.cumsum(np.bincount(frame[..., 1].ravel()))
-    return np.searchsorted(counts, np.linspace(0.005, 0.995, 100) * counts[-1]).astype(np.uint8)
+    ranks = np.linspace(0.005, 0.995, 100) * counts[-1]
+    return np.asarray(np.searchsorted(counts, ranks), np.uint8)
 
 
 def _stops_between(darker: Pixels, brighter: Pixels) -> float:
