@@ -32,11 +32,10 @@ from visionair_model.model.network import design
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import CURRENT, MEMBERS
 from visionair_server.rounds.run_store import RunStore
-from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.table import examples_of
 from visionair_sim.datasets.table_file import FILE_NAME, load_table
 from visionair_sim.engines.federation import federate
-from visionair_sim.runs.plan import Failures, Simulation
+from visionair_sim.runs.plan import Simulation
 
 PEERS = Path(__file__).with_name("peers")
 OUR_ROUNDS, PFL_ROUNDS, FLOWER_ROUNDS = 11, 6, 2
@@ -49,14 +48,15 @@ def a_round(times: list[tuple[float, float]]) -> np.ndarray:
 
 
 def ours(table: pd.DataFrame) -> np.ndarray:
-    settings, times = Settings(OUR_ROUNDS, per_round=table["device"].nunique()), []
+    plan = Simulation(rounds=OUR_ROUNDS, per_round=table["device"].nunique(), dropout=0, late=0)
+    times = []
 
     def note(*_: object) -> None:
         times.append((time.process_time(), time.perf_counter()))
 
     with tempfile.TemporaryDirectory() as folder, closing(RunStore.create(Path(folder))) as store:
         store.begin(Checkpoint.untrained(Provenance()))
-        federate(table, store, Simulation(settings=settings, network=Failures(0, 0)), progress=note)
+        federate(table, store, plan, progress=note)
     return a_round(times)
 
 

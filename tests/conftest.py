@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -31,11 +32,37 @@ def real_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    """Link a home to one cache of measured photos, so that all workers render a phone only once."""
+    from visionair_data.research_cache import research_cache
+
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "measured"
+    shared.mkdir(exist_ok=True)
+
+    def link(home):
+        research_cache(home).parent.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(OSError):  # Windows may not allow links
+            research_cache(home).symlink_to(shared, target_is_directory=True)
+        return home
+
+    return link
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """A run's plots are made but not turned into pixels, which takes half a second."""
+    import visionair_sim.sweeps.curves  # noqa: F401  (which keeps the real one for its own figures)
+
+    monkeypatch.setattr("visionair_sim.evaluation.plots.save", lambda figure, path: None)
+
+
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
+def private_cache(tmp_path_factory, shared_cache):
     """Wider fixtures run before `private_home` does, and some fill the feature cache."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VISIONAIR_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("VISIONAIR_HOME", str(shared_cache(tmp_path_factory.mktemp("home"))))
         yield
 
 

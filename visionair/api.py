@@ -4,12 +4,11 @@ import inspect
 import io
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
+from dataclasses import Field, fields
 from functools import wraps
-from inspect import Parameter
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from PIL import Image
@@ -24,11 +23,12 @@ from visionair_model.arrays import Pixels
 from visionair_model.conditions import Conditions, check_per_cent
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.progress import no_progress
+from visionair_sim.evaluation import plan as evaluation
+from visionair_sim.runs.plan import OPTIONS, Simulation, listed
 
 if TYPE_CHECKING:
-    from visionair_model.protocol.flower import Mod, stock
-    from visionair_sim.datasets.skew import Partition
-    from visionair_sim.runs.simulate import Run
+    from visionair_sim.runs.results import Run
     from visionair_sim.sweeps.report import Sweep
 
 Place = str | PathLike[str]
@@ -39,71 +39,12 @@ Photos = Place | Picture | Iterable[Place | Picture]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Known(TypedDict, total=False):
-    """What is known beside a photo. Each means what a manifest's column of that name does."""
-
-    taken_at: datetime | None
-    lat: float | None
-    lon: float | None
-    temperature_c: float | None
-    humidity_pct: float | None
-    wind_speed_ms: float | None
-    wind_dir_deg: float | None
-    pressure_hpa: float | None
-    precip_mm: float | None
-    past_pm25: float | None
-    past_age_h: float | None
-    past_km: float | None
-    typical_pm25: float | None
-
-
-class FederationOptions(TypedDict, total=False):
-    """How a federation is trained. None stands for the command's default."""
-
-    devices: int | None
-    rounds: int | None
-    per_round: int | None
-    strategy: "str | stock.Strategy | None"
-    mods: "str | Mod | Sequence[str | Mod] | None"
-    partition: "str | Partition | None"
-    widths: str | tuple[int, int] | None
-    inputs: str | Sequence[str] | None
-    slopes_by_look: bool | None
-    seed: int | None
-    epochs: int | None
-    batch_size: int | None
-    learning_rate: float | None
-    l2: float | None
-    clip_norm: float | None
-    dropout: float | None
-    late: float | None
-    poisoned: float | None
-    deployed: bool | None
-    phones: float | None
-    open_cameras: float | None
-    secure: bool | None
-    epsilon: float | None
-    delta: float | None
-    rivals: bool | None
-
-
-class SimulationOptions(FederationOptions, total=False):
-    """Those, with the photos and the first model of a simulation."""
-
-    data: Places | None
-    scenario: str | None
-    change_after: int | None
-    city: int | None
-    rendered: int | None
-    model: Place | None
-
-
-def _keywords_of(options: type) -> Callable[[Function], Function]:
-    """Lists the keys of `options` in a function's signature, for `help`, and refuses any other."""
+def _keywords_of(options: Iterable[Field[Any]]) -> Callable[[Function], Function]:
+    """List these keywords in a function's signature, for `help`, and refuse any other."""
 
     def decorate(function: Function) -> Function:
         *own, rest = (signature := inspect.signature(function)).parameters.values()
-        keys = (Parameter(key, rest.KEYWORD_ONLY, default=None) for key in options.__annotations__)
+        keys = (inspect.Parameter(one.name, rest.KEYWORD_ONLY, default=None) for one in options)
         signature = signature.replace(parameters=[*own, *keys])
 
         @wraps(function)
@@ -117,24 +58,27 @@ def _keywords_of(options: type) -> Callable[[Function], Function]:
     return decorate
 
 
-@_keywords_of(Known)
+@_keywords_of(fields(Conditions))
 def estimate(
     photos: Photos,
     *,
     model: Place | None = None,
     scale: str = "us",
     explain: bool = False,
-    **known: Unpack[Known],
+    **known: Any,
 ) -> list[Estimate]:
-    """Estimate each picture, and each photo of the files, folders or manifests, in order."""
+    """Estimate each picture, and each photo of the files, folders or manifests, in order.
+
+    Each keyword for what is `known` means what a manifest's column of that name does.
+    """
     sources = _sources(photos, known)
     checkpoint = Checkpoint.load(Path(model)) if model else None
     with Device() as device:
         return list(device.estimate(sources, checkpoint, scale, explained=explain))
 
 
-@_keywords_of(Known)
-def add(photos: Places, *, pm25: float | None = None, **known: Unpack[Known]) -> list[Added]:
+@_keywords_of(fields(Conditions))
+def add(photos: Places, *, pm25: float | None = None, **known: Any) -> list[Added]:
     """Put photos into this device's library, and learn their views."""
     sources = _sources(photos, known)
     with Device() as device:
@@ -149,14 +93,14 @@ def forget(photos: Places) -> int:
     return len(ids)
 
 
-@_keywords_of(SimulationOptions)
+@_keywords_of(OPTIONS.values())
 def simulate(
     out: Place,
     *,
     resume: bool = False,
     engine: str = "in-process",
     ray_address: str | None = None,
-    **options: Unpack[SimulationOptions],
+    **options: Any,
 ) -> "Run":
     """Run a federation into the new folder `out`, or `resume` the one there.
 
@@ -165,15 +109,14 @@ def simulate(
     require_standard_install("simulate")
     from visionair_sim.engines.federation import engine_named
     from visionair_sim.runs import simulate as simulation
-    from visionair_sim.runs.plan import Simulation
 
-    folder, runner, given = Path(out), engine_named(engine, ray_address), _given(options)
+    folder, runner = Path(out), engine_named(engine, ray_address)
     if resume:
-        return simulation.resume(folder, given, warn=warnings.warn, engine=runner)
-    return simulation.simulate(Simulation.of(given), folder, warn=warnings.warn, engine=runner)
+        return simulation.resume(folder, options, warn=warnings.warn, engine=runner)
+    return simulation.simulate(Simulation.of(options), folder, warn=warnings.warn, engine=runner)
 
 
-@_keywords_of(SimulationOptions)
+@_keywords_of(OPTIONS.values())
 def sweep(out: Place, *, grids: Sequence[Mapping[str, Any]] = (), **options: Any) -> "Sweep":
     """Run every combination of the lists among `simulate`'s options, and compare the runs.
 
@@ -182,38 +125,24 @@ def sweep(out: Place, *, grids: Sequence[Mapping[str, Any]] = (), **options: Any
     resumes a sweep.
     """
     require_standard_install("sweep")
-    from visionair_sim.sweeps import sweep as sweeping
-    from visionair_sim.sweeps.grid import plans_of
-    from visionair_sim.sweeps.report import reported
+    from visionair_sim.sweeps import grid, report, sweep
 
-    plans = plans_of([_given(options) | _with_paths(grid) for grid in grids or [{}]])
-    return reported(Path(out), sweeping.sweep(plans, Path(out), warn=warnings.warn))
+    given = {name: value for name, value in options.items() if value is not None}
+    plans = grid.plans_of([given | dict(one) for one in grids or [{}]])
+    return report.reported(Path(out), sweep.sweep(plans, Path(out), warn=warnings.warn))
 
 
-@_keywords_of(FederationOptions)
-def evaluate(
-    manifests: Places,
-    *,
-    hold_out: str = "days",
-    folds: int = 5,
-    seeds: int = 1,
-    scale: str = "us",
-    **options: Unpack[FederationOptions],
-) -> dict[str, Any]:
+@_keywords_of(evaluation.OPTIONS.values())
+def evaluate(manifests: Places, *, scale: str = "us", **options: Any) -> dict[str, Any]:
     """Cross-validate the federated model, and return what `evaluate --json` prints."""
     require_standard_install("evaluate")
-    from visionair_model.progress import no_progress
     from visionair_sim.datasets.samples import real_samples
-    from visionair_sim.evaluation.cross_validation import CrossValidation, cross_validate, summary
-    from visionair_sim.runs.plan import HoldOut, Simulation
+    from visionair_sim.evaluation.cross_validation import cross_validate, summary
 
-    for value, choices in ((hold_out, tuple(HoldOut)), (scale, tuple(SCALES))):
-        if value not in choices:
-            raise InputError(f"{value} is not one of {', '.join(choices)}")
-    paths = _paths(manifests)
-    simulation = Simulation.of({**options, "data": paths})
-    plan = CrossValidation(HoldOut(hold_out), folds, seeds, simulation)
-    samples = real_samples(paths, no_progress, warnings.warn)
+    if scale not in SCALES:
+        raise InputError(f"there is no AQI scale {scale!r}; choose from {', '.join(SCALES)}")
+    plan = evaluation.CrossValidation.of(options | {"data": manifests})
+    samples = real_samples(plan.simulation.data, no_progress, warnings.warn)
     return summary(cross_validate(samples, plan), samples, plan, scale)
 
 
@@ -236,29 +165,19 @@ def export(out: Place, *, model: Place | None = None) -> None:
 
 
 def _paths(places: Places) -> list[Path]:
-    return [Path(place) for place in ([places] if isinstance(places, str | PathLike) else places)]
+    return list(map(Path, listed(places)))
 
 
-def _given(options: Mapping[str, Any]) -> dict[str, Any]:
-    return _with_paths({name: value for name, value in options.items() if value is not None})
-
-
-def _with_paths(options: Mapping[str, Any]) -> dict[str, Any]:
-    paths = _paths(options.get("data") or ())
-    return dict(options) | ({"data": [path.resolve() for path in paths]} if paths else {})
-
-
-def _sources(photos: Photos, known: Known) -> list[Source]:
+def _sources(photos: Photos, known: Mapping[str, Any]) -> list[Source]:
     if (known.get("lat") is None) != (known.get("lon") is None):
         raise InputError("give both lat and lon, or neither")
     check_per_cent(known.get("humidity_pct"))
     given = Conditions(**known)
-    is_one = isinstance(photos, str | PathLike | bytes | np.ndarray | Image.Image)
-    listed: list[Any] = [photos] if is_one else list(photos)  # type: ignore[arg-type]
-    if all(isinstance(one, str | PathLike) for one in listed):
-        return find_sources(_paths(listed), given)
+    items: list[Any] = [photos] if isinstance(photos, bytes | np.ndarray) else listed(photos)
+    if all(isinstance(one, str | PathLike) for one in items):
+        return find_sources(_paths(items), given)
     sources = []
-    for number, one in enumerate(listed, 1):
+    for number, one in enumerate(items, 1):
         if isinstance(one, str | PathLike):
             sources += find_sources([Path(one)], given)
         else:
@@ -267,7 +186,7 @@ def _sources(photos: Photos, known: Known) -> list[Source]:
 
 
 def _content(picture: object) -> bytes:
-    """Encodes a picture without loss, so that it is read as any file is, with its tags."""
+    """Encode a picture without loss, so that it is read as any file is, with its tags."""
     if isinstance(picture, bytes):
         return picture
     if isinstance(picture, np.ndarray):

@@ -1,6 +1,5 @@
 """For work with Flower itself: our strategies, two helpers for mods, and the task of a run."""
 
-from contextlib import closing
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -32,12 +31,12 @@ __all__ = ["FedAdam", "FedProx", "Median", "Task", "flatten", "unflatten"]
 
 
 def flatten(arrays: ArrayRecord) -> Floats:
-    """Returns all their numbers in one new vector."""
+    """Return all their numbers in one new vector."""
     return np.concatenate(arrays.to_numpy_ndarrays(), axis=None)
 
 
 def unflatten(vector: Floats, like: ArrayRecord) -> ArrayRecord:
-    """Undoes `flatten`, with the names and shapes of `like`."""
+    """Undo `flatten`, with the names and shapes of `like`."""
     parts = np.split(vector, np.cumsum([np.prod(array.shape) for array in like.values()])[:-1])
     pairs = zip(like.items(), parts, strict=True)
     return ArrayRecord({name: Array(part.reshape(array.shape)) for (name, array), part in pairs})
@@ -50,9 +49,9 @@ class Task:
         self._plan = plan = stored_plan(folder := Path(run))
         if (tables := load_tables(plan, folder)) is None:
             raise InputError(f"{folder}: stopped before it had measured its photos; resume it")
-        with closing(RunStore.open(folder, only_to_read=True)) as store:
+        with RunStore.open(folder, only_to_read=True) as store:
             start = store.checkpoint(0)
-        self._phones = Phones(tables.after, start.spec.inputs, plan.network, plan.settings.seed)
+        self._phones = Phones(tables.after, start.spec.inputs, plan.network, plan.seed)
         self._start = replace(
             start,
             input_counts=start.input_counts + self._phones.input_counts,
@@ -65,17 +64,17 @@ class Task:
         return len(self._phones)
 
     def initial_arrays(self) -> ArrayRecord:
-        """Returns the weights that the run itself started from."""
+        """Return the weights that the run itself started from."""
         return arrays_of(self._start.spec, self._start.weights)
 
     def train(self, device: int, arrays: ArrayRecord, config: ConfigRecord) -> RecordDict:
-        """Trains a device, and returns the content of its reply: `arrays` and `metrics`."""
+        """Train a device, and return the content of its reply: `arrays` and `metrics`."""
         if not 0 <= device < self.devices:
             raise InputError(f"the run has devices 0 to {self.devices - 1}; start that many nodes")
         return trained(self._phones[device], arrays, config, self._start, self._plan.settings)
 
     def score(self, arrays: ArrayRecord) -> MetricRecord:
-        """Returns `rmse` in µg/m³ on the held-out photos, as in the run's own learning curve."""
+        """Return `rmse` in µg/m³ on the held-out photos, as in the run's own learning curve."""
         return MetricRecord({"rmse": self._rmse(self._checkpoint(arrays))})
 
     def save(self, arrays: ArrayRecord, path: str | PathLike[str]) -> None:

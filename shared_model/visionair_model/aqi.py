@@ -76,22 +76,22 @@ _EUROPE_LIMITS = (5, 15, 50, 90, 140)
 
 
 def _us(pm25: Fraction) -> int:
-    """EPA-454/B-24-002, section IV: truncate to a tenth, interpolate, round. There is no cap."""
+    """Truncate to a tenth, interpolate and round, with no cap (EPA-454/B-24-002, section IV)."""
     return _round_half_up(_along(Fraction(math.floor(pm25 * 10)), _US_KNOTS))
 
 
 def _india(pm25: Fraction) -> int:
-    """CPCB's bands are in whole µg/m³ (0-30, 31-60, ...), so the concentration is rounded first."""
+    """Round, as CPCB's bands are in whole µg/m³ (0-30, 31-60, ...), then interpolate."""
     return min(500, _round_half_up(_along(Fraction(_round_half_up(pm25)), _INDIA_KNOTS)))
 
 
 def _china(pm25: Fraction) -> int:
-    """HJ 633-2026, 4.2 and table 3: round half to even, interpolate, round the index up."""
+    """Round half to even, interpolate, and round the index up (HJ 633-2026, 4.2 and table 3)."""
     return min(500, math.ceil(_along(Fraction(round(pm25)), _CHINA_KNOTS)))
 
 
 def _europe(pm25: Fraction) -> int:
-    """The EEA defines six bands and no finer number: the index is the band, 1 to 6."""
+    """Return the band, from 1 to 6, as the EEA defines no finer number."""
     return bisect_left(_EUROPE_LIMITS, pm25) + 1
 
 
@@ -146,7 +146,7 @@ SCALES: dict[str, Scale] = {
 
 
 def aqi(pm25: float, scale: str = "us") -> Aqi:
-    """The PM2.5 sub-index and its category. Slightly negative readings, as sensors give, are 0.
+    """Return the PM2.5 sub-index and its category. A slightly negative reading counts as 0.
 
     >>> aqi(35.9)
     Aqi(scale='US EPA 2024', index=102, category='Unhealthy for Sensitive Groups')
@@ -163,24 +163,24 @@ def aqi(pm25: float, scale: str = "us") -> Aqi:
 
 
 def band_of(pm25: float, scale: str) -> int:
-    """The category, counted from 0, the cleanest."""
+    """Return the category's number, counted from 0 for the cleanest."""
     return SCALES[scale].categories.index(aqi(pm25, scale).category)
 
 
 @cache
 def band_start_pm25(band: int, scale: str) -> float:
-    """The least concentration in a category, to a tenth of a µg/m³."""
+    """Return the least concentration in a category, to a tenth of a µg/m³."""
     return bisect_left(range(10_000), band, key=lambda tenths: band_of(tenths / 10, scale)) / 10
 
 
 def unhealthy_from_pm25(scale: str) -> float:
-    """The scale's first limit that is unhealthy for anyone."""
+    """Return the scale's first limit that is unhealthy for anyone."""
     return band_start_pm25(SCALES[scale].first_unhealthy, scale)
 
 
 @dataclass(frozen=True)
 class EpisodeLimits:
-    """In µg/m³. The gaps between them keep a near miss from counting either way."""
+    """Limits in µg/m³, with gaps between them that keep a near miss from counting either way."""
 
     episode_pm25: int
     """A label above this is an episode."""
@@ -191,7 +191,7 @@ class EpisodeLimits:
 
 
 def episode_limits(aqi_scale: str) -> EpisodeLimits:
-    """The limits 60%, 10% and 40% of the way through the last category that is not unhealthy.
+    """Return the limits 60%, 10% and 40% of the way through the last category before unhealthy.
 
     >>> episode_limits("us")
     EpisodeLimits(episode_pm25=25, clean_pm25=12, alarm_pm25=20)

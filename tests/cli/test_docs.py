@@ -73,7 +73,8 @@ def test_the_docs_teach_only_public_imports():
         assert not re.search(r"(from|import) visionair_", page.read_text("utf-8")), page.name
 
 
-def test_the_api_example_runs(album, tmp_path, monkeypatch, capsys):
+def test_the_api_example_runs(album, tmp_path, monkeypatch, capsys, private_home, shared_cache):
+    shared_cache(private_home)
     (tmp_path / "photos").mkdir()
     for photo in sorted(album.parent.glob("1-*.jpg"))[:4]:
         shutil.copy(photo, tmp_path / "photos")

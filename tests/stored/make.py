@@ -38,7 +38,7 @@ from visionair_model.protocol.wire import Invitation
 from visionair_server.deployment.folder import ServerFolder
 from visionair_sim.datasets.table_file import load_table
 from visionair_sim.engines.federation import federate
-from visionair_sim.runs.plan import Failures, Simulation
+from visionair_sim.runs.plan import Simulation
 from visionair_sim.world.city import City
 
 COMMAND = (sys.executable, "-m", "visionair")
@@ -131,10 +131,14 @@ def make_server():
         f"server init --dir server --model run/model.safetensors --port {port} "
         f"--per-round {cohort} --strategy fedavg --epsilon {EPSILON}"
     )
-    table, reliable = load_table(Path("run/table.safetensors")), Failures(dropout=0, late=0)
+    table = load_table(Path("run/table.safetensors"))
     with ServerFolder(Path("server")) as server:
+
+        class WithServersSettings(Simulation):
+            settings = server.settings
+
+        plan = WithServersSettings(dropout=0, late=0)
         for last in (1, 3):
-            plan = Simulation(settings=server.settings, network=reliable)
             federate(table, server.store, plan, extra_devices=cohort, last_round=last)
             if last == 1:
                 server.roll_back(0)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from safetensors.numpy import load, load_file
@@ -22,17 +23,47 @@ WIDER = CURRENT.widths[0] + 3
 
 
 @pytest.fixture
-def stored(request, unpack, monkeypatch):
-    """What the fixtures held. Processes that start from now on are of the next release."""
-    paths = [TESTS / "next_release", TESTS, *filter(None, [os.environ.get("PYTHONPATH")])]
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, paths)))
+def stored(request, unpack):
+    """What the fixtures held."""
     return unpack(getattr(request, "param", TESTS / "v1"))
 
 
-def python(program, status=0):
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, encoding="utf-8")
-    assert result.returncode == status, result.stderr
-    return result.stdout and json.loads(result.stdout)
+@pytest.fixture(scope="module")
+def next_release():
+    """Run a program in a new process of the next release, in this folder and with this home."""
+    paths = [TESTS / "next_release", TESTS, *filter(None, [os.environ.get("PYTHONPATH")])]
+    with subprocess.Popen(
+        [sys.executable, "-m", "forking"],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as parent:
+
+        def run(program, arguments, status):
+            job = [
+                program,
+                list(map(str, arguments)),
+                str(Path.cwd()),
+                os.environ["VISIONAIR_HOME"],
+            ]
+            print(json.dumps(job), file=parent.stdin, flush=True)
+            result = SimpleNamespace(**json.loads(parent.stdout.readline()))
+            assert "Traceback" not in result.stderr, result.stderr
+            assert result.status == status, result.stderr
+            return result
+
+        yield run
+
+
+@pytest.fixture
+def python(next_release):
+    return lambda program, status=0: json.loads(next_release(program, [], status).stdout or "0")
+
+
+@pytest.fixture
+def visionair(next_release):
+    return lambda *arguments: next_release("from visionair.cli import main; main()", arguments, 0)
 
 
 def dump(path):
@@ -47,7 +78,7 @@ print(json.dumps({kind: contents.read(kind, pathlib.Path()) for kind in contents
 
 
 @pytest.mark.parametrize("stored", sorted(TESTS.glob("v*/")), indirect=True, ids=lambda v: v.name)
-def test_everything_opens_whole_and_estimates_as_before(stored, contents):
+def test_everything_opens_whole_and_estimates_as_before(stored, contents, python):
     found, held = python(READ_ALL), contents.still_holding(stored)
 
     assert found.keys() >= stored.keys() - {"versions"}
@@ -126,7 +157,7 @@ with ServerFolder(Path("server")) as server:
 """
 
 
-def test_a_server_trains_on_from_its_privacy_spend(stored, visionair):
+def test_a_server_trains_on_from_its_privacy_spend(stored, visionair, python):
     before = stored["server"]
 
     record = python(ONE_MORE_ROUND)
@@ -155,7 +186,7 @@ run_store.RunStore.open(pathlib.Path("server"))
 
 
 @pytest.mark.parametrize("store", KILLED)
-def test_a_kill_midway_leaves_the_store_as_it_was(stored, store):
+def test_a_kill_midway_leaves_the_store_as_it_was(stored, store, python):
     before = dump(store)
     die = "import os, pathlib; die = lambda *_: os.kill(os.getpid(), 9)"
 
@@ -165,7 +196,7 @@ def test_a_kill_midway_leaves_the_store_as_it_was(stored, store):
     assert dump(store) == before
 
 
-def test_looking_at_a_run_does_not_change_it(stored):
+def test_looking_at_a_run_does_not_change_it(stored, python):
     before = Path("run/run.sqlite").read_bytes()
     widths = python("""
 from pathlib import Path
@@ -176,14 +207,11 @@ print(list(RunStore.open(Path("run"), only_to_read=True).latest().checkpoint.spe
     assert Path("run/run.sqlite").read_bytes() == before
 
 
-def test_this_release_refuses_the_next_ones_library_and_leaves_it_alone(
-    stored, visionair, monkeypatch
-):
+def test_this_release_refuses_the_next_ones_library_and_leaves_it_alone(stored, visionair, command):
     visionair("library")
-    monkeypatch.setenv("PYTHONPATH", os.environ["PYTHONPATH"].split(os.pathsep, 1)[1])
     before = dump("device/library.sqlite")
 
-    (line,) = visionair("forget", "--all", status=1).stderr.splitlines()
+    (line,) = command("forget", "--all", status=1).stderr.splitlines()
 
     assert line.endswith("upgrade VisionAir")
     assert dump("device/library.sqlite") == before

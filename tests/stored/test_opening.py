@@ -86,11 +86,11 @@ def test_a_strategys_moments_follow_their_inputs(unpack):
     assert (before == after).all()
 
 
-def test_the_commands_answer_as_they_did(release, unpack, contents, visionair):
+def test_the_commands_answer_as_they_did(release, unpack, contents, command):
     expected = unpack(release)
 
-    found = json.loads(visionair("estimate", "photo.csv", "--json").stdout)
-    status = visionair("server", "status", "--dir", "server").stdout
+    found = json.loads(command("estimate", "photo.csv", "--json").stdout)
+    status = command("server", "status", "--dir", "server").stdout
 
     before = expected["library"]["estimate"]
     assert before["view"] == "calibrated"
@@ -125,8 +125,9 @@ def test_the_stored_signatures_find_each_view_at_the_first_try(release, unpack, 
     assert len(tried) == 2
 
 
-def test_a_sweep_keeps_its_run_and_adds_the_other(release, unpack, command):
+def test_a_sweep_keeps_its_run_and_adds_the_other(release, unpack, command, shared_cache, undrawn):
     unpack(release)
+    shared_cache(HERE / "device")
     (run,) = (HERE / "sweep").glob("*/")
     stored = (run / "run.sqlite").read_bytes()
     # Under other defaults, the same file would ask for other runs.
@@ -134,6 +135,8 @@ def test_a_sweep_keeps_its_run_and_adds_the_other(release, unpack, command):
     with (HERE / "sweep.toml").open("a") as file:
         for name in ("learning_rate", "l2", "clip_norm", "slopes_by_look"):
             print(name, "=", json.dumps(options[name]), file=file)
+        # The new run has one phone, as each takes seconds to render.
+        print("[[grid]]\nseed = 0\n[[grid]]\nseed = 1\ndevices = 1", file=file)
 
     command("sweep", "sweep.toml", "--out", "sweep")
 
@@ -142,7 +145,7 @@ def test_a_sweep_keeps_its_run_and_adds_the_other(release, unpack, command):
 
 
 def test_a_scenario_resumes_with_its_score_from_before_the_change(
-    release, unpack, contents, command
+    release, unpack, contents, command, undrawn
 ):
     before = unpack(release)["sweep"]
     (run,) = (HERE / "sweep").glob("*/")

@@ -51,23 +51,8 @@ _PANELS = {
     },
 }
 _PANEL_OF = {name: panel for panel, commands in _PANELS.items() for name in commands}
-# What the light install can run. Any other command shows its help there, and refuses to run.
-_LIGHT = {
-    "add",
-    "app",
-    "backup",
-    "dataset",
-    "estimate",
-    "forget",
-    "join",
-    "library",
-    "monitor",
-    "pause",
-    "phone",
-    "restore",
-    "sent",
-    "trust",
-}
+# The light install shows these commands' help, and refuses to run them.
+_NOT_LIGHT = {"evaluate", "server", "dashboard", *_PANELS["For research"]}
 
 
 class _Commands(Mapping[str, Any]):
@@ -81,7 +66,7 @@ class _Commands(Mapping[str, Any]):
         else:
             holder.command(name, rich_help_panel=panel)(found)
         command = typer.main.get_group(holder).commands[name]
-        if name not in _LIGHT:
+        if name in _NOT_LIGHT:
             for runnable in getattr(command, "commands", {name: command}).values():
                 runnable.callback = _in_standard_install(name, runnable.callback)
         return command
@@ -123,15 +108,11 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+
+
 @app.callback()
-def _visionair(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_show_version, is_eager=True, help="Show the version and exit."
-        ),
-    ] = False,
-) -> None:
+def _visionair(version: Annotated[bool, _VERSION] = False) -> None:
     """PM2.5 from a photo of the horizon, with a model that phones train together."""
 
 
@@ -146,15 +127,13 @@ def main() -> None:
     try:
         app()
     except InputError as error:
-        console.say(f"error: {error}")
-        sys.exit(1)
+        _fail(error)
     except sqlite3.DatabaseError as error:
-        console.say(
-            f"error: a library or run cannot be used ({error}); check the disk, or restore it"
-        )
-        sys.exit(1)
+        _fail(f"a library or run cannot be used ({error}); check the disk, or restore it")
     except OSError as error:
-        console.say(
-            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
-        )
-        sys.exit(1)
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
+
+
+def _fail(reason: object) -> None:
+    console.say(f"error: {reason}")
+    sys.exit(1)

@@ -61,7 +61,7 @@ FetchTypicalPm25 = Annotated[
 
 
 def gathers(name: str, load: _Function) -> Callable[[_Function], _Function]:
-    """Gives a command the options of `load`, and passes it the result as `name`.
+    """Give a command the options of `load`, and pass it the result as `name`.
 
     A parameter that both have goes to both.
     """
@@ -92,8 +92,7 @@ def in_panel(title: str) -> _Function:
     return option
 
 
-def _about(text: str) -> Any:
-    return typer.Option(help=text, rich_help_panel=_PANEL, show_default=False)
+_about = in_panel(_PANEL)
 
 
 def _conditions(
@@ -132,7 +131,7 @@ with_conditions = gathers("conditions", _conditions)
 
 
 def place(lat: float | None, lon: float | None) -> tuple[float, float] | None:
-    """What --lat and --lon say."""
+    """Return the place that --lat and --lon give, if any."""
     if lat is None and lon is None:
         return None
     if lat is None or lon is None:
@@ -141,7 +140,7 @@ def place(lat: float | None, lon: float | None) -> tuple[float, float] | None:
 
 
 def moment(option: str, text: str, *, date_will_do: bool = False) -> datetime:
-    """A time on the command line. It may lack an offset."""
+    """Read a time on the command line. It may lack an offset."""
     try:
         when = datetime.fromisoformat(text)
     except ValueError:
@@ -154,7 +153,7 @@ def moment(option: str, text: str, *, date_will_do: bool = False) -> datetime:
 
 
 def duration(help: str, *, panel: str | None = None, bare_minutes: bool = False) -> Any:
-    """An option whose value is a `timedelta`. Its default is text: `= default_duration("5m")`.
+    """Return an option whose value is a `timedelta`. Its default is a `default_duration`.
 
     With `bare_minutes`, as for every `--every`, a number without a unit is minutes.
     """
@@ -166,12 +165,12 @@ def duration(help: str, *, panel: str | None = None, bare_minutes: bool = False)
 
 
 def default_duration(text: str) -> timedelta:
-    """Typer parses a default as it does typed text, and shows it in the help as written."""
+    """Pass text off as a duration: Typer parses it, and shows it in the help as written."""
     return cast("timedelta", text)
 
 
 def parse_duration(text: str, *, bare_minutes: bool = False) -> timedelta:
-    """A number and its unit, such as 90s, 15m, 1.5h, 7d or 2w. Zero needs no unit."""
+    """Read a number and its unit, such as 90s, 15m, 1.5h, 7d or 2w. Zero needs no unit."""
     found = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(s|m|min|h|d|w)?", text.strip().lower())
     if not found or not (found[2] or bare_minutes or float(found[1]) == 0):
         raise typer.BadParameter(f"{text!r} is not a duration; write it like 90s, 15m, 24h or 7d")

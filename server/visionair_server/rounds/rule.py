@@ -15,14 +15,7 @@ import numpy as np
 
 from visionair_model.arrays import Floats
 from visionair_model.errors import InputError
-from visionair_model.protocol.flower import (
-    AppExitException,
-    Grid,
-    Message,
-    Mod,
-    RecordDict,
-    stock,
-)
+from visionair_model.protocol.flower import AppExitException, Grid, Message, Mod, RecordDict, stock
 from visionair_model.protocol.messages import TrainingTask
 from visionair_model.protocol.named_arrays import (
     arrays_of,
@@ -35,31 +28,21 @@ from visionair_model.protocol.update import Update
 from visionair_server.rounds.exchange import RoundFailedError
 from visionair_server.rounds.seeding import global_seed
 from visionair_server.rounds.settings import ROBUST, Settings
-from visionair_server.rounds.strategies.catalogue import (
-    STRATEGIES,
-    draws_its_own_devices,
-    needs_only_mean,
-    with_wrapped,
-)
+from visionair_server.rounds.strategies import state_dict
+from visionair_server.rounds.strategies.catalogue import STRATEGIES, needs_only_mean, with_wrapped
 from visionair_server.rounds.strategies.fedadam import FedAdam
 from visionair_server.rounds.strategies.median import Median
-from visionair_server.rounds.strategies.state_dict import (
-    load_state_dict,
-    state_dict,
-    state_from_bytes,
-    state_to_bytes,
-)
 
 _FLOWERS_LEAST_NODES = 2
 
 
 class Rule:
-    """Works on copies of `strategy` and `mods`, so that the same objects can start another run."""
+    """A strategy and its mods. It works on copies, so the same objects can start another run."""
 
     def __init__(
         self, settings: Settings, strategy: stock.Strategy | None = None, mods: Sequence[Mod] = ()
     ) -> None:
-        """Raises InputError if they cannot work with `settings`, which name the strategy."""
+        """Raise InputError if they cannot work with `settings`, which name the strategy."""
         self._name = name = settings.strategy
         strategy = STRATEGIES.make(name) if strategy is None else strategy
         if not isinstance(strategy, stock.Strategy):
@@ -73,35 +56,41 @@ class Rule:
             )
         self._private_cohort = getattr(strategy, "num_sampled_clients", None)
         """The replies that the noise of Flower's privacy wrappers is sized for."""
-        self._unused, self._strategy, self._state = deepcopy(strategy), deepcopy(strategy), b""
+        self._fresh, self._strategy, self._state = deepcopy(strategy), deepcopy(strategy), b""
         self.mods = deepcopy(list(mods))
-        is_ours = STRATEGIES.is_ours(name)
         self.needs_only_mean = needs_only_mean(strategy)
-        self.draws_its_own_devices = draws_its_own_devices(strategy)
+        fractions = (getattr(one, "fraction_train", 1) for one in with_wrapped(strategy))
+        self.draws_its_own_devices = min(fractions) < 1
         self._is_plain_mean = name == Settings.strategy
-        if sum_only := settings.secure or settings.noisy:
-            self._check_sum_is_enough()
-        as_ours_are = self.needs_only_mean or name == ROBUST
-        in_vectors = is_ours and as_ours_are and not (mods or self.draws_its_own_devices)
+        sum_only = settings.secure or settings.noisy
+        if sum_only and self.draws_its_own_devices:
+            raise self._not_with_a_sum("draws its own devices")
+        if sum_only and not self.needs_only_mean:
+            is_own = not STRATEGIES.is_built_in(name)
+            hint = ", or give its class `needs_only_mean = True`" * is_own
+            raise self._not_with_a_sum("needs single updates", hint)
+        suits_real_devices = STRATEGIES.is_ours(name) and (self.needs_only_mean or name == ROBUST)
+        in_vectors = suits_real_devices and not (mods or self.draws_its_own_devices)
         self.by_layer = not (sum_only or in_vectors)
         """Whether devices get the strategy's own messages, with an array for each layer."""
         self.clips_its_step = in_vectors or type(strategy) in (FedAdam, Median)
-        """Others' strategies are left to do just what they would do in Flower."""
+        """Only ours have their steps clipped. Others do just what they would do in Flower."""
 
     def load_state(self, stored: bytes) -> None:
-        """Puts the strategy in the state that the store holds, as after a restart or a rollback."""
+        """Put the strategy in the state that the store holds, as after a restart or a rollback."""
         if stored != self._state:
-            self._strategy, self._state = deepcopy(self._unused), stored
-            load_state_dict(self._strategy, state_from_bytes(stored))
+            self._strategy, self._state = deepcopy(self._fresh), stored
+            state_dict.load_state_dict(self._strategy, state_dict.state_from_bytes(stored))
 
     def saved_state(self) -> bytes:
-        self._state = b"" if self._is_plain_mean else state_to_bytes(state_dict(self._strategy))
+        if not self._is_plain_mean:
+            self._state = state_dict.state_to_bytes(state_dict.state_dict(self._strategy))
         return self._state
 
     def contents(
         self, number: int, task: TrainingTask, nodes: Sequence[int]
     ) -> dict[int, RecordDict]:
-        """Returns what the strategy sends in round `number` to those of `nodes` that it chooses."""
+        """Return what the strategy sends in round `number` to those of `nodes` that it chooses."""
         self._fit_to(len(nodes))
         grid = cast(Grid, SimpleNamespace(get_node_ids=lambda: list(nodes)))
         arrays = arrays_of(task.checkpoint.spec, task.checkpoint.weights)
@@ -113,7 +102,7 @@ class Rule:
         return {node: by_node[node] for node in nodes if node in by_node}
 
     def adjusted(self, number: int, task: TrainingTask, nodes: Sequence[int]) -> TrainingTask:
-        """Returns `task` with the strategy's recipe, for devices that answer with a vector."""
+        """Return `task` with the strategy's recipe, for devices that answer with a vector."""
         if self._is_plain_mean:
             return task
         if isinstance(self._strategy, stock.FedAvgM):
@@ -123,19 +112,19 @@ class Rule:
         configs = (config for one in contents.values() for config in one.config_records.values())
         recipes = {recipe_of(config, task.recipe) for config in configs}
         if len(contents) != len(nodes) or len(recipes) != 1:
-            raise InputError(self._not_with_a_sum("treats devices differently"))
+            raise self._not_with_a_sum("treats devices differently")
         if (recipe := recipes.pop()).clip_norm != task.recipe.clip_norm:
-            raise InputError(self._not_with_a_sum("changes `clip-norm`, which sizes the masks"))
+            raise self._not_with_a_sum("changes `clip-norm`, which sizes the masks")
         published = [arrays_of(task.checkpoint.spec, task.checkpoint.weights)]
         distinct = {id(content): content for content in contents.values()}.values()
         if any(list(content.array_records.values()) != published for content in distinct):
-            raise InputError(self._not_with_a_sum("sends other arrays than the model's"))
+            raise self._not_with_a_sum("sends other arrays than the model's")
         return replace(task, recipe=recipe)
 
     def step_from_updates(
         self, number: int, task: TrainingTask, updates: Mapping[int, Update]
     ) -> Floats:
-        """Returns the strategy's step, from each node's update or from their sum as one."""
+        """Return the strategy's step, from each node's update or from their sum as one."""
         if self._is_plain_mean:
             (total,) = updates.values()
             return total.step
@@ -149,7 +138,7 @@ class Rule:
     def step_from_replies(
         self, number: int, task: TrainingTask, replies: Mapping[int, Message]
     ) -> Floats:
-        """Returns the strategy's step, after each mod's `decode` has unpacked the replies."""
+        """Return the strategy's step, after each mod's `decode` has unpacked the replies."""
         if decoders := [mod.decode for mod in self.mods if hasattr(mod, "decode")]:
             start = arrays_of(task.checkpoint.spec, task.checkpoint.weights)
             for content in (reply.content for reply in replies.values() if reply.has_content()):
@@ -160,7 +149,7 @@ class Rule:
         return self._step(number, task, list(replies.values()))
 
     def _fit_for_noise(self, replies: list[Message]) -> None:
-        """Gives the replies equal weights, and refuses fewer than the noise is sized for."""
+        """Give the replies equal weights, and refuse fewer than the noise is sized for."""
         if len(replies) < (needed := self._private_cohort or 0):
             raise RoundFailedError(
                 f"{len(replies)} devices answered, and the strategy's noise is sized for {needed}"
@@ -196,7 +185,7 @@ class Rule:
             raise InputError(f"{self._name}: {error}") from None
 
     def _fit_to(self, nodes: int) -> None:
-        """Lowers the strategy's least number of nodes, or Flower would wait for ever for more."""
+        """Lower the strategy's least number of nodes, or Flower would wait for ever for more."""
         for one in with_wrapped(self._strategy):
             for name in ("min_train_nodes", "min_available_nodes"):
                 if (least := getattr(one, name, 0)) > max(nodes, _FLOWERS_LEAST_NODES):
@@ -204,16 +193,8 @@ class Rule:
                 if least > nodes:
                     setattr(one, name, nodes)
 
-    def _check_sum_is_enough(self) -> None:
-        if self.draws_its_own_devices:
-            raise InputError(self._not_with_a_sum("draws its own devices"))
-        if not self.needs_only_mean:
-            refusal = self._not_with_a_sum("needs single updates")
-            is_own = not STRATEGIES.is_built_in(self._name)
-            raise InputError(refusal + ", or give its class `needs_only_mean = True`" * is_own)
-
-    def _not_with_a_sum(self, because: str) -> str:
-        return (
+    def _not_with_a_sum(self, because: str, hint: str = "") -> InputError:
+        return InputError(
             f"the strategy {self._name} {because}, so it goes with neither secure aggregation nor "
-            "--epsilon; choose one that needs only the mean"
+            f"--epsilon; choose one that needs only the mean{hint}"
         )

@@ -88,7 +88,7 @@ def _convert(name: str, database: sqlite3.Connection) -> None:
 
 
 def moments_in(strategy_state: bytes, spec: ModelSpec) -> Floats:
-    """Returns both moments in the shape of the weights, or zeros if the strategy keeps none."""
+    """Return both moments in the shape of the weights, or zeros if the strategy keeps none."""
     state = state_from_bytes(strategy_state, only=_MOMENTS)
     moments = np.zeros((len(_MOMENTS), *spec.shape), np.float32)
     for found, moment in zip(map(state.get, _MOMENTS), moments, strict=True):
@@ -98,7 +98,7 @@ def moments_in(strategy_state: bytes, spec: ModelSpec) -> Floats:
 
 
 def _erase_exact_steps(database: sqlite3.Connection) -> None:
-    """Deletes the checkpoints of release 0.1.0 whose differences are sums without noise.
+    """Delete the checkpoints of release 0.1.0 whose differences are sums without noise.
 
     Its rounds are known by a field that they lack. The published checkpoint stays.
     """

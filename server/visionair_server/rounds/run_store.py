@@ -72,17 +72,20 @@ class RoundRecord:
     def has_published(self) -> bool:
         return not (self.held_back or self.is_idle)
 
+    @property
+    def failures(self) -> Counter[str]:
+        return Counter(self.dropped) + Counter(self.rejected)
+
     @classmethod
     def from_json(cls, text: str) -> Self:
-        """Reads a stored record, and ignores the fields that are no longer measured."""
+        """Read a stored record, and ignore the fields that are no longer measured."""
         stored = json.loads(text)
         return cls(**{item.name: stored[item.name] for item in fields(cls) if item.name in stored})
 
     def in_words(self) -> str:
         if self.is_idle:
             return f"Round {self.number}: nothing was due."
-        failures = Counter(self.dropped) + Counter(self.rejected)
-        causes = "".join(f", {count} {cause}" for cause, count in failures.most_common())
+        causes = "".join(f", {count} {cause}" for cause, count in self.failures.most_common())
         error = "" if self.test_rmse is None else f", RMSE {self.test_rmse:.1f}"
         spent = "" if self.epsilon is None else f", ε = {self.epsilon:.2f}"
         outcome = f"held back: {self.held_back}" if self.held_back else "published"
@@ -103,13 +106,9 @@ class RunStore:
     def __init__(self, folder: Path | None = None, *, only_to_read: bool = False) -> None:
         """With no `folder`, the run lives in memory. Use `create` or `open` for one on disk."""
         self._name = str(folder)
+        path, migration = folder and folder / FILE_NAME, run_migration(self._name)
         self._db = open_database(
-            folder and folder / FILE_NAME,
-            "run",
-            FORMAT_VERSION,
-            _SCHEMA,
-            run_migration(self._name),
-            only_to_read=only_to_read,
+            path, "run", FORMAT_VERSION, _SCHEMA, migration, only_to_read=only_to_read
         )
         self.inbox = inbox.Inbox(self._db)
 
@@ -124,21 +123,22 @@ class RunStore:
 
     @classmethod
     def open(cls, folder: Path, *, only_to_read: bool = False) -> Self:
-        """Opens a stored run. With `only_to_read`, an earlier release's file stays as it is."""
+        """Open a stored run. With `only_to_read`, an earlier release's file stays as it is."""
         if not (folder / FILE_NAME).is_file():
             raise InputError(f"{folder}: holds no run; check the path")
         return cls(folder, only_to_read=only_to_read)
 
-    @staticmethod
-    def discard(folder: Path) -> None:
-        """Undo `create`."""
-        (folder / FILE_NAME).unlink()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def close(self) -> None:
         self._db.close()
 
     def note(self, name: str) -> Any:
-        """Returns what `keep_note` stored under `name`, such as settings or results, or None."""
+        """Return what `keep_note` stored under `name`, such as settings or results, or None."""
         row = self._db.execute("SELECT json FROM notes WHERE name = ?", (name,)).fetchone()
         return json.loads(row["json"]) if row else None
 
@@ -147,29 +147,28 @@ class RunStore:
             self._put_note(name, value)
 
     def last_query(self) -> tuple[int, bool]:
-        """Returns the round that closed the last query, or 0, and whether it was lost."""
+        """Return the round that closed the last query, or 0, and whether it was lost."""
         closed_in, was_lost = self.note("last_query") or (0, False)
         return closed_in, was_lost
 
     def begin(self, checkpoint: Checkpoint) -> None:
         """Set the starting weights, unless the run has begun already."""
-        provenance = replace(checkpoint.provenance, round=0)
-        checkpoint = replace(checkpoint, provenance=provenance)
+        checkpoint = replace(checkpoint, provenance=replace(checkpoint.provenance, round=0))
         with self._db:
             if not self._db.execute("SELECT 1 FROM state").fetchone():
-                self._keep(state := State.afresh(checkpoint, checkpoint))
-                self._put(state)
+                self._keep_checkpoint(state := State.afresh(checkpoint, checkpoint))
+                self._put_state(state)
 
     def forget_rounds(self) -> None:
-        """Goes back to the first checkpoint, for a simulation that is to repeat its rounds."""
+        """Go back to the first checkpoint, for a simulation that is to repeat its rounds."""
         start = self.checkpoint(0)
         with self._db:
             for rows in ("rounds", "checkpoints WHERE round", "notes WHERE name = 'last_query'"):
                 self._db.execute(f"DELETE FROM {rows}")
-            self._put(State.afresh(start, start))
+            self._put_state(State.afresh(start, start))
 
     def forget_contributions(self) -> None:
-        """Empties the inbox, as simulated devices remember nothing when a run is resumed."""
+        """Empty the inbox, as simulated devices remember nothing when a run is resumed."""
         with self._db:
             self.inbox.clear()
             self._db.execute("DELETE FROM serials")
@@ -182,14 +181,14 @@ class RunStore:
             self._db.execute("INSERT OR IGNORE INTO releases VALUES (?, ?)", values)
 
     def releases(self) -> set[str]:
-        """Returns the draws of noise that were charged."""
+        """Return the draws of noise that were charged."""
         return {draw for (draw,) in self._db.execute("SELECT draw FROM releases")}
 
     def epsilon_spent(self) -> float:
         return float(self._db.execute("SELECT max(epsilon) FROM releases").fetchone()[0] or 0)
 
     def append(self, state: State, record: RoundRecord) -> RoundRecord:
-        """Returns the record as stored: a rollback during a round wins over that round."""
+        """Store a round, and return its record. A rollback during the round wins over it."""
         try:
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
@@ -201,11 +200,11 @@ class RunStore:
                     "INSERT INTO rounds VALUES (?, ?)", (record.number, json.dumps(asdict(record)))
                 )
                 if record.has_published:
-                    self._keep(state)
+                    self._keep_checkpoint(state)
                 if record.closed_query:
                     self.inbox.clear()
                     self._put_note("last_query", [record.number, record.lost_query])
-                self._put(state)
+                self._put_state(state)
         except sqlite3.IntegrityError:
             raise InputError(
                 f"{self._name}: another process is running this run; let it finish"
@@ -224,7 +223,7 @@ class RunStore:
             if now.private_step.any():  # Open cameras must not undo what was paid for.
                 learned = (state.checkpoint.weights - now.start.weights).astype(float)
                 state = replace(state, private_step=learned)
-            self._put(state)
+            self._put_state(state)
             self.inbox.clear()
             values = (now.round, to_round, time.time())
             self._db.execute("INSERT INTO rollbacks VALUES (?, ?, ?)", values)
@@ -254,7 +253,7 @@ class RunStore:
         return int(self._db.execute("SELECT published FROM state").fetchone()[0])
 
     def kept_rounds(self) -> list[int]:
-        """Returns the rounds whose checkpoints are still stored. Round 0 is the start."""
+        """Return the rounds whose checkpoints are still stored. Round 0 is the start."""
         return [n for (n,) in self._db.execute("SELECT round FROM checkpoints ORDER BY round")]
 
     def checkpoint(self, round_number: int) -> Checkpoint:
@@ -279,7 +278,7 @@ class RunStore:
     def _put_note(self, name: str, value: Any) -> None:
         self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
 
-    def _keep(self, state: State) -> None:
+    def _keep_checkpoint(self, state: State) -> None:
         values = (state.round, state.checkpoint.to_bytes())
         self._db.execute("INSERT INTO checkpoints VALUES (?, ?)", values)
         self._db.execute(
@@ -289,7 +288,7 @@ class RunStore:
             (_KEPT_EVERY, _KEPT_LATEST),
         )
 
-    def _put(self, state: State) -> None:
+    def _put_state(self, state: State) -> None:
         moved = state.private_step.astype(float).tobytes() if state.private_step.any() else b""
         values = state.round, state.checkpoint.provenance.round, state.strategy_state, moved
         statement = "REPLACE INTO state VALUES (1, ?, ?, ?, ?, ?)"

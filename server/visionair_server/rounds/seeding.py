@@ -1,4 +1,4 @@
-"""Flower's strategies and mods draw from the global generators."""
+"""Seeding the global generators, from which Flower's strategies and mods draw."""
 
 import random
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import numpy as np
 
 @contextmanager
 def global_seed(*numbers: int) -> Iterator[None]:
-    """Seeds Python's and NumPy's global generators, and restores them afterwards."""
+    """Seed Python's and NumPy's global generators, and restore them afterwards."""
     before = random.getstate(), np.random.get_state()
     random.seed(str(numbers))
     np.random.seed(random.getrandbits(32))

@@ -25,7 +25,7 @@ _CAUSES = {
 
 @dataclass(frozen=True)
 class Migration:
-    """For content that an earlier release stored. Both are given a store with today's tables."""
+    """A conversion of an earlier release's content. Both get a store with today's tables."""
 
     is_due: Callable[[sqlite3.Connection], bool]
     apply: Callable[[sqlite3.Connection], None]
@@ -77,7 +77,7 @@ def open_database(
 
 
 def is_stored(path: Path) -> bool:
-    """Whether a store exists. An empty file is refused, where SQLite would start afresh in it."""
+    """Return whether a store exists. Refuse an empty file, in which SQLite would start afresh."""
     if path.exists() and not path.stat().st_size:
         time.sleep(_CREATED_WITHIN_S)
         if not path.stat().st_size:
@@ -86,7 +86,7 @@ def is_stored(path: Path) -> bool:
 
 
 def create_if_missing(path: Path) -> None:
-    """Creates a store without tables, which only its owner may read."""
+    """Create a store without tables, which only its owner may read."""
     if is_stored(path):
         return
     with closing(sqlite3.connect(":memory:")) as new:
@@ -119,7 +119,7 @@ def snapshot(path: Path) -> bytes:
 
 
 def unavailable(path: Path | None, kind: str, error: sqlite3.OperationalError) -> UnavailableError:
-    """Names the file and the cause. Its content is intact, so it suggests no restoring."""
+    """Return an error that names the file and the cause. The store itself is intact."""
     cause = _CAUSES.get(
         getattr(error, "sqlite_errorcode", 0) & 0xFF,
         f"cannot be used just now ({error}); check that its disk works and has room, and try again",

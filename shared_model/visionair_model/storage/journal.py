@@ -9,12 +9,12 @@ _CHUNK_BYTES = 1 << 20
 
 
 def keep_journal(database: sqlite3.Connection) -> None:
-    """Or SQLite would unlink it as it is. Call `wipe_journal` after each transaction."""
+    """Stop SQLite from unlinking the journal unwiped. Call `wipe_journal` after each commit."""
     database.execute("PRAGMA journal_mode = PERSIST")
 
 
 def wipe_journal(database: sqlite3.Connection, path: Path) -> None:
-    """Overwrite and remove it. If another process is writing, that is left to the other."""
+    """Overwrite and remove the journal, or leave that to another process that is writing."""
     journal = Path(f"{path.resolve()}-journal")
     if not journal.exists():
         return

@@ -13,14 +13,14 @@ _CHECK_S = 0.05
 
 
 def write_privately(path: Path, content: bytes) -> None:
-    """Atomically, and never for a moment readable by anyone else."""
+    """Write a file atomically, so that it is never for a moment readable by anyone else."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_atomically(path, content, mode=0o600)
 
 
 @contextmanager
 def held(lock: Path, refusal: str) -> Iterator[None]:
-    """The system's own file lock, which ends with its process however that ends. The file stays."""
+    """Hold the system's file lock, which ends with its process however that ends."""
     try:
         acquired = _acquire(lock, _WAIT_FOR_CHECKS_S)
     except TimeoutError:

@@ -34,7 +34,7 @@ from flwr.common.constant import ErrorCode
 def trained(
     phone: Participant, arrays: ArrayRecord, config: Any, usual: Checkpoint, settings: Settings
 ) -> RecordDict:
-    """Trains a phone and returns its reply. `usual` and `settings` give what `config` lacks."""
+    """Train a phone and return its reply. `usual` and `settings` give what `config` lacks."""
     number = config.get("server-round", 1)
     start = checkpoint_of(arrays, config, usual)
     seed = config.get("seed", settings.seed << 32 | number)
@@ -46,11 +46,10 @@ def trained(
 
 
 def layer_app(
-    phone_of: PhoneOf,
-    usual: Checkpoint,
-    settings: Settings,
-    mods: Sequence[Mod],
+    phone_of: PhoneOf, usual: Checkpoint, settings: Settings, mods: Sequence[Mod]
 ) -> ClientApp:
+    """Return the app of phones that answer a strategy's messages with their new layers."""
+
     def train(message: Message, context: Context) -> Message:
         content = message.content
         arrays = next(iter(content.array_records.values()))
@@ -77,8 +76,10 @@ def inside_mods(
     settings: Settings,
     phone_of: PhoneOf,
 ) -> ClientApp:
+    """Return an app that calls `train` through the mods, with their random draws seeded."""
+
     def around_mods(message: Message, context: Context, call_next: Any) -> Message:
-        """Runs the mods on a copy of the message, since all devices are sent the same records."""
+        """Run the mods on a copy of the message, since all devices are sent the same records."""
         message.content = RecordDict({name: one.copy() for name, one in message.content.items()})
         number = phone_of(context, message).number
         with global_seed(settings.seed, int(message.metadata.group_id), number):

@@ -46,7 +46,7 @@ class ModdedPhone(Participant):
         return np.append(update.weight * self._changed(task, update), update.vector[-2:])
 
     def contribution(self, query: Query, answer_after_s: float) -> bytes:
-        """Shows the mods the contribution as a step. What they add off its directions is lost."""
+        """Show the mods the contribution as a step. What they add off its directions is lost."""
         task = TrainingTask(query.checkpoint, self.settings.recipe, self.settings.seed)
 
         def tampered(numbers: Floats) -> Floats:

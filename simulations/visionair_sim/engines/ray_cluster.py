@@ -37,7 +37,7 @@ def failure(reason: str) -> InputError:
 
 
 def check_reachable(address: str) -> None:
-    """Raises InputError if nothing answers there. Ray itself would try for many minutes."""
+    """Raise InputError if nothing answers there. Ray itself would try for many minutes."""
     try:
         place = urlsplit(f"//{address}")
         socket.create_connection((place.hostname, place.port or 0), _CONNECT_S).close()
@@ -49,7 +49,7 @@ def check_reachable(address: str) -> None:
 
 @contextmanager
 def cluster(address: str | None) -> Iterator[Any]:
-    """Gives the `ray` module, connected to `address` or else to a new cluster on loopback."""
+    """Give the `ray` module, connected to `address` or else to a new cluster on loopback."""
     os.environ.update(_QUIET)
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
         quiet: Any = {"logging_level": logging.CRITICAL, "log_to_driver": False}
@@ -72,7 +72,7 @@ def cluster(address: str | None) -> Iterator[Any]:
 
 
 def _private(home: Path) -> dict[str, str]:
-    """Sets the environment of a cluster that only we can use, and that contacts nobody."""
+    """Return the environment of a cluster that only we can use, and that contacts nobody."""
     # Unless this file is in its home, Ray asks the clouds' metadata addresses where it runs.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     return {

@@ -99,7 +99,7 @@ class _RayGrid(SimulatedGrid):
         self._flowers, self._stopped = flowers, stopped
 
     def answers(self, messages: list[Message]) -> list[Message]:
-        """Waits for every reply: a slow worker is not a late device, and must change nothing."""
+        """Wait for every reply: a slow worker is not a late device, and must change nothing."""
         waiting, replies = set(self._flowers.push_messages(messages)), []
         while waiting:
             time.sleep(_POLL_S)
@@ -113,7 +113,7 @@ class _RayGrid(SimulatedGrid):
 
 
 def _check_free(ray: Any) -> None:
-    """Refuses a cluster with a CPU in use, for which Flower would wait for ever."""
+    """Refuse a cluster with a CPU in use, for which Flower would wait for ever."""
     deadline = time.monotonic() + _STOP_S  # our own last workers may still be ending
     total = ray.cluster_resources().get("CPU", 0)
     while (free := ray.available_resources().get("CPU", 0)) < total:

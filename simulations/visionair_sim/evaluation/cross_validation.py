@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,12 +21,13 @@ from visionair_server.rounds.private.budget import check_cohort
 from visionair_server.rounds.run_store import RunStore
 from visionair_sim.datasets.landmarks import with_landmarks
 from visionair_sim.datasets.partition import Split, partition, splits
-from visionair_sim.datasets.samples import Sample
+from visionair_sim.datasets.samples import Sample, without_past
 from visionair_sim.datasets.skew import dealt_anew
 from visionair_sim.datasets.table import measured
 from visionair_sim.engines.federation import federate
 from visionair_sim.evaluation import plots
 from visionair_sim.evaluation.baselines import FEDERATED, MEAN, PAST, WEATHER, Rivals, estimates
+from visionair_sim.evaluation.plan import CrossValidation
 from visionair_sim.evaluation.scores import (
     by_past_distance,
     confusion,
@@ -34,38 +35,20 @@ from visionair_sim.evaluation.scores import (
     scores,
     with_bootstrap,
 )
-from visionair_sim.runs.method import partition_of, rule_of
-from visionair_sim.runs.plan import HoldOut, Simulation
+from visionair_sim.runs.method import partition_of
+from visionair_sim.runs.plan import HoldOut
 from visionair_sim.runs.preparation import devices_in
-
-
-@dataclass(frozen=True)
-class CrossValidation:
-    hold_out: HoldOut = HoldOut.DAYS
-    folds: int = 5
-    seeds: int = 1
-    """Each seed draws its own folds, devices and starting weights."""
-    simulation: Simulation = field(default_factory=Simulation)
-    """How each fold is trained."""
-
-    def __post_init__(self) -> None:
-        if self.folds < 2 or self.seeds < 1:
-            raise InputError("an evaluation needs 2 or more folds, and 1 or more seeds")
-        rule_of(self.simulation)  # so that a wrong strategy is refused before any photo is read
-
-    @property
-    def first_seed(self) -> int:
-        return self.simulation.settings.seed
 
 
 def cross_validate(
     samples: Sequence[Sample], plan: CrossValidation, progress: OnProgress = no_progress
 ) -> pd.DataFrame:
     """Return every method's estimate of every held-out photo, for each `seed`."""
+    samples = samples if plan.past else list(map(without_past, samples))
     # Each fold learns views of its own, so only what needs no view can be measured once for all.
     prepared = with_landmarks([sample.seen for sample in samples], progress)
     samples = [replace(one, seen=seen) for one, seen in zip(samples, prepared, strict=True)]
-    seeds = range(plan.first_seed, plan.first_seed + plan.seeds)
+    seeds = range(plan.simulation.seed, plan.simulation.seed + plan.seeds)
     jobs = [
         (seed, split)
         for seed in seeds
@@ -79,7 +62,7 @@ def cross_validate(
 def _one_fold(plan: CrossValidation, job: tuple[int, Split]) -> pd.DataFrame:
     """Train and score a fold. Its views, weights and calibration never meet a test photo."""
     seed, split = job
-    how = replace(plan.simulation, settings=replace(plan.simulation.settings, seed=seed))
+    how = replace(plan.simulation, seed=seed)
     try:
         table = partition(measured(split.train, split.test), how.devices, seed)
     except InputError as error:
@@ -88,7 +71,7 @@ def _one_fold(plan: CrossValidation, job: tuple[int, Split]) -> pd.DataFrame:
     table = dealt_anew(table, partition_of(how), seed)
     check_cohort(how.settings, min(how.settings.per_round, devices_in(table)))
     with closing(RunStore()) as store:
-        store.begin(start := Checkpoint.untrained(Provenance(seed=seed), how.architecture.spec()))
+        store.begin(start := Checkpoint.untrained(Provenance(seed=seed), how.spec))
         checkpoint = federate(table, store, how)
         if not store.published_round():
             why = store.records()[-1].held_back
@@ -129,7 +112,7 @@ def summary(
             | scores(rows, aqi_scale)
             for site, rows in ours.groupby("site")
         },
-        "confusion": confusion(ours[ours["seed"] == plan.first_seed], aqi_scale),
+        "confusion": confusion(ours[ours["seed"] == plan.simulation.seed], aqi_scale),
         "by_past_distance": by_past_distance(found, [FEDERATED, MEAN, PAST]),
     }
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from visionair_model.aqi import SCALES, aqi, episode_limits
+from visionair_model.aqi import SCALES, band_of, episode_limits
 from visionair_model.arrays import Floats, Mask
 from visionair_model.estimator.distribution import LEVEL
 
@@ -18,70 +18,62 @@ _PAST_KM_EDGES = [0, 2, 5, 10, 20, 50, np.inf]
 
 
 def scores(rows: pd.DataFrame, aqi_scale: str = "us") -> Scores:
-    """Scores one method's `estimate`, `low` and `high`. A score that does not apply is None."""
-    return _plain(_weighted(rows, np.ones((1, len(rows))), aqi_scale), rows, aqi_scale)
-
-
-def _plain(weighted: dict[str, Floats], rows: pd.DataFrame, aqi_scale: str) -> Scores:
-    """Returns the scores under the first weights, and one seed's number of episode photos."""
-    seeds = rows["seed"].nunique() if "seed" in rows else 1
-    episode = rows["pm25"] > episode_limits(aqi_scale).episode_pm25
-    episode_photos = round(int(episode.sum()) / seeds)
-    found = {name: _finite(values[0]) for name, values in weighted.items()}
-    return found | {"episode_photos": episode_photos}
+    """Score one method's `estimate`, `low` and `high`. A score that does not apply is None."""
+    return _first(_weighted(rows, np.ones((1, len(rows))), aqi_scale), rows, aqi_scale)
 
 
 def by_method(estimates: pd.DataFrame) -> dict[str, Scores]:
     return {str(name): scores(rows) for name, rows in estimates.groupby("method", sort=False)}
 
 
-def _redrawn(rows: pd.DataFrame, aqi_scale: str = "us") -> dict[str, Floats]:
-    """Returns each score's mean over seeds: as it is, then for each bootstrap draw of groups.
+def with_bootstrap(rows: pd.DataFrame, aqi_scale: str = "us") -> dict[str, Any]:
+    """Return each score's mean over seeds, and its 95% bootstrap interval over groups."""
+    draws = _bootstrap(rows, aqi_scale)
+    ranges = {name: _middle_95(values) for name, values in draws.items() if np.isfinite(values[0])}
+    return _first(draws, rows, aqi_scale) | {"bootstrap_95": ranges}
+
+
+def rmse_difference(ours: pd.DataFrame, rival: pd.DataFrame) -> dict[str, Any]:
+    """Return our RMSE less the rival's, with its paired 95% bootstrap interval."""
+    draws = _bootstrap(ours)["rmse"] - _bootstrap(rival)["rmse"]
+    low, high = _middle_95(draws)
+    verdict = "cannot tell yet"
+    if ours["group"].nunique() >= GROUPS_FOR_A_VERDICT and (high < 0 or low > 0):
+        verdict = "better" if high < 0 else "worse"
+    return {"rmse_difference": float(draws[0]), "bootstrap_95": [low, high], "verdict": verdict}
+
+
+def _middle_95(draws: Floats) -> list[float]:
+    return list(map(float, np.percentile(draws[np.isfinite(draws)], [2.5, 97.5])))
+
+
+def _first(draws: dict[str, Floats], rows: pd.DataFrame, aqi_scale: str) -> Scores:
+    """Return each score's first value, and one seed's number of episode photos."""
+    seeds = rows["seed"].nunique() if "seed" in rows else 1
+    episode_photos = int((rows["pm25"] > episode_limits(aqi_scale).episode_pm25).sum())
+    found = {name: float(one[0]) if np.isfinite(one[0]) else None for name, one in draws.items()}
+    return found | {"episode_photos": round(episode_photos / seeds)}
+
+
+def _bootstrap(rows: pd.DataFrame, aqi_scale: str = "us") -> dict[str, Floats]:
+    """Return each score's mean over seeds: first as it is, then for each redraw of the groups.
 
     Rows with the same groups get the same redraws.
     """
     names, group = np.unique(rows["group"], return_inverse=True)
-    redrawn = np.random.default_rng(0).multinomial(
-        len(names), np.full(len(names), 1 / len(names)), _RESAMPLES
-    )
-    draws = np.vstack([np.ones(len(names)), redrawn]).astype(np.float32)
+    once = np.ones(len(names))
+    redrawn = np.random.default_rng(0).multinomial(len(names), once / len(names), _RESAMPLES)
+    weights = np.vstack([once, redrawn]).astype(np.float32)
     by_seed = [
-        _weighted(rows.iloc[part], draws[:, group[part]], aqi_scale)
+        _weighted(rows.iloc[part], weights[:, group[part]], aqi_scale)
         for part in rows.groupby("seed").indices.values()
     ]
     return {name: np.mean([found[name] for found in by_seed], axis=0) for name in by_seed[0]}
 
 
-def rmse_difference(ours: pd.DataFrame, rival: pd.DataFrame) -> dict[str, Any]:
-    """Returns our RMSE less the rival's, with its paired 95% bootstrap interval."""
-    differences = _redrawn(ours)["rmse"] - _redrawn(rival)["rmse"]
-    low, high = np.percentile(differences, [2.5, 97.5]).tolist()
-    verdict = "better" if high < 0 else "worse" if low > 0 else "cannot tell yet"
-    return {
-        "rmse_difference": float(differences[0]),
-        "bootstrap_95": [low, high],
-        "verdict": verdict
-        if ours["group"].nunique() >= GROUPS_FOR_A_VERDICT
-        else "cannot tell yet",
-    }
-
-
-def with_bootstrap(rows: pd.DataFrame, aqi_scale: str = "us") -> dict[str, Any]:
-    """Returns each score's mean over seeds, and its 95% bootstrap interval over groups."""
-    means = _redrawn(rows, aqi_scale)
-    ranges = {
-        name: np.percentile(values[np.isfinite(values)], [2.5, 97.5]).tolist()
-        for name, values in means.items()
-        if np.isfinite(values[0])
-    }
-    return _plain(means, rows, aqi_scale) | {"bootstrap_95": ranges}
-
-
 def _weighted(rows: pd.DataFrame, weights: Floats, aqi_scale: str) -> dict[str, Floats]:
-    """Returns each score under each row of `weights`."""
-    truth, estimate, low, high = (
-        rows[name].to_numpy() for name in ("pm25", "estimate", "low", "high")
-    )
+    """Return each score under each row of `weights`."""
+    truth, estimate, low, high = rows[["pm25", "estimate", "low", "high"]].to_numpy(float).T
 
     def mean(values: Any) -> Floats:
         return np.asarray(weights @ values / weights.sum(axis=1))
@@ -118,19 +110,16 @@ def _weighted(rows: pd.DataFrame, weights: Floats, aqi_scale: str) -> dict[str, 
 
 
 def confusion(rows: pd.DataFrame, aqi_scale: str) -> dict[str, Any]:
-    """Counts the photos by the label's AQI category in rows, and the estimate's in columns."""
-    categories = list(SCALES[aqi_scale].categories)
-    truth, estimate = (
-        [categories.index(aqi(value, aqi_scale).category) for value in rows[column]]
-        for column in ("pm25", "estimate")
-    )
-    counts = np.zeros((len(categories),) * 2, int)
-    np.add.at(counts, (truth, estimate), 1)
-    return {"scale": SCALES[aqi_scale].title, "categories": categories, "counts": counts.tolist()}
+    """Count the photos by the label's AQI category in rows, and the estimate's in columns."""
+    scale = SCALES[aqi_scale]
+    counts = np.zeros((len(scale.categories),) * 2, int)
+    for label, estimate in zip(rows["pm25"], rows["estimate"], strict=True):
+        counts[band_of(label, aqi_scale), band_of(estimate, aqi_scale)] += 1
+    return {"scale": scale.title, "categories": list(scale.categories), "counts": counts.tolist()}
 
 
 def by_past_distance(estimates: pd.DataFrame, methods: list[str]) -> list[dict[str, Any]]:
-    """Returns the RMSE of `methods` by the distance to the past reading, if there are any."""
+    """Return the RMSE of `methods` by the distance to the past reading, if there are any."""
     rows = estimates[estimates["method"].isin(methods) & estimates["log_past_pm25"].notna()]
     bands = {
         edge: rows[rows["past_km"].between(edge, end, "left")]
@@ -145,7 +134,3 @@ def by_past_distance(estimates: pd.DataFrame, methods: list[str]) -> list[dict[s
         for edge, part in bands.items()
         if len(part)
     ]
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None

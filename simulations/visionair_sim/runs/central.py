@@ -50,7 +50,7 @@ def train(
 
 
 def train_with_rendered(examples: Examples, provenance: Provenance) -> Checkpoint:
-    """Trains on mostly rendered examples, and leaves out what rendering only makes up."""
+    """Train on mostly rendered examples, and leave out what rendering only makes up."""
     made_up, only_for_water = (
         np.array([any(word in name for word in words) for name in CURRENT.design_columns])
         for words in (_MADE_UP, _ONLY_FOR_WATER)

@@ -2,6 +2,7 @@
 
 It is of the compiled code that the object uses, and not of a source file. A notebook's class has no
 file, a file may have been edited since its import, and values may be added to a sweep's script.
+Stored runs hold these hashes, so what goes into one must not change.
 """
 
 import hashlib
@@ -13,18 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from visionair_server.rounds.factory import FLOWER
-
 _PLAIN = (bool, int, float, str, bytes, type(None), np.number)
 _DATA = (*_PLAIN, tuple, list, dict, set, frozenset, np.ndarray)
-_LIBRARIES = (
-    *(FLOWER, "builtins", "abc", "numpy", "pandas"),
-    *(f"visionair_{part}" for part in ("client", "data", "model", "server", "sim")),
-)
+_OURS = [f"visionair_{part}" for part in ("client", "data", "model", "server", "sim")]
+_LIBRARIES = ("flwr", "builtins", "abc", "numpy", "pandas", *_OURS)
 
 
 def digest_of(value: Any) -> str:
-    """Hashes its settings, its code, and the functions and data of its module that it uses."""
+    """Hash its settings, its code, and the functions and data of its module that it uses."""
     return hashlib.sha256("\n".join(_parts(value, set())).encode()).hexdigest()[:16]
 
 
@@ -42,6 +39,7 @@ def _parts(value: Any, seen: set[int]) -> Iterator[str]:
 
 
 def _inside(value: Any) -> list[Any]:
+    """Return the values that an object is made of. A library's code is known by its name."""
     if isinstance(value, list | tuple):
         return list(value)
     if isinstance(value, Mapping):
@@ -77,9 +75,8 @@ def _names_in(code: CodeType) -> list[str]:
 
 
 def is_plain(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return all(map(is_plain, value))
-    return isinstance(value, _PLAIN)
+    """Return whether it is a number, a text, None or a tuple of those."""
+    return all(map(is_plain, value)) if isinstance(value, tuple) else isinstance(value, _PLAIN)
 
 
 def is_library(code: Any) -> bool:

@@ -14,37 +14,29 @@ _SIMULATED = "simulated federation"
 
 def first_model(plan: Simulation) -> Checkpoint:
     real, rendered = describe(plan.data), [] if plan.data else [f"city {plan.city}"]
-    provenance = Provenance(
-        f"{_SIMULATED}, {plan.settings.strategy}", real, rendered, plan.settings.seed
-    )
+    method = f"{_SIMULATED}, {plan.strategy}"
     if not plan.model:
-        return Checkpoint.untrained(provenance, plan.architecture.spec())
+        return Checkpoint.untrained(Provenance(method, real, rendered, plan.seed), plan.spec)
     model = Checkpoint.load(None if plan.model == STARTER else Path(plan.model))
-    if seen := _test_photos_seen(model.provenance, plan):
+    if seen := _test_data_seen(before := model.provenance, plan, real):
         raise InputError(
-            f"{plan.model}: was trained on {seen}, so its scores there would flatter it; choose "
+            f"{plan.model}: was trained on {seen[0]}, so its scores there would flatter it; choose "
             "another model, or other photos"
         )
-    provenance = replace(
-        provenance,
-        real_data=list(dict.fromkeys([*model.provenance.real_data, *real])),
-        rendered_data=list(dict.fromkeys([*model.provenance.rendered_data, *rendered])),
-    )
-    return replace(model, provenance=provenance)
+    real = list(dict.fromkeys(before.real_data + real))
+    rendered = list(dict.fromkeys(before.rendered_data + rendered))
+    return replace(model, provenance=Provenance(method, real, rendered, plan.seed))
 
 
-def _test_photos_seen(model: Provenance, plan: Simulation) -> str | None:
-    """Names the plan's test data that the model was trained on, if any."""
+def _test_data_seen(model: Provenance, plan: Simulation, manifests: list[str]) -> list[str]:
+    """Name the plan's test data that the model was trained on."""
     if not plan.data:
         spans = (re.fullmatch(r"cities 1 to (\d+)", text) for text in model.rendered_data)
-        return next((span[0] for span in spans if span and 1 <= plan.city <= int(span[1])), None)
-    own = describe(plan.data)
-    if model.method.startswith(_SIMULATED) and (model.real_data, model.seed) == (
-        own,
-        plan.settings.seed,
-    ):
-        return None
-    digests = {text.rpartition(" ")[2] for text in model.real_data}
-    return next(
-        (text.rpartition(" ")[0] for text in own if text.rpartition(" ")[2] in digests), None
-    )
+        return [span[0] for span in spans if span and 1 <= plan.city <= int(span[1])]
+    # A simulation with the same manifests and seed held out the same days.
+    is_same_split = (model.real_data, model.seed) == (manifests, plan.seed)
+    if is_same_split and model.method.startswith(_SIMULATED):
+        return []
+    seen = {text.rpartition(" ")[2] for text in model.real_data}
+    named = (text.rpartition(" ") for text in manifests)
+    return [name for name, _, digest in named if digest in seen]

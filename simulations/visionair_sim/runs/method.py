@@ -1,55 +1,47 @@
-"""From a plan to the objects that it names, and whether a stored run can go on with them."""
+"""The strategy, mods and partition of a plan, and whether a stored run can go on with them."""
 
-from pathlib import Path
+from typing import Any
 
 from visionair_model.errors import InputError
+from visionair_server.rounds.private.budget import check_cohort
 from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.strategies.state_dict import unstorable_key
-from visionair_sim.datasets.skew import PARTITIONS, Partition
 from visionair_sim.runs.code_digest import digest_of
-from visionair_sim.runs.own_code import FACTORIES, NO_MODS
-from visionair_sim.runs.plan import Simulation
-
-_NOTE = "code"
+from visionair_sim.runs.own_code import FACTORIES
+from visionair_sim.runs.plan import NO_MODS, Simulation
 
 
 def rule_of(plan: Simulation) -> Rule:
-    _check_given(plan, "strategy", "mods")
-    return Rule(plan.server_settings, plan.code.get("strategy"), plan.code.get("mods", ()))
+    return Rule(plan.server_settings, _object_of(plan, "strategy"), _object_of(plan, "mods"))
 
 
-def partition_of(plan: Simulation) -> Partition:
-    _check_given(plan, "partition")
-    deal: Partition = plan.code.get("partition") or PARTITIONS.make(plan.partition)
-    return deal
+def partition_of(plan: Simulation) -> Any:
+    return _object_of(plan, "partition")
+
+
+def check_method(plan: Simulation) -> None:
+    """Refuse a strategy or a number of devices that cannot work, before any photo is read."""
+    check_cohort(plan.settings, min(plan.per_round, plan.devices or plan.per_round))
+    rule_of(plan)
 
 
 def digests_of(plan: Simulation) -> dict[str, str]:
-    """Returns a digest for each option whose object is the researcher's own."""
-    return {name: digest_of(made) for name, made in plan.code.items() if _is_own(plan, name)}
+    """Return a digest for each option whose object is the researcher's own."""
+    return {name: digest_of(made) for name, made in plan.code.items() if is_own(plan, name)}
 
 
-def keep_digests(plan: Simulation, store: RunStore) -> None:
-    store.keep_note(_NOTE, digests_of(plan))
+def why_code_differs(plan: Simulation, store: RunStore) -> str | None:
+    stored = store.note("code") or {}
+    for option, digest in digests_of(plan).items():
+        if stored.get(option) != digest:
+            return f"the code or the settings of {getattr(plan, option)} have changed since it ran"
+    return None
 
 
-def changed_code(plan: Simulation, store: RunStore) -> list[str]:
-    stored = store.note(_NOTE) or {}
-    changed = (name for name, digest in digests_of(plan).items() if stored.get(name) != digest)
-    return [plan.options()[name] for name in changed]
-
-
-def check_same_code(plan: Simulation, store: RunStore, folder: Path) -> None:
-    if changed := changed_code(plan, store):
-        raise InputError(
-            f"{folder}: the code or the settings of {changed[0]} have changed since it ran; "
-            "delete this run, or choose a new --out"
-        )
-
-
-def why_not_resumable(plan: Simulation, store: RunStore) -> str | None:
-    if plan.deployed or not 0 < store.rounds_run() < plan.settings.rounds:
+def why_state_is_lost(plan: Simulation, store: RunStore) -> str | None:
+    """Say what a run that stopped halfway has forgotten. A deployed run repeats its rounds."""
+    if plan.deployed or not 0 < store.rounds_run() < plan.rounds:
         return None
     if plan.mods != NO_MODS:
         return "what its mods remember was not stored"
@@ -57,14 +49,16 @@ def why_not_resumable(plan: Simulation, store: RunStore) -> str | None:
     return lost and f"its strategy's `{lost}` is not made of numbers, text and arrays to store"
 
 
-def _is_own(plan: Simulation, option: str) -> bool:
-    text = plan.options()[option]
-    return text != NO_MODS if option == "mods" else not FACTORIES[option].is_built_in(text)
+def is_own(plan: Simulation, option: str) -> bool:
+    """Return whether the option's name is not enough to make its object again."""
+    name = getattr(plan, option)
+    return bool(name != NO_MODS if option == "mods" else not FACTORIES[option].is_built_in(name))
 
 
-def _check_given(plan: Simulation, *options: str) -> None:
-    for name in options:
-        if _is_own(plan, name) and name not in plan.code:
-            raise InputError(
-                f"this run's {name}, {plan.options()[name]}, is not stored with it; give it again"
-            )
+def _object_of(plan: Simulation, option: str) -> Any:
+    name = getattr(plan, option)
+    if option in plan.code:
+        return plan.code[option]
+    if is_own(plan, option):
+        raise InputError(f"this run's {option}, {name}, is not stored with it; give it again")
+    return [] if option == "mods" else FACTORIES[option].make(name)

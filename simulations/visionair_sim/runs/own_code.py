@@ -1,6 +1,6 @@
-"""A researcher's strategy, mods and partition: the name by which a run knows each.
+"""The name by which a run knows a researcher's strategy, mods or partition.
 
-A run's folder holds only that name and a digest. Nothing in it makes us import anyone's code.
+A run's folder holds only that name and a digest, so opening it never imports anyone's code.
 """
 
 import inspect
@@ -17,10 +17,10 @@ from visionair_server.rounds.factory import FLOWER, Factory
 from visionair_server.rounds.strategies.catalogue import STRATEGIES, with_wrapped
 from visionair_sim.datasets.skew import PARTITIONS
 from visionair_sim.runs.code_digest import is_library, is_plain
+from visionair_sim.runs.plan import NO_MODS, listed
 
 MODS = Factory("mod", {}, "flwr.clientapp.mod")
 FACTORIES = {"strategy": STRATEGIES, "mods": MODS, "partition": PARTITIONS}
-NO_MODS = "none"
 
 
 @dataclass(frozen=True)
@@ -31,98 +31,87 @@ class Labelled:
     value: Any
 
 
-def text_and_object(option: str, value: Any, folder: Path = Path()) -> tuple[str, Any]:
-    """Returns an option's name and object, or None for an object that its name alone makes."""
+def name_and_object(option: str, value: Any, folder: Path) -> tuple[str, Any]:
+    """Return both for an option that was given as either. The object of `mods` is a list."""
     factory = FACTORIES[option]
     if isinstance(value, Labelled):
-        text, made = text_and_object(option, value.value, folder)
-        if value.label == text:
-            return text, made
-        if factory.is_built_in(value.label) or value.label == NO_MODS:
+        name, made = name_and_object(option, value.value, folder)
+        if value.label != name and (factory.is_built_in(value.label) or value.label == NO_MODS):
             raise InputError(f"{value.label} is the name of another {factory.kind}; change it")
-        if made is None:
-            made = [] if option == "mods" else factory.make(text)
         return value.label, made
-    if option == "mods":
-        listed = value if isinstance(value, list | tuple) else [value]
-        pairs = [
-            _name_and_object(MODS, one, folder) for one in listed if one not in (None, NO_MODS)
-        ]
-        return " + ".join(text for text, _ in pairs) or NO_MODS, [m for _, m in pairs] or None
-    text, made = _name_and_object(factory, value, folder)
-    return text, None if isinstance(value, str) and factory.is_built_in(text) else made
+    if factory is MODS:
+        mods = [_named(MODS, one, folder) for one in listed(value) if one not in (None, NO_MODS)]
+        return " + ".join(name for name, _ in mods) or NO_MODS, [mod for _, mod in mods]
+    return _named(factory, value, folder)
 
 
-def _name_and_object(factory: Factory, value: Any, folder: Path) -> tuple[str, Any]:
-    if isinstance(value, str):
-        text, value = factory.normalised(value), factory.make(value, folder)
-    elif isinstance(value, type):
+def _named(factory: Factory, value: Any, folder: Path) -> tuple[str, Any]:
+    if isinstance(value, type):
         raise InputError(f"{value.__name__} is a class; give an object, as {value.__name__}()")
-    else:
-        text = _name_of(factory, value)
-        if factory is STRATEGIES and factory.is_built_in(text):
-            text += _settings_not_in_name(value, text)
+    if isinstance(value, str):
+        name, value = factory.normalised(value), factory.make(value, folder)
+    elif factory.is_built_in(name := _name_of(factory, value)) and factory is STRATEGIES:
+        name += _settings_not_in(name, value)
     if factory is not STRATEGIES and not callable(value):
-        raise InputError(f"{text} is no {factory.kind}, as it cannot be called")
-    return text, value
+        raise InputError(f"{name} is no {factory.kind}, as it cannot be called")
+    return name, value
 
 
 def _name_of(factory: Factory, value: Any) -> str:
-    """Returns it as it could be typed, such as `flwr:FedYogi(eta=0.1)`."""
+    """Return an object as it could be typed, such as `flwr:FedYogi(eta=0.1)`."""
     source = value.func if isinstance(value, partial) else value
     source = source if isinstance(source, FunctionType) else type(source)
     module, call = source.__module__, _as_call(value)
-    if module.partition(".")[0] == FLOWER:
+    if module.startswith(f"{FLOWER}."):
         return f"{FLOWER}:{call}"
     if ours := [name for name, kind in factory.ours.items() if kind is source]:
         return ours[0] + call.removeprefix(source.__name__)
     return call if module == "__main__" and not factory.is_ours(call) else f"{module}:{call}"
 
 
-def _settings_not_in_name(strategy: Any, text: str) -> str:
-    """Lists where `text` would make another strategy, as some of Flower's rename an argument."""
+def _settings_not_in(name: str, strategy: Any) -> str:
+    """List what typing `name` would set otherwise, as some of Flower's rename an argument."""
     try:
-        from_text = STRATEGIES.make(text)
+        pairs = zip(with_wrapped(strategy), with_wrapped(STRATEGIES.make(name)), strict=True)
     except InputError:
         return " <as given>"
-    unsaid = [
+    differing = [
         f"{key}={_as_call(one)}"
-        for given, made in zip(with_wrapped(strategy), with_wrapped(from_text), strict=True)
+        for given, typed in pairs
         for key, one in vars(given).items()
-        if is_plain(one) and one != vars(made).get(key)
+        if is_plain(one) and one != vars(typed).get(key)
     ]
-    return f" <{', '.join(unsaid)}>" if unsaid else ""
+    return f" <{', '.join(differing)}>" if differing else ""
 
 
 def _as_call(value: Any) -> str:
-    """Returns its name, with the arguments that it keeps and that are not their defaults."""
+    """Return an object's name, with its arguments that are not the defaults."""
     if is_plain(value):
         return repr(value.item() if isinstance(value, np.generic) else value)
     if isinstance(value, partial):
         name, given = _as_call(value.func), value.keywords
     elif isinstance(value, FunctionType):
         name = value.__qualname__.partition(".<locals>")[0] if value.__closure__ else value.__name__
-        closed = inspect.getclosurevars(value).nonlocals
-        given = {key: one for key, one in closed.items() if is_plain(one)}
+        closure = inspect.getclosurevars(value).nonlocals
+        given = {key: one for key, one in closure.items() if is_plain(one)}
     else:
-        name, given = type(value).__name__, _kept_arguments(value)
-    arguments = ", ".join(f"{key}={_argument(one)}" for key, one in given.items())
+        name, given = type(value).__name__, _constructor_arguments(value)
+    arguments = ", ".join(f"{key}={_as_argument(one)}" for key, one in given.items())
     return f"{name}({arguments})" if arguments else name
 
 
-def _argument(value: Any) -> str:
-    """Returns an argument as text, in angle brackets if it could not be typed."""
-    is_flowers = type(value).__module__.partition(".")[0] == FLOWER
-    if is_plain(value) or (is_flowers and hasattr(value, "aggregate_train")):
-        return _as_call(value)
-    return f"<{_as_call(value)}>"
+def _as_argument(value: Any) -> str:
+    """Return an argument as text, in angle brackets if it could not be typed."""
+    is_flowers_strategy = type(value).__module__.startswith(f"{STRATEGIES.flower_module}.")
+    return _as_call(value) if is_plain(value) or is_flowers_strategy else f"<{_as_call(value)}>"
 
 
-def _kept_arguments(value: Any) -> dict[str, Any]:
+def _constructor_arguments(value: Any) -> dict[str, Any]:
+    """Return the attributes that are named after a parameter and differ from its default."""
     defaults: dict[str, Any] = {}
     for kind in type(value).__mro__:
-        if isinstance(make := vars(kind).get("__init__"), FunctionType):
-            parameters = inspect.signature(make).parameters.values()
+        if isinstance(constructor := vars(kind).get("__init__"), FunctionType):
+            parameters = inspect.signature(constructor).parameters.values()
             defaults = {one.name: one.default for one in parameters} | defaults
             if not any(one.kind is one.VAR_KEYWORD for one in parameters):
                 break

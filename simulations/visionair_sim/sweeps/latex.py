@@ -17,7 +17,7 @@ _HEADINGS = (
 
 
 def latex_table(table: pd.DataFrame, settings: Sequence[str]) -> str:
-    """Returns a `tabular`, with a rule between rows that were scored on different photos."""
+    """Return a `tabular`, with a rule between rows that were scored on different photos."""
     headings = [*(_escaped(name.replace("_", " ").capitalize()) for name in settings), *_HEADINGS]
     lines = [
         "% RMSE: mean and standard deviation over the runs. Gap: to the best, with a 95% interval.",

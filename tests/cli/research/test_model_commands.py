@@ -9,27 +9,28 @@ from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.spec import CURRENT
 
 
-def test_train_estimate_export(visionair, album, tmp_path):
+def test_train_estimate_export(command, visionair, album, tmp_path):
     model = tmp_path / "first.safetensors"
-    trained = visionair("train", album, "--out", model)
+    trained = command("train", album, "--out", model)
     assert [line for line in trained.stderr.splitlines() if not line.endswith("...")] == []
     assert Checkpoint.load(model).provenance.real_data[0].startswith(f"{album.parent.name}/")
     before = model.read_bytes()
-    assert "already exists" in visionair("train", album, "--out", model, status=1).stderr
+    assert "already exists" in command("train", album, "--out", model, status=1).stderr
     assert model.read_bytes() == before
 
-    assert "PM2.5" in visionair("estimate", album.with_name("0-00.jpg"), "--model", model).stdout
+    assert "PM2.5" in command("estimate", album.with_name("0-00.jpg"), "--model", model).stdout
+    # In a process of its own, where TensorFlow must load and convert without a word.
     exported = visionair("export", "--format", "tflite", "--model", model, cwd=tmp_path)
     assert (exported.stderr, len(exported.stdout.splitlines())) == ("", 1)
     [inputs] = Interpreter(str(tmp_path / "visionair.tflite")).get_input_details()
     assert inputs["shape"][1] == len(CURRENT.inputs.names)
 
 
-def test_features_has_a_row_for_every_row(visionair, album, tmp_path):
+def test_features_has_a_row_for_every_row(command, album, tmp_path):
     rows = pd.read_csv(album)
     rows["photo"] = [album.with_name(name) for name in rows["photo"][:-1]] + ["=gone.jpg"]
     rows.to_csv(tmp_path / "m.csv", index=False)
-    table = pd.read_csv(io.StringIO(visionair("dataset", "features", tmp_path / "m.csv").stdout))
+    table = pd.read_csv(io.StringIO(command("dataset", "features", tmp_path / "m.csv").stdout))
     assert list(table.columns[-len(CURRENT.inputs.names) :]) == list(CURRENT.inputs.names)
     assert table["pm25"].equals(rows["pm25"])
     assert "no such file" in table["refused"].iloc[-1]
@@ -40,8 +41,8 @@ def test_features_has_a_row_for_every_row(visionair, album, tmp_path):
     assert table["view"].notna().mean() > 0.6
 
 
-def test_evaluate_takes_the_privacy_options_of_simulate(command, album, tmp_path):
-    options = ("--folds", 2, "--rounds", 3, "--no-rivals", "--epsilon", 8, "--out", tmp_path / "a")
+def test_evaluate_takes_the_privacy_options_of_simulate(command, album, tmp_path, undrawn):
+    options = ("--folds", 2, "--rounds", 1, "--no-rivals", "--epsilon", 8, "--out", tmp_path / "a")
     assert "ε = 8 for the run" in command("evaluate", album, *options).stdout
 
 

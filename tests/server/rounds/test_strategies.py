@@ -170,7 +170,7 @@ def test_spellings_of_one_strategy_agree():
     assert STRATEGIES.make("fedprox").proximal_mu == 0.3
 
 
-def test_a_server_is_made_with_a_stock_rule_or_refuses_it(visionair, tmp_path):
+def test_a_server_is_made_with_a_stock_rule_or_refuses_it(command, tmp_path):
     made = ("server", "init", "--dir", tmp_path / "server", "--strategy")
-    assert "flwr:Bulyan needs single updates" in visionair(*made, "flwr:Bulyan", status=1).stderr
-    assert "secure aggregation" in visionair(*made, YOGI).stdout
+    assert "flwr:Bulyan needs single updates" in command(*made, "flwr:Bulyan", status=1).stderr
+    assert "secure aggregation" in command(*made, YOGI).stdout

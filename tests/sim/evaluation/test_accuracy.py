@@ -12,7 +12,6 @@ from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.model.checkpoint import Provenance
 from visionair_model.model.recipe import Recipe
 from visionair_model.progress import no_progress
-from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.partition import partition
 from visionair_sim.datasets.samples import real_samples
 from visionair_sim.datasets.table import examples_of, measured
@@ -56,9 +55,7 @@ def test_a_model_that_has_only_seen_milan_is_not_sure_about_delhi(milan, real_da
 
 def test_intervals_cover_held_out_sites_of_india_and_nepal(real_data):
     samples = real_samples([real_data / "india-nepal/manifest.csv"], no_progress, print)[::2]
-    plan = CrossValidation(
-        HoldOut.SITES, simulation=Simulation(settings=Settings(60), rivals=False)
-    )
+    plan = CrossValidation(HoldOut.SITES, simulation=Simulation(rounds=60, rivals=False))
     found = cross_validate(samples, plan)
     # A refused photo is scored with weather alone's interval, which is none of the model's.
     ours = found[(found["method"] == FEDERATED) & ~found["refused"]]

@@ -10,6 +10,12 @@ import visionair
 from visionair.flower import flatten, unflatten
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_server.rounds.run_store import RunStore
+from visionair_sim.datasets.table_file import FILE_NAME, load_table
+from visionair_sim.engines.federation import federate
+from visionair_sim.runs.first_model import first_model
+from visionair_sim.runs.plan import Simulation
+from visionair_sim.runs.preparation import extra_devices
 
 SMALL = {"devices": 12, "rendered": 4, "rivals": False}
 SHORT = SMALL | {"deployed": True, "rounds": 8}
@@ -29,6 +35,21 @@ def mixed(tmp_path_factory):
 @pytest.fixture(scope="module")
 def private(tmp_path_factory):
     return visionair.simulate(tmp_path_factory.mktemp("run"), **SHORT)
+
+
+@pytest.fixture(scope="module")
+def rounds(private):
+    """Only the rounds of a run like the private one. Gives its weights and its records."""
+    table = load_table(private.folder / FILE_NAME)
+
+    def run(**options):
+        plan = Simulation.of(SHORT | options)
+        with RunStore() as store:
+            store.begin(first_model(plan))
+            end = federate(table, store, plan, extra_devices=extra_devices(plan, table))
+            return end.weights, store.records()
+
+    return run
 
 
 def test_a_run_names_its_protocol_and_writes_every_estimate_and_device(mixed):
@@ -53,7 +74,7 @@ def test_a_run_names_its_protocol_and_writes_every_estimate_and_device(mixed):
     assert mixed.epsilon_spent < 8
 
 
-def test_labels_are_not_known_before_their_day(tmp_path):
+def test_labels_are_not_known_before_their_day(rounds):
     seen = []
 
     def note(message, context, call_next):
@@ -61,12 +82,12 @@ def test_labels_are_not_known_before_their_day(tmp_path):
         seen.append((int(message.metadata.group_id), reply.content["metrics"]["photos"]))
         return reply
 
-    visionair.simulate(tmp_path, **SHORT | {"devices": 3, "rounds": 365}, open_cameras=1, mods=note)
-    by_round = [sum(photos for number, photos in seen if number == one) for one in (100, 200, 365)]
+    rounds(devices=4, rounds=60, open_cameras=1, dropout=0, late=0, mods=note)
+    by_round = [sum(photos for number, photos in seen if number == one) for one in (1, 30, 60)]
     assert by_round[0] < by_round[1] < by_round[2]
 
 
-def test_a_resumed_run_gives_the_same_weights(private, tmp_path):
+def test_a_resumed_run_gives_the_same_weights(private, tmp_path, undrawn):
     visionair.simulate(tmp_path, **SHORT | {"rounds": 4})
     np.testing.assert_array_equal(
         weights(visionair.simulate(tmp_path, resume=True, rounds=8)), weights(private)
@@ -84,14 +105,14 @@ def times(factor):
     return mod
 
 
-def test_a_mod_faces_the_protocol(private, tmp_path):
-    same, flipped = (visionair.simulate(tmp_path / str(n), **SHORT, mods=times(n)) for n in (1, -1))
-    np.testing.assert_array_equal(weights(same), weights(private))
-    assert np.abs(weights(flipped) - weights(private)).max() > 1e-3
+def test_a_mod_faces_the_protocol(private, rounds):
+    (same, _), (flipped, _) = rounds(mods=times(1)), rounds(mods=times(-1))
+    np.testing.assert_array_equal(same, weights(private))
+    assert np.abs(flipped - weights(private)).max() > 1e-3
 
-    history = visionair.simulate(tmp_path / "greedy", **SHORT, mods=times(1000)).history
-    assert history["held_back"][0] == "the masked sum is impossible"
-    assert history["rejected"].max() in (3, 4)
+    _, records = rounds(mods=times(1000))
+    assert records[0].held_back == "the masked sum is impossible"
+    assert max(sum(record.rejected.values()) for record in records) in (3, 4)
 
 
 def test_a_run_from_a_model_has_that_model_as_no_rounds(private, tmp_path):
@@ -117,7 +138,7 @@ def test_what_cannot_work_is_refused_before_anything_is_made(tmp_path, options, 
     assert not list(tmp_path.iterdir())
 
 
-def test_a_sweep_plots_the_error_against_a_number(tmp_path):
+def test_a_sweep_plots_the_error_against_a_number(tmp_path, undrawn):
     grids = [{"deployed": True, "epsilon": [1, None]}, {}]
     sweep = visionair.sweep(tmp_path, grids=grids, **SMALL, rounds=2)
     assert sweep.table["protocol"].nunique() == 3

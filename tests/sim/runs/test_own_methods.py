@@ -23,6 +23,7 @@ from visionair_sim.datasets.table_file import FILE_NAME, load_table
 from visionair_sim.engines.federation import federate
 from visionair_sim.engines.grid import InProcessGrid
 from visionair_sim.runs.code_digest import digest_of
+from visionair_sim.runs.network_choice import ORIGINAL_INPUTS
 from visionair_sim.runs.plan import OPTIONS, Simulation
 from visionair_sim.sweeps.grid import plans_of
 
@@ -32,6 +33,8 @@ from flwr.clientapp.mod import LocalDpMod, adaptiveclipping_mod, fixedclipping_m
 ROOT = Path(__file__).parents[3]
 DEVICES = 7
 QUICK = {"devices": DEVICES, "rounds": 3, "rivals": False, "dropout": 0, "late": 0}
+# Each network is compiled once, so tests share this one.
+ORIGINAL = {"inputs": "original", "widths": (8, 4), "partition": "iid"}
 
 
 class Momentum(stock.FedAvg):
@@ -175,7 +178,7 @@ def test_a_mistake_is_named(rounds, options, cause):
         rounds(**options)
 
 
-def test_a_strategy_resumes_if_it_is_given_again(simulate, tmp_path):
+def test_a_strategy_resumes_if_it_is_given_again(simulate, tmp_path, undrawn):
     unbroken = simulate(tmp_path / "a", strategy=Momentum(), rounds=4)
     simulate(folder := tmp_path / "b", strategy=Momentum(), rounds=2)
     for strategy, cause in ((None, "give it again"), (Momentum(0.9), "was started with")):
@@ -187,7 +190,7 @@ def test_a_strategy_resumes_if_it_is_given_again(simulate, tmp_path):
     assert resumed.score_table.loc["federated", "rmse"] == resumed.scores["federated"]["rmse"]
 
 
-def test_what_cannot_be_stored_is_not_resumed(simulate, tmp_path):
+def test_what_cannot_be_stored_is_not_resumed(simulate, tmp_path, undrawn):
     (strategy := Momentum()).recent = deque()
     for name, own in (("`recent`", {"strategy": strategy}), ("mods", {"mods": unchanged})):
         simulate(folder := tmp_path / name.strip("`"), rounds=1, **own)
@@ -196,9 +199,11 @@ def test_what_cannot_be_stored_is_not_resumed(simulate, tmp_path):
 
 
 def test_the_original_network_runs_on_another_partition(simulate, plain, album, tmp_path):
-    run = simulate(tmp_path, inputs="haze_degree, contrast,entropy", widths=(8, 4), partition="iid")
+    typed = Simulation.of({"inputs": "haze_degree, contrast,entropy"}).spec
+    assert typed.inputs.names == ("haze_degree", "contrast", "entropy")
+    run = simulate(tmp_path, **ORIGINAL)
     spec = Checkpoint.load(run.model).spec
-    assert (spec.inputs.names, spec.widths) == (("haze_degree", "contrast", "entropy"), (8, 4))
+    assert (set(spec.inputs.names), spec.widths) == ({*ORIGINAL_INPUTS, "past_trust"}, (8, 4))
     assert run.scores["weather alone"] == plain.scores["weather alone"]
     assert visionair.estimate(album.with_name("0-00.jpg"), model=run.model)[0].pm25 > 0
     assert (tmp_path / "partition.png").exists()
@@ -210,12 +215,12 @@ def test_evaluate_takes_them_too(album):
         return [found[name]["rmse"] for name in ("federated", "the mean")]
 
     still = Momentum(decay=0)
-    usual, same, other = rmse(), rmse(strategy=still), rmse(inputs="original", partition="iid")
+    usual, same, other = rmse(), rmse(strategy=still), rmse(**ORIGINAL)
     assert same == pytest.approx(usual, rel=1e-4)
     assert (other[0] == usual[0], other[1] == usual[1]) == (False, True)
 
 
-def test_a_sweep_writes_a_table_and_knows_when_code_has_changed(album, tmp_path):
+def test_a_sweep_writes_a_table_and_knows_when_code_has_changed(album, tmp_path, undrawn):
     def mod(scale):
         def scaled(message, context, call_next):
             message.content["config"]["learning-rate"] *= scale
@@ -339,6 +344,7 @@ def test_the_api_shows_its_functions_and_every_option():
     assert {"estimate", "simulate", "sweep"} <= set(dir(visionair))
     for function in (visionair.simulate, visionair.sweep):
         assert set(OPTIONS) <= inspect.signature(function).parameters.keys()
+    assert {"folds", "past", "epsilon"} <= inspect.signature(visionair.evaluate).parameters.keys()
     with pytest.raises(TypeError, match="unexpected keyword argument 'scenario'"):
         visionair.evaluate("manifest.csv", scenario="season")
 

@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import visionair
 from visionair_model.errors import InputError
 from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.spec import CURRENT
 from visionair_server.rounds.run_store import RunStore
-from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.table import examples_of
 from visionair_sim.engines.federation import federate, in_process
 from visionair_sim.engines.grid import InProcessGrid
-from visionair_sim.runs.plan import Failures, Simulation
+from visionair_sim.runs.plan import Simulation
 from visionair_sim.runs.simulate import resume, simulate
 
-RELIABLE = Failures(0, 0)
+RELIABLE = {"dropout": 0, "late": 0}
 
 
 @pytest.fixture(scope="module")
@@ -36,15 +36,10 @@ def table(planted):
     )
 
 
-def run(table, network=RELIABLE, progress=lambda *_: None, **settings):
+def run(table, progress=lambda *_: None, engine=in_process, **options):
     with closing(RunStore()) as store:
         store.begin(Checkpoint.untrained(Provenance()))
-        checkpoint = federate(
-            table,
-            store,
-            Simulation(settings=Settings(**settings), network=network),
-            progress=progress,
-        )
+        checkpoint = federate(table, store, Simulation(**options), None, progress, engine=engine)
         return checkpoint, store.records()
 
 
@@ -62,26 +57,26 @@ def error(table):
 
 @pytest.mark.parametrize("strategy", ["fedavg", "fedprox", "fedadam", "median"])
 def test_every_strategy_learns(table, error, strategy):
-    assert error(run(table, Failures(), rounds=40, strategy=strategy)[0]) < 0.6
+    assert error(run(table, rounds=40, strategy=strategy)[0]) < 0.6
 
 
 def test_a_private_run_learns(table, error):
     """On average, since one draw of the noise differs from the next by a tenth or more."""
-    runs = [run(table, rounds=10, per_round=35, epsilon=20, seed=seed) for seed in (0, 1)]
+    runs = [run(table, rounds=10, per_round=35, epsilon=20, seed=n, **RELIABLE) for n in (0, 1)]
     assert np.mean([error(checkpoint) for checkpoint, _ in runs]) < 0.8
     assert [records[-1].epsilon for _, records in runs] == pytest.approx([20, 20], abs=1e-3)
 
 
 def test_the_median_withstands_poisoned_phones(table, error):
     plain, robust = (
-        error(run(table, Failures(poisoned=0.25), rounds=20, per_round=10, strategy=strategy)[0])
+        error(run(table, poisoned=0.25, rounds=20, per_round=10, strategy=strategy)[0])
         for strategy in ("fedavg", "median")
     )
     assert robust < 0.8 < 1 < plain
 
 
 def test_phones_drop_out_and_run_late_as_often_as_asked(table):
-    records = run(table, Failures(0.3, 0.1), rounds=5, per_round=40)[1]
+    records = run(table, dropout=0.3, late=0.1, rounds=5, per_round=40)[1]
     lost = pd.DataFrame(record.dropped for record in records).sum() / 200
     assert lost.to_dict() == pytest.approx({"offline": 0.3, "late": 0.1}, abs=0.1)
     assert all(r.answered + sum(r.dropped.values()) == r.asked == 40 for r in records)
@@ -92,7 +87,7 @@ def test_phones_drop_out_and_run_late_as_often_as_asked(table):
 )
 def test_one_seed_gives_the_same_weights_twice(table, settings):
     first, again, other = (
-        run(table, Failures(), rounds=2, seed=seed, **settings)[0].to_bytes() for seed in (4, 4, 5)
+        run(table, rounds=2, seed=seed, **settings)[0].to_bytes() for seed in (4, 4, 5)
     )
     assert first == again != other
 
@@ -108,7 +103,7 @@ def test_memory_stays_flat(table):
             held[done] = tracemalloc.get_traced_memory()[0]
 
     try:
-        run(table, progress=progress, rounds=30, per_round=3)
+        run(table, progress=progress, rounds=30, per_round=3, **RELIABLE)
     finally:
         tracemalloc.stop()
     # One message kept from each device in each round would be 2 MB.
@@ -116,7 +111,7 @@ def test_memory_stays_flat(table):
 
 
 def test_a_run_that_learns_nothing_says_why(album, tmp_path):
-    plan = Simulation((album,), settings=Settings(rounds=3), network=Failures(1, 0))
+    plan = Simulation((album,), rounds=3, dropout=1, late=0)
     with pytest.raises(InputError, match=r"no round changed the model \(\d+ × offline\)"):
         simulate(plan, tmp_path / "run")
 
@@ -144,48 +139,67 @@ def rounds_done(folder):
         return store.latest().round
 
 
+# Starts a run without Ray and, once that has been stopped, resumes it.
+TWICE = """
+import signal, sys
+sys.modules["ray"] = None
+signal.signal(signal.SIGINT, signal.default_int_handler)
+from visionair.cli import main
+try:
+    main()
+except SystemExit as stop:
+    print("exit status", stop.code, file=sys.stderr, flush=True)
+    sys.stdin.readline()
+sys.argv[4:] = ["--resume"]
+main()
+"""
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_resume_after_ctrl_c_and_a_kill_equals_an_unbroken_run(album, tmp_path):
     """Also without Ray, and with nothing on standard error but the stages."""
     folder = tmp_path / "broken"
-    without_ray = "import sys; sys.modules['ray'] = None; from visionair.cli import main; main()"
-    command = [sys.executable, "-c", without_ray, "simulate", "--out", str(folder)]
-
-    def stopped(how, after_round, *options):
-        with subprocess.Popen(
-            [*command, *options],
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        ) as process:
-            try:
-                deadline = time.monotonic() + 300
-                while rounds_done(folder) < after_round:
-                    assert process.poll() is None, process.stderr.read()
-                    assert time.monotonic() < deadline
-                    time.sleep(0.02)
-                process.send_signal(how)
-                return process.communicate(timeout=120)[1], process.returncode
-            finally:
-                process.kill()
-
-    # Far more rounds than are ever run, so that the signal cannot come too late.
+    # Far more rounds than are ever run, so that a signal cannot come too late.
     options = "--data", str(album), "--strategy", "fedadam", "--rounds", "100000", "--no-rivals"
-    said, status = stopped(signal.SIGINT, 3, *options)
-    *stages, last = said.splitlines()
-    assert status == 130
-    assert last.startswith("Stopped. Carry on with: visionair simulate --resume")
-    assert all(line.endswith("...") for line in stages), said
-    assert Checkpoint.load(folder).provenance.round >= 3
+    command = [sys.executable, "-c", TWICE, "simulate", "--out", str(folder), *options]
 
-    assert stopped(signal.SIGKILL, rounds_done(folder) + 3, "--resume")[1] == -signal.SIGKILL
+    def stop(how, after_round):
+        deadline = time.monotonic() + 300
+        while rounds_done(folder) < after_round:
+            assert process.poll() is None, process.stderr.read()
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        process.send_signal(how)
+
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen(command, **pipes) as process:
+        try:
+            stop(signal.SIGINT, 3)
+            said = next(line for line in process.stderr if not line.endswith("...\n"))
+            assert said.startswith("Stopped. Carry on with: visionair simulate --resume")
+            assert next(process.stderr) == "exit status 130\n"
+            assert Checkpoint.load(folder).provenance.round >= 3
+            done = rounds_done(folder)
+            process.stdin.close()
+            stop(signal.SIGKILL, done + 3)
+            assert process.wait(120) == -signal.SIGKILL
+        finally:
+            process.kill()
+
     rounds = rounds_done(folder) + 5
-    settings = Settings(rounds=rounds, strategy="fedadam")
-    unbroken = simulate(
-        Simulation((album,), settings=settings, rivals=False), tmp_path / "unbroken"
-    )
+    plan = Simulation((album,), rounds=rounds, strategy="fedadam", rivals=False)
+    unbroken = simulate(plan, tmp_path / "unbroken")
     assert resume(folder, {"rounds": rounds}).model.read_bytes() == unbroken.model.read_bytes()
+
+
+def test_a_manifest_that_is_a_link_finds_the_photos_beside_the_link(album, tmp_path):
+    """Tools that keep data under version control, such as git-annex, store files in this way."""
+    (content := tmp_path / "content").write_bytes(album.read_bytes())
+    (link := album.with_name("linked.csv")).symlink_to(content)
+    run = visionair.simulate(tmp_path / "run", data=link, rounds=1, rivals=False)
+    assert run.training_photos + run.test_photos > 40
+    with pytest.raises(InputError, match=r"gone\.csv' is no file"):
+        visionair.simulate(tmp_path / "other", data=tmp_path / "gone.csv")
 
 
 def test_phones_that_train_together_take_the_steps_that_they_would_alone(table):
@@ -196,17 +210,6 @@ def test_phones_that_train_together_take_the_steps_that_they_would_alone(table):
 
     # The first device has more steps than one call takes.
     uneven = table.assign(device=np.maximum(table["device"] - 19, 0))
-    models = []
-    for engine in (in_process, one_by_one):
-        with closing(RunStore()) as store:
-            store.begin(Checkpoint.untrained(Provenance()))
-            settings = Settings(rounds=2, per_round=41, strategy="fedprox")
-            models.append(
-                federate(
-                    uneven,
-                    store,
-                    Simulation(settings=settings, network=Failures(poisoned=0.1)),
-                    engine=engine,
-                )
-            )
-    assert models[0].to_bytes() == models[1].to_bytes()
+    options = {"rounds": 2, "per_round": 41, "strategy": "fedprox", "poisoned": 0.1}
+    together, alone = (run(uneven, engine=one, **options)[0] for one in (in_process, one_by_one))
+    assert together.to_bytes() == alone.to_bytes()

@@ -14,8 +14,8 @@ from visionair_server.rounds.run_store import RunStore
 from visionair_sim.runs import preparation
 from visionair_sim.runs.plan import OPTIONS, Simulation
 from visionair_sim.runs.simulate import simulate
+from visionair_sim.sweeps.grid import read_sweep
 from visionair_sim.sweeps.sweep import sweep
-from visionair_sim.sweeps.sweep_file import read_sweep
 
 
 @pytest.fixture
@@ -81,17 +81,22 @@ def test_the_example_is_a_sweep_and_every_option_is_one_of_the_command(command):
     assert [name for name in OPTIONS if f"--{name.replace('_', '-')} " not in usage] == []
 
 
-def test_a_sweep_resumes_and_grows_and_its_runs_are_ordinary(album, tmp_path, command, monkeypatch):
+def test_a_sweep_resumes_and_grows_and_its_runs_are_ordinary(
+    album, tmp_path, command, monkeypatch, undrawn
+):
     file, out = tmp_path / "sweep.toml", tmp_path / "out"
     fixed = f"data = '{album}'\nrounds = 4\nseed = [0, 1]\n"
     file.write_text(fixed + "epochs = [1, 3]")
 
     def stop(stage, done, total):
-        if stage == "Runs":
+        if (stage, done) == ("Runs", 3):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         sweep(read_sweep(file), out, stop)
+    # Of the two workers, only the one with the last run must load TensorFlow. The other scores.
+    with RunStore.open(out / "seed=0,epochs=1") as store:
+        store.keep_note("results", None)
     with monkeypatch.context() as in_workers:
         in_workers.delenv("LOKY_MAX_CPU_COUNT")
         said = command("sweep", file, "--out", out).stdout
@@ -118,7 +123,7 @@ def test_a_sweep_resumes_and_grows_and_its_runs_are_ordinary(album, tmp_path, co
         assert store.note("results")["rounds"] == 4
 
 
-def test_a_changed_manifest_is_not_mixed_with_its_old_runs(album, tmp_path, read):
+def test_a_changed_manifest_is_not_mixed_with_its_old_runs(album, tmp_path, read, undrawn):
     manifest = album.with_name("changing.csv")
     manifest.write_text(album.read_text())
     plans = read(f"data = '{manifest}'\nrounds = 2\nepochs = [1, 2]")
@@ -129,7 +134,8 @@ def test_a_changed_manifest_is_not_mixed_with_its_old_runs(album, tmp_path, read
             sweep(asked, tmp_path / "out")
 
 
-def test_a_sweep_keeps_out_of_other_folders_and_of_a_running_sweep(read, tmp_path):
+def test_a_sweep_keeps_out_of_other_folders_and_of_a_running_sweep(read, tmp_path, monkeypatch):
+    monkeypatch.setattr("visionair_model.storage.private_files._WAIT_FOR_CHECKS_S", 0)
     plans = read("seed = [0, 1]")
     with pytest.raises(InputError, match="not a sweep's"):
         sweep(plans, tmp_path)

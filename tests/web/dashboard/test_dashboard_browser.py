@@ -48,7 +48,7 @@ def test_a_real_simulations_curve_grows_and_gains_its_baselines(board, visit, tm
         if stage == "Federated rounds" and done in (2, 5):
             go_on.get()
 
-    plan = Simulation(devices=3, rendered=2, settings=Settings(rounds=8))
+    plan = Simulation(devices=3, rendered=2, rounds=8)
     with ThreadPoolExecutor() as pool:
         running = pool.submit(simulate, plan, tmp_path / "runs/live", hold)
         try:

@@ -15,11 +15,12 @@ from visionair.cli import console, pages
 from visionair.cli.dataset import file_options as shared
 from visionair.cli.federation.join import log_line
 from visionair.cli.options import default_duration, duration, in_panel, place
-from visionair.cli.research.simulation_options import PRIVACY, Delta, Epsilon, PerRound
+from visionair.cli.research.simulation_options import Delta, Epsilon, PerRound
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol.wire import MAX_HEARTBEAT_S
 from visionair_server.rounds.settings import PRIVATE_ROUNDS, REAL_PER_ROUND, ROBUST, Settings
+from visionair_sim.runs.plan import PRIVACY
 from visionair_web.access import is_loopback
 
 if TYPE_CHECKING:

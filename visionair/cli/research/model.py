@@ -1,6 +1,5 @@
 """`visionair train` and `export`."""
 
-import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 from visionair.cli import console, options
 from visionair.cli.dataset.file_options import Overwrite, check_output
 from visionair.cli.device.opening import open_device
+from visionair.cli.research.simulate import quoted
 from visionair.cli.research.simulation_options import Seed
 
 
@@ -40,7 +40,7 @@ def train(
     console.out.print(
         f"Model {checkpoint.id}, from {checkpoint.seen_inputs.photos:.0f} photos{synthetic}.\n"
         f"`visionair evaluate` measures such a model's accuracy.\n"
-        f"Next: visionair estimate PHOTO --model {shlex.quote(out.as_posix())}"
+        f"Next: visionair estimate PHOTO --model {quoted(out)}"
     )
 
 

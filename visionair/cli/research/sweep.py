@@ -8,11 +8,13 @@ import typer
 
 from visionair.cli import console
 from visionair.cli.research.simulate import RUNS, quoted
-from visionair.cli.research.tables import table
+from visionair.cli.research.tables import cell, table
 from visionair_model.errors import InputError
 
 if TYPE_CHECKING:
     from visionair_server.dashboard.schema import Comparison, Variant
+
+_SCORES = ("runs", "end", "gap", "way", "in 90%")
 
 
 def sweep(
@@ -24,8 +26,8 @@ def sweep(
 ) -> None:
     """Run every combination of some settings, and compare them. Run it again to resume."""
     from visionair_sim.sweeps import sweep as sweeping
+    from visionair_sim.sweeps.grid import read_sweep
     from visionair_sim.sweeps.report import reported
-    from visionair_sim.sweeps.sweep_file import read_sweep
 
     plans, folder = read_sweep(file), out or RUNS / file.stem
     console.say(f"{len(plans)} runs in {folder}")
@@ -37,12 +39,10 @@ def sweep(
         raise typer.Exit(130) from None
     result = reported(folder, folders)
     _report(result.comparison)
-    console.out.print(
-        f"Every round of every run: {folder / 'rounds.csv'}\n"
-        + "For a paper, beside it: table.csv, table.tex, and the figures as SVG and PDF\n"
-        * (not result.table.empty)
-        + f"Next: visionair dashboard {quoted(folder)}"
-    )
+    console.out.print(f"Every round of every run: {folder / 'rounds.csv'}")
+    if not result.table.empty:
+        console.out.print("For a paper, beside it: table.csv, table.tex, and SVG and PDF figures")
+    console.out.print(f"Next: visionair dashboard {quoted(folder)}")
     if failed := len(result.failed):
         raise InputError(f"{folder}: {failed} of {len(folders)} runs failed; see the warnings")
 
@@ -63,33 +63,22 @@ def _report(comparison: "Comparison") -> None:
             by_photos[variant.test_photos_id].append(variant)
     for variants in by_photos.values():
         variants.sort(key=lambda one: one.behind_best.share if one.behind_best else 0)
-        fixed = {
-            name: value
-            for name, value in variants[0].settings.items()
-            if len(variants) > 1 and all(one.settings[name] == value for one in variants)
-        }
-        names = [name for name in comparison.differing if name not in fixed]
-        headings = [name.replace("_", "\n") for name in names]
-        headings += ["runs", "end", "gap", "way", "in 90%"]
-        if fixed:
-            show(", ".join(f"{name} = {value}" for name, value in fixed.items()))
+        first = variants[0].settings
+        names = [name for name in first if any(v.settings[name] != first[name] for v in variants)]
+        names = names or list(first)
+        if fixed := [f"{name} = {value}" for name, value in first.items() if name not in names]:
+            show(", ".join(fixed))
+        headings = [*(name.replace("_", "\n") for name in names), *_SCORES]
         show(table(headings, (_row(one, names) for one in variants), dense=True))
 
 
-def _row(variant: "Variant", names: list[str]) -> list[str]:
-    def shown(value: float | None, style: str) -> str:
-        return "" if value is None else f"{value:{style}}"
-
-    final, gap = variant.final, ""
+def _row(variant: "Variant", names: list[str]) -> list[object]:
+    assert variant.final
+    gap = ""
     if behind := variant.behind_best:
         gap = f"{behind.share:+.1%}" if behind.share else "best"
         if behind.interval:
-            low, high = behind.interval
-            gap += f" ({100 * low:+.1f} to {100 * high:+.1f})"
-    return [
-        *(str(variant.settings[name]) for name in names),
-        str(variant.averaged),
-        shown(final.rmse if final else None, ".2f"),
-        *(gap, shown(variant.mean_rmse, ".2f")),
-        shown(final.coverage if final else None, ".0%"),
-    ]
+            gap += " ({:+.1f} to {:+.1f})".format(*(100 * end for end in behind.interval))
+    end, way = cell(variant.final.rmse, ".2f"), cell(variant.mean_rmse, ".2f")
+    coverage = cell(variant.final.coverage, ".0%")
+    return [*(variant.settings[name] for name in names), variant.averaged, end, gap, way, coverage]

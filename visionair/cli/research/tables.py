@@ -26,28 +26,30 @@ _HEADINGS = {
 }
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, dense: bool = False) -> Table:
+def table(headings: Sequence[Any], rows: Iterable[Sequence[Any]], *, dense: bool = False) -> Table:
     result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=dense)
     for index, heading in enumerate(headings):
-        result.add_column(heading, justify="right" if index else "left", overflow="fold")
+        result.add_column(str(heading), justify="right" if index else "left", overflow="fold")
     for row in rows:
-        result.add_row(*row)
+        result.add_row(*map(str, row))
     return result
 
 
 def scores_table(
     scores: Mapping[str, Mapping[str, Any]], names: Sequence[str], ranged: Sequence[str] = ()
 ) -> Table:
-    """Returns a row for each key of `scores`, with the bootstrap range of those `ranged`."""
+    """Return a row for each key of `scores`, with the bootstrap range of those `ranged`."""
 
-    def cell(found: Mapping[str, Any], name: str) -> str:
+    def score(found: Mapping[str, Any], name: str) -> str:
         style = _HEADINGS[name][1]
-        if found[name] is None:
-            return ""
-        if name not in ranged:
-            return f"{found[name]:{style}}"
+        if name not in ranged or found[name] is None:
+            return cell(found[name], style)
         low, high = found["bootstrap_95"][name]
         return f"{found[name]:{style}} ({low:{style}}, {high:{style}})"
 
-    rows = ([key, *(cell(found, name) for name in names)] for key, found in scores.items())
+    rows = ([key, *(score(found, name) for name in names)] for key, found in scores.items())
     return table(["", *(_HEADINGS[name][0] for name in names)], rows)
+
+
+def cell(value: float | None, style: str) -> str:
+    return "" if value is None else f"{value:{style}}"

@@ -18,18 +18,14 @@ _FROM_THE_MEAN = (stock.FedAvg, stock.FedAvgM, stock.FedAdagrad, stock.FedAdam, 
 
 
 def with_wrapped(strategy: stock.Strategy) -> Iterator[Any]:
-    """Yields the strategy, and any that it wraps as Flower's privacy wrappers do."""
+    """Yield the strategy, and any that it wraps as Flower's privacy wrappers do."""
     yield strategy
     if isinstance(inner := getattr(strategy, "strategy", None), stock.Strategy):
         yield from with_wrapped(inner)
 
 
-def draws_its_own_devices(strategy: stock.Strategy) -> bool:
-    return any(getattr(one, "fraction_train", 1) < 1 for one in with_wrapped(strategy))
-
-
 def needs_only_mean(strategy: stock.Strategy) -> bool:
-    """Returns whether it can work from a sum. An own `aggregate_train` must declare that."""
+    """Return whether it can work from a sum. A class that aggregates anew must say so."""
     if getattr(strategy, "weighted_by_key", "num-examples") != "num-examples":
         return False
     for kind in type(strategy).__mro__:

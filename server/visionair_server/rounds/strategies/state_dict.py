@@ -12,13 +12,12 @@ from safetensors.numpy import load, save
 from visionair_model.errors import InputError
 from visionair_model.protocol.flower import Array, ArrayRecord, stock
 
-_LAYOUT = "layout"
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter, ArrayRecord)}
 
 
 def state_dict(strategy: stock.Strategy) -> dict[str, Any]:
-    """Returns its attributes. Those of a strategy that it wraps have keys like `strategy.m_t`."""
+    """Return its attributes. Those of a strategy that it wraps have keys like `strategy.m_t`."""
     state: dict[str, Any] = {}
     for name, value in vars(strategy).items():
         if isinstance(value, stock.Strategy):
@@ -30,49 +29,43 @@ def state_dict(strategy: stock.Strategy) -> dict[str, Any]:
 
 def load_state_dict(strategy: stock.Strategy, state: Mapping[str, Any]) -> None:
     for key, value in state.items():
-        *path, name = key.split(".")
-        owner: object = strategy
-        for inner in path:
-            owner = getattr(owner, inner, None)
-        if not isinstance(owner, stock.Strategy):
-            raise InputError(
-                "the strategy cannot be resumed, as its `__init__` makes no strategy "
-                f"`{path[-1]}`; start a new run"
-            )
-        vars(owner)[name] = value
+        name, _, inner_key = key.partition(".")
+        if not inner_key:
+            vars(strategy)[name] = value
+        elif isinstance(wrapped := getattr(strategy, name, None), stock.Strategy):
+            load_state_dict(wrapped, {inner_key: value})
+        else:
+            raise InputError(f"the strategy's `__init__` makes no strategy `{name}`; start anew")
 
 
 def state_to_bytes(state: Mapping[str, Any]) -> bytes:
-    """Encodes the state or, if one of its values cannot be stored, only that value's key."""
+    """Encode the state or, if one of its values cannot be stored, only that value's key."""
     tensors: dict[str, Any] = {}
     layout: dict[str, Any] = {"attributes": {}}
-    for key, value in state.items():
-        try:
+    try:
+        for key, value in state.items():
             layout["attributes"][key] = _encoded(value, tensors)
-        except TypeError:
-            layout, tensors = {"lost": key}, {}
-            break
-    return save(tensors | {_LAYOUT: np.frombuffer(json.dumps(layout).encode(), np.uint8)})
+    except TypeError:
+        layout, tensors = {"lost": key}, {}
+    return save(tensors | {"layout": np.frombuffer(json.dumps(layout).encode(), np.uint8)})
 
 
 def state_from_bytes(content: bytes, only: Collection[str] | None = None) -> dict[str, Any]:
-    layout, tensors = _opened(content)
-    stored = layout.get("attributes", {}).items()
-    return {key: _decoded(one, tensors) for key, one in stored if only is None or key in only}
+    stored, tensors = _layout(content).get("attributes", {}), load(content) if content else {}
+    return {key: _decoded(one, tensors) for key, one in stored.items() if not only or key in only}
 
 
 def unstorable_key(content: bytes) -> str | None:
-    """Returns the key that kept a state from being stored, if any."""
-    return _opened(content)[0].get("lost")
+    """Return the key that kept a state from being stored, if any."""
+    return _layout(content).get("lost")
 
 
-def _opened(content: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
-    tensors = load(content) if content else {}
-    return (json.loads(tensors[_LAYOUT].tobytes()) if content else {}), tensors
+def _layout(content: bytes) -> dict[str, Any]:
+    return json.loads(load(content)["layout"].tobytes()) if content else {}
 
 
 def _encoded(value: Any, tensors: dict[str, Any]) -> Any:
-    """Returns a plain value as it is, and any other as its type's name and its content."""
+    """Return a plain value as it is, and any other as its type's name and its content."""
     kind = type(value)
     if value is None or kind in (bool, int, float, str):
         return value
@@ -92,17 +85,16 @@ def _encoded(value: Any, tensors: dict[str, Any]) -> Any:
 
 
 def _decoded(stored: Any, tensors: dict[str, Any]) -> Any:
-    if not isinstance(stored, list):
-        return stored
-    kind, content = stored
-    if kind == "Array":
-        dtype, shape, stype, data = content
-        return Array(dtype, tuple(shape), stype, _decoded(data, tensors).tobytes())
-    if kind in ("ndarray", "scalar"):
-        return tensors[content].copy() if kind == "ndarray" else tensors[content][()]
-    if kind == "Generator":
-        (rng := np.random.default_rng()).bit_generator.state = content
-        return rng
-    if kind in _COLLECTIONS:
-        return _COLLECTIONS[kind](_decoded(one, tensors) for one in content)
-    return _MAPPINGS[kind]({_decoded(k, tensors): _decoded(one, tensors) for k, one in content})
+    match stored:
+        case ["Array", [dtype, shape, stype, data]]:
+            return Array(dtype, tuple(shape), stype, _decoded(data, tensors).tobytes())
+        case ["ndarray" | "scalar" as kind, key]:
+            return tensors[key].copy() if kind == "ndarray" else tensors[key][()]
+        case ["Generator", state]:
+            (rng := np.random.default_rng()).bit_generator.state = state
+            return rng
+        case [kind, items] if kind in _COLLECTIONS:
+            return _COLLECTIONS[kind](_decoded(one, tensors) for one in items)
+        case [kind, pairs]:
+            return _MAPPINGS[kind]({_decoded(k, tensors): _decoded(v, tensors) for k, v in pairs})
+    return stored
