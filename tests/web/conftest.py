@@ -246,12 +246,10 @@ def visit(browser, cleanup):
     """
     pages = []
 
-    def open_page(link, width=1440, init_script="", **options):
+    def open_page(link, width=1440, **options):
         own = urlsplit(str(link)).netloc
         context = browser.new_context(viewport={"width": width, "height": 900}, **options)
         context.add_init_script(f"if (location.host === '{own}') localStorage.token ??= '{TOKEN}'")
-        if init_script:
-            context.add_init_script(init_script)
         cleanup.callback(context.close)
         page = context.new_page()
         page.emulate_media(reduced_motion="reduce")  # A spinner costs as much as what it waits for.

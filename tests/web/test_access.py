@@ -107,24 +107,30 @@ def test_lan_mode_needs_its_token_and_prints_a_code_that_scans(launch, private_h
     assert cv2.QRCodeDetectorAruco().detectAndDecode(picture)[0] == link
 
 
-def test_the_dashboard_takes_its_own_certificate_and_token(launch, tmp_path, monkeypatch):
+def test_the_dashboard_takes_its_own_certificate_token_and_readings(launch, tmp_path, monkeypatch):
     create_certificates(tmp_path, "air.test")
     monkeypatch.setenv("VISIONAIR_TOKEN", token := "a token+with&odd=characters")
     files = ("--certificate", tmp_path / "server.crt", "--key", tmp_path / "server.key")
-    _, link = launch("dashboard", tmp_path, *files)
+    (readings := tmp_path / "readings.csv").write_text(
+        "lat,lon,time,pm25\n45,9,2025-01-13T09:00Z,8"
+    )
+    _, link = launch("dashboard", tmp_path, *files, "--readings", readings)
     with httpx.Client(verify=False, trust_env=False) as client:
         metrics = f"https://{urlsplit(link).netloc}/metrics"
         assert client.get(metrics).status_code == 401
         headers = {"Authorization": f"Bearer {token}", "Host": "air.test"}
         assert client.get(metrics, headers=headers).status_code == 200
         assert client.get(link).status_code == 200
+        assert client.get(metrics.replace("metrics", "api/city"), headers=headers).json()[
+            "readings"
+        ]
 
 
-def test_mistakes_on_the_command_line_get_one_line(visionair, board, tmp_path):
-    assert "not a folder" in visionair("dashboard", tmp_path / "typo", status=1).stderr
-    assert "in use" in visionair("dashboard", "--port", board.base_url.port, status=1).stderr
+def test_mistakes_on_the_command_line_get_one_line(command, board, tmp_path):
+    assert "not a folder" in command("dashboard", tmp_path / "typo", status=1).stderr
+    assert "in use" in command("dashboard", "--port", board.base_url.port, status=1).stderr
     (junk := tmp_path / "junk.pem").write_text("junk")
-    refused = visionair("dashboard", "--certificate", junk, "--key", junk, status=1)
+    refused = command("dashboard", "--certificate", junk, "--key", junk, status=1)
     assert "not a PEM certificate" in refused.stderr
 
 

@@ -5,31 +5,36 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
 
+from visionair_model.storage.files import write_atomically
 from visionair_server.bulletin.bulletin_publisher import BulletinInputs, BulletinPublisher
 from visionair_server.dashboard.site import dashboard
 
 NAME = "<img src=x onerror=alert(1)>"
 
 
+def save(readings, path):
+    """In one step, since the dashboard may look at any moment."""
+    write_atomically(path, readings.to_csv(index=False).encode())
+    return path
+
+
 def write_readings(path, hours):
     """Five stations whose air gets worse by the hour; NAME's sticks at 900 from the ninth day."""
     hour, station = np.divmod(np.arange(5 * hours), 5)
-    pd.DataFrame(
-        {
+    columns = {
             "station": np.array(["a", "b", "c", "d", NAME])[station],
             "lat": 45.4 + np.array([0, 0.1, 0, 0.1, 0.05])[station],
             "lon": 9.1 + np.array([0, 0, 0.15, 0.15, 0.07])[station],
             "time": pd.Timestamp("2025-01-01T00:00+01:00") + pd.to_timedelta(hour, "h"),
             "pm25": np.where((station == 4) & (hour >= 192), 900, 5 + hour / 2 + 3 * station),
-        }
-    ).to_csv(path, index=False)
-    return path
+    }
+    return save(pd.DataFrame(columns), path)
 
 
-def test_the_map_follows_the_slider_and_the_file(launch, visit, tmp_path):
+def test_the_map_follows_the_slider_and_the_file(serve, visit, tmp_path):
     readings = write_readings(tmp_path / "readings.csv", 240)
-    _, link = launch("dashboard", tmp_path, "--readings", readings)
-    page = visit(f"{link}#/city", width=390, locale="en-GB", timezone_id="America/Lima")
+    board = serve(partial(dashboard, readings=[readings]), tmp_path, None)
+    page = visit(f"{board.base_url}#/city", width=390)
     pm25 = page.get_by_role("img", name="Map of PM2.5")
 
     expect(page.get_by_role("heading", name="10 Jan 2025, 23:00")).to_be_visible()
@@ -55,7 +60,7 @@ def test_the_map_follows_the_slider_and_the_file(launch, visit, tmp_path):
 def test_any_cell_can_be_read_zoomed_to_typed_and_linked(serve, visit, eventually, tmp_path):
     source = [write_readings(tmp_path / "readings.csv", 170)]
     board = serve(partial(dashboard, readings=source), tmp_path, None)
-    page = visit(f"{board.base_url}#/city", locale="en-GB", timezone_id="America/Lima")
+    page = visit(f"{board.base_url}#/city")
     pm25, answer = page.get_by_role("img", name="Map of PM2.5"), page.locator(".card [role=status]")
 
     def ranges():
@@ -117,7 +122,7 @@ def test_an_open_tab_warns_as_the_commands_do_and_takes_up_a_correction(serve, v
     readings = pd.read_csv(path := write_readings(tmp_path / "readings.csv", 170))
     readings = readings[readings["station"].isin(["a", "b", "c"])].reset_index(drop=True)
     readings.loc[len(readings) - 3 :, "pm25"] = [139, 120, 624]
-    readings.to_csv(path, index=False)
+    save(readings, path)
     board = serve(partial(dashboard, readings=[path]), tmp_path, None)
     page = visit(f"{board.base_url}#/city/2025-01-08T01:00/45.45,9.15")
     disagreement = page.get_by_text(re.compile("disagree grossly in 1 h.*b 120, c 624"))
@@ -127,7 +132,7 @@ def test_an_open_tab_warns_as_the_commands_do_and_takes_up_a_correction(serve, v
 
     # The number of readings, their last hour and their 99th percentile all stay the same.
     readings.loc[len(readings) - 1, "pm25"] = 162.4
-    readings.to_csv(path, index=False)
+    save(readings, path)
 
     expect(page.get_by_role("row", name="c 162.4")).to_be_visible()
     expect(disagreement).to_have_count(0)
@@ -135,7 +140,8 @@ def test_an_open_tab_warns_as_the_commands_do_and_takes_up_a_correction(serve, v
 
 def test_a_servers_map_appears_with_its_first_readings(serve, visit, server, tmp_path):
     board = serve(dashboard, tmp_path / "runs", server.path)
-    page = visit(f"{board.base_url}#/city")
+    # Three hours have no patterns, and a request may cross the readings' removal.
+    page = visit(f"{board.base_url}#/city", provoked="422|404")
     expect(page.get_by_text("No station readings yet")).to_be_visible()
     assert board.get("/api/city/hours/0").status_code == 404
 
@@ -150,5 +156,3 @@ def test_a_servers_map_appears_with_its_first_readings(serve, visit, server, tmp
     expect(page.get_by_text("No station readings yet")).to_be_visible()
     readings.rename(server.path / "city-readings.csv")
     expect(page.get_by_role("heading", name="5 of 5 stations reporting")).to_be_visible()
-    page.close()  # Three hours have no patterns, and those may have been asked for too late.
-    page.complaints[:] = [one for one in page.complaints if not re.search("404|422", one)]

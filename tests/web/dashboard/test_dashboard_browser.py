@@ -280,7 +280,7 @@ def test_the_federation_tab_says_what_is_amiss(
 
 def test_failures_are_explained_and_the_api_docs_work_offline(launch, visit, write_run):
     process, link = launch("dashboard", write_run("only"))
-    page, link = visit(link, init_script=""), link.partition("?")[0]
+    page, link = visit(link, provoked="Failed to load resource"), link.partition("?")[0]
     expect(page.get_by_role("link", name="only")).to_be_visible()
     page.goto(f"{link}docs")
     expect(page.get_by_text("/api/comparison.csv")).to_be_visible()
@@ -293,8 +293,6 @@ def test_failures_are_explained_and_the_api_docs_work_offline(launch, visit, wri
     process.terminate()
     expect(page.get_by_text("Not up to date")).to_be_visible()
     expect(page.get_by_role("link", name="only")).to_be_visible()
-    page.close()
-    page.complaints[:] = [one for one in page.complaints if "Failed to load resource" not in one]
 
 
 def test_every_link_leads_somewhere_and_every_download_is_its_file(

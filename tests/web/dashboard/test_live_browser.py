@@ -83,11 +83,11 @@ def tile(page, title):
 
 
 def test_devices_on_another_network_join_and_spend_the_privacy_budget(
-    two_networks, start, visionair, serve, visit, tmp_path
+    two_networks, start, command, serve, visit, tmp_path
 ):
     at_server, at_devices = two_networks
     init = f"server init --dir net --host {SERVER_ADDRESS} --per-round 3 --epsilon 40 --rounds 2"
-    visionair(*init.split(), cwd=tmp_path)
+    command(*init.split())
     run = f"server run --dir net --bind {SERVER_ADDRESS} --every 1s --deadline 4s"
     server = start(*at_server, *VISIONAIR, *run.split(), cwd=tmp_path)
     page = visit(serve(dashboard, tmp_path / "runs", tmp_path / "net").base_url)
@@ -169,18 +169,19 @@ def test_a_page_on_a_network_needs_its_token_and_tls(
 
 
 def test_a_servers_own_page_stops_saying_running_while_it_is_frozen(
-    visionair, board, start, visit, tmp_path
+    command, board, start, visit, tmp_path
 ):
     """Its dashboard's port is taken too, so it has to find another."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    visionair("server", "init", "--port", port, cwd=tmp_path)
+    command("server", "init", "--port", port)
     options = "--every", "1h", "--dashboard-port", board.base_url.port
     server = start(*VISIONAIR, "server", "run", *options, cwd=tmp_path, stderr=subprocess.PIPE)
     link = next(line for line in server.stderr if "Dashboard: " in line).split()[-1]
     assert link.startswith("http://127.0.0.1:")
-    page, path = visit(link), tmp_path / "visionair-server"
+    page, path = visit(link, provoked="Failed to load resource"), tmp_path / "visionair-server"
     expect(page.locator(".badge").first).to_have_text("Running")
+    page.evaluate("longestWaitMs = 2000")  # It would wait ten seconds for an answer.
     with ServerFolder(path) as folder:
         folder.roster.enrol(folder.roster.invite("roof", 1)[1], b"key")
     expect(page.get_by_role("row", name="roof")).to_contain_text("Offline")
@@ -192,8 +193,6 @@ def test_a_servers_own_page_stops_saying_running_while_it_is_frozen(
     expect(page.locator(".notice.bad code")).to_contain_text("server run --every 1h")
     server.send_signal(signal.SIGCONT)
     expect(page.locator(".badge").first).to_have_text("Running")
-    page.close()
-    page.complaints[:] = [one for one in page.complaints if "Failed to load resource" not in one]
 
 
 def test_a_private_run_on_ray_is_followed_to_its_end(new_network, start, board, visit, tmp_path):
