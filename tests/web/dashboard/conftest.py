@@ -6,18 +6,23 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
+from fastapi.responses import HTMLResponse
 
 from visionair_web.access import Access
 from visionair_web.serving import serving
 
 PATIENCE_S = 120
 TOKEN = "the-token-of-every-served-page"
-# A page waits one to five seconds between polls. A test may set `longestWaitMs` for its time-outs.
+# A page waits one to five seconds between polls. A test may set either variable.
 POLL_SOONER = """{
+  Object.assign(window, { pollMs: 200, longestWaitMs: Infinity });
   const wait = setTimeout;
-  const shortened = (ms) => ms >= 1e3 && ms <= 5e3 ? 200 : Math.min(ms, window.longestWaitMs ?? ms);
+  const shortened = (ms) => (ms >= 1000 && ms <= 5000 ? pollMs : Math.min(ms, longestWaitMs));
   window.setTimeout = (call, ms = 0, ...rest) => wait(call, shortened(ms), ...rest);
 }"""
+BLANK = HTMLResponse(
+    '<link rel="icon" href="data:,">', headers={"Cross-Origin-Opener-Policy": "same-origin"}
+)
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +38,7 @@ def port():
 
     async def current_site(scope, receive, send):
         if scope["type"] == "http":
-            await served.site(scope, receive, send)
+            await (BLANK if scope["path"] == "/blank" else served.site)(scope, receive, send)
 
     with serving(current_site, Access()) as served.link:
         yield served
@@ -53,7 +58,7 @@ def serve(port, cleanup):
 @pytest.fixture(scope="module")
 def tab(browser):
     """Its clock is in another zone than any city's of the tests."""
-    page = browser.new_page(locale="en-GB", timezone_id="America/Lima")
+    page = browser.new_page(locale="en-GB", timezone_id="America/Lima", reduced_motion="reduce")
     page.set_default_timeout(1000 * PATIENCE_S)
     page.add_init_script(f"{POLL_SOONER}; if (location.host) localStorage.token ??= '{TOKEN}'")
 
@@ -83,5 +88,5 @@ def visit(tab, port, cleanup):
     fits = tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
     tab.evaluate("localStorage.clear()")
     # Chromium keeps its compiled scripts only while the tab stays with one site.
-    tab.goto(f"{port.link}health" if tab.url.startswith(port.link) else "about:blank")
+    tab.goto(f"{port.link}blank" if tab.url.startswith(port.link) else "about:blank")
     assert (complaints, fits) == ([], True)

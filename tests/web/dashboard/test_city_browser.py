@@ -22,11 +22,11 @@ def write_readings(path, hours):
     """Five stations whose air gets worse by the hour; NAME's sticks at 900 from the ninth day."""
     hour, station = np.divmod(np.arange(5 * hours), 5)
     columns = {
-            "station": np.array(["a", "b", "c", "d", NAME])[station],
-            "lat": 45.4 + np.array([0, 0.1, 0, 0.1, 0.05])[station],
-            "lon": 9.1 + np.array([0, 0, 0.15, 0.15, 0.07])[station],
-            "time": pd.Timestamp("2025-01-01T00:00+01:00") + pd.to_timedelta(hour, "h"),
-            "pm25": np.where((station == 4) & (hour >= 192), 900, 5 + hour / 2 + 3 * station),
+        "station": np.array(["a", "b", "c", "d", NAME])[station],
+        "lat": 45.4 + np.array([0, 0.1, 0, 0.1, 0.05])[station],
+        "lon": 9.1 + np.array([0, 0, 0.15, 0.15, 0.07])[station],
+        "time": pd.Timestamp("2025-01-01T00:00+01:00") + pd.to_timedelta(hour, "h"),
+        "pm25": np.where((station == 4) & (hour >= 192), 900, 5 + hour / 2 + 3 * station),
     }
     return save(pd.DataFrame(columns), path)
 

@@ -304,30 +304,35 @@ def test_every_link_leads_somewhere_and_every_download_is_its_file(
     validate(server)
     board = serve(dashboard, tmp_path / "runs", server.path)
     page = visit(board.base_url)
-    places, clicked, files = ["#/"], set(), []
-    for place in places:
-        page.goto(f"{board.base_url}{place}")
+    places, files = ["#/"], []
+    to_click = {}  # each link's target, and a place that has the link
+    while True:
         expect(page.locator("main .card").first).to_be_visible()
         expect(page.locator("main [role=alert]")).to_have_count(0)
-        targets = page.locator("a:visible").evaluate_all(
-            "all => all.map(a => a.getAttribute('href'))"
-        )
-        for button in page.get_by_role("button", name="Download").all() * (place != "#/"):
+        for button in page.get_by_role("button", name="Download").all() * (places[-1] != "#/"):
             with page.expect_download() as download:
                 button.click()
             files.append((download.value.suggested_filename, download.value.path().read_bytes()))
-        for target in sorted(set(targets) - clicked):
-            clicked.add(target)
-            link = page.locator(f'a[href="{target}"]').first
-            link.click()
-            if target == "/docs":
-                expect(page.get_by_text("/api/federation/removals")).to_be_visible()
-            else:
-                expect(page).to_have_url(f"{board.base_url}{target}")
-                places.append(target)
-            page.goto(f"{board.base_url}{place}")
+        links = page.locator("a:visible").evaluate_all(
+            "all => all.map(a => a.getAttribute('href'))"
+        )
+        for target in sorted(set(links) - {*places, "/docs"}):
+            to_click.pop(target, None)
+            to_click[target] = places[-1]
+        if not to_click:
+            break
+        target, source = to_click.popitem()
+        if source != places[-1]:
+            page.goto(f"{board.base_url}{source}")
+        shown = page.locator("main > *").first.element_handle()
+        page.locator(f'a[href="{target}"]').first.click()
+        expect(page).to_have_url(f"{board.base_url}{target}")
+        shown.wait_for_element_state("hidden")
+        places.append(target)
+    page.locator('a[href="/docs"]').click()
+    expect(page.get_by_text("/api/federation/removals")).to_be_visible()
 
-    assert len(set(places)) == 8  # the front, three tabs, three runs and their comparison
+    assert len(places) == 8  # the front, three tabs, three runs and their comparison
     tables = [list(csv.DictReader(io.StringIO(f.decode()))) for at, f in files if ".csv" in at]
     assert sorted(map(len, tables)) == [2, 2, 2, 2, 6]
     assert ["federation"] * 2 in [[row["run"] for row in table] for table in tables]

@@ -202,6 +202,7 @@ def test_a_private_run_on_ray_is_followed_to_its_end(new_network, start, board, 
     options = "--engine ray --devices 6 --rendered 2 --epsilon 8 --rounds 4 --dropout 0 --late 0"
     command = [*VISIONAIR, "simulate", *options.split(), "--no-rivals", "--out", "runs/on-ray"]
     page = visit(board.base_url)
+    page.evaluate("pollMs = 1000")  # Most of this test is a wait for Ray.
     running = start(*isolated, *command, cwd=tmp_path)
 
     page.get_by_role("link", name="on-ray").click()
