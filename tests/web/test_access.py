@@ -187,18 +187,21 @@ def test_a_browser_is_opened_by_a_private_file_and_keeps_the_token_from_other_po
 
 
 def test_a_long_list_of_ids_takes_little_memory_and_a_longer_one_is_refused(device):
-    def post(path, name, items):
-        body = json.dumps({name: items}, separators=",:")
-        return device.post(path, content=body, headers={"Content-Type": "application/json"})
+    def body(name, items):
+        return json.dumps({name: items}, separators=",:")
 
-    post("/api/forget", "ids", [])
+    def post(path, content):
+        return device.post(path, content=content, headers={"Content-Type": "application/json"})
+
+    ids, views = body("ids", [0] * 499_000), body("views", [None] * 50_000)
+    post("/api/forget", body("ids", []))
     tracemalloc.start()
     try:
         for path in ("/api/forget", "/api/trust"):
-            assert post(path, "ids", [0] * 499_000).status_code == 422
-        assert post("/api/forget", "views", [None] * 50_000).json() == {"photos": 0}
+            assert post(path, ids).status_code == 422
+        assert post("/api/forget", views).json() == {"photos": 0}
         assert tracemalloc.get_traced_memory()[1] < 30e6
     finally:
         tracemalloc.stop()
     for path in ("/api/forget", "/api/estimate"):
-        assert "limited to 1 MB" in post(path, "ids", [0] * 501_000).json()["detail"]
+        assert "limited to 1 MB" in post(path, body("ids", [0] * 501_000)).json()["detail"]

@@ -5,8 +5,10 @@ import os
 import shutil
 import time
 from contextlib import closing
+from functools import partial
 from statistics import stdev
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -244,6 +246,17 @@ def test_a_server_that_is_made_later_gets_its_tab(serve, tmp_path, request):
     request.getfixturevalue("server")
     assert "#/federation" in board.get("/").text
     assert board.get("/api/federation").json()["status"]["state"] == "stopped"
+
+
+def test_the_rendered_city_is_mapped_only_until_there_is_a_server(serve, tmp_path, request):
+    readings = {"station": ["a"], "lat": 45.0, "lon": 9.0, "minutes": 60.0, "pm25": 8.0}
+    rendered = pd.DataFrame(readings).assign(time=pd.Timestamp("2025-01-13T09:00Z"))
+    board = serve(partial(dashboard, readings=lambda: rendered), tmp_path, tmp_path / "server")
+    assert board.get("/api/city").json()["synthetic"]
+    server = request.getfixturevalue("server")
+    assert board.get("/api/city").json() is None
+    rendered.to_csv(server.path / "city-readings.csv", index=False)
+    assert board.get("/api/city").json()["synthetic"] is False
 
 
 def test_each_checkpoint_has_its_own_error_on_the_one_table_in_use(

@@ -33,7 +33,7 @@ def wait_for_curves(page, *lengths):
     deadline = time.monotonic() + 300
     while not page.evaluate(check, list(lengths)):
         assert time.monotonic() < deadline
-        page.wait_for_timeout(100)
+        time.sleep(0.2)
 
 
 def test_a_real_simulations_curve_grows_and_gains_its_baselines(board, visit, tmp_path):
@@ -42,6 +42,7 @@ def test_a_real_simulations_curve_grows_and_gains_its_baselines(board, visit, tm
 
     page = visit(board.base_url)
     expect(page.get_by_text("No runs yet")).to_be_visible()
+    page.evaluate("pollMs = 1000")  # Most of this test is a wait for TensorFlow.
     go_on = queue.Queue()
 
     def hold(stage, done, total):

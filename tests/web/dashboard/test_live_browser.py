@@ -91,6 +91,7 @@ def test_devices_on_another_network_join_and_spend_the_privacy_budget(
     run = f"server run --dir net --bind {SERVER_ADDRESS} --every 1s --deadline 4s"
     server = start(*at_server, *VISIONAIR, *run.split(), cwd=tmp_path)
     page = visit(serve(dashboard, tmp_path / "runs", tmp_path / "net").base_url)
+    page.evaluate("pollMs = 500")
 
     def join(name):
         page.get_by_label("New device’s name").fill(name)
