@@ -30,7 +30,7 @@ _decoded: dict[bytes, Pixels] = {}
 
 @asynccontextmanager
 async def decoded_by_the_browser(content: bytes) -> AsyncIterator[None]:
-    """Within the block `decode` knows this photo. It cannot wait for the browser itself."""
+    """Decode a photo ahead for `decode`, which cannot itself wait for the browser."""
     with suppress(JsException, ValueError):
         if content:
             if content.startswith(jpeg_ends.START):

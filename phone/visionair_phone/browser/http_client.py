@@ -34,6 +34,6 @@ class _Transport(httpx.BaseTransport):
 
 class Client(httpx.Client):
     def __init__(self, **options: Any) -> None:
-        """The browser checks certificates, and chooses proxies."""
+        """Leave it to the browser to check certificates and to choose proxies."""
         options.update(verify=False, trust_env=False, transport=_Transport())
         super().__init__(**options)

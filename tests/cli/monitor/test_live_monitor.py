@@ -38,7 +38,7 @@ def test_it_outlives_its_broker_its_camera_its_webhook_and_a_kill(
     assert (now["status"], now["health"], now["playing"]) == ("live", "ok", None)
     assert now["low"] < now["pm25"] < now["high"]
     assert abs(datetime.fromisoformat(now["time"]) - datetime.now(UTC)) < timedelta(minutes=5)
-    assert "already running" in command("monitor", private_home, status=1).stderr
+    assert "already running" in command("monitor", f"http://{address}/camera", status=1).stderr
 
     def is_announced(status="live"):
         return broker.last("/availability") == "online" and f'"{status}"' in broker.last("/state")
