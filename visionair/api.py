@@ -3,7 +3,7 @@
 import inspect
 import io
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import Field, fields
 from functools import wraps
 from os import PathLike
@@ -127,8 +127,8 @@ def sweep(out: Place, *, grids: Sequence[Mapping[str, Any]] = (), **options: Any
     require_standard_install("sweep")
     from visionair_sim.sweeps import grid, report, sweep
 
-    given = {name: value for name, value in options.items() if value is not None}
-    plans = grid.plans_of([given | dict(one) for one in grids or [{}]])
+    shared = _reusable({name: value for name, value in options.items() if value is not None})
+    plans = grid.plans_of([shared | _reusable(one) for one in grids or [{}]])
     return report.reported(Path(out), sweep.sweep(plans, Path(out), warn=warnings.warn))
 
 
@@ -166,6 +166,11 @@ def export(out: Place, *, model: Place | None = None) -> None:
 
 def _paths(places: Places) -> list[Path]:
     return list(map(Path, listed(places)))
+
+
+def _reusable(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn each iterator, such as a glob of manifests, into a list that every run can read."""
+    return {name: list(one) if isinstance(one, Iterator) else one for name, one in options.items()}
 
 
 def _sources(photos: Photos, known: Mapping[str, Any]) -> list[Source]:

@@ -2,8 +2,8 @@
 
 import json
 import re
+import runpy
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -88,11 +88,12 @@ def test_the_latest_fixtures_are_of_todays_formats(latest, unpack, contents):
     )
 
 
-def test_fixtures_are_never_written_over(latest):
+def test_fixtures_are_never_written_over(latest, monkeypatch):
     before = {path: path.read_bytes() for path in latest.iterdir()}
-    command = [sys.executable, latest.with_name("make.py"), latest.name]
+    monkeypatch.syspath_prepend(latest.parent)
+    monkeypatch.setattr(sys, "argv", ["make.py", latest.name])
 
-    result = subprocess.run(command, capture_output=True, encoding="utf-8")
+    with pytest.raises(SystemExit, match="exists"):
+        runpy.run_path(str(latest.with_name("make.py")), run_name="__main__")
 
-    assert (result.returncode, "exists" in result.stderr) == (1, True)
     assert {path: path.read_bytes() for path in latest.iterdir()} == before

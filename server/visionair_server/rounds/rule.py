@@ -83,8 +83,8 @@ class Rule:
             state_dict.load_state_dict(self._strategy, state_dict.state_from_bytes(stored))
 
     def saved_state(self) -> bytes:
-        if not self._is_plain_mean:
-            self._state = state_dict.state_to_bytes(state_dict.state_dict(self._strategy))
+        state = state_dict.state_dict(self._strategy)
+        self._state = b"" if self._is_plain_mean else state_dict.state_to_bytes(state)
         return self._state
 
     def contents(

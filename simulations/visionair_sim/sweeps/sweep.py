@@ -36,17 +36,18 @@ def sweep(
     with held(folder / SWEEP_LOCK, f"{folder}: another sweep is running here; let it finish"):
         runs, finished = _earlier_runs(plans, folder)
         _begin_missing(plans, runs, folder, progress, warn)
-        left = [(plan, runs[plan]) for plan in plans if plan not in finished]
+        left = [(plan, runs[plan]) for plan in plans if runs[plan] not in finished]
         for complaint in chain.from_iterable(in_parallel(_run, left, "Runs", progress)):
             warn(complaint)
     return [runs[plan] for plan in plans]
 
 
-def _earlier_runs(plans: Sequence[Simulation], folder: Path) -> tuple[Runs, set[Simulation]]:
+def _earlier_runs(plans: Sequence[Simulation], folder: Path) -> tuple[Runs, set[Path]]:
     """Return the folder's runs and the finished ones, after deleting any that must start again."""
     wanted, runs, finished, stuck = {plan: plan for plan in plans}, {}, set(), []
     manifests = {data: set(describe(data)) for data in {plan.data for plan in plans}}
-    for run in {store.parent for store in folder.glob(f"*/{FILE_NAME}")} - {folder / _UNREADY}:
+    found = {store.parent for store in folder.glob(f"*/{FILE_NAME}")} - {folder / _UNREADY}
+    for run in sorted(found):
         stored = stored_plan(run)
         plan = wanted.get(stored)  # which also has the researcher's objects
         with RunStore.open(run, only_to_read=True) as store:
@@ -58,7 +59,7 @@ def _earlier_runs(plans: Sequence[Simulation], folder: Path) -> tuple[Runs, set[
             if store.note("results"):
                 if changed:
                     raise InputError(f"{run}: {changed}; delete this run, or choose a new --out")
-                finished.add(stored)
+                finished.add(run)
             # A run that broke off is likely to be tried again with its code mended.
             elif changed or (plan and method.why_state_is_lost(plan, store)):
                 stuck.append(run)

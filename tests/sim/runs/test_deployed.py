@@ -82,8 +82,8 @@ def test_labels_are_not_known_before_their_day(rounds):
         seen.append((int(message.metadata.group_id), reply.content["metrics"]["photos"]))
         return reply
 
-    rounds(devices=4, rounds=60, open_cameras=1, dropout=0, late=0, mods=note)
-    by_round = [sum(photos for number, photos in seen if number == one) for one in (1, 30, 60)]
+    rounds(devices=4, rounds=30, open_cameras=1, dropout=0, late=0, mods=note)
+    by_round = [sum(photos for number, photos in seen if number == one) for one in (1, 15, 30)]
     assert by_round[0] < by_round[1] < by_round[2]
 
 

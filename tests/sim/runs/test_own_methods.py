@@ -210,14 +210,16 @@ def test_the_original_network_runs_on_another_partition(simulate, plain, album, 
 
 
 def test_evaluate_takes_them_too(album):
-    def rmse(**own):
-        found = visionair.evaluate(album, folds=2, **QUICK, **own)["methods"]
-        return [found[name]["rmse"] for name in ("federated", "the mean")]
+    def rmse(past=True, **own):
+        found = visionair.evaluate(album, folds=2, past=past, **QUICK, **own)
+        assert bool(found["by_past_distance"]) == past
+        return [found["methods"][name]["rmse"] for name in ("federated", "the mean")]
 
     still = Momentum(decay=0)
     usual, same, other = rmse(), rmse(strategy=still), rmse(**ORIGINAL)
     assert same == pytest.approx(usual, rel=1e-4)
     assert (other[0] == usual[0], other[1] == usual[1]) == (False, True)
+    assert rmse(past=False)[0] != usual[0]
 
 
 def test_a_sweep_writes_a_table_and_knows_when_code_has_changed(album, tmp_path, undrawn):
@@ -229,7 +231,8 @@ def test_a_sweep_writes_a_table_and_knows_when_code_has_changed(album, tmp_path,
         return scaled
 
     sweep = partial(visionair.sweep, tmp_path, data=album, seed=range(2), **QUICK)
-    result = sweep(mods={"plain": None, "slow_&_sure": mod(0.1)})
+    result = sweep(mods={"plain": None, "slow_&_sure": mod(0.1)}, data=iter([album]))
+    assert not result.table["synthetic"].any()
 
     table = pd.read_csv(tmp_path / "table.csv", index_col="mods")
     finals = pd.read_csv(tmp_path / "rounds.csv").query("round == 3").groupby("mods")["final_rmse"]
