@@ -64,7 +64,7 @@ def lengthen(folder: Path) -> None:
 
 
 def time_opening(link: str, run_id: str, profile: Path) -> None:
-    """In a profile on disk, where Chromium keeps compiled scripts from their second use on."""
+    """Time a run's page in a profile on disk, where Chromium keeps its compiled scripts."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch_persistent_context(
             profile,
@@ -102,14 +102,14 @@ def main_thread_s(tools: CDPSession) -> float:
 
 
 def dashboard_cpu_s(link: str) -> float:
-    """Known on Linux only."""
+    """Return the dashboard's CPU time, which is known on Linux only."""
     families = text_string_to_metric_families(httpx.get(f"{link}metrics", **AS_OWNER).text)
     spent = (one.samples[0].value for one in families if one.name == "process_cpu_seconds")
     return next(spent, float("nan"))
 
 
 async def watch(run_url: str) -> None:
-    """Each viewer asks what an open page asks, once a second."""
+    """Have each viewer ask what an open page asks, once a second."""
     waits: list[float] = []
     lost = 0
     end = time.monotonic() + WATCHED_S

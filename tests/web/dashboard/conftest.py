@@ -83,7 +83,10 @@ def visit(tab, port, cleanup):
         tab.goto(str(link))
         return tab
 
+    tab.own = None
     yield open_page
+    if not tab.own:  # The test ended before it opened a page.
+        return
     complaints = [one for one in tab.complaints if not re.search(tab.provoked, one)]
     fits = tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
     tab.evaluate("localStorage.clear()")
