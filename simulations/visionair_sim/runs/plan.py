@@ -10,7 +10,7 @@ from dataclasses import Field, asdict, dataclass, field, fields, replace
 from enum import StrEnum
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from visionair_model.errors import InputError
 from visionair_model.model.recipe import Recipe
@@ -279,7 +279,7 @@ def converted(item: Field[Any], value: Any) -> Any:
     from pydantic import ValidationError
 
     try:
-        return _type_adapter(item.type).validate_python(value)
+        return _type_adapter(cast(Any, item.type)).validate_python(value)
     except ValidationError as error:
         wanted = error.errors()[0]["msg"].removeprefix("Input ")
         raise InputError(f"{item.name} is {value!r}, but {wanted}") from None
