@@ -15,6 +15,7 @@ from visionair_model.estimator.scale import COARSE_GRID
 from visionair_model.model.network import (
     LEAST_NOISE,
     MOST_TRUST_OUTPUT,
+    Activations,
     evidence_from,
     forward,
     numpy_relu,
@@ -96,12 +97,15 @@ A row's gradient by the layer's weights is their outer product.
 """
 
 
-def backpropagated(spec: ModelSpec, weights: Floats, batch: Batch, rates: Floats) -> Factors:
-    """A row trains the members of the other folds, and the last two towers by the evidence of its
-    own fold's member. Each tower's slopes are multiplied by its entry in `rates`."""
-    columns, layers = batch.columns, spec.split(weights)
-    first, second, gates, outputs = forward(spec, layers, columns, numpy_relu)
-    evidence = evidence_from(outputs)
+def loss_gradients(spec: ModelSpec, weights: Floats, batch: Batch, rates: Floats) -> Factors:
+    """Return the gradient of each row's loss, with each tower's part multiplied by its rate.
+
+    A row trains the members of the other folds, and the last two towers by the evidence of its own
+    fold's member.
+    """
+    layers = spec.split(weights)
+    activations = forward(spec, layers, batch.columns, numpy_relu)
+    evidence = evidence_from(activations.outputs)
     evidence = evidence._replace(log_pm25=evidence.log_pm25 + batch.offsets.T)
     by_level, by_noise, by_bound = evidence.log_posterior_gradient(
         batch.prior, COARSE_GRID, batch.label
@@ -109,9 +113,24 @@ def backpropagated(spec: ModelSpec, weights: Floats, batch: Batch, rates: Floats
     by_noise *= 1 - (LEAST_NOISE / evidence.noise) ** 2
     held_out = batch.fold == np.arange(MEMBERS)[:, None]
     by_trust = (held_out * np.array([by_noise, by_bound])).sum(axis=1)
-    by_trust *= np.abs(outputs[MEMBERS:]) <= MOST_TRUST_OUTPUT
-    slopes = np.vstack([~held_out * by_level, by_trust])
-    by_output = (slopes * -rates[:, None]).astype(np.float32)[..., None]
+    by_trust *= np.abs(activations.outputs[MEMBERS:]) <= MOST_TRUST_OUTPUT
+    slopes = np.vstack([~held_out * by_level, by_trust]) * -rates[:, None]
+    return _backpropagated(layers, batch.columns, activations, slopes)
+
+
+def output_gradients(spec: ModelSpec, weights: Floats, columns: Floats, rates: Floats) -> Factors:
+    """Return the gradient of each tower's output for each row, multiplied by the tower's rate."""
+    layers = spec.split(weights)
+    slopes = np.outer(rates, np.ones(len(columns)))
+    return _backpropagated(layers, columns, forward(spec, layers, columns, numpy_relu), slopes)
+
+
+def _backpropagated(
+    layers: dict[str, Floats], columns: Floats, activations: Activations, slopes: Floats
+) -> Factors:
+    """Carry slopes by the outputs, as towers x rows, back through every layer."""
+    first, second, gates, _ = activations
+    by_output = slopes.astype(np.float32)[..., None]
     by_second = by_output @ layers["output_kernel"].mT * (second > 0)
     by_first = by_second @ layers["second_kernel"].mT * (first > 0)
     by_direct, ones = by_output * gates, np.ones((len(columns), 1), np.float32)
@@ -143,6 +162,6 @@ def slopes_along(factors: Factors, layers: dict[str, Floats]) -> Floats:
 
 def _gradient(spec: ModelSpec, weights: Floats, batch: Batch) -> Floats:
     rates = TOWER_RATES / len(batch.columns)
-    gradient = summed_gradient(backpropagated(spec, weights, batch, rates))
+    gradient = summed_gradient(loss_gradients(spec, weights, batch, rates))
     norms = np.linalg.norm(gradient, axis=1, keepdims=True)
     return np.asarray(gradient * (MAX_GRADIENT_NORM / np.maximum(norms, MAX_GRADIENT_NORM)))

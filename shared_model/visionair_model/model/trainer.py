@@ -13,7 +13,7 @@ from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.prior import Prior, student
 from visionair_model.estimator.scale import COARSE_GRID, to_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.descent import Backend, Batch, Descent, Factors, backpropagated
+from visionair_model.model.descent import Backend, Batch, Descent, Factors, loss_gradients
 from visionair_model.model.episodes import Augmentation, with_episodes
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import OF_A_KNOWN_VIEW, Inputs
@@ -93,7 +93,7 @@ def row_gradients(
     sampler = _Sampler(start.spec, examples, rng, augmentation, start.seen_inputs.unlearned)
     rows, hidden = sampler.draw(count, _HIDDEN_SHARE_IN_QUERIES)
     batch = sampler.batch(start.weights, rows, hidden)
-    return rows, backpropagated(start.spec, start.weights, batch, _AS_ONE_NETWORK)
+    return rows, loss_gradients(start.spec, start.weights, batch, _AS_ONE_NETWORK)
 
 
 def train_to_best(

@@ -1,4 +1,4 @@
-"""The posterior mean of the true step, given a noisy sum.
+"""Turning a noisy sum into a step: the posterior mean of the step that the whole city calls for.
 
 A sum that is mostly noise, or that devices without labels made, moves the model next to nothing.
 None of this costs privacy.
@@ -14,10 +14,11 @@ from visionair_model.protocol.query import SHARE_FOR_WEIGHT
 
 HALF_TRUSTED_DEVICES = 12
 """So few may be unlike their city in ways that no model foresees, so their step is halved."""
-# How a city may compare with the rendered ones, in the variance of what it has to teach.
-_SCALES = np.array([0.1, 0.3, 1, 3])[:, None]
-_WEIGHT_SHARES = np.linspace(0, 1, 65)[:, None, None] ** 2
-# Devices' weights differ, so they average as this share of their number would.
+# A city's variances may be these multiples of the prior's.
+_SCALES = np.array([0.3, 1, 3])[:, None]
+# The contributions' total length may be these shares of the most that it can be.
+_LENGTH_SHARES = np.linspace(0, 1, 65)[:, None, None] ** 2
+# Contributions differ in length, so they average as this share of their number would.
 _EFFECTIVE_SHARE = 0.5
 # A device with new labels sends at least this share of the longest contribution.
 _INFORMATIVE_LENGTH = 0.4
@@ -32,47 +33,53 @@ class NoisySum(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Expectation:
+class StepPrior:
     """What the public photos lead one to expect along a query's directions."""
 
     city_variances: list[float]
+    """The variance of the step that a whole city calls for."""
     device_variances: list[float]
     """The variance of one device's step about its city's."""
     slope: float
     """How much a clipped contribution of length 1 changes with its city's step."""
     clip_norm: float
 
-    def loss_reduction(self, devices: int, weight: float, noise_variance: float) -> float:
-        """Return the expected fall in the loss. `weight` is the contributions' total length."""
+    def loss_reduction(self, devices: int, total_length: float, noise_variance: float) -> float:
+        """Return the expected fall in the loss, from contributions of this total length."""
         signal = np.array(self.city_variances)
-        noise = self._scatter(devices) + noise_variance / (weight * self.slope) ** 2
+        noise = self._sampling_variance(devices) + noise_variance / (total_length * self.slope) ** 2
         return float(np.sum(signal**2 / (signal + noise)))
 
     def step(self, found: NoisySum, usual_length: float, longest: float) -> tuple[Floats, float]:
-        """Return the step along the query's directions, and how many devices informed it.
+        """Return the step along the query's directions, and how many devices had new labels.
 
-        Neither the sum's weight nor its scale is known, so it is averaged over both.
+        Neither the contributions' total length nor the scale of the city's variances is known, so
+        the step is averaged over both. The arrays' axes are lengths, scales and directions.
         """
-        total, noisy_weight = found.total[:-1], found.total[-1]
-        weights = found.devices * longest * _WEIGHT_SHARES
-        usual_weight = found.devices * usual_length
-        gain = weights * self.slope * (1 - SHARE_FOR_WEIGHT**2) ** 0.5
+        total, noisy_length = found.total[:-1], found.total[-1]
+        lengths = found.devices * longest * _LENGTH_SHARES
+        gain = lengths * self.slope * (1 - SHARE_FOR_WEIGHT**2) ** 0.5
         signal = _SCALES * self.city_variances
-        # A sum of low weight is one in which few devices had new labels.
-        informative = np.clip(weights / (_INFORMATIVE_LENGTH * longest), 1e-9, found.devices)
-        variances = gain**2 * (signal + self._scatter(informative)) + found.noise_variance
+        informative = np.clip(lengths / (_INFORMATIVE_LENGTH * longest), 1e-9, found.devices)
+        variances = gain**2 * (signal + self._sampling_variance(informative)) + found.noise_variance
         deviance = (total**2 / variances + np.log(variances)).sum(axis=2, keepdims=True)
-        deviance += (noisy_weight - SHARE_FOR_WEIGHT * weights) ** 2 / found.noise_variance
-        prior = np.gradient(weights, axis=0) / (1 + (weights / (2 * usual_weight)) ** 4)
-        prior[0] += prior.sum()  # It is as likely that no device had any news.
+        deviance += (noisy_length - SHARE_FOR_WEIGHT * lengths) ** 2 / found.noise_variance
+        # Any length up to twice the usual is about as likely, and so is a sum with no news at all.
+        prior = np.gradient(lengths, axis=0)
+        prior /= 1 + (lengths / (2 * found.devices * usual_length)) ** 4
+        prior[0] += prior.sum()
         posterior = prior * np.exp((deviance.min() - deviance) / 2)
-        # One device alone says nothing of what devices have in common.
-        others = np.maximum(informative - 1, 0)
-        shrinkage = others / (others + HALF_TRUSTED_DEVICES) * gain * signal / variances
         posterior /= posterior.sum()
-        return (posterior * shrinkage).sum(axis=(0, 1)) * total, float(
-            np.sum(posterior * informative)
-        )
+        shrinkage = trust_in(informative) * gain * signal / variances
+        step = (posterior * shrinkage).sum(axis=(0, 1)) * total
+        return step, float(np.sum(posterior * informative))
 
-    def _scatter(self, devices: Floats | float) -> Floats:
+    def _sampling_variance(self, devices: Floats | float) -> Floats:
         return np.asarray(np.divide(self.device_variances, _EFFECTIVE_SHARE * devices))
+
+
+def trust_in(devices: Floats | float) -> Floats:
+    """Return the share of their step that the server takes from so many devices."""
+    # One device alone says nothing of what devices have in common.
+    others = np.maximum(devices - 1, 0)
+    return np.asarray(others / (others + HALF_TRUSTED_DEVICES))

@@ -1,8 +1,11 @@
 """Choosing the directions that a query asks about, on public photos alone.
 
 Noise costs the same on every number, so few are sent (Yu et al. 2021, gradient embedding
-perturbation). They are the directions in which whole rendered cities would most improve the
-checkpoint, scaled so that a gradient along them is a Newton step.
+perturbation). They are the principal axes of a prior over the step that a city calls for, scaled so
+that a gradient along them is a Newton step.
+
+The work is done in a few hundred *coordinates*: the direct weights of each group of towers, and then
+a few steps of the hidden layers, the *bases*.
 """
 
 from dataclasses import dataclass
@@ -11,21 +14,29 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Ints
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.descent import Factors
+from visionair_model.model.descent import Factors, output_gradients
+from visionair_model.model.network import design
 from visionair_model.model.spec import MEMBERS
 from visionair_model.model.trainer import row_gradients
 from visionair_model.protocol.query import MAX_DIRECTIONS, TOWER_GROUPS, Directions, direct_size
-from visionair_server.rounds.private.denoising import Expectation
+from visionair_server.rounds.private.denoising import StepPrior
 from visionair_server.rounds.private.public_photos import PublicPhotos
 
-# These were chosen on the rendered cities 0 and 201 to 203.
-_ROWS, _HIDDEN_BASES = 4000, 16
-# Added to the curvature, for the members and the last two towers. A bias has a fifth of it.
-_RIDGES, _BIAS_RIDGE_SHARE = (0.03, 0.05, 0.05), 0.2
-# A real city may differ in any direction, by this variance.
-_UNFORESEEN = 0.008
-_UNCLIPPED_SHARE = 0.1
-_LEAST_DEVICE_SCATTER = 0.2
+# These numbers were chosen on the rendered cities 0, 201 to 203 and 301 to 303.
+_ROWS, _HIDDEN_BASES = 6000, 16
+# These are added to the curvature, for the members and the last two towers. A bias has a fifth.
+_RIDGES, _BIAS_RIDGE_SHARE = np.array([0.03, 0.05, 0.05]), 0.2
+# A long step of the hidden layers bends the answer where there are few photos, as in a fire.
+_HIDDEN_RIDGE = 0.5
+# With six cameras in each, most of what seems to set the public cities apart is sampling noise.
+_CITY_COVARIANCE_SHARE = 0.15
+# A real city may also differ in any other direction, by this variance.
+_UNFORESEEN_VARIANCE = 0.004
+# How much a change of each tower's output counts in the haziest tenth of the photos.
+_HAZIEST_SHARE = 0.1
+_HAZY_OUTPUT_RATES = np.array([*[0.7 / MEMBERS] * MEMBERS, 0.7, 0.3])
+# A device is taken to have so many photos, and so few devices' gradients escape the clip.
+_PHOTOS_A_DEVICE, _UNCLIPPED_SHARE = 10, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,92 +45,128 @@ class Candidates:
 
     directions: Directions
     city_variances: Floats
-    """The variance of the step that a whole city calls for."""
-    camera_steps: Floats
-    """Cameras x directions: what each public camera calls for."""
+    """The prior variance of the step that a whole city calls for."""
+    device_steps: Floats
+    """The steps that public devices call for, as devices x directions."""
 
     def chosen(
-        self, devices: int, weight: float, noise_variance: float
-    ) -> tuple[Directions, Expectation]:
-        """Return as many directions as lower the loss most, given a sum's weight and noise."""
-        expectations = [self._expectation(count) for count in range(1, MAX_DIRECTIONS + 1)]
+        self, devices: int, total_length: float, noise_variance: float
+    ) -> tuple[Directions, StepPrior]:
+        """Return as many directions as lower the loss most, given what the sum will hold."""
+        priors = [self._prior(count) for count in range(1, MAX_DIRECTIONS + 1)]
         best = max(
-            expectations, key=lambda one: one.loss_reduction(devices, weight, noise_variance)
+            priors, key=lambda one: one.loss_reduction(devices, total_length, noise_variance)
         )
         direct, mixtures, bases = self.directions
         first = (part[: len(best.city_variances)] for part in (direct, mixtures))
         return Directions(*(part.astype(np.float16) for part in (*first, bases))), best
 
-    def _expectation(self, count: int) -> Expectation:
-        steps, variances = self.camera_steps[:, :count], self.city_variances[:count]
+    def _prior(self, count: int) -> StepPrior:
+        steps, variances = self.device_steps[:, :count], self.city_variances[:count]
         lengths = np.linalg.norm(steps, axis=1)
         clip_norm = float(np.quantile(lengths, _UNCLIPPED_SHARE))
         # Clipping also takes away the part of a change that lies along the vector itself.
         slope = float(np.mean(1 / np.maximum(lengths, clip_norm))) * (1 - 0.5 / count)
-        scatter = np.maximum((steps**2).mean(axis=0) - variances, _LEAST_DEVICE_SCATTER * variances)
-        return Expectation(variances.tolist(), scatter.tolist(), slope, clip_norm)
+        return StepPrior(variances.tolist(), steps.var(axis=0).tolist(), slope, clip_norm)
 
 
 def candidates(checkpoint: Checkpoint, public: PublicPhotos, seed: int) -> Candidates:
+    """Return the best directions in which to move `checkpoint`, judging by the public photos."""
     spec, rng = checkpoint.spec, np.random.default_rng(seed)
     rows, factors = row_gradients(checkpoint, public.examples, _ROWS, rng)
-    bases, by_bases = _hidden_bases(factors, rng)
-    gradients = np.hstack([_by_direct_paths(factors), by_bases])
-    by_group = np.outer(_RIDGES, np.ones(direct_size(spec)))
-    by_group[:, -len(spec.gates) :] *= _BIAS_RIDGE_SHARE
-    ridges = np.append(by_group, [_RIDGES[0]] * _HIDDEN_BASES)
+    bases = _hidden_bases(factors, rng)
+    gradients = _by_coordinates(factors, bases)
+    is_bias = np.arange(direct_size(spec)) >= direct_size(spec) - len(spec.gates)
+    direct_ridges = np.outer(_RIDGES, np.where(is_bias, _BIAS_RIDGE_SHARE, 1))
+    fisher = _mean_square(gradients)
+    curvature = fisher + np.diag(np.append(direct_ridges, [_HIDDEN_RIDGE] * _HIDDEN_BASES))
 
-    curvature = (gradients.T @ gradients / _ROWS).astype(float)  # the empirical Fisher matrix
-    (by_city, in_city), (by_camera, in_camera) = (
-        _sums(gradients, groups[rows]) for groups in (public.city, public.camera)
-    )
-    # Products of different cameras of one city hold what they share, and none of their noise.
-    shared = (by_city.T @ by_city - by_camera.T @ by_camera) / (
-        in_city @ in_city - in_camera @ in_camera
-    )
-    whitening = np.linalg.inv(np.linalg.cholesky(curvature + np.diag(ridges))).T
-    variances, axes = np.linalg.eigh(whitening.T @ (shared + _UNFORESEEN * curvature) @ whitening)
+    # A city's mean gradient is that of all cities, plus a part of its own.
+    common = _mean_square(gradients.mean(axis=0, keepdims=True))
+    by_city = _shared_within_cities(gradients, public.city[rows], public.camera[rows]) - common
+    own = _CITY_COVARIANCE_SHARE * by_city + _UNFORESEEN_VARIANCE * fisher
+    # The few photos of thick haze decide the largest errors, and hardly show in the curvature.
+    # So the prior is narrow wherever noise would change what the network says of them.
+    leverage = _leverage_in_haze(checkpoint, public.examples.inputs[rows], bases)
+    damping = np.linalg.solve(curvature + leverage, curvature)
+    covariance = common + damping.T @ own @ damping
+
+    whitening = np.linalg.inv(np.linalg.cholesky(curvature)).T
+    variances, axes = np.linalg.eigh(whitening.T @ covariance @ whitening)
     best = (whitening @ axes[:, ::-1][:, :MAX_DIRECTIONS]).T
+    # An eigenvector's sign is arbitrary, and one seed should give one result on any machine.
+    best *= np.sign(best.sum(axis=1, keepdims=True))
     direct = best[:, :-_HIDDEN_BASES].reshape(MAX_DIRECTIONS, len(_RIDGES), -1)
+    by_camera = gradients[np.argsort(public.camera[rows], kind="stable")]
+    by_device = by_camera.reshape(-1, _PHOTOS_A_DEVICE, len(curvature)).mean(axis=1)
     return Candidates(
-        Directions(direct, best[:, -_HIDDEN_BASES:], bases),
+        Directions(direct, best[:, -_HIDDEN_BASES:], bases.transpose(2, 0, 1)),
         np.maximum(variances[::-1][:MAX_DIRECTIONS], 1e-5),
-        by_camera / in_camera[:, None] @ best.T,
+        by_device @ best.T,
     )
 
 
-def _by_direct_paths(factors: Factors) -> Floats:
-    """Return each row's gradient by the direct weights of each group of towers."""
-    (columns, slopes), (ones, _) = factors["direct_kernel"], factors["direct_bias"]
-    by_group = np.stack([slopes[group == TOWER_GROUPS].sum(axis=0) for group in set(TOWER_GROUPS)])
-    products = np.einsum("ri,grj->rgij", np.hstack([columns, ones]), by_group)
-    return np.asarray(products.reshape(len(columns), -1))
-
-
-def _hidden_bases(factors: Factors, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Random sums of the rows' gradients (Halko et al. 2011), and each row's gradient by them."""
-    layers = [
+def _hidden_layers(factors: Factors) -> list[tuple[Floats, Floats]]:
+    """Return the factors of the members' hidden layers."""
+    return [
         (given[:MEMBERS] if given.ndim == 3 else given, slopes[:MEMBERS])
         for name, (given, slopes) in factors.items()
         if not name.startswith("direct")
     ]
+
+
+def _hidden_bases(factors: Factors, rng: np.random.Generator) -> Floats:
+    """Return random sums of the rows' gradients (Halko et al. 2011), as members x weights x bases.
+
+    They are orthogonal, and about as long as 1 in each member.
+    """
     mixing = rng.normal(size=(_ROWS, 1, _HIDDEN_BASES)).astype(np.float32)
     sums = [
         given.mT @ (slopes[..., None] * mixing).reshape(MEMBERS, _ROWS, -1)
-        for given, slopes in layers
+        for given, slopes in _hidden_layers(factors)
     ]
     joined = np.hstack([one.reshape(MEMBERS, -1, _HIDDEN_BASES) for one in sums])
     unit_bases, _ = np.linalg.qr(joined.reshape(-1, _HIDDEN_BASES))
-    bases = unit_bases.reshape(joined.shape) * MEMBERS**0.5  # of length 1 in each member
-    ends = np.cumsum([one[0].size // _HIDDEN_BASES for one in sums])[:-1]
-    by_bases = np.zeros((_ROWS, _HIDDEN_BASES), np.float32)
-    for (given, slopes), part in zip(layers, np.split(bases, ends, axis=1), strict=True):
-        moved = given @ part.reshape(MEMBERS, given.shape[-1], -1)
+    return np.asarray(unit_bases.reshape(joined.shape) * MEMBERS**0.5)
+
+
+def _by_coordinates(factors: Factors, bases: Floats) -> Floats:
+    """Return the gradients as rows x coordinates."""
+    (columns, slopes), (ones, _) = factors["direct_kernel"], factors["direct_bias"]
+    by_group = np.stack([slopes[group == TOWER_GROUPS].sum(axis=0) for group in set(TOWER_GROUPS)])
+    by_direct = np.einsum("ri,grj->rgij", np.hstack([columns, ones]), by_group)
+    by_bases, first = np.zeros((len(columns), _HIDDEN_BASES), np.float32), 0
+    for given, slopes in _hidden_layers(factors):
+        end = first + given.shape[-1] * slopes.shape[-1]
+        moved = given @ bases[:, first:end].reshape(MEMBERS, given.shape[-1], -1)
         by_bases += np.einsum("mrub,mru->rb", moved.reshape(*slopes.shape, -1), slopes)
-    return bases.transpose(2, 0, 1), by_bases
+        first = end
+    return np.hstack([by_direct.reshape(len(columns), -1), by_bases])
 
 
-def _sums(rows: Floats, groups: Ints) -> tuple[Floats, Ints]:
-    """Return each group's sum of rows, and its number of rows."""
-    is_in = groups == np.unique(groups)[:, None]
-    return (is_in.astype(np.float32) @ rows).astype(float), is_in.sum(axis=1)
+def _leverage_in_haze(checkpoint: Checkpoint, inputs: Floats, bases: Floats) -> Floats:
+    """Return the matrix that turns a step into the mean square of its effect on the haziest rows."""
+    spec, order = checkpoint.spec, np.argsort(-checkpoint.evidence(inputs).averaged().log_pm25)
+    haziest = inputs[order[: round(_HAZIEST_SHARE * len(order))]]
+    columns = design(spec.inputs, haziest, checkpoint.seen_inputs.unlearned)
+    factors = output_gradients(spec, checkpoint.weights, columns, _HAZY_OUTPUT_RATES)
+    group = np.append(np.repeat(range(len(_RIDGES)), direct_size(spec)), [0] * _HIDDEN_BASES)
+    # Each group of towers has an output of its own, so their effects cannot cancel.
+    return np.asarray(_mean_square(_by_coordinates(factors, bases)) * (group[:, None] == group))
+
+
+def _shared_within_cities(gradients: Floats, city: Ints, camera: Ints) -> Floats:
+    """Return the mean outer product of two rows' gradients, from two cameras of one city."""
+
+    def over_pairs(groups: Ints) -> tuple[Floats, int]:
+        is_in = groups == np.unique(groups)[:, None]
+        sums = (is_in.astype(np.float32) @ gradients).astype(float)
+        return sums.T @ sums, int(np.sum(is_in.sum(axis=1) ** 2))
+
+    (in_cities, city_pairs), (in_cameras, camera_pairs) = map(over_pairs, (city, camera))
+    return (in_cities - in_cameras) / (city_pairs - camera_pairs)
+
+
+def _mean_square(rows: Floats) -> Floats:
+    """Return the mean of each row's outer product with itself."""
+    return (rows.T @ rows / len(rows)).astype(float)

@@ -9,7 +9,7 @@ from enum import StrEnum
 from visionair_model.protocol.keys import KEY_BYTES
 from visionair_model.protocol.masking import MAX_SENDERS
 from visionair_model.protocol.query import Contribution, Query
-from visionair_server.rounds.private.denoising import Expectation
+from visionair_server.rounds.private.denoising import StepPrior
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS query (
@@ -35,7 +35,7 @@ class Plan:
     """The devices that hold the query's keys, in their order."""
     usual_length: float
     """The length that a contribution is expected to have."""
-    expectation: Expectation
+    expectation: StepPrior
 
 
 class Inbox:
@@ -58,7 +58,7 @@ class Inbox:
 
     def plan(self) -> Plan:
         stored = json.loads(self._db.execute("SELECT plan FROM query").fetchone()[0])
-        return Plan(**stored | {"expectation": Expectation(**stored["expectation"])})
+        return Plan(**stored | {"expectation": StepPrior(**stored["expectation"])})
 
     @property
     def is_sealed(self) -> bool:
