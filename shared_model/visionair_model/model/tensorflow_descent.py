@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from visionair_model.arrays import Floats
-from visionair_model.estimator.evidence import TINY
+from visionair_model.estimator.evidence import floored_normal
 from visionair_model.estimator.scale import COARSE_GRID
 from visionair_model.model.descent import (
     MAX_GRADIENT_NORM,
@@ -23,6 +23,8 @@ from visionair_model.model.descent import (
 )
 from visionair_model.model.network import evidence_from, forward, physical_weights
 from visionair_model.model.spec import MEMBERS, ModelSpec
+
+DESCENTS_A_CALL = 10
 
 
 def with_tensorflow(descent: Descent) -> Floats:
@@ -64,8 +66,8 @@ def losses(tf: Any, outputs: Any, batch: Batch) -> Any:
 
     def likelihood(at: Any) -> Any:
         """Returns `Evidence.likelihood` in training, in a form that has a sound derivative."""
-        bell = tf.exp(-tf.square((at - level) / noise) / 2)
-        return bell + tf.where(at < level, bound_only, 0.0) * (1 - bell) + TINY
+        floor = tf.where(at < level, bound_only, 0.0)
+        return floored_normal((at - level) / noise, floor, tf.exp)[0]
 
     at_label = likelihood(batch.label[:, None])[..., 0]
     anywhere = tf.reduce_sum(batch.prior * likelihood(tf.constant(COARSE_GRID)), -1)
@@ -74,7 +76,7 @@ def losses(tf: Any, outputs: Any, batch: Batch) -> Any:
 
 def _room(batch_size: int) -> tuple[int, int]:
     """Returns the most descents in a call, and the most steps that they take between them."""
-    return (10, 128) if batch_size <= 16 else (1, 32)
+    return (DESCENTS_A_CALL, 128) if batch_size <= 16 else (1, 32)
 
 
 @cache

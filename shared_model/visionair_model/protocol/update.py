@@ -3,6 +3,7 @@
 Everything in it adds up, so the sum of several updates is an update too.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -62,7 +63,7 @@ class Update:
 
 def length(vector: Floats) -> float:
     """Return the L2 norm. NumPy's own wakes BLAS's threads, which spin for longer than a round."""
-    return float(np.sqrt(np.square(vector, dtype=float).sum()))
+    return math.sqrt(np.einsum("i,i", flat := np.ravel(vector), flat))
 
 
 def clipped(step: Floats, clip_norm: float) -> Floats:

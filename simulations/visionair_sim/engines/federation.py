@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -34,26 +35,27 @@ from visionair_sim.engines.ray_engine import RayEngine
 from visionair_sim.runs.method import rule_of
 from visionair_sim.runs.plan import EngineName, Simulation
 
-_AT_A_TIME = 50
+_AT_A_TIME = 100
 Engine = Callable[[Phones, Delay, AppMaker], AbstractContextManager[SimulatedGrid]]
 
 
 class _TrainingTogether(InProcessGrid):
-    """Where phones are all sent one plain task, their steps are taken some dozens at a time."""
+    """Where phones are all sent one plain task, they are trained together."""
 
-    def __init__(self, app: ClientApp, phones: Phones, delay: Delay) -> None:
+    def __init__(self, app: ClientApp, phones: Phones, delay: Delay, thread: Executor) -> None:
         super().__init__(app, len(phones), delay)
-        self._phones = phones
+        self._phones, self._thread = phones, thread
 
     def answers(self, messages: list[Message]) -> list[Message]:
         content = messages[0].content if messages else {}
         if "recipe" not in content or any(one.content is not content for one in messages):
             return super().answers(messages)
         task, replies = read_task(messages[0].content), []
+        number = int(messages[0].metadata.group_id)
         for first in range(0, len(messages), _AT_A_TIME):
             some = messages[first : first + _AT_A_TIME]
             devices = [self.device_of[one.metadata.dst_node_id] for one in some]
-            self._phones.train_together(task, devices, int(messages[0].metadata.group_id))
+            self._phones.train_together(task, devices, number, self._thread)
             replies += super().answers(some)
         return replies
 
@@ -65,7 +67,8 @@ def in_process(phones: Phones, delay: Delay, app_of: AppMaker) -> Iterator[Simul
             int(context.node_config["partition-id"]), context, message
         )
     )
-    yield _TrainingTogether(app, phones, delay)
+    with ThreadPoolExecutor(1) as thread:
+        yield _TrainingTogether(app, phones, delay, thread)
 
 
 def engine_named(name: str, ray_address: str | None = None) -> Engine:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from random import Random
@@ -16,8 +17,8 @@ from visionair_model.arrays import Floats
 from visionair_model.model.descent import Descent
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
-from visionair_model.model.tensorflow_descent import together, with_tensorflow
-from visionair_model.model.trainer import local_plan
+from visionair_model.model.tensorflow_descent import DESCENTS_A_CALL, together, with_tensorflow
+from visionair_model.model.trainer import TrainingPlan, local_plan
 from visionair_model.protocol.flower import ClientApp, ConfigRecord, Context, Message, RecordDict
 from visionair_model.protocol.messages import TrainingTask
 from visionair_model.protocol.query import Query
@@ -50,8 +51,8 @@ class StateNotes:
 class Phone(Participant):
     own: Examples
     number: int = 0
-    step_taken: Floats | None = None
-    """Its step for the task that is on its way, if that was worked out beside others'."""
+    steps_under_way: Future[dict[int, Floats]] | None = None
+    """If it is trained together with others, their steps for the coming task, by number."""
     epsilon: float | None = None
     """Its budget for life, if it has one."""
     notes: StateNotes = field(default_factory=StateNotes)
@@ -68,7 +69,9 @@ class Phone(Participant):
         return with_tensorflow(descent)
 
     def step(self, task: TrainingTask, own: Examples) -> Floats:
-        return super().step(task, own) if self.step_taken is None else self.step_taken
+        if self.steps_under_way:
+            return self.steps_under_way.result()[self.number]
+        return super().step(task, own)
 
     def contribution(
         self, query: Query, answer_after_s: float, tampered: Callable[[Floats], Floats] = np.asarray
@@ -149,15 +152,27 @@ class Phones:
         phone.notes, phone.seed = StateNotes(context.state), f"{self._seed} {number}"
         return phone
 
-    def train_together(self, task: TrainingTask, devices: Sequence[int], number: int) -> None:
-        """Trains `devices` in a few calls of TensorFlow. Each must be asked for `task` next."""
+    def train_together(
+        self, task: TrainingTask, devices: Sequence[int], number: int, thread: Executor
+    ) -> None:
+        """Start to train `devices` in `thread`. Each of them must be asked for `task` next.
+
+        TensorFlow takes ten devices' steps in one call, outside the interpreter's lock. Meanwhile
+        the next ten are planned.
+        """
         phones = [self.in_round(one, number) for one in devices if not self._poisoned[one]]
         start = task.checkpoint
-        plans = [local_plan(start, phone.own, task.recipe, task.seed) for phone in phones]
-        descended = together([plan.descent for plan in plans])
-        for phone, plan, weights in zip(phones, plans, descended, strict=True):
-            phone.step_taken = plan.final_weights(weights) - start.weights
-        self._trained = {phone.number: phone for phone in phones}
+
+        def steps_of(plans: dict[int, TrainingPlan]) -> dict[int, Floats]:
+            descended = together([plan.descent for plan in plans.values()])
+            pairs = zip(plans.items(), descended, strict=True)
+            return {one: plan.final_weights(end) - start.weights for (one, plan), end in pairs}
+
+        for first in range(0, len(phones), DESCENTS_A_CALL):
+            some = phones[first : first + DESCENTS_A_CALL]
+            plans = {one.number: local_plan(start, one.own, task.recipe, task.seed) for one in some}
+            steps = thread.submit(steps_of, plans)
+            self._trained |= {one.number: replace(one, steps_under_way=steps) for one in some}
 
     @cached_property
     def input_counts(self) -> Floats:
