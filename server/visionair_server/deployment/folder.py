@@ -19,7 +19,7 @@ from visionair_server.deployment.certificates import AUTHORITY_FILE, create_cert
 from visionair_server.deployment.outlook import Outlook, outlook_of
 from visionair_server.deployment.roster import Member, Roster
 from visionair_server.rounds.private.budget import Budget, check_cohort
-from visionair_server.rounds.private.queries import draw_of
+from visionair_server.rounds.private.queries import release_name
 from visionair_server.rounds.public_counts import FEDERATED, public_counts
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
@@ -180,7 +180,7 @@ class ServerFolder:
         self.store.checkpoint(round_number)  # which refuses a round that is not kept
         query, budget = self.store.inbox.query(), Budget.of(self.settings)
         if query and budget and len(self.store.inbox):
-            self.store.charge(draw_of(self.store, query), budget.spent)
+            self.store.charge(release_name(self.store, query), budget.spent)
         self.store.roll_back(round_number)
 
     def invite(

@@ -6,8 +6,6 @@ shown again as it would look through thicker air. In dry air that is smoke, and 
 wet air it is fog or snow, and the label stays.
 """
 
-from enum import Enum, auto
-
 import numpy as np
 
 from visionair_model.arrays import Floats, Ints, Mask
@@ -42,38 +40,23 @@ _WET_FROM = humidity_growth(85)
 _FAR_AIR_DEPTH = 0.2
 
 
-class Augmentation(Enum):
-    """Which rows may be turned into made-up episodes."""
-
-    NONE = auto()
-    EPISODES = auto()
-    """Rows in which the model suspects no water yet."""
-    EPISODES_AND_MORE_FOG = auto()
-    """Those, and every row of wet air."""
-
-
 def with_episodes(
     inputs: Inputs,
     rows: Floats,
     log_pm25: Floats,
     prior: Prior,
-    looks_dry: Mask,
+    may_change: Mask,
     rng: np.random.Generator,
-    augmentation: Augmentation,
 ) -> tuple[Floats, Floats, Ints]:
-    """Returns `rows` and their labels, with some of known views changed, and the changed rows.
+    """Return `rows` and their labels, with some of known views changed, and the changed rows.
 
-    `prior` is each row's view's. `looks_dry` is where the model suspects no water yet.
+    `prior` is that of each row's view, and only the rows of `may_change` are changed.
     """
-    if augmentation is Augmentation.NONE:
-        return rows, log_pm25, np.empty(0, int)
     is_known = prior.weeks > 0
     lacks_smoke = np.mean(is_known & (log_pm25 - prior.level > _LEAST_RISE)) < _ENOUGH_EPISODES
     is_wet = inputs.unscaled(rows, "humidity_growth") >= _WET_FROM
     is_calm = lacks_smoke & (prior.spread < _CALM_SPREAD)
-    more_fog = is_wet & (augmentation is Augmentation.EPISODES_AND_MORE_FOG)
-    may_change = is_known & (looks_dry | more_fog)
-    share = may_change * np.where(is_wet, _FOG_SHARE, is_calm * _SMOKE_SHARE)
+    share = (is_known & may_change) * np.where(is_wet, _FOG_SHARE, is_calm * _SMOKE_SHARE)
     chosen = np.flatnonzero(rng.random(len(rows)) < share)
     if not len(chosen):
         return rows, log_pm25, chosen

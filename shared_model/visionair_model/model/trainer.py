@@ -14,7 +14,7 @@ from visionair_model.estimator.prior import Prior, student
 from visionair_model.estimator.scale import COARSE_GRID, to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.descent import Backend, Batch, Descent, Factors, loss_gradients
-from visionair_model.model.episodes import Augmentation, with_episodes
+from visionair_model.model.episodes import with_episodes
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import OF_A_KNOWN_VIEW, Inputs
 from visionair_model.model.network import design, evidence_of, physical_weights
@@ -88,9 +88,7 @@ def row_gradients(
     start: Checkpoint, examples: Examples, count: int, rng: np.random.Generator
 ) -> tuple[Ints, Factors]:
     """Draws `count` rows for a private query, and returns them with each one's gradient."""
-    # With less fog the curvature is too low along the signs of water, and a step overshoots.
-    augmentation = Augmentation.EPISODES_AND_MORE_FOG
-    sampler = _Sampler(start.spec, examples, rng, augmentation, start.seen_inputs.unlearned)
+    sampler = _Sampler(start.spec, examples, rng, never_shown=start.seen_inputs.unlearned)
     rows, hidden = sampler.draw(count, _HIDDEN_SHARE_IN_QUERIES)
     batch = sampler.batch(start.weights, rows, hidden)
     return rows, loss_gradients(start.spec, start.weights, batch, _AS_ONE_NETWORK)
@@ -103,12 +101,12 @@ def train_to_best(
     seed: int,
     backend: Backend,
     frozen_at_zero: Mask | bool = False,
-    augmentation: Augmentation = Augmentation.EPISODES,
+    adds_episodes: bool = True,
 ) -> Floats:
     """Trains until the loss on held-out days stops falling, and returns the best weights."""
     spec, rng, trainable = start.spec, np.random.default_rng(seed), np.logical_not(frozen_at_zero)
-    sampler = _Sampler(spec, examples, rng, augmentation)
-    validation = _Sampler(spec, examples, rng, Augmentation.NONE)
+    sampler = _Sampler(spec, examples, rng, adds_episodes)
+    validation = _Sampler(spec, examples, rng, adds_episodes=False)
     validation_rows, hidden = validation.draw(min(4 * len(examples), 4096))
     best = averaged = weights = start.weights * trainable
     best_loss, loss_at_last_gain, waited = math.inf, math.inf, 0
@@ -154,7 +152,7 @@ class _Sampler:
     spec: ModelSpec
     examples: Examples
     rng: np.random.Generator
-    augmentation: Augmentation = Augmentation.EPISODES
+    adds_episodes: bool = True
     never_shown: Mask | bool = False
 
     def draw(self, count: int, hidden_share: _Shares = _HIDDEN_SHARE) -> tuple[Ints, Mask]:
@@ -180,10 +178,12 @@ class _Sampler:
         level, spread, weeks = (one[rows] for one in views.prior)
         prior = Prior(level, spread, weeks * shows_view)
         inputs, labels = examples.inputs[rows], examples.log_pm25[rows]
-        looks_dry = evidence.bound_only[rows] < 0.5
-        inputs, labels, made_up = with_episodes(
-            spec.inputs, inputs, labels, prior, looks_dry, self.rng, self.augmentation
-        )
+        made_up = np.empty(0, int)
+        if self.adds_episodes:
+            looks_dry = evidence.bound_only[rows] < 0.5
+            inputs, labels, made_up = with_episodes(
+                spec.inputs, inputs, labels, prior, looks_dry, self.rng
+            )
         is_known = prior.weeks > 0
         level = np.where(is_known, level, to_log(assumed.ANY_AIR_PM25))
         scale = np.where(is_known, _PRIOR_WIDENING * spread, assumed.ANY_AIR_SPREAD)

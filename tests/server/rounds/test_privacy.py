@@ -24,7 +24,7 @@ from visionair_model.protocol.query import Contribution, Query
 from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.budget import Budget, check_cohort
 from visionair_server.rounds.private.directions import candidates
-from visionair_server.rounds.private.inbox import Plan, Refusal
+from visionair_server.rounds.private.inbox import QueryNotes, Refusal
 from visionair_server.rounds.private.public_photos import public_photos
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
@@ -279,7 +279,7 @@ def test_the_spend_of_a_run_outlives_a_rollback(federation, phones):
 class TestTheInbox:
     @pytest.fixture
     def inbox(self, query, designed):
-        (store := RunStore()).inbox.open(query, Plan([], 0.4, designed.chosen(100, 40, 1)[1]))
+        (store := RunStore()).inbox.open(query, QueryNotes([], 0.4, designed.chosen(100, 40, 1)[1]))
         yield store.inbox
         store.close()
 

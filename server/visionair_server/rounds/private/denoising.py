@@ -82,4 +82,4 @@ def trust_in(devices: Floats | float) -> Floats:
     """Return the share of their step that the server takes from so many devices."""
     # One device alone says nothing of what devices have in common.
     others = np.maximum(devices - 1, 0)
-    return np.asarray(others / (others + HALF_TRUSTED_DEVICES))
+    return np.asarray(others**2 / (others**2 + HALF_TRUSTED_DEVICES**2))

@@ -4,7 +4,7 @@ Noise costs the same on every number, so few are sent (Yu et al. 2021, gradient 
 perturbation). They are the principal axes of a prior over the step that a city calls for, scaled so
 that a gradient along them is a Newton step.
 
-The work is done in a few hundred *coordinates*: the direct weights of each group of towers, and then
+The work is done in a few hundred *coordinates*: the direct weights of each group of towers, then
 a few steps of the hidden layers, the *bases*.
 """
 
@@ -145,7 +145,7 @@ def _by_coordinates(factors: Factors, bases: Floats) -> Floats:
 
 
 def _leverage_in_haze(checkpoint: Checkpoint, inputs: Floats, bases: Floats) -> Floats:
-    """Return the matrix that turns a step into the mean square of its effect on the haziest rows."""
+    """Return the matrix that turns a step into its mean squared effect on the haziest rows."""
     spec, order = checkpoint.spec, np.argsort(-checkpoint.evidence(inputs).averaged().log_pm25)
     haziest = inputs[order[: round(_HAZIEST_SHARE * len(order))]]
     columns = design(spec.inputs, haziest, checkpoint.seen_inputs.unlearned)

@@ -28,14 +28,14 @@ class Refusal(StrEnum):
 
 
 @dataclass(frozen=True)
-class Plan:
+class QueryNotes:
     """What the server keeps to itself of a query."""
 
     helpers: list[str]
     """The devices that hold the query's keys, in their order."""
     usual_length: float
     """The length that a contribution is expected to have."""
-    expectation: StepPrior
+    prior: StepPrior
 
 
 class Inbox:
@@ -56,9 +56,9 @@ class Inbox:
             self._query = row and Query.from_bytes(row["content"])
         return self._query
 
-    def plan(self) -> Plan:
+    def notes(self) -> QueryNotes:
         stored = json.loads(self._db.execute("SELECT plan FROM query").fetchone()[0])
-        return Plan(**stored | {"expectation": StepPrior(**stored["expectation"])})
+        return QueryNotes(**stored | {"prior": StepPrior(**stored["prior"])})
 
     @property
     def is_sealed(self) -> bool:
@@ -82,12 +82,12 @@ class Inbox:
             tuple, self._db.execute("SELECT sender, numbers FROM uploads ORDER BY rowid")
         )
 
-    def open(self, query: Query, plan: Plan) -> None:
+    def open(self, query: Query, notes: QueryNotes) -> None:
         """Open this query in place of any other, unless that has been answered."""
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             if not len(self):
-                values = query.digest, json.dumps(asdict(plan)), query.content
+                values = query.digest, json.dumps(asdict(notes)), query.content
                 self._db.execute("REPLACE INTO query VALUES (1, ?, 0, 0, ?, ?)", values)
 
     def accept(self, device: str, content: bytes) -> Refusal | None:

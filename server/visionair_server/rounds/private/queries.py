@@ -20,22 +20,25 @@ from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.budget import Budget
 from visionair_server.rounds.private.denoising import NoisySum
 from visionair_server.rounds.private.directions import Candidates, candidates
-from visionair_server.rounds.private.inbox import Plan
+from visionair_server.rounds.private.inbox import QueryNotes
 from visionair_server.rounds.private.public_photos import public_photos
 from visionair_server.rounds.run_store import RunStore
 
-# In rounds, which are days. The gaps between sums double up to the longest.
-LONGEST_GAP, _OPEN_FOR, _WAIT_FOR_HELPERS = 60, 21, 14
-_FIRST_GAP_COUNTS_AS = 30
-# Of a whole contribution: not every device has news, or is there to tell it.
-_USUAL_SHARE = 0.7
-_LEAST_LEFT = 0.2
-_SHARE_OF_THE_DEADLINE = 1 / 6
+# A round is a day. The gaps between sums double up to the longest.
+_LONGEST_GAP_ROUNDS = 60
+# A query opens this long before its sum, so that phones have time to call in.
+_OPEN_ROUNDS = 21
+_WAIT_FOR_HELPERS_ROUNDS = 14
+# To guess what devices can afford: a first query finds so many days of new labels, so large a share
+# of the devices have news, and they keep at least this share of their budget.
+_FIRST_NEW_DAYS, _SHARE_WITH_NEWS, _LEAST_BUDGET_SHARE = 30, 0.7, 0.2
+# A device holds its answer for this share of the deadline, so that its speed tells nothing.
+_HOLDING_SHARE = 1 / 6
 _ASKED_AT_ONCE = 500
 
 
 class QueryLostError(RoundFailedError):
-    """It can never be summed, and the next one does without helpers."""
+    """The query can never be summed, and the next one does without helpers."""
 
 
 class Queries:
@@ -45,7 +48,7 @@ class Queries:
         self._store, self._inbox, self._policy = store, store.inbox, policy
         self._budget = Budget.of(policy.settings)
         self._round = store.rounds_run() + 1
-        self._last_sum, self._was_lost = store.last_query()
+        self._last_sum_round, self._was_lost = store.last_query()
         self.due_round = min(due_round(store, self._budget), policy.last_round or math.inf)
 
     @property
@@ -58,7 +61,7 @@ class Queries:
 
     def open_if_due(self, exchange: Exchange, online: Sequence[int]) -> None:
         """Open a query, or replace an unanswered one for more helpers or a newer checkpoint."""
-        if self._round <= self.due_round - _OPEN_FOR or len(self._inbox):
+        if self._round <= self.due_round - _OPEN_ROUNDS or len(self._inbox):
             return
         checkpoint, earlier = self._store.latest().checkpoint, self._inbox.query()
         devices = max(self._policy.private_devices(online), 1)
@@ -73,31 +76,34 @@ class Queries:
             _helpers_variance(MaskingTerms(tuple(keys.values()), 1)) if keys else devices
         )
         longest, usual_length = self._lengths()
-        directions, expectation = _candidates(checkpoint, self._policy.scored_city).chosen(
+        directions, prior = _candidates(checkpoint, self._policy.scored_city).chosen(
             devices, devices * usual_length, noise_variance
         )
         self._inbox.open(
             Query(
                 checkpoint,
                 directions,
-                expectation.clip_norm,
+                prior.clip_norm,
                 longest,
                 tuple(keys.values()),
                 self._round,
             ),
-            Plan([*map(self._policy.device_of, keys)], usual_length, expectation),
+            QueryNotes([*map(self._policy.device_of, keys)], usual_length, prior),
         )
 
     def summed_step(
         self, exchange: Exchange, online: Sequence[int], asked: Sequence[int]
     ) -> tuple[Floats, float]:
-        """Ask those of `asked` that have not answered, and close the query.
+        """Ask the nodes of `asked` that have not answered, close the query, and return its step.
 
-        With the step comes the number of devices that seem to have had something to teach.
+        With the step comes the number of devices that seem to have had new labels.
         """
         if not (query := self._inbox.query()):
             raise RoundFailedError("the private query was withdrawn")
-        plan, helper_nodes = self._inbox.plan(), self._helper_nodes(self._policy.connected(online))
+        notes, helper_nodes = (
+            self._inbox.notes(),
+            self._helper_nodes(self._policy.connected(online)),
+        )
         try:
             if not self._inbox.is_sealed:
                 # These come first, so that nobody spends on a sum that cannot be made.
@@ -107,13 +113,13 @@ class Queries:
                 self._check_enough(len(self._inbox))
                 self._inbox.seal(noise)
             if self._budget:  # first, since the round may never be stored
-                self._store.charge(draw_of(self._store, query), self._budget.spent)
+                self._store.charge(release_name(self._store, query), self._budget.spent)
             found = self._sum(exchange, query, helper_nodes)
         except helpers.TooFewHelpersError as error:
-            if self._round < max(self.due_round, query.round) + _WAIT_FOR_HELPERS:
+            if self._round < max(self.due_round, query.round) + _WAIT_FOR_HELPERS_ROUNDS:
                 raise
             raise QueryLostError(f"{error}, so the private query was given up") from None
-        along, devices = plan.expectation.step(found, plan.usual_length, query.longest)
+        along, devices = notes.prior.step(found, notes.usual_length, query.longest)
         return query.weights_step(along), devices
 
     def _check_enough(self, devices: int) -> None:
@@ -125,10 +131,10 @@ class Queries:
         if self._budget:
             return self._budget.longest, self._budget.longest
         whole = rho_of(DEVICE_EPSILON)
-        gap = self.due_round - self._last_sum if self._last_sum else _FIRST_GAP_COUNTS_AS
+        gap = self.due_round - self._last_sum_round if self._last_sum_round else _FIRST_NEW_DAYS
         share = min(-math.expm1(-gap / SPENDING_DAYS), MOST_SHARE)
-        left = whole * max(math.exp(-self._round / (2 * SPENDING_DAYS)), _LEAST_LEFT)
-        return math.sqrt(2 * whole * MOST_SHARE), _USUAL_SHARE * math.sqrt(2 * left * share)
+        left = whole * max(math.exp(-self._round / (2 * SPENDING_DAYS)), _LEAST_BUDGET_SHARE)
+        return math.sqrt(2 * whole * MOST_SHARE), _SHARE_WITH_NEWS * math.sqrt(2 * left * share)
 
     def _yet_to_answer(self, nodes: Sequence[int]) -> list[int]:
         return [one for one in nodes if not self._inbox.has_answered(self._policy.device_of(one))]
@@ -136,7 +142,7 @@ class Queries:
     def _helper_nodes(self, online: Sequence[int]) -> dict[int, bytes]:
         """Return the query's helpers that are online, with their keys."""
         query = self._inbox.query()
-        keys = dict(zip(self._inbox.plan().helpers, query.helpers, strict=True)) if query else {}
+        keys = dict(zip(self._inbox.notes().helpers, query.helpers, strict=True)) if query else {}
         devices = {node: self._policy.device_of(node) for node in online}
         return {node: keys[device] for node, device in devices.items() if device in keys}
 
@@ -145,7 +151,7 @@ class Queries:
         if not (query := self._inbox.query()) or self._inbox.is_sealed:
             return
         nodes, deadline_s = self._yet_to_answer(asked), self._policy.settings.deadline_s
-        content = query_request(query, min(_SHARE_OF_THE_DEADLINE * deadline_s, MAX_ANSWER_AFTER_S))
+        content = query_request(query, min(_HOLDING_SHARE * deadline_s, MAX_ANSWER_AFTER_S))
         for first in range(0, len(nodes), _ASKED_AT_ONCE):
             some = dict.fromkeys(nodes[first : first + _ASKED_AT_ONCE], content)
             for node, said in exchange.ask(some, lambda _, reply: read_answer(reply)).items():
@@ -153,50 +159,54 @@ class Queries:
                     exchange.rejected[refusal.value] += 1
 
     def _sum(self, exchange: Exchange, query: Query, helper_nodes: dict[int, bytes]) -> NoisySum:
+        """Return the sum of all contributions. The helpers open that of the masked ones."""
         if not len(self._inbox):
             raise RoundFailedError("the private query was withdrawn")
-        own_noise, alone = np.zeros(query.size), 0
+        # An upload without a sender's key has no masks, and carries the whole noise itself.
+        unmasked_sum, unmasked = np.zeros(query.size), 0
         for sender, numbers in self._inbox.uploads():
             if not sender:
-                own_noise, alone = own_noise + unpacked(numbers, query.size) / NOISE_SD, alone + 1
-        if not query.terms or not (masked := len(self._inbox) - alone):
-            return NoisySum(own_noise, alone, alone)
+                unmasked_sum += unpacked(numbers, query.size) / NOISE_SD
+                unmasked += 1
+        if not query.terms or not (masked := len(self._inbox) - unmasked):
+            return NoisySum(unmasked_sum, unmasked, unmasked)
         uploads = (numbers for sender, numbers in self._inbox.uploads() if sender)
         total = helpers.opened_sum(exchange, query.terms, helper_nodes, uploads)
         variance = _helpers_variance(query.terms)
         if not query.is_plausible(total, masked, variance):
             raise QueryLostError("the masked sum is impossible")
-        # Each part counts by its devices over its noise's variance.
-        worth = variance / masked
+        # Inverse-variance weighting: each part counts by its devices over its noise's variance.
+        weight = variance / masked
         return NoisySum(
-            total / NOISE_SD + worth * own_noise,
-            masked + worth * alone,
-            variance + worth**2 * alone,
+            total / NOISE_SD + weight * unmasked_sum,
+            masked + weight * unmasked,
+            variance + weight**2 * unmasked,
         )
 
 
 def due_round(store: RunStore, budget: Budget | None) -> int:
     """Return the round in which the next query is to be summed."""
-    last_sum, _ = store.last_query()
+    last_sum_round, _ = store.last_query()
     before = int(store.note("rounds_before_queries") or 0)  # an upgraded server's earlier rounds
-    last_sum = max(last_sum, before)
-    return last_sum + (1 if budget else min(last_sum - before + 1, LONGEST_GAP))
+    last_sum_round = max(last_sum_round, before)
+    return last_sum_round + (1 if budget else min(last_sum_round - before + 1, _LONGEST_GAP_ROUNDS))
 
 
-def draw_of(store: RunStore, query: Query) -> str:
-    """Name a query's noise, so that a resumed simulation that repeats it is charged once."""
+def release_name(store: RunStore, query: Query) -> str:
+    """Name a query's sum for the run's budget, so that one that is repeated is charged once."""
     return f"query of round {query.round}, after {len(store.rollbacks())} rollbacks"
 
 
 def _helpers_variance(terms: MaskingTerms) -> float:
+    """Return the variance of the helpers' noise on a masked sum, in units of `NOISE_SD`."""
     return terms.threshold * terms.helper_variance / NOISE_SD**2
 
 
 def _candidates(checkpoint: Checkpoint, scored_city: int | None) -> Candidates:
-    return _worked_out(checkpoint.to_bytes(), scored_city)
+    return _cached_candidates(checkpoint.to_bytes(), scored_city)
 
 
 @lru_cache(1)
-def _worked_out(checkpoint: bytes, scored_city: int | None) -> Candidates:
+def _cached_candidates(checkpoint: bytes, scored_city: int | None) -> Candidates:
     model = Checkpoint.from_bytes(checkpoint)
     return candidates(model, public_photos(model.spec.inputs, scored_city), model.provenance.round)
