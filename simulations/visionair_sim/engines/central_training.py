@@ -6,7 +6,6 @@ import numpy as np
 
 from visionair_model.arrays import Mask
 from visionair_model.model.checkpoint import Checkpoint, Provenance
-from visionair_model.model.episodes import Augmentation
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import without
 from visionair_model.model.recipe import Recipe
@@ -24,7 +23,7 @@ def train_centrally(
     provenance: Provenance,
     spec: ModelSpec = CURRENT,
     frozen_at_zero: Mask | bool = False,
-    augmentation: Augmentation = Augmentation.EPISODES,
+    adds_episodes: bool = True,
 ) -> Checkpoint:
     """Return a new model, trained on `examples` until it stops improving."""
     start = Checkpoint.untrained(provenance, spec)
@@ -35,6 +34,6 @@ def train_centrally(
             examples, inputs=without(examples.inputs, spec.inputs.named("pressure_hpa"))
         )
     weights = train_to_best(
-        start, examples, recipe, provenance.seed, with_tensorflow, frozen_at_zero, augmentation
+        start, examples, recipe, provenance.seed, with_tensorflow, frozen_at_zero, adds_episodes
     )
     return replace(start, weights=weights, input_counts=examples.input_counts)

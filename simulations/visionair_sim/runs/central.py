@@ -8,7 +8,6 @@ import pandas as pd
 
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint, Provenance
-from visionair_model.model.episodes import Augmentation
 from visionair_model.model.examples import Examples
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import BOUND_ONLY, CURRENT
@@ -60,4 +59,6 @@ def train_with_rendered(examples: Examples, provenance: Provenance) -> Checkpoin
         CURRENT.split(frozen)[name][:, made_up] = True
         CURRENT.split(frozen)[name][:BOUND_ONLY, only_for_water] = True
     # Rendered cities have their own smoke and fog. With more fog, orange smoke passes for it.
-    return train_centrally(examples, _WITH_RENDERED, provenance, CURRENT, frozen, Augmentation.NONE)
+    return train_centrally(
+        examples, _WITH_RENDERED, provenance, CURRENT, frozen, adds_episodes=False
+    )

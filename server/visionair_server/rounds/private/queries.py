@@ -100,10 +100,8 @@ class Queries:
         """
         if not (query := self._inbox.query()):
             raise RoundFailedError("the private query was withdrawn")
-        notes, helper_nodes = (
-            self._inbox.notes(),
-            self._helper_nodes(self._policy.connected(online)),
-        )
+        notes = self._inbox.notes()
+        helper_nodes = self._helper_nodes(self._policy.connected(online))
         try:
             if not self._inbox.is_sealed:
                 # These come first, so that nobody spends on a sum that cannot be made.
