@@ -32,6 +32,8 @@ _HIDDEN_RIDGE = 0.5
 _CITY_COVARIANCE_SHARE = 0.15
 # A real city may also differ in any other direction, by this variance.
 _UNFORESEEN_VARIANCE = 0.004
+# Standard deviations: of a repeat of the last steps, and of the slope by each weather input.
+_REPEAT_SPREAD, _WEATHER_SLOPE_SPREAD = 1.2, 0.08
 # How much a change of each tower's output counts in the haziest tenth of the photos.
 _HAZIEST_SHARE = 0.1
 _HAZY_OUTPUT_RATES = np.array([*[0.7 / MEMBERS] * MEMBERS, 0.7, 0.3])
@@ -70,8 +72,13 @@ class Candidates:
         return StepPrior(variances.tolist(), steps.var(axis=0).tolist(), slope, clip_norm)
 
 
-def candidates(checkpoint: Checkpoint, public: PublicPhotos, seed: int) -> Candidates:
-    """Return the best directions in which to move `checkpoint`, judging by the public photos."""
+def candidates(
+    checkpoint: Checkpoint, public: PublicPhotos, seed: int, earlier: Checkpoint | None = None
+) -> Candidates:
+    """Return the best directions in which to move `checkpoint`, judging by the public photos.
+
+    `earlier` is a checkpoint of some steps ago, if there is one.
+    """
     spec, rng = checkpoint.spec, np.random.default_rng(seed)
     rows, factors = row_gradients(checkpoint, public.examples, _ROWS, rng)
     bases = _hidden_bases(factors, rng)
@@ -89,7 +96,8 @@ def candidates(checkpoint: Checkpoint, public: PublicPhotos, seed: int) -> Candi
     # So the prior is narrow wherever noise would change what the network says of them.
     leverage = _leverage_in_haze(checkpoint, public.examples.inputs[rows], bases)
     damping = np.linalg.solve(curvature + leverage, curvature)
-    covariance = common + damping.T @ own @ damping
+    foreseen = _foreseen_steps(checkpoint, earlier or checkpoint) @ curvature
+    covariance = common + foreseen.T @ foreseen + damping.T @ own @ damping
 
     whitening = np.linalg.inv(np.linalg.cholesky(curvature)).T
     variances, axes = np.linalg.eigh(whitening.T @ covariance @ whitening)
@@ -104,6 +112,21 @@ def candidates(checkpoint: Checkpoint, public: PublicPhotos, seed: int) -> Candi
         np.maximum(variances[::-1][:MAX_DIRECTIONS], 1e-5),
         by_device @ best.T,
     )
+
+
+def _foreseen_steps(checkpoint: Checkpoint, earlier: Checkpoint) -> Floats:
+    """Return steps that a city may call for though no rendered one does, as steps x coordinates.
+
+    Each is one standard deviation long. The last steps may have stopped short, or followed noise.
+    And weather acts differently on each city's particles.
+    """
+    spec = checkpoint.spec
+    moved = (checkpoint.weights - earlier.weights)[:, -direct_size(spec) :]
+    by_group = [moved[group == TOWER_GROUPS].mean(axis=0) for group in set(TOWER_GROUPS)]
+    repeated = np.append(by_group, np.zeros(_HIDDEN_BASES))
+    weather = np.flatnonzero([item.block == "weather" for item in spec.network_inputs])
+    by_weather = np.eye(len(repeated))[weather * len(spec.gates)]
+    return np.vstack([_REPEAT_SPREAD * repeated, _WEATHER_SLOPE_SPREAD * by_weather])
 
 
 def _hidden_layers(factors: Factors) -> list[tuple[Floats, Floats]]:

@@ -35,6 +35,8 @@ _FIRST_NEW_DAYS, _SHARE_WITH_NEWS, _LEAST_BUDGET_SHARE = 30, 0.7, 0.2
 # A device holds its answer for this share of the deadline, so that its speed tells nothing.
 _HOLDING_SHARE = 1 / 6
 _ASKED_AT_ONCE = 500
+# A query asks again about the direction of so many of the last steps.
+_REPEATED_STEPS = 2
 
 
 class QueryLostError(RoundFailedError):
@@ -76,7 +78,7 @@ class Queries:
             _helpers_variance(MaskingTerms(tuple(keys.values()), 1)) if keys else devices
         )
         longest, usual_length = self._lengths()
-        directions, prior = _candidates(checkpoint, self._policy.scored_city).chosen(
+        directions, prior = self._candidates(checkpoint).chosen(
             devices, devices * usual_length, noise_variance
         )
         self._inbox.open(
@@ -119,6 +121,11 @@ class Queries:
             raise QueryLostError(f"{error}, so the private query was given up") from None
         along, devices = notes.prior.step(found, notes.usual_length, query.longest)
         return query.weights_step(along), devices
+
+    def _candidates(self, published: Checkpoint) -> Candidates:
+        rounds = [one for one in self._store.kept_rounds() if one <= published.provenance.round]
+        earlier = self._store.checkpoint(rounds[-1 - _REPEATED_STEPS :][0]).to_bytes()
+        return _cached_candidates(published.to_bytes(), earlier, self._policy.scored_city)
 
     def _check_enough(self, devices: int) -> None:
         if devices < (least := self._policy.least_devices):
@@ -200,11 +207,8 @@ def _helpers_variance(terms: MaskingTerms) -> float:
     return terms.threshold * terms.helper_variance / NOISE_SD**2
 
 
-def _candidates(checkpoint: Checkpoint, scored_city: int | None) -> Candidates:
-    return _cached_candidates(checkpoint.to_bytes(), scored_city)
-
-
 @lru_cache(1)
-def _cached_candidates(checkpoint: bytes, scored_city: int | None) -> Candidates:
-    model = Checkpoint.from_bytes(checkpoint)
-    return candidates(model, public_photos(model.spec.inputs, scored_city), model.provenance.round)
+def _cached_candidates(published: bytes, earlier: bytes, scored_city: int | None) -> Candidates:
+    model, before = map(Checkpoint.from_bytes, (published, earlier))
+    public = public_photos(model.spec.inputs, scored_city)
+    return candidates(model, public, model.provenance.round, before)
