@@ -12,7 +12,7 @@ import numpy as np
 from visionair_model.arrays import Floats
 from visionair_model.protocol.query import SHARE_FOR_WEIGHT
 
-HALF_TRUSTED_DEVICES = 12
+HALF_TRUSTED_DEVICES = 16
 """So few may be unlike their city in ways that no model foresees, so their step is halved."""
 # A city's variances may be these multiples of the prior's.
 _SCALES = np.array([0.3, 1, 3])[:, None]
