@@ -23,8 +23,6 @@ UNCONFIRMED = "unconfirmed_contribution"
 _ROWS = 256
 # Older labels would keep the model from following a change.
 _REMEMBERED_DAYS = 365
-# On the photos that a query was designed on, the curvature along any of its directions is 1.
-_MOST_CURVATURE = 2.0
 
 
 class Notes(Protocol):
@@ -102,14 +100,14 @@ def clipped_step(query: Query, own: Examples, seed: int) -> Floats:
         rows, factors = row_gradients(query.checkpoint, recent, _ROWS, np.random.default_rng(seed))
         is_odd = recent.fold[rows] % 2 == 1
         halves = [_step_of(query, factors, half) for half in (is_odd, ~is_odd)]
-        # The loss may curve far more on these photos than on the public ones, and the step would
-        # overshoot. So each half of the rows measures the curvature along the other half's step.
+        # The loss's curvature is 1 on the public photos. Where it is more on these, the step would
+        # overshoot. So each half of the rows measures it along the other half's step.
         slopes = [
             slopes_along(factors, query.checkpoint.spec.split(query.weights_step(unit)))
             for unit in (half / max(length(half), 1e-9) for half in halves)
         ]
         curvature = np.mean(np.where(is_odd, slopes[1], slopes[0]) ** 2)
-        step = (halves[0] + halves[1]) / max(curvature / _MOST_CURVATURE, 1)
+        step = (halves[0] + halves[1]) / max(curvature, 1)
     step = step.astype(float) / query.clip_norm
     return clipped(step, 1) if np.isfinite(step).all() else np.zeros(len(step))
 
