@@ -5,7 +5,7 @@
     python benchmarks/deployed.py milan --data "$VISIONAIR_TEST_DATA"
 
 Every run is from scratch, and scored as `simulate` scores it. The gain is the fall in the error
-from no rounds to exact rounds. The defaults were chosen on the cities 0 and 201 to 203.
+from no rounds to exact rounds. The defaults were chosen on the cities 0, 201 to 203 and 301 to 303.
 """
 
 import argparse
@@ -85,14 +85,14 @@ def shares(found: pd.DataFrame, exact_of: dict[str, str]) -> None:
         print(f"{network}: keeps {kept['rmse']:.0%} ({kept['log_rmse']:.0%} in logs);", *each)
 
 
-def sizes(cities: list[int], model: str | None) -> None:
+def sizes(cities: list[int], model: str | None, seed: int) -> None:
     runs = {name: options | {"deployed": True} for name, options in NETWORKS.items()}
     runs |= {f"exact {n}": {"devices": n} for n in {one["devices"] for one in NETWORKS.values()}}
     jobs = [
         (
             {"network": name, "city": city},
             city_table(city, options["devices"]),
-            options | {"city": city, "model": model},
+            options | {"city": city, "model": model, "seed": seed},
         )
         for name, options in runs.items()
         for city in cities
@@ -161,14 +161,15 @@ def two_years(city: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["sizes", "second-year", "milan"])
-    parser.add_argument("--cities", type=int, nargs="+", default=[301, 302, 303])
+    parser.add_argument("--cities", type=int, nargs="+", default=[401, 402, 403])
     parser.add_argument("--model", help="to start from, such as starter")
+    parser.add_argument("--seed", type=int, default=0, help="for another draw of the noise")
     parser.add_argument("--data", type=Path)
     given = parser.parse_args()
     if given.part == "milan":
         milan(given.data)
     elif given.part == "sizes":
-        sizes(given.cities, given.model)
+        sizes(given.cities, given.model, given.seed)
     else:
         for city in given.cities:
             city_table(city, 100)

@@ -13,14 +13,15 @@ from visionair_model.protocol.update import MAX_COHORT, MIN_DEVICES
 from visionair_server.deployment.roster import Kind
 from visionair_server.deployment.validation import Validation
 from visionair_server.rounds.private.budget import Budget
-from visionair_server.rounds.private.denoising import HALF_TRUSTED_DEVICES
+from visionair_server.rounds.private.denoising import trust_in
 from visionair_server.rounds.private.public_photos import public_photos
 from visionair_server.rounds.private.queries import due_round
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 
 _PHOTOS_COMPARED = 1000
-_MOST_SHARE = 0.7
+# These are fitted to `benchmarks/deployed.py`.
+_MOST_SHARE, _HALF_SHARE_SIGNAL = 0.9, 5
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ def expected_share(private_devices: int, helpers: int) -> float:
     if private_devices < MIN_DEVICES:
         return 0
     is_masked = helpers >= MIN_HELPERS and private_devices <= MAX_COHORT
-    worth = private_devices if is_masked else math.sqrt(private_devices)
-    return _MOST_SHARE * worth / (worth + HALF_TRUSTED_DEVICES)
+    signal = private_devices if is_masked else math.sqrt(private_devices)
+    return _MOST_SHARE * float(trust_in(private_devices)) * signal / (signal + _HALF_SHARE_SIGNAL)
 
 
 def outlook_of(store: RunStore, settings: Settings, kinds: Counter[Kind]) -> Outlook:

@@ -14,8 +14,10 @@ from visionair_client.federation.contributing import Contributor
 from visionair_model.errors import InputError
 from visionair_model.estimator.assumptions import READING_SPREAD
 from visionair_model.estimator.scale import from_log
-from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.checkpoint import Checkpoint, Provenance
+from visionair_model.model.descent import slopes_along
 from visionair_model.model.spec import MEMBERS
+from visionair_model.model.trainer import row_gradients
 from visionair_model.protocol.accounting import Account, epsilon_of, rho_of
 from visionair_model.protocol.masking import packed, unpacked
 from visionair_model.protocol.messages import DeclineReason
@@ -25,7 +27,7 @@ from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.budget import Budget, check_cohort
 from visionair_server.rounds.private.directions import candidates
 from visionair_server.rounds.private.inbox import QueryNotes, Refusal
-from visionair_server.rounds.private.public_photos import public_photos
+from visionair_server.rounds.private.public_photos import PublicPhotos, public_photos
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.engines.phones import Phone, StateNotes
@@ -146,11 +148,49 @@ def test_a_contribution_costs_its_length_whatever_the_directions(query, planted,
 
 
 def test_more_devices_unlock_more_directions_which_reach_the_hidden_layers(designed):
-    chosen = [designed.chosen(n, 0.4 * n, 1.25)[0] for n in (3, 10, 100)]
+    chosen = [designed.chosen(n, 0.4 * n, 1.25)[0] for n in (3, 30, 100)]
     few, some, many = (len(one.direct) for one in chosen)
     assert few < some < many <= 96
     layers = STARTER.spec.split(chosen[-1].as_rows().reshape(-1, *STARTER.spec.shape))
     assert all(layer[:, :MEMBERS].any() for layer in layers.values())
+
+
+def test_the_prior_holds_in_cities_that_had_no_part_in_it():
+    """A prior that promised more would make the server take noise for a city's own step."""
+    start = Checkpoint.untrained(Provenance())  # The starter was trained on these cities.
+    public = public_photos(start.spec.inputs)
+    seen, unseen = (
+        PublicPhotos(public.examples.where(rows), public.city[rows], public.camera[rows])
+        for rows in (public.city <= 32, public.city > 32)
+    )
+    designed = candidates(start, seen, 0)
+    rows, factors = row_gradients(start, unseen.examples, 3000, np.random.default_rng(1))
+    steps = designed.directions.as_rows()[:16].reshape(-1, *start.spec.shape)
+    slopes = np.column_stack([slopes_along(factors, start.spec.split(one)) for one in steps])
+    city, camera = unseen.city[rows], unseen.camera[rows]
+    pairs = (city == city[:, None]) & (camera != camera[:, None])
+    found = (slopes @ slopes.T)[pairs].mean()
+    assert 1 / 3 < designed.city_variances[:16].sum() / found < 3
+
+
+def test_noise_moves_thick_haze_little_more_than_other_photos(designed):
+    """Its inputs are several times as large, and a number there is the most costly to get wrong."""
+    rows = public_photos(STARTER.spec.inputs).examples.inputs[::10]
+    before, rng = level_by(STARTER, rows), np.random.default_rng(0)
+    noise = rng.normal(0, designed.city_variances**0.5, (20, 96)) @ designed.directions.as_rows()
+    noisy = (STARTER.weights + one.reshape(STARTER.spec.shape) for one in noise)
+    changes = np.array([level_by(replace(STARTER, weights=one), rows) - before for one in noisy])
+    is_thick = STARTER.spec.inputs.unscaled(rows, "distant_haze") > 1
+    assert changes[:, is_thick].std() < 1.25 * changes[:, ~is_thick].std()
+
+
+def test_a_query_asks_again_about_the_last_steps():
+    public, step = public_photos(STARTER.spec.inputs), np.zeros(STARTER.spec.shape, np.float32)
+    column = STARTER.spec.design_columns.index("far_fading")
+    STARTER.spec.split(step)["direct_kernel"][:MEMBERS, column, 0] = 0.3
+    earlier = replace(STARTER, weights=STARTER.weights - step)
+    first = candidates(STARTER, public, 0, earlier).directions.as_rows()[0]
+    assert abs(np.corrcoef(first, step.ravel())[0, 1]) > 0.9
 
 
 def test_a_city_that_is_scored_helps_to_design_no_query():

@@ -83,7 +83,7 @@ def test_fedavgm_goes_on_from_the_published_model_when_its_steps_are_clipped(fed
 
     def step(rate):
         strategy = f"flwr:FedAvgM(server_learning_rate={rate})"
-        return federation(phones(), Settings(rounds=3, strategy=strategy, private=True)).step
+        return federation(phones(20), Settings(3, 20, strategy, private=True)).step
 
     fast = step(1000)
     assert np.linalg.norm(fast) > 0.05
