@@ -26,8 +26,6 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "TF_NUM_INTRAOP_THREADS"),
     "1",
 )
-# Otherwise glibc gives each large array back to the system, and the next must be paged in again.
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 
 
 def in_parallel(
@@ -70,11 +68,7 @@ def _in_workers(work: Callable[[Job], Result], jobs: Sequence[Job], batch: int) 
         return
     # The time-out ends idle workers on Windows, which never tells that a parent has gone.
     pool = loky.ProcessPoolExecutor(
-        count,
-        timeout=20,
-        initializer=_serve,
-        initargs=(os.getpid(),),
-        env=_ONE_THREAD | _KEEP_FREED_MEMORY,
+        count, timeout=20, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD
     )
     try:
         batches = (jobs[start : start + batch] for start in range(0, len(jobs), batch))

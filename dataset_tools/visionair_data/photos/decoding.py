@@ -34,6 +34,9 @@ pillow_heif.register_heif_opener()
 # Pillow's own limit, which can only be set for the whole process, refuses a 200-megapixel photo.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+# Once glibc has freed a block this large, it reuses the memory of smaller ones (mallopt(3),
+# M_MMAP_THRESHOLD). Otherwise an eighth of an estimate goes to paging in each photo's arrays anew.
+np.empty(16_000_000, np.uint8)
 
 
 def decode(content: bytes, name: str, max_side_px: int | None) -> tuple[Pixels, Metadata]:
