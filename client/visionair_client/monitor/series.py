@@ -7,7 +7,7 @@ from typing import IO, Literal, NamedTuple
 
 from visionair_client.monitor import averages
 from visionair_client.monitor.averages import Mean
-from visionair_client.monitor.history import SEEN, History
+from visionair_client.monitor.history import LONGEST_READING_S, SEEN, History
 
 Period = Literal["frame", "hour", "day"]
 
@@ -52,18 +52,21 @@ class Series:
                 writer.writerow((*row[:4], *about, int(row.at_least)))
 
     def _frames(self, week: int) -> Iterator[Row]:
-        for frame in self._history.frames(*self._span_s(week)):
+        # A frame of midnight sharp is listed under the day that it begins.
+        for frame in self._history.frames(*(at - 0.001 for at in self._span_s(week))):
             mean = averages.combined([frame]) if frame.outcome == SEEN else None
             yield self._row(frame.time_s, mean)._replace(outcome=frame.outcome)
 
     def _means(self, week: int) -> dict[Period, list[Row]]:
-        history, zone, span_s = self._history, self._zone, self._span_s(week)
-        checksum = history.checksum(*span_s)
+        history, zone, (start_s, end_s) = self._history, self._zone, self._span_s(week)
+        # A reading of the week's last hour may end in the next week.
+        read_span_s = start_s, end_s + LONGEST_READING_S
+        checksum = history.checksum(*read_span_s)
         if (kept := self._weeks.get(week)) and kept[0] == checksum:
             return kept[1]
-        hours = averages.hourly(history.frames(*span_s), zone)
-        read = averages.hourly_readings(history.shown_readings(*span_s), zone)
-        read = {at: pm25 for at, pm25 in read.items() if at >= span_s[0]}
+        hours = averages.hourly(history.frames(start_s, end_s), zone)
+        read = averages.hourly_readings(history.shown_readings(*read_span_s), zone)
+        read = {at: pm25 for at, pm25 in read.items() if start_s <= at < end_s}
         days, read_days = averages.daily(hours, zone), averages.daily_readings(read, zone)
         rows: dict[Period, list[Row]] = {
             "hour": [self._row(at, hours.get(at), read.get(at)) for at in sorted(hours | read)],

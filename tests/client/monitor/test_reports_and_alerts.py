@@ -5,8 +5,9 @@ import io
 import sqlite3
 import zipfile
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -310,6 +311,20 @@ def test_an_error_code_is_not_published_as_a_reading(day):
     assert day.see(12).reading.pm25 == 12
     rows = Series(day.history, UTC).rows("hour", day.now.date(), day.now.date())
     assert [row.reading_pm25 for row in rows] == [12, None]
+
+
+def test_a_table_of_each_day_has_all_that_reaches_or_crosses_midnight(day):
+    # In India, a station's hours of UTC run from half past to half past.
+    zone, first = ZoneInfo("Asia/Kolkata"), date(2025, 8, 1)
+    start_s = datetime(2025, 8, 1, tzinfo=zone).timestamp()
+    for hour in range(8 * 24):
+        at = start_s + 3600 * hour
+        day.history.add_frame(frame(5, 10, 20)._replace(time_s=at))
+        day.history.add_readings([Reading(at + 5400, "station", at + 1800, 10 + hour % 7)])
+    series = Series(day.history, zone)
+    for one in (first + timedelta(days) for days in range(8)):
+        assert len(list(series.rows("frame", one, one))) == 24
+        assert sum(bool(row.reading_pm25) for row in series.rows("hour", one, one)) == 24
 
 
 @pytest.mark.parametrize("is_saved", [False, True])
