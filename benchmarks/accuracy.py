@@ -19,7 +19,8 @@ from visionair_data.photos.photo import Photo, read_photo
 from visionair_sim.datasets.alterations import shaken
 from visionair_sim.datasets.samples import Sample
 from visionair_sim.evaluation.baselines import FEDERATED
-from visionair_sim.evaluation.cross_validation import CrossValidation, cross_validate
+from visionair_sim.evaluation.cross_validation import cross_validate
+from visionair_sim.evaluation.plan import CrossValidation
 from visionair_sim.evaluation.scores import with_bootstrap
 
 MARK = " shaken, stops: "

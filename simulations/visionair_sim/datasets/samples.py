@@ -46,6 +46,8 @@ def real_samples(manifests: Sequence[Path], progress: OnProgress, warn: Warn) ->
     """Return every readable photo of the manifests. A photo listed twice is taken once."""
     from visionair_data.manifests.manifest import manifest_sources  # loads pandas
 
+    if not manifests:
+        raise InputError("no manifest was given; name one or more")
     sources = [source for manifest in manifests for source in manifest_sources(manifest)]
     samples: dict[bytes, Sample] = {}
     problems = []

@@ -267,11 +267,24 @@ def listed(value: Any) -> list[Any]:
 
 
 def _manifest(given: object, folder: Path) -> Path:
+    """Return a manifest's full path. A link is followed if the photos lie beside its target."""
     name = os.fspath(given) if isinstance(given, os.PathLike) else str(given)
     # Unlike pathlib's, these raise nothing on an unknown user or an impossible name.
-    if not os.path.exists(path := folder / os.path.expanduser(name)):  # noqa: PTH110, PTH111
+    path = folder / os.path.expanduser(name)  # noqa: PTH111
+    if not os.path.exists(path) or path.is_dir():  # noqa: PTH110
         raise InputError(f"the manifest {name!r} is no file; check the path")
-    return path.parent.resolve() / path.name  # If it is a link, its photos lie beside the link.
+    if path.is_symlink() and path.is_file() and _finds_its_photos(path.resolve()):
+        return path.resolve()
+    return path.parent.resolve() / path.name
+
+
+def _finds_its_photos(manifest: Path) -> bool:
+    from visionair_data.manifests.manifest import manifest_sources
+
+    try:
+        return any(os.path.isfile(row.photo) for row in manifest_sources(manifest))  # noqa: PTH113
+    except InputError:
+        return False
 
 
 def converted(item: Field[Any], value: Any) -> Any:

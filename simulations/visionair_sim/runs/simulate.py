@@ -58,6 +58,8 @@ def resume(
     Any other `options` must be those that it has. A researcher's own code must be among them.
     """
     stored, given = stored_plan(folder), parsed(options)
+    if [*map(Path.resolve, given.get("data", ()))] == [*map(Path.resolve, stored.data)]:
+        given.pop("data", None)  # A link and its target are the same manifest.
     for name in sorted(given.keys() - {"rounds", "code"}):
         if getattr(stored, name) != given[name]:
             shown = "unset" if (before := stored.options()[name]) in (None, []) else before

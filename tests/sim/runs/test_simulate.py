@@ -192,14 +192,31 @@ def test_resume_after_ctrl_c_and_a_kill_equals_an_unbroken_run(album, tmp_path):
     assert resume(folder, {"rounds": rounds}).model.read_bytes() == unbroken.model.read_bytes()
 
 
-def test_a_manifest_that_is_a_link_finds_the_photos_beside_the_link(album, tmp_path):
+def test_a_manifest_that_is_a_link_finds_the_photos_beside_the_link(album, tmp_path, undrawn):
     """Tools that keep data under version control, such as git-annex, store files in this way."""
     (content := tmp_path / "content").write_bytes(album.read_bytes())
     (link := album.with_name("linked.csv")).symlink_to(content)
     run = visionair.simulate(tmp_path / "run", data=link, rounds=1, rivals=False)
     assert run.training_photos + run.test_photos > 40
-    with pytest.raises(InputError, match=r"gone\.csv' is no file"):
-        visionair.simulate(tmp_path / "other", data=tmp_path / "gone.csv")
+    # The last release stored a link's target.
+    with RunStore.open(run.folder) as store:
+        store.keep_note("simulation", store.note("simulation") | {"data": [str(content)]})
+    assert visionair.simulate(run.folder, resume=True, data=link, rounds=2).rounds == 2
+    with pytest.raises(InputError, match="was started with --data"):
+        visionair.simulate(run.folder, resume=True, data=album)
+
+
+def test_a_manifest_that_is_a_link_finds_the_photos_beside_its_target(album, tmp_path):
+    (link := tmp_path / "shortcut.csv").symlink_to(album)
+    assert Simulation.of({"data": link}).data == (album.resolve(),)
+
+
+def test_a_missing_manifest_is_named(tmp_path):
+    for name in ("gone.csv", ""):
+        with pytest.raises(InputError, match=f"{name}' is no file"):
+            visionair.simulate(tmp_path / "run", data=tmp_path / name)
+    with pytest.raises(InputError, match="no manifest was given"):
+        visionair.evaluate(tmp_path.glob("*.csv"))
 
 
 def test_phones_that_train_together_take_the_steps_that_they_would_alone(table):

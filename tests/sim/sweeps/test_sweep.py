@@ -63,6 +63,7 @@ def test_a_file_as_people_type_it_reads_as_a_clean_one(read):
         (f"epochs = [1, {10**400}]", "choose from 1 to 100"),
         ("change_after = [1, 2]", "set a scenario"),
         ('data = "a\\u0000b"', "is no file"),
+        ('data = "."\nseed = [0, 1]', "is no file"),
         ("grid = 3", r"\[\[grid\]\]"),
         ("seed = [1, 2]\nSeed = 3", "twice"),
         (f"seed = {[*range(100)]}\ncity = {[*range(100)]}", "10,000 runs"),
