@@ -49,7 +49,9 @@ class Prediction:
     saturated: Mask
     """The air has hidden the scenery, so the photo gives only a lower bound."""
     is_known: Mask
+    """The photo was measured against its view's usual look."""
     is_calibrated: Mask
+    """Its view is known, and has labels on enough days."""
     has_typical: Mask
     novelty: Floats
     past: PastReading
@@ -60,10 +62,9 @@ class Prediction:
         """The posterior, which is wider for a camera in doubt, and where nothing anchors it."""
         view, photo = self.calibration, self.evidence
         sd = np.hypot(view.level_sd, assumed.PLACE_SPREAD * np.asarray(self.camera_in_doubt))
-        # With neither labels nor a typical level, the level is the network's own guess. Its errors
-        # in training say little of another place, so `distrust` adds up to the spread of any air:
-        # for a photo unlike all in training, and for a noise too small to believe at an unknown
-        # view. Such a novel photo may also hide hazardous air.
+        # With neither labels nor a typical level, the level is the network's own guess. `distrust`,
+        # from 0 to 1, then widens it for a photo unlike all in training, which may also hide
+        # hazardous air, and for a noise that is too small to believe at an unknown view.
         is_unanchored = ~(self.is_calibrated | self.has_typical)
         overconfidence = view.is_unknown_view * (1 - photo.noise / assumed.ANY_AIR_SPREAD)
         distrust = np.maximum(self.novelty, overconfidence) * is_unanchored
@@ -108,7 +109,7 @@ class Prediction:
 
 class Predictor:
     def __init__(self, checkpoint: Checkpoint, own: Examples, kept: Examples | None = None) -> None:
-        """`own` holds the labelled photos, and `kept` all that the views were learned from."""
+        """Take the labelled photos, `own`, and all that the views were learned from, `kept`."""
         self.checkpoint, self.inputs, self.own = checkpoint, checkpoint.spec.inputs, own
         self._kept = own if kept is None else kept
         self._own_evidence = checkpoint.evidence(own.inputs)
@@ -134,7 +135,7 @@ class Predictor:
         """Predict each labelled photo from weights and labels that never saw its day."""
         own = self.own
         other_folds = own.fold != np.arange(MEMBERS)[:, None]
-        labels, kept = self._fitted(other_folds, self._own_evidence, self._kept_evidence)
+        labels, kept = self._averaged_by_view(other_folds, self._own_evidence, self._kept_evidence)
         cells = labels.averages.cell(own.fold, own.view)
         photo = self._own_evidence.held_out(own.fold)
         return self._predicted(own.inputs, photo, labels, kept, cells, typical, camera_in_doubt)
@@ -142,12 +143,12 @@ class Predictor:
     @cached_property
     def _all_days(self) -> tuple[LabelledPhotos, KeptPhotos]:
         own, kept = (one.averaged() for one in (self._own_evidence, self._kept_evidence))
-        return self._fitted(np.ones((1, len(self.own)), bool), own, kept)
+        return self._averaged_by_view(np.ones((1, len(self.own)), bool), own, kept)
 
-    def _fitted(
+    def _averaged_by_view(
         self, used: Mask, own: Evidence, kept: Evidence
     ) -> tuple[LabelledPhotos, KeptPhotos]:
-        """Average the photos by view. `used` says which labelled rows each model may learn from."""
+        """Average the photos by view. `used` says which labels each member may learn from."""
         every = np.ones((len(used), len(self._kept)), bool)
         return (
             LabelledPhotos(ViewAverages(self.own, used, self._views), self.own.log_pm25, own),
@@ -176,13 +177,13 @@ class Predictor:
         own_level = np.maximum(photo.log_pm25, to_log(0))
         level = np.where(view.is_unknown_view, own_level, view.prior.level)
         proven = np.where(is_known, proven_sensitivity(inputs, self.own, labels.averages, cells), 1)
-        is_thick = photo.log_pm25 - view.prior.level > _LOG_EPISODE
+        is_episode = photo.log_pm25 - view.prior.level > _LOG_EPISODE
         past = (inputs.unscaled(rows, name) for name in ("log_past_pm25", "past_trust"))
         return Prediction(
             calibration=view,
             evidence=photo,
             detection_limit_pm25=detection_limit_pm25(inputs, rows, level) / proven,
-            saturated=(veil_of(inputs, rows) >= assumed.SATURATED_VEIL) & is_thick,
+            saturated=(veil_of(inputs, rows) >= assumed.SATURATED_VEIL) & is_episode,
             is_known=is_known,
             is_calibrated=is_calibrated,
             has_typical=np.isfinite(typical.log_pm25),

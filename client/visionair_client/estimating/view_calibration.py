@@ -70,7 +70,7 @@ class LabelledPhotos:
         return self.averages.mean(self.log_pm25, self.evidence.precision) - self.mean_evidence
 
     def standard_error(self, noise_factor: Floats) -> Floats:
-        """Return that of `mean_error`. A week counts once, since its photos share air and light."""
+        """Return the standard error of `mean_error`. A week counts once, as its days are alike."""
         spread = np.minimum(noise_factor * self.usual_noise, self.prior.spread)
         return np.asarray(spread / np.sqrt(np.maximum(self.averages.weeks, 1)))
 
@@ -151,10 +151,10 @@ def calibration(
     density /= density.sum(axis=1, keepdims=True)
     level = density @ GRID
     sd = np.sqrt(np.sum(density * (GRID - level[:, None]) ** 2, axis=1))
-    # The mean error weighs photos by their precision, but the air's own level weighs all alike.
-    unconfirmed = level - baseline - labels.mean_error[cells]
+    # The prior stays at the labels' plain mean, moved as far as `level` departs from the labels.
+    departure = level - baseline - labels.mean_error[cells]
     labelled = Prior(*(one[cells] for one in labels.prior))
-    by_labels = labelled._replace(level=labelled.level + unconfirmed)
+    by_labels = labelled._replace(level=labelled.level + departure)
     unlabelled = Prior(level, any_air.spread, weeks)
     is_known = is_known & (weeks > 0)
     gain, noise_factor = np.where(is_known, [gain[cells], noise_factor[cells]], 1)
@@ -185,10 +185,9 @@ def _level_by_labels(
 
 
 def _level_by_place(kept: KeptPhotos, cells: Ints, typical: Typical) -> Floats:
-    """Return the same posterior without labels, from the typical level and the photos' own haze.
+    """Return the posterior of the air's level, from the typical level and the photos' own haze.
 
-    A first week may all have been an episode, but hardly a month, so the typical level gains
-    weight.
+    An episode may fill a week but hardly a month, so the typical level gains weight with the weeks.
     """
     weeks = np.maximum(kept.averages.weeks[cells, None], 1)
     off = GRID - typical.log_pm25[:, None]

@@ -56,12 +56,12 @@ class Participant(ABC):
         return Update.of(task.checkpoint.spec, self.step(task, own), photos, task.recipe.clip_norm)
 
     def vector(self, task: TrainingTask) -> Floats:
-        """Train, and return the exact client update. Raises DeclinedError if there is none."""
+        """Train, and return the exact client update. Raise DeclinedError if there is none."""
         own = self.examples(task.checkpoint.spec.inputs)
         if not len(own):
             raise DeclinedError(DeclineReason.NO_EXAMPLES)
         vector = self.update(task, own).vector
-        # Checked here as well as on the server, which cannot look inside a masked sum.
+        # The device checks it too, since the server cannot look inside a masked sum.
         if task.fault(vector):
             raise DeclinedError(DeclineReason.DIVERGED)
         return vector
@@ -103,7 +103,7 @@ def _answer_to(content: Any, participant: Participant) -> bytes:
     vector = participant.vector(read_task(content))
     if "masks" not in content:
         return vector.astype("<f4").tobytes()
-    # Towards zero, so that a clipped update stays within its bound.
+    # Round towards zero, so that a clipped update stays within its bound.
     numbers = np.trunc(vector.astype(float) / content["masks"]["unit"]).astype(np.int64)
     return MaskingTerms.from_bytes(content["masks"]["terms"]).masked(numbers, KeyPair())
 

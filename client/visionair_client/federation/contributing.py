@@ -15,7 +15,7 @@ from visionair_model.protocol.accounting import Account
 from visionair_model.protocol.keys import KeyPair
 from visionair_model.protocol.masking import packed
 from visionair_model.protocol.noise import NOISE_SD, discrete_gaussian
-from visionair_model.protocol.query import SHARE_FOR_WEIGHT, Contribution, Query
+from visionair_model.protocol.query import SHARE_FOR_LENGTH, Contribution, Query
 from visionair_model.protocol.update import clipped, length
 
 UNCONFIRMED = "unconfirmed_contribution"
@@ -60,8 +60,8 @@ class Contributor:
         step: Floats = np.zeros(query.size - 1)
         if longest:
             step = clipped_step(query, own, self.rng.getrandbits(64))
-        unit = np.append(step * (1 - SHARE_FOR_WEIGHT**2) ** 0.5, SHARE_FOR_WEIGHT)
-        # Towards zero, so that rounding cannot lengthen it.
+        unit = np.append(step * (1 - SHARE_FOR_LENGTH**2) ** 0.5, SHARE_FOR_LENGTH)
+        # Round towards zero, so that the vector cannot grow longer.
         numbers = np.trunc(unit * longest * NOISE_SD).astype(np.int64)
         cost_rho = float(numbers @ numbers) / (2 * NOISE_SD**2)
         account = account.after_spending(cost_rho, self.epsilon, own.day)
@@ -82,7 +82,7 @@ class Contributor:
         return Account(**{name: value for name, value in noted.items() if value is not None})
 
     def catch_up(self, serial: int) -> int:
-        """Charge for contributions that the server has and this copy forgot. Returns how many."""
+        """Charge for contributions that a restored backup forgot, and return how many."""
         account = self.account()
         if self.epsilon is None or serial <= account.contributions:
             return 0
@@ -93,15 +93,15 @@ class Contributor:
 def clipped_step(query: Query, own: Examples, seed: int) -> Floats:
     """Return the descent step along the query's directions, clipped to a length of 1.
 
-    A failure gives zeros, because declining would reveal something that the noise does not cover.
+    A step that is not finite gives zeros: declining would reveal what the noise does not cover.
     """
     recent = own.where(own.day > own.day.max() - _REMEMBERED_DAYS)
     with np.errstate(all="ignore"):
         rows, factors = row_gradients(query.checkpoint, recent, _ROWS, np.random.default_rng(seed))
         is_odd = recent.fold[rows] % 2 == 1
         halves = [_step_of(query, factors, half) for half in (is_odd, ~is_odd)]
-        # The loss's curvature is 1 on the public photos. Where it is more on these, the step would
-        # overshoot. So each half of the rows measures it along the other half's step.
+        # Where the loss curves more than the public photos' 1, the step would overshoot. Each half
+        # of the rows estimates the curvature as its mean squared slope along the other half's step.
         slopes = [
             slopes_along(factors, query.checkpoint.spec.split(query.weights_step(unit)))
             for unit in (half / max(length(half), 1e-9) for half in halves)
@@ -115,4 +115,5 @@ def clipped_step(query: Query, own: Examples, seed: int) -> Floats:
 def _step_of(query: Query, factors: Factors, rows: Mask) -> Floats:
     """Return these rows' share of the negative mean gradient, along the query's directions."""
     chosen = {name: (given, slopes * rows[:, None]) for name, (given, slopes) in factors.items()}
-    return np.asarray(-np.einsum("dw,w->d", query.rows, summed_gradient(chosen).ravel()) / _ROWS)
+    gradient = summed_gradient(chosen).ravel()
+    return np.asarray(-np.einsum("dw,w->d", query.full_directions, gradient) / _ROWS)

@@ -34,29 +34,29 @@ class Helper:
     def noise(self, terms: MaskingTerms) -> bytes:
         """Return this helper's noise as a masked upload. The same terms get the same noise."""
         key_pair, kept = self._key_pair(terms), self._kept()
-        name, asked_on = hashlib.sha256(terms.to_bytes()).hexdigest(), kept.get("asked_on", [])
+        digest, seen_terms = hashlib.sha256(terms.to_bytes()).hexdigest(), kept.get("asked_on", [])
         if terms.size > MAX_DIRECTIONS + 1:
             raise UnsafeError
-        if name not in asked_on:
-            if len(asked_on) >= _MOST_TERMS_PER_KEY:
+        if digest not in seen_terms:
+            if len(seen_terms) >= _MOST_TERMS_PER_KEY:
                 self.notes.keep_notes({_NOTE: None})  # the next sum gets a new key
                 raise UnsafeError
             kept = {"noise_seed": self.rng.randbytes(32).hex()} | kept
-            kept["asked_on"] = [*asked_on, name]
+            kept["asked_on"] = [*seen_terms, digest]
             self.notes.keep_notes({_NOTE: kept})
-        rng = _Stream(f"{kept['noise_seed']} {kept['asked_on'].index(name)}")
+        rng = _Stream(f"{kept['noise_seed']} {kept['asked_on'].index(digest)}")
         return terms.masked(discrete_gaussian(terms.helper_variance, terms.size, rng), key_pair)
 
     def release(self, terms: MaskingTerms, senders: tuple[bytes, ...]) -> bytes:
         """Return the sum of its masks with `senders`, and erase its key so it opens no other."""
-        name = hashlib.sha256(terms.to_bytes() + b"".join(senders)).hexdigest()
-        if self._kept().get("released") != name:
+        digest = hashlib.sha256(terms.to_bytes() + b"".join(senders)).hexdigest()
+        if self._kept().get("released") != digest:
             key_pair, distinct = self._key_pair(terms), set(map(checked_key, senders))
             lacks_noise = terms.is_noisy and len(distinct & set(terms.helpers)) < terms.threshold
             if lacks_noise or not len(distinct) == len(senders) <= MAX_SENDERS + terms.threshold:
                 raise UnsafeError
             masks = packed(terms.released(key_pair, senders))
-            self.notes.keep_notes({_NOTE: {"released": name, "masks": masks.hex()}})
+            self.notes.keep_notes({_NOTE: {"released": digest, "masks": masks.hex()}})
         return bytes.fromhex(self._kept()["masks"])
 
     def _kept(self) -> dict[str, Any]:
@@ -72,7 +72,7 @@ class Helper:
 
 
 class _Stream(Random):
-    """Random bits that follow from a secret by SHAKE-256. Python's own could be predicted."""
+    """Random bits from a secret by SHAKE-256, since Python's generator could be predicted."""
 
     def __init__(self, secret: str) -> None:
         super().__init__()

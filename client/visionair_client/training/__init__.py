@@ -1,1 +1,1 @@
-"""What a device does with its labels."""
+"""Training that stays on one device: its personal model."""

@@ -17,7 +17,7 @@ from visionair_model.model.trainer import train_locally
 DAYS_TO_PERSONALISE = 10
 # A proximal term holds tuning near the checkpoint, with the weight of this many photos.
 _PRIOR_PHOTOS = 40
-_LESS_RISE = 0.15
+_RISE_TOLERANCE = 0.15
 _RISE_WITH_HAZE = [
     f"{zone}_{what}" for zone in (*ZONES[:2], "upper") for what in ("haze", "fading")
 ]
@@ -34,7 +34,7 @@ def personalised(checkpoint: Checkpoint, own: Examples) -> Checkpoint | None:
     daily_gain = np.bincount(day_of_row, before - after) / np.bincount(day_of_row)
     is_better = daily_gain.mean() > daily_gain.std(ddof=1) / np.sqrt(len(days))
     # A calm season can teach a device that haze hardly matters, and its own days cannot show that.
-    still_sees_smog = _rise_in_smog(personal) >= min(_rise_in_smog(shared), 1) - _LESS_RISE
+    still_sees_smog = _rise_in_smog(personal) >= min(_rise_in_smog(shared), 1) - _RISE_TOLERANCE
     return personal.checkpoint if is_better and still_sees_smog else None
 
 
@@ -43,7 +43,7 @@ def tuned(checkpoint: Checkpoint, own: Examples) -> Checkpoint:
     tuning = Recipe(
         epochs=40, batch_size=32, learning_rate=0.25 / (1 + proximal_mu), proximal_mu=proximal_mu
     )
-    # No server learns this device's weather, so its inputs are counted as seen here.
+    # Count the device's own inputs as seen, so that its usual weather is no longer novel.
     input_counts = (
         checkpoint.input_counts + own.input_counts * ~checkpoint.seen_inputs.unlearned[:, None]
     )

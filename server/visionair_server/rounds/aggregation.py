@@ -1,4 +1,4 @@
-"""A round as a function: a state and the devices' summed update go in, a new state comes out."""
+"""The state that a server carries from round to round, and how a step changes it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,20 +14,20 @@ from visionair_model.protocol.update import Update
 @dataclass(frozen=True, eq=False)
 class State:
     checkpoint: Checkpoint
-    """The published one. Its provenance names the round that made it."""
+    """This is the published checkpoint. Its provenance names the round that made it."""
     start: Checkpoint
     strategy_state: bytes
     private_step: Floats
-    """All that private queries have moved the weights by."""
+    """The private steps so far add up to this. Exact rounds do not pull it back."""
     round: int = 0
-    """Rounds run, whether or not they published anything."""
+    """This many rounds have run, whether or not they published anything."""
     rollbacks: int = 0
     private_contributions: float = 0.0
-    """Those behind `private_step` that had something to teach, as far as their sums show."""
+    """About this many of the contributions behind `private_step` came from new labels."""
 
     @classmethod
     def afresh(cls, checkpoint: Checkpoint, start: Checkpoint, rounds_run: int = 0) -> Self:
-        """Returns a state that keeps nothing of earlier rounds' updates."""
+        """Return a state that keeps nothing of earlier rounds' updates."""
         return cls(checkpoint, start, b"", np.zeros(checkpoint.spec.shape), rounds_run)
 
 

@@ -1,4 +1,4 @@
-"""Asking devices, and keeping count of what came of it."""
+"""Sending a round's messages, and counting the replies, failures and bytes."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +13,7 @@ from visionair_model.protocol.flower import Grid, Message, RecordDict, recorddic
 from visionair_model.protocol.messages import DeclineReason, TrainingTask, read_answer, request
 
 OFFLINE = "offline"
-"""What a Grid answers for a node that went away."""
+"""A Grid gives this as the error of a node that went away."""
 Said = TypeVar("Said")
 _MALFORMED = (KeyError, TypeError, ValueError, EOFError, MemoryError, SyntaxError, OverflowError)
 
@@ -32,17 +32,17 @@ class Exchange:
     dropped: Counter[str] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)
     answered: int = 0
-    """The nodes that gave a usable reply to the last message."""
+    """This many nodes gave a usable reply to the last `ask`."""
     bytes_sent: int = 0
     bytes_received: int = 0
 
     def replies(self, contents: Mapping[int, RecordDict]) -> dict[int, Message]:
-        """Sends each node its content, and returns the replies that came in time, errors too."""
+        """Send each node its content, and return the replies that came in time, errors too."""
         messages = [
             Message(content, node, "train", group_id=str(self.round))
             for node, content in contents.items()
         ]
-        # Often all are sent the same, and measuring it is as slow as sending it.
+        # Measure each distinct content once, since that is as slow as sending it.
         distinct = {id(content): content for content in contents.values()}
         sizes = {key: _size(content) for key, content in distinct.items()}
         self.bytes_sent += sum(sizes[id(content)] for content in contents.values())
@@ -63,7 +63,7 @@ class Exchange:
     def ask(
         self, contents: Mapping[int, RecordDict], read: Callable[[int, RecordDict], Said]
     ) -> dict[int, Said]:
-        """Returns what `read` makes of each node's reply. If it raises, the reply is rejected."""
+        """Return what `read` makes of each node's reply. If it raises, the reply is rejected."""
         said = {}
         for node, reply in self.replies(contents).items():
             if not reply.has_error():
@@ -74,8 +74,8 @@ class Exchange:
         self.answered = len(said)
         return said
 
-    def unmasked(self, task: TrainingTask, nodes: Sequence[int]) -> dict[int, Floats]:
-        """Returns each node's update, if an honest device could have sent it."""
+    def unmasked_updates(self, task: TrainingTask, nodes: Sequence[int]) -> dict[int, Floats]:
+        """Return each node's update, if an honest device could have sent it."""
         asked = dict.fromkeys(nodes, request(task))
         vectors = self.ask(asked, lambda _, said: np.frombuffer(read_answer(said), "<f4"))
         faults = {node: task.fault(vector) for node, vector in vectors.items()}

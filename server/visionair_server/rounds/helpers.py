@@ -82,7 +82,8 @@ def masked_sum(
     uploads = exchange.ask(dict.fromkeys(nodes, masked_request(task, terms, len(nodes))), read)
     if len(uploads) < MIN_DEVICES:
         raise RoundFailedError(f"{len(uploads)} devices answered, and a sum needs {MIN_DEVICES}")
-    total = opened_sum(exchange, terms, helpers, uploads.values()) * task.unit(len(nodes))
+    unit = task.quantisation_step(len(nodes))
+    total = opened_sum(exchange, terms, helpers, uploads.values()) * unit
     if fault := task.fault(total, len(uploads)):
         raise RoundFailedError(f"the masked sum is impossible ({fault})")
     return total, list(uploads)

@@ -1,7 +1,7 @@
 """The round loop, and the Flower ServerApp that runs it on any Grid.
 
-In a round, open devices train all weights and are averaged. In some rounds the private devices'
-query is summed as well.
+A round has up to two steps. In the exact step, the open devices train all weights, and the strategy
+combines their updates. In the private step, the other devices' answers to a query are summed.
 """
 
 import time
@@ -25,11 +25,11 @@ from visionair_server.rounds.run_store import RoundRecord, RunStore
 from visionair_server.rounds.warm_start import tempered
 
 Scorer = Callable[[Checkpoint], float]
-"""RMSE in µg/m³ on photos that no device trains on."""
+"""A scorer returns the RMSE in µg/m³ on photos that no device trains on."""
 
 
 def server_app(store: RunStore, policy: RoundPolicy, score: Scorer | None = None) -> ServerApp:
-    """Carries on from the store's last round, for as long as the policy calls for rounds."""
+    """Return an app that runs rounds after the store's last, until the policy ends them."""
     app = ServerApp()
 
     @app.main()
@@ -56,7 +56,7 @@ class Round:
         self._exchange = Exchange(grid, self.state.round, self._settings.deadline_s)
         self._open = [node for node in online if policy.is_open(node)]
         self._asked: list[int] = []
-        self._heard: list[int] = []
+        self._answered: list[int] = []
         self._record = RoundRecord(self.state.round)
 
     def run(self) -> tuple[State, RoundRecord]:
@@ -67,7 +67,7 @@ class Round:
         return new, replace(
             record,
             asked=record.asked + len(self._asked),
-            answered=record.answered + len(self._heard),
+            answered=record.answered + len(self._answered),
             dropped=dict(exchange.dropped),
             rejected=dict(exchange.rejected),
             seconds=time.perf_counter() - started,
@@ -77,11 +77,11 @@ class Round:
             held_back=held_back,
             epsilon=None if self._settings.epsilon is None else self._store.epsilon_spent(),
             finished_at=time.time(),
-            broke_off=bool(held_back) and not (self._heard or record.closed_query),
+            broke_off=bool(held_back) and not (self._answered or record.closed_query),
         )
 
     def _outcome(self) -> tuple[State, str | None]:
-        """Returns the new state, and why it publishes nothing if so."""
+        """Return the new state and, if the round is held back, the reason."""
         trained, failure = self.state, None
         parts = [self._with_exact_step] if self._open or not self._settings.noisy else []
         for part in parts + [self._with_private_step] * self._settings.noisy:
@@ -109,15 +109,17 @@ class Round:
         if self._rule.by_layer:
             return self._stepped(state, self._step_by_layer(task))
         task = self._rule.adjusted(state.round, task, self._asked)
-        vectors, self._heard = self._answers(task)
+        vectors, self._answered = self._updates(task)
         updates = [Update(task.checkpoint.spec, one) for one in vectors]
         total = summed(updates)
-        shown = zip(self._heard, [total] if self._rule.needs_only_mean else updates, strict=False)
-        step = self._rule.step_from_updates(state.round, task, dict(shown))
-        photos = total.photos * len(self._open) / len(self._heard)
+        by_node = zip(
+            self._answered, [total] if self._rule.needs_only_mean else updates, strict=False
+        )
+        step = self._rule.step_from_updates(state.round, task, dict(by_node))
+        photos = total.photos * len(self._open) / len(self._answered)
         state = self._stepped(state, tempered(step, state, task.recipe, total.photos, photos))
         if self._settings.private and not state.start.seen_inputs.photos:
-            # No device sends counts, and without any the penalty would never be outvoted.
+            # No device sends input counts, and without any the L2 penalty would never fade.
             counts = bell_counts(state.checkpoint.spec.inputs, photos)
             return replace(state, checkpoint=replace(state.checkpoint, input_counts=counts))
         return state
@@ -127,19 +129,19 @@ class Round:
         private = [node for node in self._online if not self._policy.is_open(node)]
         if self._settings.epsilon is not None:
             private = self._policy.cohort(private, self._rng)
-        if self._heard and queries.could_answer(private) < self._policy.least_devices:
+        if self._answered and queries.could_answer(private) < self._policy.least_devices:
             return state
-        helping = self._online if self._settings.private else private
-        queries.open_if_due(self._exchange, helping)
+        may_help = self._online if self._settings.private else private
+        queries.open_if_due(self._exchange, may_help)
         if not queries.is_due:
             return state
-        # A call-in is counted in the round that sums it.
-        query, called_in = inbox.query(), len(inbox)
+        # Contributions that came in earlier rounds are counted in the round that sums them.
+        query, received = inbox.query(), len(inbox)
         record.asked = queries.could_answer(private)
-        record.bytes_sent = called_in * len(query.content) if query else 0
+        record.bytes_sent = received * len(query.content) if query else 0
         record.bytes_received = sum(len(numbers) for _, numbers in inbox.uploads())
         try:
-            step, devices = queries.summed_step(self._exchange, helping, private)
+            step, devices = queries.summed_step(self._exchange, may_help, private)
         except QueryLostError:
             record.closed_query = record.lost_query = True
             raise
@@ -164,7 +166,7 @@ class Round:
         contents = self._rule.contents(self.state.round, task, nodes)
         replies = self._exchange.replies(contents)
         self._asked = list(contents)
-        self._heard = [node for node, reply in replies.items() if reply.has_content()]
+        self._answered = [node for node, reply in replies.items() if reply.has_content()]
         return self._rule.step_from_replies(self.state.round, task, replies)
 
     def _stepped(self, state: State, step: Floats) -> State:
@@ -172,11 +174,11 @@ class Round:
             step = clipped(step, self._settings.recipe.clip_norm)
         return apply_step(state, step)
 
-    def _answers(self, task: TrainingTask) -> tuple[list[Floats], list[int]]:
-        """Returns each node's update or, if they are masked, their sum; and who answered."""
+    def _updates(self, task: TrainingTask) -> tuple[list[Floats], list[int]]:
+        """Return the nodes' updates, or their one sum if masked, and the nodes that answered."""
         if self._settings.secure and not self._settings.private:
             total, heard = masked_sum(self._exchange, task, self._asked, self._rng)
             return [total], heard
-        if not (vectors := self._exchange.unmasked(task, self._asked)):
+        if not (vectors := self._exchange.unmasked_updates(task, self._asked)):
             raise RoundFailedError("no usable reply")
         return list(vectors.values()), list(vectors)

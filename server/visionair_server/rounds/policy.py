@@ -1,4 +1,4 @@
-"""What differs between a simulation, which is this class, and a real network."""
+"""When rounds run, and whom they ask. This class suits a simulation; a real server extends it."""
 
 import random
 from collections.abc import Sequence
@@ -17,9 +17,9 @@ _DELIVERIES_AT_ONCE = 500
 
 class RoundPolicy:
     least_devices = MIN_DEVICES
-    """In a private sum."""
+    """A private sum needs this many contributions."""
     scored_city: int | None = None
-    """A rendered city whose photos must not help to design a query."""
+    """A simulation is scored on this rendered city, so its photos must not shape a query."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class RoundPolicy:
         self._progress = progress
 
     def wait_for_round(self, grid: Grid, store: RunStore) -> list[int] | None:
-        """Waits for the next round, and returns the nodes it may ask, or None at the end."""
+        """Return the next round's nodes or, at the end, deliver the model and return None."""
         if self._pause_after is not None and store.rounds_run() >= self._pause_after:
             return None
         nodes = list(grid.get_node_ids())
@@ -48,32 +48,32 @@ class RoundPolicy:
         return None
 
     def rng(self, round_number: int) -> random.Random:
-        """Returns a round's own generator, so that a resumed run draws as an unbroken one does."""
+        """Return a round's own generator, so that a resumed run draws as an unbroken one does."""
         return random.Random(f"{self.settings.seed} {round_number}")
 
     def cohort(self, online: Sequence[int], rng: random.Random) -> list[int]:
-        """Draws the nodes to ask in a round."""
+        """Draw the nodes to ask in a round."""
         places = rng.sample(range(len(online)), min(self.settings.per_round, len(online)))
         return [online[place] for place in sorted(places)]
 
     def is_open(self, node: int) -> bool:
-        """Returns whether a node sends exact updates. The others answer private queries."""
+        """Return whether a node sends exact updates. The others answer private queries."""
         return not self.settings.noisy
 
     def device_of(self, node: int) -> str:
-        """Returns a name for the node's device that outlasts its connection."""
+        """Return a name for the node's device that outlasts its connection."""
         return str(node)
 
     def connected(self, online: Sequence[int]) -> Sequence[int]:
-        """Returns `online` and the paused nodes, which still finish their part as helpers."""
+        """Return `online` and the paused nodes, which still finish their part as helpers."""
         return online
 
     def private_devices(self, online: Sequence[int]) -> int:
-        """Returns how many devices may answer a query, whether online or calling in."""
+        """Return how many devices may answer a query, whether online or calling in."""
         return min(self.settings.per_round, len(online))
 
     def vetted(self, candidate: Checkpoint) -> Checkpoint:
-        """Returns the checkpoint to publish, or raises RoundFailedError to hold it back."""
+        """Return the checkpoint to publish, or raise RoundFailedError to hold it back."""
         return candidate
 
     def finished(self, record: RoundRecord) -> None:

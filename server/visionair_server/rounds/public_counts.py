@@ -1,4 +1,4 @@
-"""Counts that a real server may publish: none of them comes from a device."""
+"""Histograms of the inputs that a real server may publish, since none comes from a device."""
 
 from dataclasses import replace
 from itertools import compress
@@ -12,22 +12,22 @@ from visionair_model.model.inputs import Inputs
 from visionair_model.model.seen_inputs import INPUT_EDGES
 
 FEDERATED = "federation at"
-"""How the method in the provenance of a real server's checkpoint begins."""
+"""In a real server's checkpoint, `provenance.method` begins with this."""
 # Inputs are scaled to a spread of about 1; this allows for other climates.
 _ANY_INPUT = np.exp(-(((INPUT_EDGES[1:] + INPUT_EDGES[:-1]) / 2 / 1.5) ** 2) / 2)
 
 
 def bell_counts(inputs: Inputs, photos: float) -> Floats:
-    """Returns counts as if so many photos had each input, in a wide normal distribution."""
+    """Return counts as if so many photos had each input, in a wide normal distribution."""
     return np.tile(_ANY_INPUT * (photos / _ANY_INPUT.sum()), (len(inputs), 1)).astype(np.float32)
 
 
 def public_counts(checkpoint: Checkpoint, start: Checkpoint) -> Floats:
-    """Returns counts for the converted `checkpoint`, from its server's first model.
+    """Return counts for the converted `checkpoint`, from its server's first model.
 
     The first release put devices' histograms into checkpoints, so a start that came from another
     server gives way to the starter. An input that is new, or that only the devices taught the
-    model, gets a plain bell: with no counts it would be hidden for good.
+    model, gets `bell_counts`: with no counts it would be hidden for good.
     """
     is_public = start.seen_inputs.photos > 0 and not start.provenance.method.startswith(FEDERATED)
     source = start if is_public else Checkpoint.load()

@@ -20,10 +20,10 @@ PRIVATE_ROUNDS = 30
 @dataclass(frozen=True)
 class Settings:
     rounds: int = 300
-    """With `epsilon`, also the rounds that the budget is spread over."""
+    """With `epsilon`, the budget is spread over this many rounds."""
     per_round: int = 10
     strategy: str = "fedavg"
-    """Its name and arguments, as `factory` reads them."""
+    """The strategy's name and arguments, as `factory` reads them."""
     seed: int = 0
     deadline_s: float = 60.0
     """A reply later than this is left out of its round."""
@@ -31,7 +31,7 @@ class Settings:
     secure: bool = False
     """Devices mask their updates, and the server sees only the sum."""
     private: bool = False
-    """As in a real network: devices answer private queries, each within its own budget."""
+    """Devices answer occasional queries, each within its own budget, as in a real network."""
     epsilon: float | None = None
     """Every round is a private query, within this budget for the whole run."""
     delta: float = DELTA
@@ -50,11 +50,12 @@ class Settings:
 
     @property
     def noisy(self) -> bool:
+        """Whether there are private queries, under either kind of budget."""
         return self.private or self.epsilon is not None
 
     @property
     def privacy(self) -> str:
-        """Describes in words what protects the devices' updates."""
+        """Describe in words what protects the devices' updates."""
         if self.strategy == ROBUST:
             return "robust aggregation of unmasked updates"
         if self.noisy:
@@ -70,9 +71,9 @@ class Settings:
         return f"exact rounds{', masked but' * self.secure} without noise"
 
     def recipe_for(self, round_number: int) -> Recipe:
-        """Returns a round's recipe. Its rate decays, so that a few devices cannot jolt the model.
+        """Return a round's recipe. Its rate decays, so that a few devices cannot jolt the model.
 
-        They stop shrinking, so that a long-lived federation still follows the seasons.
+        The decay ends at a fifth, so that a long-lived federation still follows the seasons.
         """
         slowing = max(1 / math.sqrt(1 + round_number / 20), 0.2)
         return replace(self.recipe, learning_rate=max(self.recipe.learning_rate * slowing, 1e-6))

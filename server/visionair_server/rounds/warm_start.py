@@ -1,6 +1,6 @@
-"""What exact rounds keep of the first model and of the private queries, which count as photos.
+"""Keeping exact rounds near the first model and the private steps, which act as their prior.
 
-An untrained start without queries counts as none, and then nothing here changes a round.
+The prior weighs as much as the photos behind it. With none, it leaves a round's step unchanged.
 """
 
 import numpy as np
@@ -12,13 +12,13 @@ from visionair_server.rounds.aggregation import State
 _PRIOR_PHOTOS = 200
 
 
-def tempered(step: Floats, state: State, recipe: Recipe, heard: float, in_all: float) -> Floats:
-    """Shrinks the step of a round that had `heard` of the federation's photos `in_all`.
+def tempered(step: Floats, state: State, recipe: Recipe, in_round: float, in_all: float) -> Floats:
+    """Shrink a step that came from `in_round` photos, of `in_all` in the whole federation.
 
-    Shortening it only slows the drift of many rounds on the same few photos. The pull ends it: it
-    is the gradient of a penalty on the distance from the start, against all photos' summed loss.
+    Shrinking only slows the drift of many rounds on the same few photos. `pull` bounds that drift,
+    as the gradient of an L2 penalty on the distance from the prior.
     """
     prior = min(_PRIOR_PHOTOS, state.start.seen_inputs.photos + state.private_contributions)
     drift = state.checkpoint.weights - state.start.weights - state.private_step
-    pull = min(recipe.epochs * recipe.learning_rate, 1) * prior / max(in_all, heard)
-    return np.asarray(heard / (heard + prior) * (step - pull * drift))
+    pull = min(recipe.epochs * recipe.learning_rate, 1) * prior / max(in_all, in_round)
+    return np.asarray(in_round / (in_round + prior) * (step - pull * drift))

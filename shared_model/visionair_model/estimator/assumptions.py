@@ -21,7 +21,7 @@ PLACE_SPREAD = 0.55
 DAYS_OF_ONE_WEATHER = 7
 """Days within a week share their air: in Vancouver the correlation is still 0.46 after two days."""
 MOST_WEEKS = 4
-"""No more weeks of labels narrow the prior: even a calm year may end in smoke. From the cameras."""
+"""The prior counts at most so many weeks, as a calm year may end in smoke. From the cameras."""
 
 # How far each kind of evidence may be off.
 READING_SPREAD = 0.15

@@ -12,6 +12,7 @@ LEVEL = 0.9
 SHARES = np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99])
 """A distribution is stored as its quantiles at these probabilities."""
 LOW, SEVENTIETH, HIGH = 1, -4, -2
+"""These are the indices of the 5th, 70th and 95th percentiles in `SHARES`."""
 _LOGITS = np.log(SHARES / (1 - SHARES))
 
 

@@ -36,7 +36,7 @@ def posterior(
     # Under its detection limit a view cannot tell one level from a lower one, so the evidence there
     # is only an upper bound.
     noises_under = (to_log(detection_limit_pm25) - photo.log_pm25) / photo.noise
-    undetected = (1 + np.tanh(noises_under * (2 / np.pi) ** 0.5)) / 2  # the normal's integral
+    undetected = (1 + np.tanh(noises_under * (2 / np.pi) ** 0.5)) / 2  # about the normal CDF
     photo = photo._replace(bound_only=1 - (1 - photo.bound_only) * (1 - undetected))
     prior_density, likelihood = prior.density(GRID), photo.likelihood(GRID)
     density = _blurred(prior_density * likelihood, level_sd)
@@ -58,7 +58,7 @@ def posterior(
     false_haze = np.maximum(photo.log_pm25 - np.maximum(to_log(found.pm25), prior.level), 0)
     limit_pm25 = detection_limit_pm25 * np.exp(assumed.HIDING_POWER * false_haze + level_sd)
     unnoticed_pm25 = np.minimum(found.pm25 + limit_pm25, MAX_PM25)
-    return found.reaching(MAX_PM25, np.where(saturated, MAX_PM25, unnoticed_pm25))
+    return found.reaching(low=MAX_PM25, high=np.where(saturated, MAX_PM25, unnoticed_pm25))
 
 
 def unanchored_posterior(photo: Evidence, is_known_view: Mask) -> Distribution:

@@ -1,1 +1,1 @@
-"""The regressor: its inputs, layers, training, intervals and checkpoint."""
+"""The network: its inputs, layers, training and checkpoint."""

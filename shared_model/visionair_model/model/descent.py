@@ -14,7 +14,7 @@ from visionair_model.arrays import Floats
 from visionair_model.estimator.scale import COARSE_GRID
 from visionair_model.model.network import (
     LEAST_NOISE,
-    MOST_TRUST_OUTPUT,
+    OUTPUT_LIMIT,
     Activations,
     evidence_from,
     forward,
@@ -32,9 +32,9 @@ class Batch(NamedTuple):
     """Labelled photos, along the first axis of each part."""
 
     columns: Any
-    """Their `design`."""
+    """The design matrix, from `network.design`."""
     prior: Any
-    """Its density on the `COARSE_GRID`."""
+    """The density of each photo's prior on the `COARSE_GRID`."""
     offsets: Any
     """For each member, what its view's calibration adds to the evidence."""
     label: Any
@@ -60,20 +60,20 @@ class Descent:
     spec: ModelSpec
     start: Floats
     batches: Floats
-    """Steps x rows x columns: a packed `Batch` for each step."""
+    """Each step has a packed `Batch`, so the shape is steps x rows x columns."""
     step_size: float
     penalty: float
-    """Pulls the kernels towards `physical_weights`."""
+    """This L2 penalty pulls the kernels towards `physical_weights`."""
     proximal_mu: float
-    """Pulls all weights towards `start`."""
+    """The proximal term pulls all weights towards `start`."""
 
 
 Backend = Callable[[Descent], Floats]
-"""Takes the steps, and returns the weights."""
+"""A backend takes the steps, and returns the weights."""
 
 
 def kernel_mask(spec: ModelSpec) -> Floats:
-    """Returns 1 for each of a tower's weights that is penalised, and 0 for its biases."""
+    """Return 1 for each of a tower's weights that is penalised, and 0 for its biases."""
     mask = np.zeros(spec.shape[1], np.float32)
     for name, layer in spec.split(mask).items():
         layer[:] = name.endswith("kernel")
@@ -84,16 +84,16 @@ def with_numpy(descent: Descent) -> Floats:
     spec, weights = descent.spec, descent.start
     penalty, physical = descent.penalty * kernel_mask(spec), physical_weights(spec)
     for batch in descent.batches:
-        slope = _gradient(spec, weights, Batch.of(batch)) + penalty * (weights - physical)
-        slope += descent.proximal_mu * (weights - descent.start)
-        weights = (weights - descent.step_size * slope).astype(np.float32)
+        gradient = _gradient(spec, weights, Batch.of(batch)) + penalty * (weights - physical)
+        gradient += descent.proximal_mu * (weights - descent.start)
+        weights = (weights - descent.step_size * gradient).astype(np.float32)
     return weights
 
 
 Factors = dict[str, tuple[Floats, Floats]]
-"""By layer, what it was given and the loss's slope by its sum. Both are (towers x) rows x units.
+"""Each layer's input, and the gradient by its pre-activation, both as (towers x) rows x units.
 
-A row's gradient by the layer's weights is their outer product.
+A row's gradient by the layer's weights is the outer product of the two.
 """
 
 
@@ -112,9 +112,9 @@ def loss_gradients(spec: ModelSpec, weights: Floats, batch: Batch, rates: Floats
     )
     by_noise *= 1 - (LEAST_NOISE / evidence.noise) ** 2
     held_out = batch.fold == np.arange(MEMBERS)[:, None]
-    by_trust = (held_out * np.array([by_noise, by_bound])).sum(axis=1)
-    by_trust *= np.abs(activations.outputs[MEMBERS:]) <= MOST_TRUST_OUTPUT
-    slopes = np.vstack([~held_out * by_level, by_trust]) * -rates[:, None]
+    by_last_two = (held_out * np.array([by_noise, by_bound])).sum(axis=1)
+    by_last_two *= np.abs(activations.outputs[MEMBERS:]) <= OUTPUT_LIMIT
+    slopes = np.vstack([~held_out * by_level, by_last_two]) * -rates[:, None]
     return _backpropagated(layers, batch.columns, activations, slopes)
 
 
@@ -128,7 +128,7 @@ def output_gradients(spec: ModelSpec, weights: Floats, columns: Floats, rates: F
 def _backpropagated(
     layers: dict[str, Floats], columns: Floats, activations: Activations, slopes: Floats
 ) -> Factors:
-    """Carry slopes by the outputs, as towers x rows, back through every layer."""
+    """Carry the gradient by the outputs, as towers x rows, back through every layer."""
     first, second, gates, _ = activations
     by_output = slopes.astype(np.float32)[..., None]
     by_second = by_output @ layers["output_kernel"].mT * (second > 0)
@@ -146,13 +146,13 @@ def _backpropagated(
 
 
 def summed_gradient(factors: Factors) -> Floats:
-    """Returns the gradient summed over all rows, in the shape of the weights."""
+    """Return the gradient summed over all rows, in the shape of the weights."""
     layers = (given.mT @ slopes for given, slopes in factors.values())
     return np.hstack([layer.reshape(len(layer), -1) for layer in layers])
 
 
 def slopes_along(factors: Factors, layers: dict[str, Floats]) -> Floats:
-    """Returns the derivative of each row's loss along a step that is given by layer."""
+    """Return the directional derivative of each row's loss along the step `layers`."""
     parts = (
         ((given @ layers[name]) * slopes).sum(axis=(0, 2))
         for name, (given, slopes) in factors.items()

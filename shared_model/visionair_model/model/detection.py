@@ -25,8 +25,8 @@ def proven_sensitivity(
 ) -> Floats:
     """Return a view's gain as its labelled episodes show it, over the gain judged from its look.
 
-    The look counts as one day, and so does each day with air far above or below the view's level.
-    An episode that did not show can only lower the result.
+    It is a geometric mean over the days with air far above or below the view's level, with one
+    pseudo-count at 1. An episode that did not show can only lower it.
     """
     with np.errstate(invalid="ignore"):
         depth = optical_depth(veil_of(inputs, own.inputs), assumed.SATURATED_VEIL)

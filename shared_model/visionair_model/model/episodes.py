@@ -13,11 +13,11 @@ from visionair_model.estimator.prior import Prior
 from visionair_model.model.inputs import LIMIT, Inputs, humidity_growth
 
 _SMOKE_SHARE, _FOG_SHARE = 0.15, 0.25
-# The rise in log PM2.5 that would look the same.
+# A made-up episode looks like a rise in log PM2.5 within these bounds.
 _LEAST_RISE, _MOST_IN_SMOKE, _MOST_IN_FOG = 1.0, 2.5, 4.5
 # No smoke is needed where a view's labels spread more, or this share of all rows is of episodes.
 _CALM_SPREAD, _ENOUGH_EPISODES = 0.42, 0.02
-# For each unit of that rise: medians over the episodes of rendered cities, at far views.
+# Each input changes so much per unit of that rise: the median at far views of rendered cities.
 _CHANGES = {
     "far_haze": 0.41,
     "distant_haze": 0.49,
@@ -36,7 +36,7 @@ _CHANGES = {
 }
 _VARIETY = 0.5
 _WET_FROM = humidity_growth(85)
-# Such a view has about this optical depth of air. A nearer one changes by the root of its share.
+# A far view has about this optical depth of air. A nearer one changes by the root of its share.
 _FAR_AIR_DEPTH = 0.2
 
 
@@ -48,7 +48,7 @@ def with_episodes(
     may_change: Mask,
     rng: np.random.Generator,
 ) -> tuple[Floats, Floats, Ints]:
-    """Return `rows` and their labels, with some of known views changed, and the changed rows.
+    """Return the rows and labels with some made into episodes, and the indices of those.
 
     `prior` is that of each row's view, and only the rows of `may_change` are changed.
     """

@@ -49,19 +49,19 @@ class Examples:
 
     @cached_property
     def weeks_of_its_day(self) -> Floats:
-        """Returns the share of a week that each row's day adds to its view's earlier days."""
+        """Return the share of a week that each row's day adds to its view's earlier days."""
         days, which = np.unique((self.view.astype(np.int64) << 32) + self.day, return_inverse=True)
         gaps = np.diff(days, prepend=days[:1] - DAYS_OF_ONE_WEATHER)
         return np.asarray(np.minimum(gaps / DAYS_OF_ONE_WEATHER, 1)[which])
 
     @cached_property
     def weight(self) -> Floats:
-        """Returns each row's weight, since frequent frames say little more than hourly ones."""
+        """Return each row's weight, since frequent frames say little more than hourly ones."""
         return np.minimum(1, _PHOTOS_THAT_COUNT_A_DAY / self.photos_that_day)
 
     @cached_property
     def input_counts(self) -> Floats:
-        """Returns these rows' share of a checkpoint's `input_counts`."""
+        """Return these rows' share of a checkpoint's `input_counts`."""
         counts = np.zeros((self.inputs.shape[1], len(INPUT_EDGES) - 1), np.float32)
         rows, columns = np.nonzero(~np.isnan(self.inputs))
         bins = bin_of(self.inputs[rows, columns])

@@ -1,4 +1,4 @@
-"""The regressor: towers of two hidden layers, each with a direct path beside them.
+"""The network: towers of two hidden layers, each with a direct path beside them.
 
 The direct path is linear, as the physics nearly is in log space, and carries on sensibly beyond the
 training data. Its slopes depend on what is known, through gates: without a view the weather has to
@@ -38,10 +38,11 @@ _SIGNS_OF_WATER = {"humidity_growth": 1.5, "cloud_texture": 1.5, "log_precip": 3
 _LOG_NOISE_AT_ZERO, _LOGIT_AT_ZERO = -0.7, -2.0
 LEAST_NOISE = READING_SPREAD / 2
 """This floor under the noise keeps the gradient finite."""
-MOST_TRUST_OUTPUT = 7.0
+OUTPUT_LIMIT = 7.0
 """The outputs of the last two towers are clipped to this, either way."""
 
 _LOOK_GATE = 0.5
+# What each flag adds to the three `GATES`, which are (1, 0, 0) when nothing is missing.
 _GATE_ROWS = {
     "far_haze is missing": (-1, 1, 0),
     "temperature_c is missing": (0, 0, 0.5),
@@ -128,8 +129,7 @@ def numpy_relu(values: Floats) -> Floats:
 def evidence_from(outputs: Any, numpy: Any = np) -> Evidence:
     """Turn the towers' outputs into evidence. `numpy` is any module with `exp` and `clip`."""
     noise, bound_only = (
-        numpy.clip(outputs[tower], -MOST_TRUST_OUTPUT, MOST_TRUST_OUTPUT)
-        for tower in (NOISE, BOUND_ONLY)
+        numpy.clip(outputs[tower], -OUTPUT_LIMIT, OUTPUT_LIMIT) for tower in (NOISE, BOUND_ONLY)
     )
     return Evidence(
         outputs[:MEMBERS] + TYPICAL_LOG_PM25,

@@ -1,4 +1,4 @@
-"""TensorFlow, imported without its log noise. This takes seconds: only training and export do."""
+"""TensorFlow, imported without its log noise. Only training and export pay the seconds for it."""
 
 import os
 import sys

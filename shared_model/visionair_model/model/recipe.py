@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 from visionair_model.errors import InputError
 
-# Inclusive. They also bound the work that a server can ask of a device.
+# These limits are inclusive. They also bound the work that a server can ask of a device.
 _LIMITS = {
     "epochs": (1, 100),
     "batch_size": (1, 1024),
@@ -22,9 +22,9 @@ class Recipe:
     epochs: int = 3
     batch_size: int = 8
     learning_rate: float = 0.25
-    """For a whole epoch, however many steps it has."""
+    """This rate is for a whole epoch, and is divided among the epoch's steps."""
     l2: float = 20.0
-    """The penalty on squared weights, against all photos' summed loss: more data outvotes it."""
+    """The L2 penalty is divided by the number of photos, so it fades as they grow in number."""
     proximal_mu: float = 0.0
     """FedProx's pull towards the checkpoint (Li et al. 2020)."""
     clip_norm: float = 1.0

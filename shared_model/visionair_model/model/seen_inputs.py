@@ -52,8 +52,8 @@ class SeenInputs:
         It is 0 inside that range, and 1 from a whole range away. The unusual look of a calibrated
         view does not count, because its labels have corrected for it.
         """
-        told = is_calibrated[:, None] & self._inputs.in_blocks("usual")
-        shown = without(in_use(self._inputs, rows), told | self._unjudged)
+        corrected = is_calibrated[:, None] & self._inputs.in_blocks("usual")
+        shown = without(in_use(self._inputs, rows), corrected | self._unjudged)
         low, high = self._low, self._high
         spans = np.fmax(np.maximum(low - shown, shown - high), 0) / (high - low + 0.5)
         return np.asarray(np.minimum(np.linalg.norm(spans, axis=1), 1), np.float32)

@@ -43,7 +43,7 @@ class ModelSpec:
             raise InputError(f"a network has two hidden layers, each of 1 to {MAX_UNITS} units")
 
     def __hash__(self) -> int:
-        """Quick, as caches are asked for a spec at every step of training."""
+        """Hash only the names and widths, since every step of training looks a spec up."""
         return hash((self.inputs.names, self.widths))
 
     @property

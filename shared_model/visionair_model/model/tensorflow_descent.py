@@ -1,4 +1,4 @@
-"""The same steps as one compiled TensorFlow function, for simulations and central training.
+"""The steps of `descent.py`, compiled by TensorFlow for simulations and central training.
 
 A call costs as much as eight small steps, so one call takes the steps of several devices.
 """
@@ -29,7 +29,7 @@ DESCENTS_A_CALL = 10
 
 def with_tensorflow(descent: Descent) -> Floats:
     call, weights = _compiled_steps(descent.spec, descent.batches.shape[1]), descent.start
-    _, most_steps = _room(descent.batches.shape[1])
+    _, most_steps = _capacity(descent.batches.shape[1])
     for first in range(0, len(descent.batches), most_steps):
         part = replace(descent, batches=descent.batches[first : first + most_steps])
         (weights,) = call(weights, [part])
@@ -37,11 +37,11 @@ def with_tensorflow(descent: Descent) -> Floats:
 
 
 def together(descents: Sequence[Descent]) -> Iterator[Floats]:
-    """Yields each descent's weights. They must share their start and their batch size."""
+    """Yield each descent's weights. They must share their start and their batch size."""
     waiting = list(descents)
     while waiting:
         first = waiting[0]
-        most, most_steps = _room(first.batches.shape[1])
+        most, most_steps = _capacity(first.batches.shape[1])
         ends = np.cumsum([len(descent.batches) for descent in waiting[:most]])
         if fitting := int(np.sum(ends <= most_steps)):
             call = _compiled_steps(first.spec, first.batches.shape[1])
@@ -52,9 +52,9 @@ def together(descents: Sequence[Descent]) -> Iterator[Floats]:
 
 
 def losses(tf: Any, outputs: Any, batch: Batch) -> Any:
-    """Returns minus the log posterior of each row's label, summed over the members.
+    """Return minus the log posterior of each row's label, summed over the members.
 
-    A row trains the members of the other folds, and by its own member the last two towers.
+    A row trains the other folds' members, and the last two towers through its own fold's member.
     """
     held_out = tf.one_hot(tf.cast(batch.fold, tf.int32), MEMBERS, axis=0)
     log_pm25, *trust = evidence_from(outputs, tf.experimental.numpy)
@@ -65,7 +65,7 @@ def losses(tf: Any, outputs: Any, batch: Batch) -> Any:
     )
 
     def likelihood(at: Any) -> Any:
-        """Returns `Evidence.likelihood` in training, in a form that has a sound derivative."""
+        """Return `Evidence.likelihood` in training, in a form that has a sound derivative."""
         floor = tf.where(at < level, bound_only, 0.0)
         return floored_normal((at - level) / noise, floor, tf.exp)[0]
 
@@ -74,8 +74,8 @@ def losses(tf: Any, outputs: Any, batch: Batch) -> Any:
     return tf.reduce_sum(tf.math.log(anywhere) - tf.math.log(at_label), axis=0)
 
 
-def _room(batch_size: int) -> tuple[int, int]:
-    """Returns the most descents in a call, and the most steps that they take between them."""
+def _capacity(batch_size: int) -> tuple[int, int]:
+    """Return the most descents in a call, and the most steps that they take between them."""
     return (DESCENTS_A_CALL, 128) if batch_size <= 16 else (1, 32)
 
 
@@ -83,17 +83,11 @@ def _room(batch_size: int) -> tuple[int, int]:
 def _compiled_steps(
     spec: ModelSpec, batch_size: int
 ) -> Callable[[Floats, Sequence[Descent]], Floats]:
-    """Compiles the steps. Their arrays go in as one, as an argument costs more than a step."""
+    """Compile the steps. All arrays are packed into one, since each argument is slow."""
     from visionair_model.model.quiet_tensorflow import silenced, tf
 
-    most, most_steps = _room(batch_size)
-    shapes = [
-        (),
-        (most, 4),
-        spec.shape,
-        spec.shape,
-        (most_steps, batch_size, Batch.width(spec)),
-    ]
+    most, most_steps = _capacity(batch_size)
+    shapes = [(), (most, 4), spec.shape, spec.shape, (most_steps, batch_size, Batch.width(spec))]
     sizes = [math.prod(shape) for shape in shapes]
     is_kernel, physical = kernel_mask(spec), physical_weights(spec)
 

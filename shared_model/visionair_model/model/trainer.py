@@ -42,7 +42,7 @@ _CHECK_EVERY_STEPS = 32
 _WARM_UP_CHECKS = 6
 _PATIENCE_CHECKS = 12
 _LEAST_GAIN = 0.004
-# More photos are worth more steps, within these numbers of checks.
+# Training may run for one check per so many photos, but within these bounds.
 _PHOTOS_A_CHECK, _CHECKS = 20, (16, 300)
 _CENTRAL_BATCH = 128
 
@@ -56,7 +56,7 @@ class TrainingPlan:
     """What each member adds to its bias for known views."""
 
     def final_weights(self, descended: Floats) -> Floats:
-        """Returns the weights that the descent gave, with the change of bias."""
+        """Return the weights that the descent gave, with the change of bias."""
         weights = descended.copy()
         self.descent.spec.split(weights)["direct_bias"][:MEMBERS, 0, 0] += self.bias_change
         return weights
@@ -70,7 +70,7 @@ def train_locally(
 
 
 def local_plan(start: Checkpoint, examples: Examples, recipe: Recipe, seed: int) -> TrainingPlan:
-    """Plans a few epochs from `start`, without the inputs that it has seldom met.
+    """Plan a few epochs from `start`, without the inputs that it has seldom met.
 
     An epoch moves equally far on every device, or those with more rows would count twice: once in
     steps and once in the average (Wang et al. 2020, FedNova).
@@ -79,15 +79,15 @@ def local_plan(start: Checkpoint, examples: Examples, recipe: Recipe, seed: int)
     sampler = _Sampler(
         start.spec, examples, np.random.default_rng(seed), never_shown=start.seen_inputs.unlearned
     )
-    shape = recipe.epochs * steps_an_epoch, recipe.batch_size
-    step_size = recipe.learning_rate / steps_an_epoch
-    return _plan(sampler, start.weights, shape, step_size, recipe, start.seen_inputs.photos)
+    steps, step_size = recipe.epochs * steps_an_epoch, recipe.learning_rate / steps_an_epoch
+    photos = start.seen_inputs.photos
+    return _plan(sampler, start.weights, steps, recipe.batch_size, step_size, recipe, photos)
 
 
 def row_gradients(
     start: Checkpoint, examples: Examples, count: int, rng: np.random.Generator
 ) -> tuple[Ints, Factors]:
-    """Draws `count` rows for a private query, and returns them with each one's gradient."""
+    """Draw `count` rows for a private query, and returns them with each one's gradient."""
     sampler = _Sampler(start.spec, examples, rng, never_shown=start.seen_inputs.unlearned)
     rows, hidden = sampler.draw(count, _HIDDEN_SHARE_IN_QUERIES)
     batch = sampler.batch(start.weights, rows, hidden)
@@ -103,7 +103,7 @@ def train_to_best(
     frozen_at_zero: Mask | bool = False,
     adds_episodes: bool = True,
 ) -> Floats:
-    """Trains until the loss on held-out days stops falling, and returns the best weights."""
+    """Train until the loss on held-out days stops falling, and returns the best weights."""
     spec, rng, trainable = start.spec, np.random.default_rng(seed), np.logical_not(frozen_at_zero)
     sampler = _Sampler(spec, examples, rng, adds_episodes)
     validation = _Sampler(spec, examples, rng, adds_episodes=False)
@@ -114,7 +114,7 @@ def train_to_best(
         # Long first steps can throw the last two towers to where they learn nothing.
         warm_up = min((check + 1) / _WARM_UP_CHECKS, 1)
         step_size = warm_up * recipe.learning_rate / math.sqrt(1 + check / 2)
-        plan = _plan(sampler, weights, (_CHECK_EVERY_STEPS, _CENTRAL_BATCH), step_size, recipe)
+        plan = _plan(sampler, weights, _CHECK_EVERY_STEPS, _CENTRAL_BATCH, step_size, recipe)
         weights = plan.final_weights(backend(plan.descent)) * trainable
         # A running mean of the last quarter is steadier than any one (Polyak and Juditsky 1992).
         averaged = averaged + (weights - averaged) / (1 + check / 4)
@@ -141,13 +141,13 @@ class _ViewPriors:
         self.prior = Prior(*(one[cells] for one in averages.prior(examples.log_pm25)))
 
 
-# They do not depend on the weights, and a simulated device trains on the same rows in every round.
+# The priors are cached, since a simulated device trains on the same rows in every round.
 _view_priors = WeakKeyDictionary[Examples, _ViewPriors]()
 
 
 @dataclass(frozen=True, eq=False)
 class _Sampler:
-    """Draws rows of `examples`, and makes batches of them."""
+    """Draw rows of `examples`, and makes batches of them."""
 
     spec: ModelSpec
     examples: Examples
@@ -156,14 +156,14 @@ class _Sampler:
     never_shown: Mask | bool = False
 
     def draw(self, count: int, hidden_share: _Shares = _HIDDEN_SHARE) -> tuple[Ints, Mask]:
-        """Returns shuffled rows, in proportion to their weights, and the inputs to hide in each."""
+        """Return shuffled rows, in proportion to their weights, and the inputs to hide in each."""
         ends = np.cumsum(self.examples.weight)
         marks = (np.arange(count) + self.rng.random()) * (ends[-1] / count)
         rows = self.rng.permutation(np.minimum(np.searchsorted(ends, marks), len(ends) - 1))
         return rows, _to_hide(self.spec.inputs, count, self.rng, hidden_share) | self.never_shown
 
     def batch(self, weights: Floats, rows: Ints, hidden: Mask) -> Batch:
-        """Returns these rows with their priors, and their views' mean residuals under `weights`.
+        """Return these rows with their priors, and their views' mean residuals under `weights`.
 
         An error that a whole view shares is left to calibration, as in a model with random effects
         (Fuller and Battese 1973). So slopes come from how a view changes, not how places differ.
@@ -205,15 +205,15 @@ def _to_hide(inputs: Inputs, rows: int, rng: np.random.Generator, by_blocks: _Sh
 def _plan(
     sampler: _Sampler,
     start: Floats,
-    shape: tuple[int, int],
+    steps: int,
+    batch_size: int,
     step_size: float,
     recipe: Recipe,
     photos_in_all: float = 0,
 ) -> TrainingPlan:
-    """Plans shape[0] steps from the weights `start`, on batches of shape[1] rows."""
-    steps, batch_size = shape
+    """Draw the batches for a descent from the weights `start`."""
     batch = sampler.batch(start, *sampler.draw(steps * batch_size))
-    batches = batch.packed().reshape(*shape, -1)
+    batches = batch.packed().reshape(steps, batch_size, -1)
     penalty = recipe.l2 / max(photos_in_all, sampler.examples.weight.sum(), _FEWEST_PHOTOS)
     descent = Descent(sampler.spec, start, batches, step_size, penalty, recipe.proximal_mu)
     # What was left to calibration goes to the bias of known views, as fast as the steps would take
@@ -223,16 +223,16 @@ def _plan(
 
 
 def _held_out_loss(sampler: _Sampler, weights: Floats, rows: Ints, hidden: Mask) -> float:
-    """Returns minus the log posterior of the labels, each by the member that never saw it."""
+    """Return minus the log posterior of the labels, each by the member that never saw it."""
     spec, batch = sampler.spec, sampler.batch(weights, rows, hidden)
     learned, untrained = (
         evidence_of(spec, one, sampler.examples.inputs[rows], hidden)
         for one in (weights, physical_weights(spec))
     )
 
-    def loss(trust: Evidence) -> float:
-        held_out = trust._replace(log_pm25=learned.log_pm25 + batch.offsets.T).held_out(batch.fold)
-        likelihood = partial(held_out.likelihood, in_training=True)
+    def loss(last_two: Evidence) -> float:
+        evidence = last_two._replace(log_pm25=learned.log_pm25 + batch.offsets.T)
+        likelihood = partial(evidence.held_out(batch.fold).likelihood, in_training=True)
         anywhere = (batch.prior * likelihood(COARSE_GRID)).sum(axis=1)
         return float(np.mean(np.log(anywhere / likelihood(batch.label[:, None])[:, 0])))
 

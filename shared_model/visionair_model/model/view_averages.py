@@ -10,8 +10,8 @@ from visionair_model.model.examples import NO_VIEW, Examples
 class ViewAverages:
     """Means over each view's photos, in which every day counts once.
 
-    `used` is models x photos, and says which photos each model may learn from. The photos' views
-    are numbered below `views`; any other has no photos.
+    `used` is models x photos, and says which photos each model may learn from. A result has one
+    *cell* for each model and view. The photos' views are numbered below `views`.
     """
 
     def __init__(self, photos: Examples, used: Floats | Mask, views: int) -> None:
@@ -22,14 +22,13 @@ class ViewAverages:
         self.weeks = self.total(photos.weeks_of_its_day).round(6)
 
     def cell(self, model: Ints | int, views: Ints) -> Ints:
-        """Return where that model's result for each view lies in the arrays that are returned."""
+        """Return the index of that model's cell for each view. An unknown view's cell is empty."""
         return np.asarray(self._size * model + np.where(views + 1 < self._size, views + 1, 0))
 
     def total(self, values: Floats | float) -> Floats:
         weights = (self._share * values).ravel()
-        return np.bincount(self._cells.ravel(), weights, self._size * len(self._share)).astype(
-            float
-        )
+        cells = self._size * len(self._share)
+        return np.bincount(self._cells.ravel(), weights, cells).astype(float)
 
     def mean(self, values: Floats, weights: Floats | float = 1) -> Floats:
         """Return the weighted mean in each cell, which is 0 for a view without photos."""
@@ -39,12 +38,10 @@ class ViewAverages:
         """Return each photo's value less its view's mean."""
         return values - self.of_each_photo(self.mean(values, weights))
 
-    def variance(self, values: Floats, weights: Floats | float = 1) -> Floats:
-        return np.maximum(self.mean(values**2, weights) - self.mean(values, weights) ** 2, 0)
-
     def prior(self, log_pm25: Floats) -> Prior:
         """Return the prior that these labels give for each view's air."""
-        spread = regularised_spread(self.variance(log_pm25), self.days)
+        variance = np.maximum(self.mean(log_pm25**2) - self.mean(log_pm25) ** 2, 0)
+        spread = regularised_spread(variance, self.days)
         spread *= np.sqrt(1 + 1 / np.maximum(self.weeks, 1))  # since their mean is unsure too
         return Prior(self.mean(log_pm25), spread, self.weeks)
 

@@ -17,12 +17,12 @@ DELTA = 1e-5
 DEVICE_EPSILON = 8.0
 """A device's budget for life, over all servers together, unless its owner sets another."""
 SPENDING_DAYS = 200.0
-"""This many days of new labels may cost all but 1/e of what is left, so it never runs out."""
+"""The budget may fall to 1/e of itself over this many days of new labels, so it never runs out."""
 MOST_SHARE = 0.25
 """One contribution costs at most this share of the budget that is left."""
 # A first label counts as this many new days, and a whole library as at most this many.
 _FIRST_DAYS, _MOST_DAYS = 45, 150
-# Fewer days of photos say little about the air, and much about those days.
+# With labels on fewer days a device spends less: they teach little, and reveal those days.
 _ENOUGH_DAYS = 4
 _ORDERS = 1 + np.geomspace(0.01, 1e5, 3000)
 
@@ -38,7 +38,7 @@ class Account:
         """Return what the next contribution may cost, which is 0 without new labels."""
         if not len(labelled_days):
             return 0
-        new_days = labelled_days.max() - self._unspent_from(labelled_days)
+        new_days = labelled_days.max() - self._new_labels_since(labelled_days)
         share = min(-math.expm1(-new_days / SPENDING_DAYS), MOST_SHARE)
         enough_days = min(len(np.unique(labelled_days)) / _ENOUGH_DAYS, 1)
         return max(rho_of(epsilon) - self.rho_spent, 0) * share * enough_days**2
@@ -48,7 +48,7 @@ class Account:
         until = self.taught_until_day
         if rho and epsilon:
             used_days = -SPENDING_DAYS * math.log1p(-rho / (rho_of(epsilon) - self.rho_spent))
-            until = self._unspent_from(labelled_days) + used_days
+            until = self._new_labels_since(labelled_days) + used_days
         return type(self)(self.rho_spent + rho, until, self.contributions + 1)
 
     def caught_up(self, contributions: int, epsilon: float) -> Self:
@@ -67,18 +67,18 @@ class Account:
         left = max(rho_of(epsilon) - self.rho_spent, 0)
         return self.rho_spent - left * math.expm1((since - day) / SPENDING_DAYS)
 
-    def _unspent_from(self, labelled_days: Ints) -> float:
+    def _new_labels_since(self, labelled_days: Ints) -> float:
         since = self.taught_until_day or labelled_days.min() - _FIRST_DAYS
         return float(np.clip(since, labelled_days.max() - _MOST_DAYS, labelled_days.max()))
 
 
 def epsilon_of(rho: float, delta: float = DELTA) -> float:
-    return max(float(np.min(_ORDERS * rho + _slack(delta))), 0) if rho else 0.0
+    return max(float(np.min(_ORDERS * rho + _conversion_term(delta))), 0) if rho else 0.0
 
 
 def rho_of(epsilon: float, delta: float = DELTA) -> float:
-    return float(np.max((epsilon - _slack(delta)) / _ORDERS))
+    return float(np.max((epsilon - _conversion_term(delta)) / _ORDERS))
 
 
-def _slack(delta: float) -> Floats:
+def _conversion_term(delta: float) -> Floats:
     return np.asarray(np.log1p(-1 / _ORDERS) - np.log(delta * _ORDERS) / (_ORDERS - 1))

@@ -1,4 +1,4 @@
-"""Secure aggregation in one upload, with some always-on members as its helpers.
+"""Secure aggregation in one upload, with some always-on devices as its helpers.
 
 A sender splits its numbers into a share for each helper (Shamir 1979), and hides each share under a
 mask that only the two of them can work out (Bonawitz et al. 2017). The server adds the uploads up.
@@ -28,7 +28,7 @@ _MAX_SIZE = 100_000
 
 @dataclass(frozen=True)
 class MaskingTerms:
-    """The parameters of one sum. Every mask depends on them, so it cannot be opened on others."""
+    """The parameters of one sum. Every mask depends on them, so other terms cannot open it."""
 
     helpers: tuple[bytes, ...]
     """The helpers' public keys, each of which serves for one sum."""
@@ -71,10 +71,10 @@ class MaskingTerms:
 
     def masked(self, numbers: Ints, sender: KeyPair) -> bytes:
         """Return the upload of masked shares. `sender` must mask nothing else on these terms."""
-        places = np.arange(1, len(self.helpers) + 1)[:, None]
+        points = np.arange(1, len(self.helpers) + 1)[:, None]
         shares = np.zeros((len(self.helpers), self.size), np.int64)
         for _ in range(self.threshold - 1):
-            shares = (shares + _uniform(os.urandom(8 * self.size))) * places % PRIME
+            shares = (shares + _uniform(os.urandom(8 * self.size))) * points % PRIME
         masks = [self._mask(sender.agreed_with(key), sender.public, key) for key in self.helpers]
         return sender.public + packed((shares + numbers + masks) % PRIME)
 
@@ -89,11 +89,11 @@ class MaskingTerms:
 
     def opened(self, summed_shares: Ints, released: Mapping[bytes, Ints]) -> Ints:
         """Recover the sum by Lagrange interpolation, from enough helpers' released masks."""
-        places = {self.helpers.index(key) + 1: masks for key, masks in released.items()}
+        points = {self.helpers.index(key) + 1: masks for key, masks in released.items()}
         total = np.zeros(self.size, np.int64)
-        for place, masks in places.items():
-            others = (other * pow(other - place, -1, PRIME) for other in places if other != place)
-            share = (summed_shares[place - 1] - masks) % PRIME
+        for point, masks in points.items():
+            others = (other * pow(other - point, -1, PRIME) for other in points if other != point)
+            share = (summed_shares[point - 1] - masks) % PRIME
             total += share * (math.prod(others) % PRIME) % PRIME
         return (total + PRIME // 2) % PRIME - PRIME // 2
 
@@ -115,7 +115,7 @@ def packed(numbers: Ints) -> bytes:
 
 
 def unpacked(content: bytes, *shape: int) -> Ints:
-    """Undo `packed`. Raises ValueError unless the numbers have that shape."""
+    """Undo `packed`. Raise ValueError unless the numbers have that shape."""
     return np.frombuffer(content, "<i4").reshape(shape).astype(np.int64)
 
 

@@ -48,8 +48,8 @@ class TrainingTask:
     recipe: Recipe
     seed: int
 
-    def unit(self, cohort: int) -> float:
-        """Return the quantisation step under masks, at which a cohort's sum cannot wrap around."""
+    def quantisation_step(self, cohort: int) -> float:
+        """Return the unit of a masked update, at which the cohort's sum cannot wrap around."""
         largest = max(MAX_PHOTOS, MAX_WEIGHT * self.recipe.clip_norm) * ROUNDING
         return largest * cohort / (PRIME // 2)
 
@@ -71,7 +71,7 @@ def read_checkpoint(content: RecordDict) -> Checkpoint:
     return _parsed(stored)
 
 
-# In a simulation, all of a round's devices are sent the same.
+# In a simulation every device of a round gets the same bytes, so they are parsed once.
 _parsed = lru_cache(1)(Checkpoint.from_bytes)
 _parsed_query = lru_cache(1)(Query.from_bytes)
 
@@ -84,7 +84,9 @@ def request(task: TrainingTask) -> RecordDict:
 
 def masked_request(task: TrainingTask, terms: MaskingTerms, cohort: int) -> RecordDict:
     content = request(task)
-    content["masks"] = ConfigRecord({"terms": terms.to_bytes(), "unit": task.unit(cohort)})
+    content["masks"] = ConfigRecord(
+        {"terms": terms.to_bytes(), "unit": task.quantisation_step(cohort)}
+    )
     return content
 
 

@@ -27,8 +27,8 @@ from visionair_model.protocol.noise import NOISE_SD
 from visionair_model.protocol.update import length
 
 MAX_DIRECTIONS = 96
-SHARE_FOR_WEIGHT = 0.3
-"""A contribution's last number is this share of its longest length, and sums to the weight."""
+SHARE_FOR_LENGTH = 0.3
+"""A contribution's last number is this share of its allowed length, so a sum shows their total."""
 TOWER_GROUPS = np.array([*[0] * MEMBERS, 1, 2])
 """The members' direct paths move together, and each of the last two towers' by itself."""
 _DIGEST_BYTES, _SERIAL_BYTES = 32, 4
@@ -46,11 +46,11 @@ class Directions(NamedTuple):
     direct: Floats
     """The direct paths' part, as directions x groups of towers x weights."""
     mixtures: Floats
-    """How much of each base a direction has, as directions x bases."""
+    """How much of each basis vector a direction has, as directions x bases."""
     bases: Floats
     """Steps of the hidden layers, as bases x members x weights."""
 
-    def as_rows(self) -> Floats:
+    def in_full(self) -> Floats:
         """Return the directions in full, as directions x all weights."""
         hidden = np.zeros((len(self.direct), len(TOWER_GROUPS), self.bases.shape[2]), np.float32)
         hidden[:, :MEMBERS] = np.tensordot(self.mixtures.astype(np.float32), self.bases, 1)
@@ -76,13 +76,13 @@ class Query:
         return len(self.directions.direct) + 1
 
     @cached_property
-    def rows(self) -> Floats:
-        return self.directions.as_rows()
+    def full_directions(self) -> Floats:
+        return self.directions.in_full()
 
     @cached_property
-    def inverse_rows(self) -> Floats:
+    def projection(self) -> Floats:
         """The matrix that projects a step of the weights onto the directions."""
-        return np.linalg.pinv(self.rows.astype(float))
+        return np.linalg.pinv(self.full_directions.astype(float))
 
     @cached_property
     def terms(self) -> MaskingTerms | None:
@@ -129,7 +129,8 @@ class Query:
 
     def weights_step(self, along: Floats) -> Floats:
         """Return the step of the weights that goes this far along each direction."""
-        return np.reshape(np.einsum("d,dw->w", along, self.rows), self.checkpoint.spec.shape)
+        step = np.einsum("d,dw->w", along, self.full_directions)
+        return np.reshape(step, self.checkpoint.spec.shape)
 
     def is_plausible(self, total: Ints, devices: int, noise_variance: float) -> bool:
         """Return whether honest devices could sum to `total`. It errs once in a billion sums."""
@@ -142,11 +143,10 @@ class Query:
         shapes = (count, groups, direct), (count, bases), (bases, MEMBERS, spec.shape[1] - direct)
         if tuple(part.shape for part in self.directions) != shapes:
             raise ValueError("the directions do not fit the network")
-        if not (0 < count <= MAX_DIRECTIONS and 0 < self.longest <= _MAX_LONGEST):
+        lengths_fit = 0 < self.longest <= _MAX_LONGEST and 0 < self.clip_norm < math.inf
+        if not (0 < count <= MAX_DIRECTIONS and lengths_fit):
             raise ValueError("out of range")
-        if not 0 < self.clip_norm < math.inf:
-            raise ValueError("out of range")
-        _ = self.terms
+        _ = self.terms  # which checks the helpers' keys
 
 
 class Contribution(NamedTuple):
@@ -166,7 +166,7 @@ class Contribution(NamedTuple):
         return cls(content[:_DIGEST_BYTES], serial, content[at:])
 
     def sender(self, query: Query) -> bytes | None:
-        """Return its masks' key, or None under its own noise. Raises ValueError if malformed."""
+        """Return the sender's public key, or None if unmasked. Raise ValueError if malformed."""
         if query.terms and len(self.numbers) == query.terms.upload_bytes:
             if (key := checked_key(self.numbers[:KEY_BYTES])) in query.helpers:
                 raise ValueError("a helper's key")

@@ -1,4 +1,4 @@
-"""An exact client update, as an open camera sends: a clipped step times its weight.
+"""An exact client update, which an open camera sends: a clipped step times its weight.
 
 Everything in it adds up, so the sum of several updates is an update too.
 """
@@ -19,6 +19,7 @@ MIN_DEVICES = 3
 """A sum of updates or contributions needs at least this many devices."""
 MAX_COHORT = 10_000
 ROUNDING = 1.001
+"""A bound may be passed by this factor, to allow for rounding."""
 
 
 @dataclass(frozen=True, eq=False)

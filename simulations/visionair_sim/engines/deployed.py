@@ -38,20 +38,20 @@ class Deployed(RoundPolicy):
         progress: OnProgress,
         rule: Rule,
     ) -> None:
-        """`days` are those of the labels. A run too short for them all ends on the last."""
+        """Start on the first of the labels' `days`, or later so as to reach the last of them."""
         super().__init__(plan.server_settings, progress, rule=rule)
         self.scored_city = None if plan.data else plan.city
         phones.epsilon = plan.settings.epsilon or DEVICE_EPSILON
         phones.first_day = int(max(days.min(), days.max() - plan.settings.rounds + 1))
         rng = np.random.default_rng([plan.settings.seed, 2])
-        places = rng.permutation(len(phones)) + 0.5
-        self._calls_in = places < plan.phones * len(phones)
-        self._is_open = ~self._calls_in & (places > (1 - plan.open_cameras) * len(phones))
+        ranks = rng.permutation(len(phones)) + 0.5
+        self._calls_in = ranks < plan.phones * len(phones)
+        self._is_open = ~self._calls_in & (ranks > (1 - plan.open_cameras) * len(phones))
         self._visit_chance = rng.permutation(np.geomspace(*_VISIT_CHANCES, len(phones)))
         self._phones, self._round = phones, 0
         self._device_of: dict[int, int] = {}
         self.devices = pd.DataFrame({"kind": "always on"}, index=range(len(phones)))
-        """Each one's kind and, once the run has ended, the privacy that it spent."""
+        """This lists each device's kind and, once the run has ended, the privacy that it spent."""
         self.devices.loc[self._calls_in, "kind"] = "calls in"
         self.devices.loc[self._is_open, "kind"] = "open camera"
 
@@ -72,7 +72,7 @@ class Deployed(RoundPolicy):
         return list(online)
 
     def is_open(self, node: int) -> bool:
-        """Returns whether it is an open camera with labels. Only then would a real one say so."""
+        """Return whether it is an open camera with labels, since a real one waits for those."""
         device = self._device_of[node]
         return bool(self._is_open[device] and len(self._phones.in_round(device, self._round).own))
 
@@ -87,8 +87,8 @@ class Deployed(RoundPolicy):
         return [epsilon_of(cast(float, one.content["spent"]["rho"])) for one in replies]
 
 
-def telling_its_spend(app: ClientApp) -> ClientApp:
-    """Makes the app report its privacy spend for the run's tables. A real device never does."""
+def with_spend_report(app: ClientApp) -> ClientApp:
+    """Make the app report its privacy spend for the run's tables. A real device never does."""
 
     @app.query()
     def spent(message: Message, context: Context) -> Message:

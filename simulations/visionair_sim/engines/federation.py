@@ -25,7 +25,7 @@ from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.run_store import RoundRecord, RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.datasets.table import examples_of
-from visionair_sim.engines.deployed import Deployed, telling_its_spend
+from visionair_sim.engines.deployed import Deployed, with_spend_report
 from visionair_sim.engines.grid import Delay, InProcessGrid, SimulatedGrid
 from visionair_sim.engines.layer_app import layer_app
 from visionair_sim.engines.modded_phone import ModdedPhone
@@ -40,7 +40,7 @@ Engine = Callable[[Phones, Delay, AppMaker], AbstractContextManager[SimulatedGri
 
 
 class _TrainingTogether(InProcessGrid):
-    """Where phones are all sent one plain task, they are trained together."""
+    """A grid that trains its phones in groups whenever all are sent the same task."""
 
     def __init__(self, app: ClientApp, phones: Phones, delay: Delay, thread: Executor) -> None:
         super().__init__(app, len(phones), delay)
@@ -79,8 +79,8 @@ def engine_named(name: str, ray_address: str | None = None) -> Engine:
     return RayEngine(ray_address) if name == EngineName.RAY else in_process
 
 
-class _Counting(RoundPolicy):
-    """No device sends counts. A simulation has all their photos at hand, and makes its own."""
+class _WithInputCounts(RoundPolicy):
+    """A policy that puts exact histograms of all devices' inputs into each checkpoint."""
 
     def __init__(
         self,
@@ -127,12 +127,12 @@ def federate(
         policy = Deployed(plan, phones, table.loc[~table["test"], "day"], progress, rule)
     else:
         counts = start.input_counts + phones.input_counts
-        policy = _Counting(counts, plan, progress, last_round, rule)
+        policy = _WithInputCounts(counts, plan, progress, last_round, rule)
     app_of: AppMaker = partial(_device_app, settings=settings, mods=rule.mods)
     if rule.by_layer:
         app_of = partial(layer_app, usual=policy.vetted(start), settings=settings, mods=rule.mods)
     # Some of Flower's strategies collect garbage at every reply, which takes a third of a second
-    # with TensorFlow's objects in sight.
+    # unless TensorFlow's objects are frozen.
     gc.freeze()
     try:
         with engine(phones, partial(delay_s, plan.network, settings), app_of) as grid:
@@ -148,11 +148,11 @@ def _device_app(phone_of: PhoneOf, settings: Settings, mods: Sequence[Mod]) -> C
     def modded(context: Context, message: Message) -> ModdedPhone:
         return ModdedPhone(phone_of(context, message), mods, settings, context, message)
 
-    return telling_its_spend(client_app(modded if mods else phone_of))
+    return with_spend_report(client_app(modded if mods else phone_of))
 
 
 def held_out_scorer(table: pd.DataFrame, inputs: Inputs) -> Scorer:
-    """Scores the shared model on the accepted test photos, each calibrated by its own device."""
+    """Score the shared model on the accepted test photos, each calibrated by its own device."""
     examples = examples_of(table, inputs, holder="device")
     test = examples.where((table["test"] & ~table["refused"]).to_numpy())
     own = examples.where(~table["test"].to_numpy() & np.isin(examples.view, test.view))

@@ -52,7 +52,7 @@ class ModdedPhone(Participant):
         def tampered(numbers: Floats) -> Floats:
             step = np.append(query.weights_step(numbers / NOISE_SD), [1, 1])
             changed = self._changed(task, Update(task.checkpoint.spec, step)).ravel()
-            along = NOISE_SD * np.nan_to_num(changed) @ query.inverse_rows
+            along = NOISE_SD * np.nan_to_num(changed) @ query.projection
             return np.asarray(np.clip(along, -PRIME // 4, PRIME // 4).round())
 
         return self.phone.contribution(query, answer_after_s, tampered)

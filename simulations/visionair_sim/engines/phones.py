@@ -52,12 +52,12 @@ class Phone(Participant):
     own: Examples
     number: int = 0
     steps_under_way: Future[dict[int, Floats]] | None = None
-    """If it is trained together with others, their steps for the coming task, by number."""
+    """`Phones.train_together` puts here the steps of its group, by device number."""
     epsilon: float | None = None
-    """Its budget for life, if it has one."""
+    """This is its privacy budget for life, if it has one."""
     notes: StateNotes = field(default_factory=StateNotes)
     seed: str = ""
-    """Of its noise, so that a run can be repeated."""
+    """This seeds its privacy noise, so that a run can be repeated."""
 
     def examples(self, inputs: Inputs) -> Examples:
         return self.own
@@ -80,12 +80,12 @@ class Phone(Participant):
 
 
 PhoneOf = Callable[[Context, Message], Phone]
-"""Finds a node's phone, as it is in the message's round."""
+"""This finds a node's phone, as it is in the message's round."""
 AppMaker = Callable[[PhoneOf], ClientApp]
 
 
 class PoisonedPhone(Phone):
-    """Learns that the air is far dirtier than it is, and pulls as hard as the bounds allow."""
+    """A phone that trains on labels far too high, and sends the largest update allowed."""
 
     def step(self, task: TrainingTask, own: Examples) -> Floats:
         return 1e6 * super().step(task, replace(own, pm25=_POISONED_FACTOR * own.pm25))
@@ -119,10 +119,10 @@ class Phones:
         )
         self._seed = seed
         self.epsilon: float | None = None
-        """Each one's budget for life, if they have one."""
+        """Each device has this privacy budget for life, if any."""
         self.first_day: int | None = None
-        """If this is set, it is the first round's, and a label is known only from its own day."""
-        self._trained: dict[int, Phone] = {}
+        """If this is set, round 1 is on this day, and a round knows no labels of later days."""
+        self._in_training: dict[int, Phone] = {}
         shuffled = np.random.default_rng(seed).permutation(len(self._partitioned) + extra)
         self._poisoned = shuffled < round(failures.poisoned * len(shuffled))
 
@@ -130,7 +130,7 @@ class Phones:
         return len(self._poisoned)
 
     def __getitem__(self, device: int) -> Phone:
-        """Returns a device with all of its labels, whatever the round."""
+        """Return a device with all of its labels, whatever the round."""
         own = self._partitioned[device % len(self._partitioned)]
         if device >= len(self._partitioned):
             days = np.random.default_rng([self._seed, device]).permutation(np.unique(own.day))
@@ -140,27 +140,27 @@ class Phones:
             own, device, epsilon=self.epsilon
         )
 
-    def in_round(self, device: int, number: int) -> Phone:
+    def in_round(self, device: int, round_number: int) -> Phone:
         phone = self[device]
         if self.first_day is not None:
-            phone.own = phone.own.where(phone.own.day < self.first_day + number)
+            phone.own = phone.own.where(phone.own.day < self.first_day + round_number)
         return phone
 
     def asked(self, device: int, context: Context, message: Message) -> Phone:
-        number = int(message.metadata.group_id or 0)
-        phone = self._trained.pop(device, None) or self.in_round(device, number)
-        phone.notes, phone.seed = StateNotes(context.state), f"{self._seed} {number}"
+        round_number = int(message.metadata.group_id or 0)
+        phone = self._in_training.pop(device, None) or self.in_round(device, round_number)
+        phone.notes, phone.seed = StateNotes(context.state), f"{self._seed} {round_number}"
         return phone
 
     def train_together(
-        self, task: TrainingTask, devices: Sequence[int], number: int, thread: Executor
+        self, task: TrainingTask, devices: Sequence[int], round_number: int, thread: Executor
     ) -> None:
         """Start to train `devices` in `thread`. Each of them must be asked for `task` next.
 
         TensorFlow takes ten devices' steps in one call, outside the interpreter's lock. Meanwhile
         the next ten are planned.
         """
-        phones = [self.in_round(one, number) for one in devices if not self._poisoned[one]]
+        phones = [self.in_round(one, round_number) for one in devices if not self._poisoned[one]]
         start = task.checkpoint
 
         def steps_of(plans: dict[int, TrainingPlan]) -> dict[int, Floats]:
@@ -172,7 +172,7 @@ class Phones:
             some = phones[first : first + DESCENTS_A_CALL]
             plans = {one.number: local_plan(start, one.own, task.recipe, task.seed) for one in some}
             steps = thread.submit(steps_of, plans)
-            self._trained |= {one.number: replace(one, steps_under_way=steps) for one in some}
+            self._in_training |= {one.number: replace(one, steps_under_way=steps) for one in some}
 
     @cached_property
     def input_counts(self) -> Floats:
@@ -182,13 +182,13 @@ class Phones:
 
 
 def delay_s(failures: Failures, settings: Settings, device: int, message: Message) -> float | None:
-    """Returns the seconds until a device answers, or None if it drops out of the round."""
+    """Return the seconds until a device answers, or None if it drops out of the round."""
     failing = failures.dropout + failures.late
     if message.metadata.message_type != "train" or not failing:
         return 0
-    # A habit is drawn as if in round 0. The last number keeps both apart from other draws.
-    habit = np.random.default_rng([settings.seed, 0, device, 1]).uniform(-1, 1)
+    # Some devices fail more often in every round. The final 1 keeps these seeds apart from others.
+    flakiness = np.random.default_rng([settings.seed, 0, device, 1]).uniform(-1, 1)
     rng = np.random.default_rng([settings.seed, int(message.metadata.group_id), device, 1])
-    if rng.random() >= failing + habit * min(failing, 1 - failing):
+    if rng.random() >= failing + flakiness * min(failing, 1 - failing):
         return 0
     return None if rng.random() < failures.dropout / failing else 2 * settings.deadline_s

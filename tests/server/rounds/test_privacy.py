@@ -151,7 +151,7 @@ def test_more_devices_unlock_more_directions_which_reach_the_hidden_layers(desig
     chosen = [designed.chosen(n, 0.4 * n, 1.25)[0] for n in (3, 30, 100)]
     few, some, many = (len(one.direct) for one in chosen)
     assert few < some < many <= 96
-    layers = STARTER.spec.split(chosen[-1].as_rows().reshape(-1, *STARTER.spec.shape))
+    layers = STARTER.spec.split(chosen[-1].in_full().reshape(-1, *STARTER.spec.shape))
     assert all(layer[:, :MEMBERS].any() for layer in layers.values())
 
 
@@ -165,7 +165,7 @@ def test_the_prior_holds_in_cities_that_had_no_part_in_it():
     )
     designed = candidates(start, seen, 0)
     rows, factors = row_gradients(start, unseen.examples, 3000, np.random.default_rng(1))
-    steps = designed.directions.as_rows()[:16].reshape(-1, *start.spec.shape)
+    steps = designed.directions.in_full()[:16].reshape(-1, *start.spec.shape)
     slopes = np.column_stack([slopes_along(factors, start.spec.split(one)) for one in steps])
     city, camera = unseen.city[rows], unseen.camera[rows]
     pairs = (city == city[:, None]) & (camera != camera[:, None])
@@ -177,7 +177,7 @@ def test_noise_moves_thick_haze_little_more_than_other_photos(designed):
     """Its inputs are several times as large, and a number there is the most costly to get wrong."""
     rows = public_photos(STARTER.spec.inputs).examples.inputs[::10]
     before, rng = level_by(STARTER, rows), np.random.default_rng(0)
-    noise = rng.normal(0, designed.city_variances**0.5, (20, 96)) @ designed.directions.as_rows()
+    noise = rng.normal(0, designed.city_variances**0.5, (20, 96)) @ designed.directions.in_full()
     noisy = (STARTER.weights + one.reshape(STARTER.spec.shape) for one in noise)
     changes = np.array([level_by(replace(STARTER, weights=one), rows) - before for one in noisy])
     is_thick = STARTER.spec.inputs.unscaled(rows, "distant_haze") > 1
@@ -189,7 +189,7 @@ def test_a_query_asks_again_about_the_last_steps():
     column = STARTER.spec.design_columns.index("far_fading")
     STARTER.spec.split(step)["direct_kernel"][:MEMBERS, column, 0] = 0.3
     earlier = replace(STARTER, weights=STARTER.weights - step)
-    first = candidates(STARTER, public, 0, earlier).directions.as_rows()[0]
+    first = candidates(STARTER, public, 0, earlier).directions.in_full()[0]
     assert abs(np.corrcoef(first, step.ravel())[0, 1]) > 0.9
 
 

@@ -14,7 +14,7 @@ _LEAST_LENGTH = 1e-4
 
 @dataclass(frozen=True)
 class Budget:
-    """`--epsilon`, spread evenly over a query in each round. No credit is taken for sampling."""
+    """`--epsilon` is split evenly among the rounds, with no amplification by sampling."""
 
     rounds: int
     delta: float

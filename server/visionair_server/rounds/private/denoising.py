@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from visionair_model.arrays import Floats
-from visionair_model.protocol.query import SHARE_FOR_WEIGHT
+from visionair_model.protocol.query import SHARE_FOR_LENGTH
 
 HALF_TRUSTED_DEVICES = 16
 """So few may be unlike their city in ways that no model foresees, so their step is halved."""
@@ -18,7 +18,7 @@ HALF_TRUSTED_DEVICES = 16
 _SCALES = np.array([0.3, 1, 3])[:, None]
 # The contributions' total length may be these shares of the most that it can be.
 _LENGTH_SHARES = np.linspace(0, 1, 65)[:, None, None] ** 2
-# Contributions differ in length, so they average as this share of their number would.
+# Contributions differ in length, so the effective sample size is this share of their number.
 _EFFECTIVE_SHARE = 0.5
 # A device with new labels sends at least this share of the longest contribution.
 _INFORMATIVE_LENGTH = 0.4
@@ -29,6 +29,7 @@ class NoisySum(NamedTuple):
 
     total: Floats
     devices: float
+    """An unmasked contribution beside masked ones counts by its weight in the sum."""
     noise_variance: float
 
 
@@ -41,7 +42,7 @@ class StepPrior:
     device_variances: list[float]
     """The variance of one device's step about its city's."""
     slope: float
-    """How much a clipped contribution of length 1 changes with its city's step."""
+    """A clipped contribution of length 1 is expected to be its city's step times this."""
     clip_norm: float
 
     def loss_reduction(self, devices: int, total_length: float, noise_variance: float) -> float:
@@ -58,13 +59,13 @@ class StepPrior:
         """
         total, noisy_length = found.total[:-1], found.total[-1]
         lengths = found.devices * longest * _LENGTH_SHARES
-        gain = lengths * self.slope * (1 - SHARE_FOR_WEIGHT**2) ** 0.5
+        gain = lengths * self.slope * (1 - SHARE_FOR_LENGTH**2) ** 0.5
         signal = _SCALES * self.city_variances
         informative = np.clip(lengths / (_INFORMATIVE_LENGTH * longest), 1e-9, found.devices)
         variances = gain**2 * (signal + self._sampling_variance(informative)) + found.noise_variance
         deviance = (total**2 / variances + np.log(variances)).sum(axis=2, keepdims=True)
-        deviance += (noisy_length - SHARE_FOR_WEIGHT * lengths) ** 2 / found.noise_variance
-        # Any length up to twice the usual is about as likely, and so is a sum with no news at all.
+        deviance += (noisy_length - SHARE_FOR_LENGTH * lengths) ** 2 / found.noise_variance
+        # The prior is nearly flat up to twice the usual length. Half of it is on no new labels.
         prior = np.gradient(lengths, axis=0)
         prior /= 1 + (lengths / (2 * found.devices * usual_length)) ** 4
         prior[0] += prior.sum()

@@ -4,8 +4,8 @@ Noise costs the same on every number, so few are sent (Yu et al. 2021, gradient 
 perturbation). They are the principal axes of a prior over the step that a city calls for, scaled so
 that a gradient along them is a Newton step.
 
-The work is done in a few hundred *coordinates*: the direct weights of each group of towers, then
-a few steps of the hidden layers, the *bases*.
+The work is done in a subspace. Its *coordinates* are the direct weights of each group of towers,
+and then the *bases*, which are a few fixed steps of the members' hidden layers.
 """
 
 from dataclasses import dataclass
@@ -22,22 +22,23 @@ from visionair_model.protocol.query import MAX_DIRECTIONS, TOWER_GROUPS, Directi
 from visionair_server.rounds.private.denoising import StepPrior
 from visionair_server.rounds.private.public_photos import PublicPhotos
 
+_GROUPS = np.unique(TOWER_GROUPS)
 # These numbers were chosen on the rendered cities 0, 201 to 203 and 301 to 303.
 _ROWS, _HIDDEN_BASES = 6000, 16
-# These are added to the curvature, for the members and the last two towers. A bias has a fifth.
+# Each group of towers adds a ridge to the curvature of its direct weights, and less to its biases.
 _RIDGES, _BIAS_RIDGE_SHARE = np.array([0.03, 0.05, 0.05]), 0.2
 # A long step of the hidden layers bends the answer where there are few photos, as in a fire.
 _HIDDEN_RIDGE = 0.5
 # With six cameras in each, most of what seems to set the public cities apart is sampling noise.
 _CITY_COVARIANCE_SHARE = 0.15
-# A real city may also differ in any other direction, by this variance.
+# A real city's gradient may also differ in any direction, by this share of one photo's variance.
 _UNFORESEEN_VARIANCE = 0.004
-# Standard deviations: of a repeat of the last steps, and of the slope by each weather input.
+# These are the prior's standard deviations along the last steps, and of each weather slope.
 _REPEAT_SPREAD, _WEATHER_SLOPE_SPREAD = 1.2, 0.08
-# How much a change of each tower's output counts in the haziest tenth of the photos.
+# In the haziest tenth of the photos, a change of each tower's output is penalised at these rates.
 _HAZIEST_SHARE = 0.1
 _HAZY_OUTPUT_RATES = np.array([*[0.7 / MEMBERS] * MEMBERS, 0.7, 0.3])
-# A device is taken to have so many photos, and so few devices' gradients escape the clip.
+# A public device has this many photos. The clip norm leaves this share of such devices unclipped.
 _PHOTOS_A_DEVICE, _UNCLIPPED_SHARE = 10, 0.1
 
 
@@ -54,7 +55,7 @@ class Candidates:
     def chosen(
         self, devices: int, total_length: float, noise_variance: float
     ) -> tuple[Directions, StepPrior]:
-        """Return as many directions as lower the loss most, given what the sum will hold."""
+        """Return the leading directions, as many as lower the expected loss most, with a prior."""
         priors = [self._prior(count) for count in range(1, MAX_DIRECTIONS + 1)]
         best = max(
             priors, key=lambda one: one.loss_reduction(devices, total_length, noise_variance)
@@ -77,7 +78,7 @@ def candidates(
 ) -> Candidates:
     """Return the best directions in which to move `checkpoint`, judging by the public photos.
 
-    `earlier` is a checkpoint of some steps ago, if there is one.
+    The steps since the checkpoint `earlier`, if there is one, are asked about again.
     """
     spec, rng = checkpoint.spec, np.random.default_rng(seed)
     rows, factors = row_gradients(checkpoint, public.examples, _ROWS, rng)
@@ -85,26 +86,27 @@ def candidates(
     gradients = _by_coordinates(factors, bases)
     is_bias = np.arange(direct_size(spec)) >= direct_size(spec) - len(spec.gates)
     direct_ridges = np.outer(_RIDGES, np.where(is_bias, _BIAS_RIDGE_SHARE, 1))
-    fisher = _mean_square(gradients)
+    fisher = _second_moment(gradients)
     curvature = fisher + np.diag(np.append(direct_ridges, [_HIDDEN_RIDGE] * _HIDDEN_BASES))
 
     # A city's mean gradient is that of all cities, plus a part of its own.
-    common = _mean_square(gradients.mean(axis=0, keepdims=True))
+    common = _second_moment(gradients.mean(axis=0, keepdims=True))
     by_city = _shared_within_cities(gradients, public.city[rows], public.camera[rows]) - common
     own = _CITY_COVARIANCE_SHARE * by_city + _UNFORESEEN_VARIANCE * fisher
     # The few photos of thick haze decide the largest errors, and hardly show in the curvature.
     # So the prior is narrow wherever noise would change what the network says of them.
     leverage = _leverage_in_haze(checkpoint, public.examples.inputs[rows], bases)
     damping = np.linalg.solve(curvature + leverage, curvature)
-    foreseen = _foreseen_steps(checkpoint, earlier or checkpoint) @ curvature
-    covariance = common + foreseen.T @ foreseen + damping.T @ own @ damping
+    extra = _extra_prior_steps(checkpoint, earlier or checkpoint) @ curvature
+    covariance = common + extra.T @ extra + damping.T @ own @ damping
 
+    # Solve the generalised eigenproblem of the gradient's covariance and the curvature.
     whitening = np.linalg.inv(np.linalg.cholesky(curvature)).T
     variances, axes = np.linalg.eigh(whitening.T @ covariance @ whitening)
     best = (whitening @ axes[:, ::-1][:, :MAX_DIRECTIONS]).T
     # An eigenvector's sign is arbitrary, and one seed should give one result on any machine.
     best *= np.sign(best.sum(axis=1, keepdims=True))
-    direct = best[:, :-_HIDDEN_BASES].reshape(MAX_DIRECTIONS, len(_RIDGES), -1)
+    direct = best[:, :-_HIDDEN_BASES].reshape(MAX_DIRECTIONS, len(_GROUPS), -1)
     by_camera = gradients[np.argsort(public.camera[rows], kind="stable")]
     by_device = by_camera.reshape(-1, _PHOTOS_A_DEVICE, len(curvature)).mean(axis=1)
     return Candidates(
@@ -114,7 +116,7 @@ def candidates(
     )
 
 
-def _foreseen_steps(checkpoint: Checkpoint, earlier: Checkpoint) -> Floats:
+def _extra_prior_steps(checkpoint: Checkpoint, earlier: Checkpoint) -> Floats:
     """Return steps that a city may call for though no rendered one does, as steps x coordinates.
 
     Each is one standard deviation long. The last steps may have stopped short, or followed noise.
@@ -122,7 +124,7 @@ def _foreseen_steps(checkpoint: Checkpoint, earlier: Checkpoint) -> Floats:
     """
     spec = checkpoint.spec
     moved = (checkpoint.weights - earlier.weights)[:, -direct_size(spec) :]
-    by_group = [moved[group == TOWER_GROUPS].mean(axis=0) for group in set(TOWER_GROUPS)]
+    by_group = [moved[group == TOWER_GROUPS].mean(axis=0) for group in _GROUPS]
     repeated = np.append(by_group, np.zeros(_HIDDEN_BASES))
     weather = np.flatnonzero([item.block == "weather" for item in spec.network_inputs])
     by_weather = np.eye(len(repeated))[weather * len(spec.gates)]
@@ -156,7 +158,7 @@ def _hidden_bases(factors: Factors, rng: np.random.Generator) -> Floats:
 def _by_coordinates(factors: Factors, bases: Floats) -> Floats:
     """Return the gradients as rows x coordinates."""
     (columns, slopes), (ones, _) = factors["direct_kernel"], factors["direct_bias"]
-    by_group = np.stack([slopes[group == TOWER_GROUPS].sum(axis=0) for group in set(TOWER_GROUPS)])
+    by_group = np.stack([slopes[group == TOWER_GROUPS].sum(axis=0) for group in _GROUPS])
     by_direct = np.einsum("ri,grj->rgij", np.hstack([columns, ones]), by_group)
     by_bases, first = np.zeros((len(columns), _HIDDEN_BASES), np.float32), 0
     for given, slopes in _hidden_layers(factors):
@@ -173,9 +175,9 @@ def _leverage_in_haze(checkpoint: Checkpoint, inputs: Floats, bases: Floats) -> 
     haziest = inputs[order[: round(_HAZIEST_SHARE * len(order))]]
     columns = design(spec.inputs, haziest, checkpoint.seen_inputs.unlearned)
     factors = output_gradients(spec, checkpoint.weights, columns, _HAZY_OUTPUT_RATES)
-    group = np.append(np.repeat(range(len(_RIDGES)), direct_size(spec)), [0] * _HIDDEN_BASES)
+    group = np.append(np.repeat(_GROUPS, direct_size(spec)), [0] * _HIDDEN_BASES)
     # Each group of towers has an output of its own, so their effects cannot cancel.
-    return np.asarray(_mean_square(_by_coordinates(factors, bases)) * (group[:, None] == group))
+    return np.asarray(_second_moment(_by_coordinates(factors, bases)) * (group[:, None] == group))
 
 
 def _shared_within_cities(gradients: Floats, city: Ints, camera: Ints) -> Floats:
@@ -190,6 +192,5 @@ def _shared_within_cities(gradients: Floats, city: Ints, camera: Ints) -> Floats
     return (in_cities - in_cameras) / (city_pairs - camera_pairs)
 
 
-def _mean_square(rows: Floats) -> Floats:
-    """Return the mean of each row's outer product with itself."""
+def _second_moment(rows: Floats) -> Floats:
     return (rows.T @ rows / len(rows)).astype(float)

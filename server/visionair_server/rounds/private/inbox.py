@@ -62,7 +62,7 @@ class Inbox:
 
     @property
     def is_sealed(self) -> bool:
-        """Its helpers may have released their masks, so nothing can be added."""
+        """Whether the query is closed to uploads, as its helpers may have released their masks."""
         return bool(self._db.execute("SELECT total(is_sealed) FROM query").fetchone()[0])
 
     def __len__(self) -> int:
@@ -77,7 +77,7 @@ class Inbox:
         return int(self._db.execute(query, (device,)).fetchone()[0])
 
     def uploads(self) -> Iterator[tuple[bytes | None, bytes]]:
-        """Yield each upload's sender, if it is masked, and its numbers, helpers' noise too."""
+        """Yield each upload, noise too, as its sender's key (None if unmasked) and numbers."""
         yield from map(
             tuple, self._db.execute("SELECT sender, numbers FROM uploads ORDER BY rowid")
         )

@@ -39,7 +39,7 @@ class PublicPhotos:
 
 @lru_cache(1)
 def public_photos(inputs: Inputs, without_city: int | None = None) -> PublicPhotos:
-    """A simulation leaves out the city that it is scored on."""
+    """Return the photos with these inputs, without the city that a simulation is scored on."""
     stored = safetensors.numpy.load_file(FILE)
     names = json.loads(stored.pop("names").tobytes())
     rows = {name: values[stored["city"] != without_city] for name, values in stored.items()}

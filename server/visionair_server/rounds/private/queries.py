@@ -24,18 +24,18 @@ from visionair_server.rounds.private.inbox import QueryNotes
 from visionair_server.rounds.private.public_photos import public_photos
 from visionair_server.rounds.run_store import RunStore
 
-# A round is a day. The gaps between sums double up to the longest.
+# A round is a day. The gap between sums doubles each time, up to this many rounds.
 _LONGEST_GAP_ROUNDS = 60
 # A query opens this long before its sum, so that phones have time to call in.
 _OPEN_ROUNDS = 21
 _WAIT_FOR_HELPERS_ROUNDS = 14
-# To guess what devices can afford: a first query finds so many days of new labels, so large a share
-# of the devices have news, and they keep at least this share of their budget.
-_FIRST_NEW_DAYS, _SHARE_WITH_NEWS, _LEAST_BUDGET_SHARE = 30, 0.7, 0.2
+# The server guesses what devices can afford from these: the days of new labels at a first query,
+# the share of devices that have new labels, and the least share of their budget that is left.
+_FIRST_NEW_DAYS, _LABELLING_SHARE, _LEAST_BUDGET_SHARE = 30, 0.7, 0.2
 # A device holds its answer for this share of the deadline, so that its speed tells nothing.
 _HOLDING_SHARE = 1 / 6
 _ASKED_AT_ONCE = 500
-# A query asks again about the direction of so many of the last steps.
+# A query asks again about the change over this many of the last checkpoints.
 _REPEATED_STEPS = 2
 
 
@@ -44,7 +44,7 @@ class QueryLostError(RoundFailedError):
 
 
 class Queries:
-    """Opens, fills and sums the private query, as the store's next round calls for."""
+    """This opens, fills and sums the private query, as the store's next round calls for."""
 
     def __init__(self, store: RunStore, policy: RoundPolicy) -> None:
         self._store, self._inbox, self._policy = store, store.inbox, policy
@@ -69,27 +69,19 @@ class Queries:
         devices = max(self._policy.private_devices(online), 1)
         wants_helpers = len(online) >= MIN_HELPERS and devices <= MAX_COHORT and not self._was_lost
         if earlier and not (self.is_due and earlier.checkpoint.id != checkpoint.id):
-            named = self._helper_nodes(online)
-            if not wants_helpers or len(named) >= min(len(online), MAX_HELPERS):
+            helpers_online = self._helper_nodes(online)
+            if not wants_helpers or len(helpers_online) >= min(len(online), MAX_HELPERS):
                 return
         rng = self._policy.rng(-self._round)
         keys = helpers.keys_of(exchange, online, rng) if wants_helpers else {}
-        noise_variance = (
-            _helpers_variance(MaskingTerms(tuple(keys.values()), 1)) if keys else devices
-        )
+        public_keys = tuple(keys.values())
+        noise_variance = _helpers_variance(MaskingTerms(public_keys, 1)) if keys else devices
         longest, usual_length = self._lengths()
         directions, prior = self._candidates(checkpoint).chosen(
             devices, devices * usual_length, noise_variance
         )
         self._inbox.open(
-            Query(
-                checkpoint,
-                directions,
-                prior.clip_norm,
-                longest,
-                tuple(keys.values()),
-                self._round,
-            ),
+            Query(checkpoint, directions, prior.clip_norm, longest, public_keys, self._round),
             QueryNotes([*map(self._policy.device_of, keys)], usual_length, prior),
         )
 
@@ -112,7 +104,7 @@ class Queries:
                 self.collect(exchange, asked)
                 self._check_enough(len(self._inbox))
                 self._inbox.seal(noise)
-            if self._budget:  # first, since the round may never be stored
+            if self._budget:  # Charge before opening the sum, as the round may never be stored.
                 self._store.charge(release_name(self._store, query), self._budget.spent)
             found = self._sum(exchange, query, helper_nodes)
         except helpers.TooFewHelpersError as error:
@@ -139,7 +131,7 @@ class Queries:
         gap = self.due_round - self._last_sum_round if self._last_sum_round else _FIRST_NEW_DAYS
         share = min(-math.expm1(-gap / SPENDING_DAYS), MOST_SHARE)
         left = whole * max(math.exp(-self._round / (2 * SPENDING_DAYS)), _LEAST_BUDGET_SHARE)
-        return math.sqrt(2 * whole * MOST_SHARE), _SHARE_WITH_NEWS * math.sqrt(2 * left * share)
+        return math.sqrt(2 * whole * MOST_SHARE), _LABELLING_SHARE * math.sqrt(2 * left * share)
 
     def _yet_to_answer(self, nodes: Sequence[int]) -> list[int]:
         return [one for one in nodes if not self._inbox.has_answered(self._policy.device_of(one))]
@@ -164,7 +156,7 @@ class Queries:
                     exchange.rejected[refusal.value] += 1
 
     def _sum(self, exchange: Exchange, query: Query, helper_nodes: dict[int, bytes]) -> NoisySum:
-        """Return the sum of all contributions. The helpers open that of the masked ones."""
+        """Return the weighted sum of all contributions, after the helpers release their masks."""
         if not len(self._inbox):
             raise RoundFailedError("the private query was withdrawn")
         # An upload without a sender's key has no masks, and carries the whole noise itself.
