@@ -5,26 +5,31 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import RLock
+
+# A second thread would save the silenced descriptors, and restore those for good.
+_ONE_AT_A_TIME = RLock()
 
 
 @contextmanager
 def silenced() -> Iterator[None]:
     """Discard output at the file descriptors, where TensorFlow's C++ writes at any log level."""
-    streams = (sys.stdout, sys.stderr)
-    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    try:
-        for stream in streams:
-            stream.flush()
-        with Path(os.devnull).open("wb") as nowhere:
-            for descriptor in saved:
-                os.dup2(nowhere.fileno(), descriptor)
-        yield
-    finally:
-        for stream in streams:
-            stream.flush()
-        for descriptor, copy in saved.items():
-            os.dup2(copy, descriptor)
-            os.close(copy)
+    with _ONE_AT_A_TIME, Path(os.devnull).open("wb") as nowhere:
+        saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        try:
+            _redirect(dict.fromkeys(saved, nowhere.fileno()))
+            yield
+        finally:
+            _redirect(saved)
+            for copy in saved.values():
+                os.close(copy)
+
+
+def _redirect(targets: dict[int, int]) -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    for descriptor, target in targets.items():
+        os.dup2(target, descriptor)
 
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
