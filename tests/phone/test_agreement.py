@@ -62,14 +62,13 @@ def test_fifty_photos_of_three_cameras_at_unknown_and_calibrated_views(new_phone
         later = midday[4 * KEPT :]
         asked += later[:: len(later) // count][:count]
     assert len(asked) == 50
-    early, late = asked[::3], [source for row, source in enumerate(asked) if row % 3]
     with Device() as device:
-        assert disagreements(estimates(phone, early), device, early, mostly="unknown") == []
+        assert disagreements(estimates(phone, asked), device, asked, mostly="unknown") == []
         for source in first:
             (added,) = device.add([source])
             with pytest.raises(Error, match=added.refused) if added.refused else nullcontext():
                 phone.about("photos", source, pm25=source.pm25)
-        found = disagreements(estimates(phone, late), device, late, mostly="calibrated")
+        found = disagreements(estimates(phone, asked), device, asked, mostly="calibrated")
     # Vancouver's photos have 256 by 192 pixels, and rounding alone changes how they are placed.
     # Two computers differ on them as much: see "What has been tried" in docs/guides/phones.md.
     assert [one for one in found if "katkam" not in one[0]] == []
