@@ -13,6 +13,7 @@ from visionair_model.estimator.prior import Prior
 from visionair_model.model.inputs import LIMIT, Inputs, humidity_growth
 
 _SMOKE_SHARE, _FOG_SHARE = 0.15, 0.25
+_FOG_SHARE_WITHOUT_HUMIDITY = 0.05
 # A made-up episode looks like a rise in log PM2.5 within these bounds.
 _LEAST_RISE, _MOST_IN_SMOKE, _MOST_IN_FOG = 1.0, 2.5, 4.5
 # No smoke is needed where a view's labels spread more, or this share of all rows is of episodes.
@@ -54,10 +55,12 @@ def with_episodes(
     """
     is_known = prior.weeks > 0
     lacks_smoke = np.mean(is_known & (log_pm25 - prior.level > _LEAST_RISE)) < _ENOUGH_EPISODES
-    is_wet = inputs.unscaled(rows, "humidity_growth") >= _WET_FROM
+    growth, draws = inputs.unscaled(rows, "humidity_growth"), rng.random(len(rows))
+    # Rows without the humidity get some fog too, or thick haze would always pass for smoke there.
+    is_wet = np.where(np.isnan(growth), draws < _FOG_SHARE_WITHOUT_HUMIDITY, growth >= _WET_FROM)
     is_calm = lacks_smoke & (prior.spread < _CALM_SPREAD)
     share = (is_known & may_change) * np.where(is_wet, _FOG_SHARE, is_calm * _SMOKE_SHARE)
-    chosen = np.flatnonzero(rng.random(len(rows)) < share)
+    chosen = np.flatnonzero(draws < share)
     if not len(chosen):
         return rows, log_pm25, chosen
     rise = rng.uniform(_LEAST_RISE, np.where(is_wet[chosen], _MOST_IN_FOG, _MOST_IN_SMOKE))
