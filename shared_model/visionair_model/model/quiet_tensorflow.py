@@ -1,5 +1,6 @@
 """TensorFlow, imported without its log noise. Only training and export pay the seconds for it."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -35,8 +36,12 @@ def _redirect(targets: dict[int, int]) -> None:
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # The network is so small that sharing a step among threads doubles its time.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-with silenced():
-    import tensorflow as tf
+gc.disable()  # The import makes no garbage, and looking for some takes a fifth of its time.
+try:
+    with silenced():
+        import tensorflow as tf
+finally:
+    gc.enable()
 
 tf.get_logger().setLevel("ERROR")
 

@@ -56,7 +56,7 @@ class Candidates:
         self, devices: int, total_length: float, noise_variance: float
     ) -> tuple[Directions, StepPrior]:
         """Return the leading directions, as many as lower the expected loss most, with a prior."""
-        priors = [self._prior(count) for count in range(1, MAX_DIRECTIONS + 1)]
+        priors = [self._prior(count) for count in range(1, len(self.city_variances) + 1)]
         best = max(
             priors, key=lambda one: one.loss_reduction(devices, total_length, noise_variance)
         )
@@ -106,7 +106,7 @@ def candidates(
     best = (whitening @ axes[:, ::-1][:, :MAX_DIRECTIONS]).T
     # An eigenvector's sign is arbitrary, and one seed should give one result on any machine.
     best *= np.sign(best.sum(axis=1, keepdims=True))
-    direct = best[:, :-_HIDDEN_BASES].reshape(MAX_DIRECTIONS, len(_GROUPS), -1)
+    direct = best[:, :-_HIDDEN_BASES].reshape(len(best), len(_GROUPS), -1)
     by_camera = gradients[np.argsort(public.camera[rows], kind="stable")]
     by_device = by_camera.reshape(-1, _PHOTOS_A_DEVICE, len(curvature)).mean(axis=1)
     return Candidates(
@@ -127,7 +127,8 @@ def _extra_prior_steps(checkpoint: Checkpoint, earlier: Checkpoint) -> Floats:
     by_group = [moved[group == TOWER_GROUPS].mean(axis=0) for group in _GROUPS]
     repeated = np.append(by_group, np.zeros(_HIDDEN_BASES))
     weather = np.flatnonzero([item.block == "weather" for item in spec.network_inputs])
-    by_weather = np.eye(len(repeated))[weather * len(spec.gates)]
+    # The first two gates are those of known and of unknown views, and the slope is one for both.
+    by_weather = sum(np.eye(len(repeated))[weather * len(spec.gates) + gate] for gate in (0, 1))
     return np.vstack([_REPEAT_SPREAD * repeated, _WEATHER_SLOPE_SPREAD * by_weather])
 
 

@@ -115,7 +115,9 @@ class Queries:
         return query.weights_step(along), devices
 
     def _candidates(self, published: Checkpoint) -> Candidates:
-        rounds = [one for one in self._store.kept_rounds() if one <= published.provenance.round]
+        rounds = self._store.kept_rounds()
+        for last in self._store.rollbacks()[-1:]:  # The steps that it undid must not come back.
+            rounds = [last.to_round, *(one for one in rounds if one > last.after_round)]
         earlier = self._store.checkpoint(rounds[-1 - _REPEATED_STEPS :][0]).to_bytes()
         return _cached_candidates(published.to_bytes(), earlier, self._policy.scored_city)
 
@@ -173,7 +175,7 @@ class Queries:
         if not query.is_plausible(total, masked, variance):
             raise QueryLostError("the masked sum is impossible")
         # Inverse-variance weighting: each part counts by its devices over its noise's variance.
-        weight = variance / masked
+        weight = min(variance / masked, 1)
         return NoisySum(
             total / NOISE_SD + weight * unmasked_sum,
             masked + weight * unmasked,
