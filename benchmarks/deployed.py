@@ -5,7 +5,7 @@
     python benchmarks/deployed.py milan --data "$VISIONAIR_TEST_DATA"
 
 Every run is from scratch, and scored as `simulate` scores it. The gain is the fall in the error
-from no rounds to exact rounds. The defaults were chosen on the cities 0, 201 to 203 and 301 to 303.
+from no rounds to exact rounds. The defaults were chosen on other cities: 0, 201 to 203, 301 to 303, 401 and 402.
 """
 
 import argparse
@@ -161,7 +161,7 @@ def two_years(city: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["sizes", "second-year", "milan"])
-    parser.add_argument("--cities", type=int, nargs="+", default=[401, 402, 403])
+    parser.add_argument("--cities", type=int, nargs="+", default=[404, 405, 406])
     parser.add_argument("--model", help="to start from, such as starter")
     parser.add_argument("--seed", type=int, default=0, help="for another draw of the noise")
     parser.add_argument("--data", type=Path)

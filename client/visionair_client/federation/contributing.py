@@ -98,10 +98,11 @@ def clipped_step(query: Query, own: Examples, seed: int) -> Floats:
     recent = own.where(own.day > own.day.max() - _REMEMBERED_DAYS)
     with np.errstate(all="ignore"):
         rows, factors = row_gradients(query.checkpoint, recent, _ROWS, np.random.default_rng(seed))
-        is_odd = recent.fold[rows] % 2 == 1
+        is_odd = np.unique(recent.fold[rows], return_inverse=True)[1] % 2 == 1
         halves = [_step_of(query, factors, half) for half in (is_odd, ~is_odd)]
         # Where the loss curves more than the public photos' 1, the step would overshoot. Each half
         # of the rows estimates the curvature as its mean squared slope along the other half's step.
+        # That also shortens the step of labels far from the model, as a faulty sensor's are.
         slopes = [
             slopes_along(factors, query.checkpoint.spec.split(query.weights_step(unit)))
             for unit in (half / max(length(half), 1e-9) for half in halves)

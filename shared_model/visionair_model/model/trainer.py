@@ -87,7 +87,7 @@ def local_plan(start: Checkpoint, examples: Examples, recipe: Recipe, seed: int)
 def row_gradients(
     start: Checkpoint, examples: Examples, count: int, rng: np.random.Generator
 ) -> tuple[Ints, Factors]:
-    """Draw `count` rows for a private query, and returns them with each one's gradient."""
+    """Draw `count` rows for a private query, and return them with each one's gradient."""
     sampler = _Sampler(start.spec, examples, rng, never_shown=start.seen_inputs.unlearned)
     rows, hidden = sampler.draw(count, _HIDDEN_SHARE_IN_QUERIES)
     batch = sampler.batch(start.weights, rows, hidden)

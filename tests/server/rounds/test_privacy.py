@@ -16,6 +16,7 @@ from visionair_model.estimator.assumptions import READING_SPREAD
 from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.descent import slopes_along
+from visionair_model.model.inputs import Inputs
 from visionair_model.model.spec import MEMBERS
 from visionair_model.model.trainer import row_gradients
 from visionair_model.protocol.accounting import Account, epsilon_of, rho_of
@@ -23,12 +24,14 @@ from visionair_model.protocol.masking import packed, unpacked
 from visionair_model.protocol.messages import DeclineReason
 from visionair_model.protocol.noise import NOISE_SD, discrete_gaussian
 from visionair_model.protocol.query import Contribution, Query
+from visionair_server.rounds.aggregation import apply_step
 from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.budget import Budget, check_cohort
 from visionair_server.rounds.private.directions import candidates
 from visionair_server.rounds.private.inbox import QueryNotes, Refusal
 from visionair_server.rounds.private.public_photos import PublicPhotos, public_photos
-from visionair_server.rounds.run_store import RunStore
+from visionair_server.rounds.private.queries import Queries
+from visionair_server.rounds.run_store import RoundRecord, RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.engines.phones import Phone, StateNotes
 
@@ -191,6 +194,28 @@ def test_a_query_asks_again_about_the_last_steps():
     earlier = replace(STARTER, weights=STARTER.weights - step)
     first = candidates(STARTER, public, 0, earlier).directions.in_full()[0]
     assert abs(np.corrcoef(first, step.ravel())[0, 1]) > 0.9
+
+
+def test_the_steps_that_a_rollback_undid_are_not_asked_about_again(federation, phones):
+    """So the same queries follow it, whatever those steps were."""
+
+    def directions_after_rollback(devices):
+        settings = Settings(rounds=3, epsilon=8)
+        store = federation(phones(devices), settings).store
+        store.roll_back(0)
+        state = replace(store.latest(), round=4)
+        store.append(apply_step(state, np.zeros(state.checkpoint.spec.shape)), RoundRecord(4))
+        Queries(store, RoundPolicy(replace(settings, rounds=9))).open_if_due(None, [2])
+        return store.inbox.query().full_directions
+
+    np.testing.assert_array_equal(directions_after_rollback(4), directions_after_rollback(9))
+
+
+def test_a_model_of_two_inputs_has_fewer_directions_than_a_query_may():
+    two = Inputs(tuple(item for item in STARTER.spec.inputs)[:2])
+    small = Checkpoint.untrained(Provenance(), replace(STARTER.spec, inputs=two))
+    directions, _ = candidates(small, public_photos(two), 0).chosen(10_000, 4000, 1)
+    assert Query.from_bytes(Query(small, directions, 1, 0.78, (), 1).content).size < 97
 
 
 def test_a_city_that_is_scored_helps_to_design_no_query():
