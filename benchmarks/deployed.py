@@ -5,7 +5,8 @@
     python benchmarks/deployed.py milan --data "$VISIONAIR_TEST_DATA"
 
 Every run is from scratch, and scored as `simulate` scores it. The gain is the fall in the error
-from no rounds to exact rounds. The defaults were chosen on other cities: 0, 201 to 203, 301 to 303, 401 and 402.
+from no rounds to exact rounds. The defaults were chosen on other cities:
+0, 201 to 203, 301 to 303, 401 and 402.
 """
 
 import argparse
