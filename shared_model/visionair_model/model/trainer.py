@@ -38,13 +38,14 @@ _MAX_ROWS_AN_EPOCH = 2048
 _AS_ONE_NETWORK = np.array([*[1 / (MEMBERS - 1)] * MEMBERS, 1, 1], np.float32)
 _EACH_MEMBER = np.arange(MEMBERS)[:, None]
 
-_CHECK_EVERY_STEPS = 32
+# Between two checks of the held-out loss come so many steps, on so many rows each. Up to
+# `_FEW_PHOTOS`, small batches do as well in a quarter of the time.
+_STEPS_AND_ROWS, _STEPS_AND_ROWS_FOR_FEW, _FEW_PHOTOS = (32, 128), (64, 8), 64
 _WARM_UP_CHECKS = 6
 _PATIENCE_CHECKS = 12
 _LEAST_GAIN = 0.004
 # Training may run for one check per so many photos, but within these bounds.
 _PHOTOS_A_CHECK, _CHECKS = 20, (16, 300)
-_CENTRAL_BATCH = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,18 +104,19 @@ def train_to_best(
     frozen_at_zero: Mask | bool = False,
     adds_episodes: bool = True,
 ) -> Floats:
-    """Train until the loss on held-out days stops falling, and returns the best weights."""
+    """Train until the loss on held-out days stops falling, and return the best weights."""
     spec, rng, trainable = start.spec, np.random.default_rng(seed), np.logical_not(frozen_at_zero)
     sampler = _Sampler(spec, examples, rng, adds_episodes)
     validation = _Sampler(spec, examples, rng, adds_episodes=False)
     validation_rows, hidden = validation.draw(min(4 * len(examples), 4096))
     best = averaged = weights = start.weights * trainable
     best_loss, loss_at_last_gain, waited = math.inf, math.inf, 0
+    steps, batch_size = _STEPS_AND_ROWS if len(examples) > _FEW_PHOTOS else _STEPS_AND_ROWS_FOR_FEW
     for check in range(np.clip(len(examples) // _PHOTOS_A_CHECK, *_CHECKS)):
         # Long first steps can throw the last two towers to where they learn nothing.
         warm_up = min((check + 1) / _WARM_UP_CHECKS, 1)
         step_size = warm_up * recipe.learning_rate / math.sqrt(1 + check / 2)
-        plan = _plan(sampler, weights, _CHECK_EVERY_STEPS, _CENTRAL_BATCH, step_size, recipe)
+        plan = _plan(sampler, weights, steps, batch_size, step_size, recipe)
         weights = plan.final_weights(backend(plan.descent)) * trainable
         # A running mean of the last quarter is steadier than any one (Polyak and Juditsky 1992).
         averaged = averaged + (weights - averaged) / (1 + check / 4)

@@ -23,7 +23,7 @@ class SimulatedGrid(BaseGrid):
 
     @abstractmethod
     def answers(self, messages: list[Message]) -> list[Message]:
-        """Returns each message's reply. An exception in a ClientApp ends the run."""
+        """Return each message's reply. An exception in a ClientApp ends the run."""
 
     def get_node_ids(self) -> list[int]:
         return self._nodes
