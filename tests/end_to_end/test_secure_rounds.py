@@ -174,7 +174,7 @@ def test_status_and_sent_tell_what_happened(run, command, monkeypatch):
     said = command("server", "status", "--dir", run.network.path).stdout
     assert "6 enrolled, 6 online, 6 ready" in said
     assert "Round 3: 6 of 6 devices" in said
-    assert "6 private devices can expect about 5%" in said
+    assert "6 private devices teach the model next to nothing" in said
     found = json.loads(command("server", "status", "--dir", run.network.path, "--json").stdout)
     assert (found["ready"], len(found["devices"]), found["latest_rounds"][2]["number"]) == (6, 6, 3)
     monkeypatch.setenv("VISIONAIR_HOME", str(run.devices[0].home))

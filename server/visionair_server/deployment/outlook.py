@@ -86,16 +86,20 @@ def outlook_of(store: RunStore, settings: Settings, kinds: Counter[Kind]) -> Out
 
 
 def _expected(share: float, private: int, helpers: int, open_cameras: int) -> list[str]:
-    if share:
+    percent, with_helpers = (
+        5 * round(20 * one) for one in (share, expected_share(private, MIN_HELPERS))
+    )
+    if percent:
         words = [
-            f"In a year, {private} private devices can expect about {5 * round(20 * share)}% of "
-            "what they would gain without noise, judging by rendered cities."
+            f"In a year, {private} private devices can expect about {percent}% of what they would "
+            "gain without noise, judging by rendered cities."
         ]
-        if helpers < MIN_HELPERS:
-            better = 5 * round(20 * expected_share(private, MIN_HELPERS))
-            words.append(f"With {MIN_HELPERS} always-on members to mask them, it is {better}%.")
+    elif share:
+        words = [f"{private} private devices teach the model next to nothing; 20 teach it more."]
     else:
         words = [f"Private learning needs {MIN_DEVICES} private devices, and has {private}."]
+    if with_helpers > percent:
+        words.append(f"With {MIN_HELPERS} always-on members to mask them, it is {with_helpers}%.")
     if open_cameras:
         return [*words, f"Open cameras, which teach the model in full: {open_cameras}."]
     return [*words, "A camera whose place is public can teach in full: see `server allow-open`."]

@@ -12,7 +12,7 @@ import numpy as np
 from visionair_model.arrays import Floats
 from visionair_model.protocol.query import SHARE_FOR_LENGTH
 
-HALF_TRUSTED_DEVICES = 16
+HALF_TRUSTED_DEVICES = 18
 """So few may be unlike their city in ways that no model foresees, so their step is halved."""
 # A city's variances may be these multiples of the prior's.
 _SCALES = np.array([0.3, 1, 3])[:, None]
@@ -83,4 +83,4 @@ def trust_in(devices: Floats | float) -> Floats:
     """Return the share of their step that the server takes from so many devices."""
     # One device alone says nothing of what devices have in common.
     others = np.maximum(devices - 1, 0)
-    return np.asarray(others**2 / (others**2 + HALF_TRUSTED_DEVICES**2))
+    return np.asarray(others**3 / (others**3 + HALF_TRUSTED_DEVICES**3))
