@@ -56,6 +56,13 @@ def test_systemd_accepts_the_unit(run, tmp_path):
     assert json.loads((home / "monitor.json").read_text())["source"] == str(tmp_path / "frames")
 
 
+def test_the_cameras_variable_may_name_a_folder_by_a_relative_path(run):
+    unit, _ = run(f"{PLACE} --systemd", VISIONAIR_CAMERA="frames")
+    assert "ExecStart=" in unit
+    _, err = run(f"{PLACE} --systemd", status=1, VISIONAIR_CAMERA="fames")
+    assert "no camera number" in err
+
+
 def test_options_are_remembered_changed_and_reset(run, private_home):
     def remembered():
         return json.loads((private_home / "monitor.json").read_text())

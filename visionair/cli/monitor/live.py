@@ -136,9 +136,10 @@ def _feed(settings: Settings) -> tuple[Iterator[Tick], Path | None]:
     try:
         return camera_feed(parse_camera(source, settings.fingerprint), place, settings.every), None
     except InputError:
-        if not Path(source).is_absolute():
+        if not (Path(source).is_absolute() or os.path.isdir(source)):  # noqa: PTH112
             raise
-    return folder_feed(Path(source), zone), Path(source)
+    folder = Path(source).absolute()
+    return folder_feed(folder, zone), folder
 
 
 def _local_sources(settings: Settings, typed: dict[str, Any]) -> list[readings.ReadingSource]:
