@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from visionair_model.errors import InputError
+from visionair_model.protocol.accounting import DEVICE_EPSILON
 from visionair_model.storage.private_files import is_held
 from visionair_server.dashboard.progress import curve_of, recent_of
 from visionair_server.dashboard.schema import Results, RunDetail, RunSummary, Setting, Stage
@@ -225,6 +226,8 @@ def _summary(
         planned = Settings.from_dict(simulation["settings"])
         summary.rounds, summary.synthetic = planned.rounds, not simulation["data"]
         summary.protocol = planned.protocol(is_deployed=bool(simulation.get("deployed")))
+        if simulation.get("deployed"):
+            summary.settings["epsilon"] = planned.epsilon or DEVICE_EPSILON
     if latest.number:
         summary.stage = "scoring" if latest.number == summary.rounds else "training"
     if results:

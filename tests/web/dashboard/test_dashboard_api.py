@@ -237,6 +237,8 @@ def test_a_run_names_its_protocol_and_what_it_needs_to_resume(board, write_run):
         "modded": ("private rounds, ε = 4 for the run", False, []),
         "own": ("the deployed protocol, ε = 8 for each device", True, ["mine:Midhinge"]),
     }
+    budgets = {name: run["settings"]["epsilon"] for name, run in runs_by_name(board).items()}
+    assert budgets == {"plain": None, "modded": 4, "own": 8}
 
 
 def test_a_server_that_is_made_later_gets_its_tab(serve, tmp_path, request):

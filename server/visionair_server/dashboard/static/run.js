@@ -69,7 +69,12 @@ function statusOf({ summary, folder, baselines }) {
 /** Those that had a bearing on the run. */
 function settingsOf({ settings, devices }) {
   const shown = { ...settings, devices: settings.devices ?? devices };
-  const idle = { delta: settings.epsilon === null, change_after: !settings.change_after };
+  const idle = {
+    delta: settings.epsilon === null || settings.deployed,
+    secure: settings.deployed,
+    private: true,  // Only a real server sets it.
+    change_after: !settings.change_after,
+  };
   return facts(Object.keys(shown).map((name) => !idle[name] && [settingName(name), settingValue(shown, name)]));
 }
 

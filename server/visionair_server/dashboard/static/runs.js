@@ -75,11 +75,12 @@ const nothingYet = (folder) =>
 
 function about(run) {
   const [strategy, devices] = [run.settings.strategy, run.devices ?? run.settings.devices];
+  const budget = run.settings.epsilon && `ε = ${run.settings.epsilon}`;
   const rmse = run.final?.rmse ?? run.rmse;
   const badges = h("div.row.badges", stageBadge(run), syntheticBadge(run));
   if (run.problem) return [h("p.note.what", run.problem), badges];
   return [
-    h("p.note.what", [strategy, devices && count(devices, "device")].filter(Boolean).map((text) => `${text} · `), when(run.updated_at)),
+    h("p.note.what", [strategy, devices && count(devices, "device"), budget].filter(Boolean).map((text) => `${text} · `), when(run.updated_at)),
     badges,
     h("div.done", h("progress", { value: run.round, max: run.rounds ?? 1, "aria-label": "Rounds done" }), note(`${number(run.round)} of ${number(run.rounds)} rounds`)),
     h("div.score", h("b", number(rmse, 1)), note(run.final ? "final RMSE" : "RMSE so far")),
