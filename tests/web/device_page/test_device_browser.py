@@ -179,7 +179,7 @@ def test_an_old_clock_is_shown_and_keep_uses_what_is_typed(device, visit, upload
     upload(page, stamped("2019:06:01 11:00:00"))
     expect(page.locator(".verdict")).to_contain_text("years ago")
     expect(page.locator(".facts dd").first).to_contain_text("2019")
-    expect(page.get_by_text("It is kept as taken on")).to_contain_text("2019")
+    expect(page.get_by_text("It will be kept as taken on")).to_contain_text("2019")
 
     page.get_by_label("Sensor reading").fill("80")
     page.get_by_text("Type them in").click()

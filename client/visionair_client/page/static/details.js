@@ -23,14 +23,14 @@ export function detailsCard(answer, form) {
     sources.length < WEATHER_QUANTITIES && sources.every((origin) => origin === "typed") && [
       h("button", { disabled: !fetchable, onclick: action(() => form.send({ fetch_weather: true })) }, "Fetch the weather"),
       note(fetchable
-        ? "Weather narrows the interval. Fetching it tells Open-Meteo the place, to about 10 km, and the fortnight. This device keeps the answer and logs the request."
+        ? "Weather narrows the interval. Fetching it tells Open-Meteo the place, to about 11 km, and the fortnight. This device keeps the answer and logs the request."
         : `Weather narrows the interval. To fetch it, give the ${clock ? "place" : origins.place ? "time" : "time and place"} below.`),
     ],
     origins.typical === "fetched" && note("The usual level is modelled by CAMS ENSEMBLE (Copernicus), through Open-Meteo.com. A station’s own median is better."),
     !origins.typical && !["labels", "typical"].includes(answer.measurement?.anchor) && [
       h("button", { disabled: !origins.place, onclick: action(() => form.send({ fetch_typical_pm25: true })) }, "Fetch the usual level"),
       note(origins.place
-        ? "The usual level anchors the estimate. Fetching it tells Open-Meteo the place, to about 10 km. This device keeps the answer and logs the request."
+        ? "The usual level anchors the estimate. Fetching it tells Open-Meteo the place, to about 11 km. This device keeps the answer and logs the request."
         : "The usual level anchors the estimate. Type it in below, or give the place to fetch it."),
     ],
     form.element);

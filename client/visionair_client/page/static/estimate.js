@@ -169,7 +169,7 @@ function keepCard(shown, form, setup, ask) {
     h("form.row", { onsubmit: action(keep) }, reading, h("button.primary", answer.kept ? "Keep photo with changes" : "Keep photo")),
     note("Give the PM2.5 concentration at the time of the photo, not an AQI number.", answer.kept && " Whatever you leave untouched stays as it is."),
     note(answer.clock
-      ? `It is kept as taken on ${takenText(answer)}.`
+      ? `It ${answer.kept ? "is" : "will be"} kept as taken on ${takenText(answer)}.`
       : `This photo has no time, so it counts for ${answer.kept ? dayText(answer.kept.day) : "today"} unless you type one in.`),
     outcome);
 }
