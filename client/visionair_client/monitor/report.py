@@ -82,7 +82,7 @@ class Air(BaseModel):
             return "unknown"
         if self.at_least:
             return f"at least {text.low} µg/m³"
-        if text.pm25 is None:
+        if not self.conclusive:
             return f"between {text.low} and {text.high} µg/m³"
         return f"{text.pm25} µg/m³ ({text.low} to {text.high})"
 

@@ -30,6 +30,8 @@ class Exchange:
     round: int
     deadline_s: float
     dropped: Counter[str] = field(default_factory=Counter)
+    absent_helpers: Counter[str] = field(default_factory=Counter)
+    """They are counted apart, since a helper is asked several times in one round."""
     rejected: Counter[str] = field(default_factory=Counter)
     answered: int = 0
     """This many nodes gave a usable reply to the last `ask`."""
@@ -48,13 +50,14 @@ class Exchange:
         self.bytes_sent += sum(sizes[id(content)] for content in contents.values())
         replies = self.grid.send_and_receive(messages, timeout=self.deadline_s) if messages else []
         by_node = {reply.metadata.src_node_id: reply for reply in replies}
-        for node in contents:
+        for node, content in contents.items():
+            missing = self.absent_helpers if "helper" in content else self.dropped
             if (reply := by_node.get(node)) is None:
-                self.dropped["late"] += 1
+                missing["late"] += 1
             elif reply.has_error():
                 # A device's own words never reach the store.
                 known = reply.error.reason in (*DeclineReason, OFFLINE)
-                self.dropped[str(reply.error.reason if known else DeclineReason.FAILED)] += 1
+                missing[str(reply.error.reason if known else DeclineReason.FAILED)] += 1
             else:
                 with suppress(*_MALFORMED):  # a reply that cannot be measured counts as empty
                     self.bytes_received += _size(reply.content)

@@ -67,11 +67,9 @@ def masked_sum(
     exchange: Exchange, task: TrainingTask, nodes: Sequence[int], rng: random.Random
 ) -> tuple[Floats, list[int]]:
     """Return the sum of simulated devices' exact updates, and the nodes whose updates it holds."""
-    # Their failures are counted once, when they are asked for their updates.
-    quietly = Exchange(exchange.grid, exchange.round, exchange.deadline_s)
-    if not (helpers := keys_of(quietly, nodes, rng)):
-        exchange.dropped += quietly.dropped
-        raise TooFewHelpersError(quietly.answered, MIN_HELPERS)
+    if not (helpers := keys_of(exchange, nodes, rng)):
+        exchange.dropped += exchange.absent_helpers
+        raise TooFewHelpersError(exchange.answered, MIN_HELPERS)
     terms = MaskingTerms(tuple(helpers.values()), Update.size(task.checkpoint.spec), is_noisy=False)
 
     def read(node: int, said: RecordDict) -> bytes:

@@ -273,6 +273,7 @@ def test_a_sealed_sum_waits_for_its_helpers_and_comes_out_the_same(from_start, d
         for how in ({}, {"delay_s": gone_at("release", range(3), [1, 2])})
     )
     assert (prompt.record.number, late.record.number) == (1, 3)
+    assert (late.records[0].answered, late.records[0].dropped) == (5, {})
     assert prompt.checkpoint.id == late.checkpoint.id
 
 

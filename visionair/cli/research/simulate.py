@@ -75,6 +75,8 @@ def _latest_run() -> Path:
 
 
 def _report(run: "Run") -> None:
+    from visionair_sim.evaluation.baselines import FEDERATED, NO_ROUNDS
+
     show, refused = console.out.print, run.refused_photos
     show("Rendered city: every figure here is synthetic." if run.synthetic else "Real photos.")
     show(f"{run.devices} devices trained on {run.training_photos} photos for {run.rounds} rounds.")
@@ -87,6 +89,9 @@ def _report(run: "Run") -> None:
     show(f"Error on {run.test_photos} photos of held-out days{aside}, in µg/m³:")
     before = {"federated, before the change": run.before_change} if run.before_change else {}
     show(scores_table(before | run.scores, ("rmse", "mae", "r2", "coverage")))
+    if without := run.scores[NO_ROUNDS]["rmse"]:
+        change = (run.scores[FEDERATED]["rmse"] or 0) / without - 1
+        show(f"The rounds {'raised' if change > 0 else 'lowered'} the RMSE by {abs(change):.0%}.")
     spent = f" The most spent is ε = {run.epsilon_spent:.2f}." if run.epsilon_spent else ""
     plots = (run.folder / f"{name}.png" for name in ("learning-curve", "estimates", "partition"))
     show(f"Protocol: {run.protocol}.{spent}\nPlots: {', '.join(map(str, plots))}")

@@ -83,6 +83,7 @@ function tilesOf(detail) {
   const { round, rounds, stage, final } = summary;
   const left = stage === "training" && `About ${duration((rounds - round) * recent.median_seconds)} to go`;
   const weather = results?.scores["weather alone"]?.rmse;
+  const spent = latest.epsilon ?? results?.epsilon_spent;
   const gain = weather && 1 - final.rmse / weather;
   return [
     final
@@ -93,7 +94,8 @@ function tilesOf(detail) {
     tile("Round", [number(round), h("small", ` of ${number(rounds)}`)], left || `${duration(recent.median_seconds)} each`),
     answeredTile(detail),
     final && tile("Interval coverage", percent(final.coverage), "90% is promised"),
-    latest.epsilon !== null && tile("Privacy spent", [`ε ${number(latest.epsilon, 2)}`, h("small", ` of ${summary.settings.epsilon}`)], `δ ${summary.settings.delta}`),
+    Boolean(spent) && tile("Privacy spent", [`ε ${number(spent, 2)}`, h("small", ` of ${summary.settings.epsilon}`)],
+      `${latest.epsilon ? "For the run" : "By the device that spent most"}, at δ ${summary.settings.delta}`),
   ];
 }
 
