@@ -32,7 +32,7 @@ def test_training_outlives_killed_devices_and_a_killed_server(network, homes):
     for device in devices:
         device.start("join", network.operator.invite()[1])
     (record,) = network.until(network.records)
-    assert (record.answered, record.dropped["offline"]) == (4, 2)
+    assert (record.answered, record.dropped) == (4, {"offline": 1})
     assert record.held_back == "4 devices contribute, and a sum needs 5"
     assert record.seconds < 120  # it did not wait for the deadline
     network.until(lambda: not devices[0].alive)
@@ -40,7 +40,7 @@ def test_training_outlives_killed_devices_and_a_killed_server(network, homes):
 
     # The others' contributions were kept, and three of the five helpers open the sum.
     record = one_round(network)
-    assert (record.answered, record.held_back, record.dropped) == (5, None, {"offline": 1})
+    assert (record.answered, record.held_back, record.dropped) == (5, None, {})
     network.until(lambda: not devices[1].alive)
     devices[1].start("join")
 

@@ -40,10 +40,6 @@ PAST_FADES_IN_H = 24.0
 """At Beijing's stations, the correlation of log PM2.5 over a day is 0.35, or about 1/e."""
 PAST_FADES_IN_KM = 40.0
 """An episode covers a city, and this is about the width of one."""
-PAST_HOLDS_CHANCE = 0.9
-"""Even a fresh reading from next door holds with only this chance, which is the interval's own."""
-MISSED_SMOKE_CHANCE = 0.01
-"""A photo misses smoke that a reading shows with this chance, the least that an answer states."""
 UNSTATED_FADING = 0.25
 """A reading without its age, or its distance, counts as 6 h old, or 10 km away."""
 

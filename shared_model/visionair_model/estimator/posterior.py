@@ -6,7 +6,7 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Mask
 from visionair_model.estimator import assumptions as assumed
-from visionair_model.estimator.distribution import SEVENTIETH, Distribution
+from visionair_model.estimator.distribution import LEVEL, SEVENTIETH, SHARES, Distribution
 from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.prior import Prior, normal
 from visionair_model.estimator.scale import GRID, MAX_PM25, from_log, to_log
@@ -46,9 +46,8 @@ def posterior(
         by_reading, still_holds = _given_reading(past, prior, level_sd)
         density *= (prior_density * likelihood).sum(axis=1, keepdims=True)
         density *= 1 - still_holds + still_holds * by_reading / prior_density
-        # Against a higher reading, the photo may be one that misses the smoke.
-        is_higher = photo.log_pm25[:, None] < GRID
-        density += assumed.MISSED_SMOKE_CHANCE * still_holds * by_reading * is_higher
+        # Against a higher reading, the photo may be the one in a hundred that misses the smoke.
+        density += SHARES[0] * still_holds * by_reading * (photo.log_pm25[:, None] < GRID)
     found = Distribution.on_grid(density)
     ceiling = np.maximum(to_log(assumed.HAZARDOUS_PM25), prior.level + assumed.ANY_AIR_SPREAD)
     found = Distribution(_damped(found.pm25, ceiling), _damped(found.quantiles, ceiling[:, None]))
@@ -95,5 +94,4 @@ def _given_reading(past: PastReading, prior: Prior, level_sd: Floats) -> tuple[F
     expected = prior.level + correlation * (past.log_pm25 - prior.level)
     spread = np.sqrt(variance * (1 - correlation**2) + assumed.READING_SPREAD**2)
     density = normal(GRID - expected[:, None], spread[:, None]) * (GRID[1] - GRID[0])
-    still_holds = np.nan_to_num(assumed.PAST_HOLDS_CHANCE * np.sqrt(correlation))
-    return np.nan_to_num(density), still_holds[:, None]
+    return np.nan_to_num(density), np.nan_to_num(LEVEL * np.sqrt(correlation))[:, None]

@@ -182,7 +182,7 @@ def test_the_chance_is_the_frames_own_and_the_interval_holds_an_outvoted_frame(d
     assert report.chance_unhealthy == round(clean.distribution.chance_from(35.5), 3)
     outvoted = day.see(frame(90, 200, 400))
     assert (outvoted.pm25, outvoted.high, outvoted.conclusive) == (10, 200, False)
-    assert "alone reads 200 µg/m³ (90 to 400)" in outvoted.warnings[0]
+    assert "alone reads between 90 and 400 µg/m³" in outvoted.warnings[0]
     assert day.see(clean).warnings == []
 
 

@@ -179,8 +179,9 @@ def test_the_prior_holds_in_cities_that_had_no_part_in_it():
 def test_noise_moves_thick_haze_little_more_than_other_photos(designed):
     """Its inputs are several times as large, and a number there is the most costly to get wrong."""
     rows = public_photos(STARTER.spec.inputs).examples.inputs[::10]
-    before, rng = level_by(STARTER, rows), np.random.default_rng(0)
-    noise = rng.normal(0, designed.city_variances**0.5, (20, 96)) @ designed.directions.in_full()
+    before = level_by(STARTER, rows)
+    # Variances add up, so one standard deviation along each direction stands for all draws.
+    noise = designed.city_variances[:, None] ** 0.5 * designed.directions.in_full()
     noisy = (STARTER.weights + one.reshape(STARTER.spec.shape) for one in noise)
     changes = np.array([level_by(replace(STARTER, weights=one), rows) - before for one in noisy])
     is_thick = STARTER.spec.inputs.unscaled(rows, "distant_haze") > 1
