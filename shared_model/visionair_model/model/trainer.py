@@ -38,14 +38,14 @@ _MAX_ROWS_AN_EPOCH = 2048
 _AS_ONE_NETWORK = np.array([*[1 / (MEMBERS - 1)] * MEMBERS, 1, 1], np.float32)
 _EACH_MEMBER = np.arange(MEMBERS)[:, None]
 
-# Between two checks of the held-out loss come so many steps, on so many rows each. Up to
-# `_FEW_PHOTOS`, small batches do as well in a quarter of the time.
-_STEPS_AND_ROWS, _STEPS_AND_ROWS_FOR_FEW, _FEW_PHOTOS = (32, 128), (64, 8), 64
+_CHECK_EVERY_STEPS = 32
 _WARM_UP_CHECKS = 6
 _PATIENCE_CHECKS = 12
 _LEAST_GAIN = 0.004
 # Training may run for one check per so many photos, but within these bounds.
 _PHOTOS_A_CHECK, _CHECKS = 20, (16, 300)
+# For a few photos, small batches do as well in under half the time.
+_CENTRAL_BATCH, _SMALL_BATCH, _FEW_PHOTOS = 128, 32, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,12 +111,12 @@ def train_to_best(
     validation_rows, hidden = validation.draw(min(4 * len(examples), 4096))
     best = averaged = weights = start.weights * trainable
     best_loss, loss_at_last_gain, waited = math.inf, math.inf, 0
-    steps, batch_size = _STEPS_AND_ROWS if len(examples) > _FEW_PHOTOS else _STEPS_AND_ROWS_FOR_FEW
+    batch_size = _CENTRAL_BATCH if len(examples) > _FEW_PHOTOS else _SMALL_BATCH
     for check in range(np.clip(len(examples) // _PHOTOS_A_CHECK, *_CHECKS)):
         # Long first steps can throw the last two towers to where they learn nothing.
         warm_up = min((check + 1) / _WARM_UP_CHECKS, 1)
         step_size = warm_up * recipe.learning_rate / math.sqrt(1 + check / 2)
-        plan = _plan(sampler, weights, steps, batch_size, step_size, recipe)
+        plan = _plan(sampler, weights, _CHECK_EVERY_STEPS, batch_size, step_size, recipe)
         weights = plan.final_weights(backend(plan.descent)) * trainable
         # A running mean of the last quarter is steadier than any one (Polyak and Juditsky 1992).
         averaged = averaged + (weights - averaged) / (1 + check / 4)
