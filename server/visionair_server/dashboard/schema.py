@@ -72,6 +72,9 @@ class Results(BaseModel):
     scores: dict[str, Scores] = Field(description="By method; ours is `federated`.")
     before_change: Scores | None = Field(default=None, description="In a scenario with a change.")
     devices_reusing: int = Field(default=0, description="How many hold others' photos.")
+    epsilon_spent: float | None = Field(
+        default=None, description="By the run or, in a deployed one, by the device that spent most."
+    )
     confusion: Confusion
     estimates: ScoredEstimates
 
