@@ -49,7 +49,7 @@ def student(offset: Floats, scale: Floats | float) -> Floats:
     """Return the density of Student's t at `offset` from its centre."""
     degrees = assumed.TAIL_DEGREES
     peak = math.gamma((degrees + 1) / 2) / math.gamma(degrees / 2) / math.sqrt(degrees * math.pi)
-    return np.asarray(peak / scale * (1 + (offset / scale) ** 2 / degrees) ** (-(degrees + 1) / 2))
+    return np.asarray(peak / scale / (1 + (offset / scale) ** 2 / degrees) ** ((degrees + 1) / 2))
 
 
 def regularised_spread(variance: Floats, count: Floats) -> Floats:

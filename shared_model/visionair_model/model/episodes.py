@@ -6,6 +6,8 @@ shown again as it would look through thicker air. In dry air that is smoke, and 
 wet air it is fog or snow, and the label stays.
 """
 
+from functools import cache
+
 import numpy as np
 
 from visionair_model.arrays import Floats, Ints, Mask
@@ -66,10 +68,15 @@ def with_episodes(
     rise = rng.uniform(_LEAST_RISE, np.where(is_wet[chosen], _MOST_IN_FOG, _MOST_IN_SMOKE))
     air_depth = np.exp(inputs.unscaled(rows[chosen], "view_log_air_depth"))
     response = rise * np.sqrt(np.fmin(air_depth / _FAR_AIR_DEPTH, 1))
-    changes = np.array([_CHANGES.get(name, 0) for name in inputs.names]) / inputs.scales
+    changes = _in_order_of(inputs.names) / inputs.scales
     # Views differ, and one fixed pattern would be all that the network learned to recognise.
     changes = changes * rng.normal(1, _VARIETY, (len(chosen), len(inputs)))
     rows, log_pm25 = rows.copy(), log_pm25.copy()
     rows[chosen] = np.clip(rows[chosen] + response[:, None] * changes, -LIMIT, LIMIT)
     log_pm25[chosen] += rise * ~is_wet[chosen]
     return rows, log_pm25, chosen
+
+
+@cache
+def _in_order_of(names: tuple[str, ...]) -> Floats:
+    return np.array([_CHANGES.get(name, 0) for name in names])

@@ -61,20 +61,24 @@ class Inputs:
     def scales(self) -> Floats:
         return np.array([item.scale for item in self], np.float32)
 
-    @cached_property
-    def _block_masks(self) -> dict[tuple[str, ...], Mask]:
-        return {}
-
     def in_blocks(self, *blocks: str) -> Mask:
         """Return a mask of the columns that belong to any of `blocks`."""
-        if blocks not in self._block_masks:
-            mask = self._block_masks[blocks] = np.array([item.block in blocks for item in self])
-            mask.flags.writeable = False
-        return self._block_masks[blocks]
+        return self._where("block", blocks)
 
     def named(self, *names: str) -> Mask:
         """Return a mask of the columns that have any of `names`."""
-        return np.array([name in names for name in self.names])
+        return self._where("name", names)
+
+    @cached_property
+    def _masks(self) -> dict[tuple[str, tuple[str, ...]], Mask]:
+        return {}
+
+    def _where(self, field: str, values: tuple[str, ...]) -> Mask:
+        if (mask := self._masks.get((field, values))) is None:
+            mask = np.array([getattr(item, field) in values for item in self])
+            mask.flags.writeable = False
+            self._masks[field, values] = mask
+        return mask
 
     def scaled(self, photos: Iterable[Mapping[str, float]]) -> Floats:
         """Return a scaled row for each result of `input_values`."""

@@ -142,5 +142,8 @@ def evidence_of(
     spec: ModelSpec, weights: Floats, rows: Floats, hidden: Mask | bool = False
 ) -> Evidence:
     """Run the network on `rows`, and return evidence with each member's `log_pm25`."""
-    columns = design(spec.inputs, rows, hidden)
+    return evidence_of_design(spec, weights, design(spec.inputs, rows, hidden))
+
+
+def evidence_of_design(spec: ModelSpec, weights: Floats, columns: Floats) -> Evidence:
     return evidence_from(forward(spec, spec.split(weights), columns, numpy_relu).outputs)
