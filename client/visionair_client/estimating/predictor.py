@@ -178,7 +178,7 @@ class Predictor:
         level = np.where(view.is_unknown_view, own_level, view.prior.level)
         proven = np.where(is_known, proven_sensitivity(inputs, self.own, labels.averages, cells), 1)
         is_episode = photo.log_pm25 - view.prior.level > _LOG_EPISODE
-        past = (inputs.unscaled(rows, name) for name in ("log_past_pm25", "past_trust"))
+        log_past, trust = (inputs.unscaled(rows, name) for name in ("log_past_pm25", "past_trust"))
         return Prediction(
             calibration=view,
             evidence=photo,
@@ -188,6 +188,6 @@ class Predictor:
             is_calibrated=is_calibrated,
             has_typical=np.isfinite(typical.log_pm25),
             novelty=seen_inputs.novelty(rows, is_calibrated),
-            past=PastReading(*past),
+            past=PastReading(log_past, trust.clip(0, 1)),
             camera_in_doubt=camera_in_doubt,
         )

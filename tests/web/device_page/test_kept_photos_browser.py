@@ -41,13 +41,13 @@ def test_a_later_correction_leaves_an_earlier_one(device, visit, upload, kept, r
     def choose_again():
         with page.expect_response("**/api/estimate*"):
             upload(page, photo.read_bytes(), photo.name)
-        expect(page.get_by_text("already kept")).to_be_visible()
+        expect(page.get_by_text("is in the library")).to_be_visible()
 
     photo = real_data / "milan" / "photos" / "20250220-1200.jpg"
     page = visit(device.base_url, width=390, timezone_id="Europe/Rome")
     upload(page, photo.read_bytes(), photo.name)
     expect(page.locator(".description")).to_contain_text("from the file’s name")
-    expect(page.get_by_text("already kept")).to_have_count(0)
+    expect(page.get_by_text("is in the library")).to_have_count(0)
     keep(page)
     for typed in {"Time, by": "2025-02-21T11:00"}, {"Latitude": "45.52", "Longitude": "9.2"}:
         choose_again()

@@ -73,7 +73,7 @@ def test_a_saturated_view_reads_at_least_and_its_chart_keeps_its_scale(
     expect(page.locator(".verdict")).to_contain_text("PM2.5 at least 120 µg/m³")
     expect(page.locator(".verdict")).not_to_contain_text(re.compile("300|2,?000"))
     expect(page.locator(".reach.open")).to_be_visible()
-    expect(page.get_by_text("may be far too low")).to_be_visible()
+    expect(page.locator(".causes")).not_to_contain_text(re.compile(r"\d"))
 
     page.get_by_role("link", name="History").click()
     expect(page.locator(".gallery b")).to_have_text(["At least 120 µg/m³"] * 5)

@@ -91,7 +91,9 @@ const guidance = (band) =>
     h("div", h("dt", "Most people"), h("dd", band.most_people)),
     h("div", h("dt", "Children, older people, heart or lung disease"), h("dd", band.at_risk)));
 
-export function whyCard({ measurement: { baseline, contributions, explanation, pm25, high } }) {
+export function whyCard({ measurement: { baseline, contributions, explanation, pm25, verdicts } }, setup) {
+  // The parts add up to the estimate, so where that is withheld only their bars show.
+  const hasNumber = verdicts[chosenScale(setup)].lead === "number";
   const sums = new Map();
   for (const [input, value] of Object.entries(contributions)) {
     const cause = causeOf(input);
@@ -101,11 +103,12 @@ export function whyCard({ measurement: { baseline, contributions, explanation, p
   const longest = Math.max(1, ...ranked.map(([, value]) => Math.abs(value)));
   const line = (label, value, bar) => h("li", h("span", label), h("span.track", bar), h("span.number", value));
   const push = ([cause, value]) =>
-    line(cause, `${value > 0 ? "+" : "−"}${number(Math.abs(value), 1)}`,
+    line(cause, hasNumber ? `${value > 0 ? "+" : "−"}${number(Math.abs(value), 1)}` : value > 0 ? "up" : "down",
       h(value > 0 ? "i.up" : "i.down", { style: { width: `${(50 * Math.abs(value)) / longest}%` } }));
   return card("What moved the estimate",
-    h("ul.causes", line("A typical photo", number(baseline, 1)), ranked.map(push), line("Middle estimate, µg/m³", number(pm25, 1))),
-    high === null && note("Haze has hidden the scenery, so the middle estimate may be far too low."),
+    hasNumber
+      ? h("ul.causes.summed", line("A typical photo", number(baseline, 1)), ranked.map(push), line("Estimate, µg/m³", number(pm25, 1)))
+      : h("ul.causes", ranked.map(push)),
     h("img.explanation", {
       src: explanation,
       alt: "The photo with the sky and skyline that were found, and a map of how far the ground has faded into the sky",

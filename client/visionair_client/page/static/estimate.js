@@ -68,7 +68,7 @@ export async function show(main, { signal }) {
     const details = answer.preview && detailsCard(answer, form);
     const [first, second] = answer.refused
       ? [[refusalCard(answer), details], [photo]]
-      : [[verdictCard(answer, setup, placeAssumption(answer, form), form), details], [photo, keepCard(shown, form, setup, ask), whyCard(answer)]];
+      : [[verdictCard(answer, setup, placeAssumption(answer, form), form), details], [photo, keepCard(shown, form, setup, ask), whyCard(answer, setup)]];
     picker.classList.add("compact");
     fill(result, answer.kept && keptNotice(answer.kept), h("div.columns", h("div.stack", first), h("div.stack", second)));
     result.focus({ preventScroll: true });
@@ -121,7 +121,7 @@ function pickerCard(setup, sameView, start) {
 }
 
 const keptNotice = (kept) =>
-  notice("plain", `This photo is already kept, as ${kept.name}`, kept.label !== null && `, and labelled ${labelText(kept)}`,
+  notice("plain", `This photo is in the library, as ${kept.name}`, kept.label !== null && `, and labelled ${labelText(kept)}`,
     ". The estimate uses what is kept with it.");
 
 // Made once for a photo, so that they outlast its redraws.
