@@ -47,7 +47,7 @@ def learning_curve(
     errors = pd.Series({record.number: record.test_rmse for record in records}, dtype=float)
     rivals = {name: found["rmse"] or 0 for name, found in final.items() if name != FEDERATED}
     with _plot(path, f"Held-out error by round\n{subject}", (8, 4.8)) as axes:
-        axes.plot(errors, color=_BLUE, label="federated, shared model")
+        axes.plot(errors, color=_BLUE, label="federated, before devices' own tuning")
         if change_after:
             axes.axvline(change_after + 0.5, color="black", linewidth=0.8, label="the change")
         for number, (name, rmse) in enumerate(rivals.items()):

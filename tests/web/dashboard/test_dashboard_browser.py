@@ -16,6 +16,7 @@ from visionair_model.storage.private_files import held
 from visionair_server.dashboard.site import dashboard
 from visionair_server.deployment.folder import LOCK_FILE, ServerFolder
 from visionair_server.deployment.roster import Kind
+from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 
 MARKUP = "<img src=x onerror=alert(1)> <b>&amp;"
@@ -139,6 +140,16 @@ def test_a_run_on_real_photos_shows_its_own_settings_and_whole_words_on_a_phone(
     assert not {"City", "Rendered"} & set(settings.locator("dt").all_inner_texts())
     expect(page.locator(".tile", has_text="Privacy spent")).to_contain_text("ε 6.00 of 6")
     expect(page.get_by_text("Protocol: private rounds, ε = 6 for the run.")).to_be_visible()
+
+
+def test_a_deployed_run_shows_the_most_that_a_device_spent(board, write_run, visit):
+    with RunStore.open(write_run("deployed", world={"deployed": True}, per_round=100)) as store:
+        store.keep_note("results", store.note("results") | {"epsilon_spent": 6.5})
+    page = visit(f"{board.base_url}#/runs")
+    page.get_by_role("link", name="deployed").click()
+    expect(page.locator(".tile", has_text="Privacy spent")).to_contain_text("ε 6.50 of 8")
+    per_round = card(page, "Settings").locator("div", has_text="Per round").last
+    expect(per_round).to_have_text("Per round7")
 
 
 def test_a_run_that_fails_says_why_and_offers_to_resume_only_if_that_can_help(

@@ -68,7 +68,8 @@ function statusOf({ summary, folder, baselines }) {
 
 /** Those that had a bearing on the run. */
 function settingsOf({ settings, devices }) {
-  const shown = { ...settings, devices: settings.devices ?? devices };
+  const total = settings.devices ?? devices;
+  const shown = { ...settings, devices: total, per_round: Math.min(settings.per_round, total ?? Infinity) };
   const idle = {
     delta: settings.epsilon === null || settings.deployed,
     secure: settings.deployed,
@@ -91,7 +92,7 @@ function tilesOf(detail) {
         weather ? `${percent(Math.abs(gain))} ${gain > 0 ? "below" : "above"} weather alone` : "RMSE on held-out days")
       : errorTile(summary.rmse, recent),
     final && gainTile(final.rmse, results.scores["no rounds"]?.rmse, "with no rounds"),
-    tile("Round", [number(round), h("small", ` of ${number(rounds)}`)], left || `${duration(recent.median_seconds)} each`),
+    tile("Round", [number(round), h("small", ` of ${number(rounds)}`)], left || `${duration(recent.median_seconds)} for one that trains`),
     answeredTile(detail),
     final && tile("Interval coverage", percent(final.coverage), "90% is promised"),
     Boolean(spent) && tile("Privacy spent", [`ε ${number(spent, 2)}`, h("small", ` of ${summary.settings.epsilon}`)],
