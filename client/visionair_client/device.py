@@ -82,12 +82,11 @@ class Device:
         aqi_scale: str = "us",
         *,
         explained: bool = False,
-        progress: OnProgress = no_progress,
     ) -> Iterator[Estimate]:
         """Yield an estimate for each source, in order. `model` defaults to the shared model."""
         check_scale(aqi_scale)
         checkpoint = self._checkpoint(model)
-        yield from self._estimator.estimate(sources, checkpoint, aqi_scale, explained, progress)
+        yield from self._estimator.estimate(sources, checkpoint, aqi_scale, explained)
 
     def add(
         self,
@@ -220,9 +219,9 @@ class Device:
     def details(self, photo_id: str) -> Details | None:
         return self._library.photos.details(photo_id)
 
-    def entries(self, since: datetime | None = None, until: datetime | None = None) -> list[Entry]:
+    def entries(self, since: datetime | None = None) -> list[Entry]:
         """Return the photos in order of days. Without `since`, a large library takes long."""
-        return self._library.photos.between(since, until)
+        return self._library.photos.since(since)
 
     def history(
         self,

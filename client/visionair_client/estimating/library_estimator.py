@@ -26,7 +26,6 @@ from visionair_client.views.search import Search
 from visionair_data.photos.source import Source
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.progress import OnProgress
 
 
 class LibraryEstimator:
@@ -35,16 +34,11 @@ class LibraryEstimator:
         self._latest_view: tuple[object, ViewEstimator] | None = None
 
     def estimate(
-        self,
-        sources: Sequence[Source],
-        checkpoint: Checkpoint,
-        aqi_scale: str,
-        explained: bool,
-        progress: OnProgress,
+        self, sources: Sequence[Source], checkpoint: Checkpoint, aqi_scale: str, explained: bool
     ) -> Iterator[Estimate]:
         sources = informed(sources, self._bulletin)
         known_at = cache(lambda view_id: self._known_at(view_id, checkpoint))
-        for source, seen in zip(sources, observe_all(sources, progress), strict=True):
+        for source, seen in zip(sources, observe_all(sources), strict=True):
             if isinstance(seen, InputError):
                 yield _unreadable(source, seen)
             elif frozen := self._library.frozen(source.id() or "", source.name, seen):

@@ -87,9 +87,8 @@ class EntryStore:
         rows = self._db.execute(f"{_SELECT} WHERE {condition}", values)
         return list(map(Entry.from_record, rows))
 
-    def between(self, since: datetime | None, until: datetime | None) -> list[Entry]:
-        span = since.timestamp() if since else -1e18, until.timestamp() if until else 1e18
-        return self.where("time_s BETWEEN ? AND ? ORDER BY day, id", span)
+    def since(self, start: datetime | None) -> list[Entry]:
+        return self.where("time_s >= ? ORDER BY day, id", [start.timestamp() if start else -1e18])
 
     def sample(self, view_id: int | None) -> list[Entry]:
         """Return the photos that stand for a view: all of them, until it has very many."""

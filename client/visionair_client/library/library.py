@@ -300,7 +300,7 @@ class Library:
         return next(map(frozen_refusal, filter(None, repeated)), None)
 
     def entries(self) -> list[Entry]:
-        return self.photos.between(None, None)
+        return self.photos.since(None)
 
     def view(self, view_id: int) -> View:
         return self._views.get(view_id)[1]

@@ -66,7 +66,7 @@ def outlook_of(store: RunStore, settings: Settings, kinds: Counter[Kind]) -> Out
         private = always_on + calling_in
         share = expected_share(private, always_on + open_cameras)
         next_sum = max(due_round(store, Budget.of(settings)), store.rounds_run() + 1)
-        words = _expected(share, private, always_on + open_cameras, open_cameras)
+        words = _expected(share, private, open_cameras)
         if share:
             waiting = f"Contributions waiting: {len(store.inbox)}"
             words.append(f"{waiting}; the next private sum is due in round {next_sum}.")
@@ -85,7 +85,7 @@ def outlook_of(store: RunStore, settings: Settings, kinds: Counter[Kind]) -> Out
     return Outlook(*counts, share, len(store.inbox), next_sum, moved_by, first_rmse, rmse, words)
 
 
-def _expected(share: float, private: int, helpers: int, open_cameras: int) -> list[str]:
+def _expected(share: float, private: int, open_cameras: int) -> list[str]:
     percent, with_helpers = (
         5 * round(20 * one) for one in (share, expected_share(private, MIN_HELPERS))
     )
