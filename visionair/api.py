@@ -14,11 +14,12 @@ import numpy as np
 from PIL import Image
 
 from visionair.installs import require_standard_install
-from visionair_client.device import Added, Device
+from visionair_client.device import Device
 from visionair_client.estimating.estimate import Estimate
+from visionair_client.library.adding import Added
 from visionair_client.library.intake import find_sources, labelled
 from visionair_data.photos.source import Source
-from visionair_model.aqi import SCALES
+from visionair_model.aqi import check_scale
 from visionair_model.arrays import Pixels
 from visionair_model.conditions import Conditions, check_per_cent
 from visionair_model.errors import InputError
@@ -139,8 +140,7 @@ def evaluate(manifests: Places, *, scale: str = "us", **options: Any) -> dict[st
     from visionair_sim.datasets.samples import real_samples
     from visionair_sim.evaluation.cross_validation import cross_validate, summary
 
-    if scale not in SCALES:
-        raise InputError(f"there is no AQI scale {scale!r}; choose from {', '.join(SCALES)}")
+    check_scale(scale)
     plan = evaluation.CrossValidation.of(options | {"data": manifests})
     samples = real_samples(plan.simulation.data, no_progress, warnings.warn)
     return summary(cross_validate(samples, plan), samples, plan, scale)

@@ -27,7 +27,7 @@ from visionair_client.views.view import View
 from visionair_data.home import device_home
 from visionair_data.photos.source import Source
 from visionair_data.research_cache import clear_research_cache
-from visionair_model.aqi import SCALES
+from visionair_model.aqi import check_scale
 from visionair_model.conditions import Conditions, check_range
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
@@ -37,8 +37,6 @@ from visionair_model.model.spec import CURRENT
 from visionair_model.progress import OnProgress, no_progress
 from visionair_model.storage.database import create_if_missing, is_stored
 from visionair_model.storage.private_files import held, is_held
-
-__all__ = ["BULLETIN_FILE", "LIBRARY_FILE", "PLACE_FILE", "Added", "Device", "check_scale"]
 
 LIBRARY_FILE = "library.sqlite"
 BULLETIN_FILE = "bulletin.json"
@@ -330,11 +328,6 @@ class Device:
     def _use(self, library: Library) -> None:
         self._library = library
         self._estimator = LibraryEstimator(library, self._file.with_name(BULLETIN_FILE))
-
-
-def check_scale(aqi_scale: str) -> None:
-    if aqi_scale not in SCALES:
-        raise InputError(f"no AQI scale is called {aqi_scale}; choose from {', '.join(SCALES)}")
 
 
 def _checked(pm25: float | None) -> float | None:

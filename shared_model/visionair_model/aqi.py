@@ -145,15 +145,19 @@ SCALES: dict[str, Scale] = {
 }
 
 
+def check_scale(scale: str) -> None:
+    if scale not in SCALES:
+        raise InputError(f"there is no AQI scale {scale!r}; choose from {', '.join(SCALES)}")
+
+
 def aqi(pm25: float, scale: str = "us") -> Aqi:
     """Return the PM2.5 sub-index and its category. A slightly negative reading counts as 0.
 
     >>> aqi(35.9)
     Aqi(scale='US EPA 2024', index=102, category='Unhealthy for Sensitive Groups')
     """
-    chosen = SCALES.get(scale.lower())
-    if chosen is None:
-        raise InputError(f"there is no AQI scale {scale!r}; choose from {', '.join(SCALES)}")
+    check_scale(scale)
+    chosen = SCALES[scale]
     # Further below zero lie missing-value codes such as -999, which must not read as clean air.
     if not -10 <= pm25 < math.inf:
         raise InputError(f"pm25 is {pm25:g}, which is not a concentration; give it in µg/m³")

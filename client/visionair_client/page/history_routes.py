@@ -10,7 +10,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel, FailFast, Field
 
-from visionair_client.device import Device, check_scale
+from visionair_client.device import Device
 from visionair_client.estimating.verdict import Verdict
 from visionair_client.features.refusals import night_by_the_clock
 from visionair_client.health.state import Health
@@ -22,6 +22,7 @@ from visionair_client.page.edits import Edits, impossible_time
 from visionair_client.page.estimating import Numbers, PhotoBody, numbers_of, one_photo_at_a_time
 from visionair_client.page.upload import Given, settled
 from visionair_data.readings.doubts import Doubt
+from visionair_model.aqi import check_scale
 from visionair_model.errors import InputError
 
 # Or a long list of wrong items would take an error's memory for each.
