@@ -17,7 +17,7 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults of `epochs` and `batch_size` come from docs/explanation/results.md."""
+    """The sweep `examples/open-questions.toml` compares other `epochs` and `batch_size`."""
 
     epochs: int = 3
     batch_size: int = 8
