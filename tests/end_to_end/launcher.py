@@ -31,7 +31,7 @@ import numpy as np
 import visionair_server.deployment.serving  # noqa: F401
 from visionair.cli import main, pages
 from visionair_client import membership
-from visionair_client.federation import client_app, contributing, message_loop, node, visit, watch
+from visionair_client.federation import client_app, contributing, message_loop, node, watch
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol import wire
 from visionair_server.deployment.fleet import Fleet
@@ -110,7 +110,7 @@ def run(request):
     sys.argv = ["visionair", *request["arguments"]]
     instrument(folder)
     # The tests have no secret to keep, and no time to spare.
-    queries.MAX_ANSWER_AFTER_S = visit.ANSWER_AFTER_S = 0.2
+    queries.MAX_ANSWER_AFTER_S = wire.MIN_ANSWER_AFTER_S = 0.2
     wire.VERSION = request.get("version", wire.VERSION)
     if ahead_s := request.get("clock_ahead_s"):
         now = time.time

@@ -138,11 +138,13 @@ from visionair_client.device import Device
 from visionair_client.federation.client_app import client_app
 from visionair_client.federation.real_device import Allowance, RealDevice
 from visionair_client.membership import Membership
+from visionair_model.protocol import wire
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.loop import server_app
 from visionair_server.rounds.policy import RoundPolicy
 from visionair_sim.engines.grid import InProcessGrid
 
+wire.MIN_ANSWER_AFTER_S = 0.01
 with Membership() as membership:
     membership.set_paused(False)
 with ServerFolder(Path("server")) as server:

@@ -13,6 +13,7 @@ from visionair_client.membership import Membership
 from visionair_model.arrays import Floats
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
+from visionair_model.protocol import wire
 from visionair_model.protocol.messages import MAX_ANSWER_AFTER_S, DeclineReason, TrainingTask
 from visionair_model.protocol.query import Query
 
@@ -76,6 +77,6 @@ class RealDevice(Participant):
         """Answer a query. Every reason to decline is judged before the library is opened."""
         if not 0 <= answer_after_s <= MAX_ANSWER_AFTER_S:
             raise DeclinedError(DeclineReason.TOO_MUCH_WORK)
-        with padded_duration(answer_after_s):
+        with padded_duration(max(answer_after_s, wire.MIN_ANSWER_AFTER_S)):
             own = labelled_so_far(self._membership.home, query.checkpoint.spec.inputs)
             return self.contributor().contribution(query, own)

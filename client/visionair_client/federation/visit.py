@@ -22,7 +22,6 @@ from visionair_model.progress import Say
 from visionair_model.protocol import wire
 from visionair_model.protocol.query import Query
 
-ANSWER_AFTER_S = 4.0
 _ABOUT_UNCONFIRMED = "about_unconfirmed_contribution"
 _FINAL_REFUSALS: dict[int | None, str] = {
     HTTPStatus.BAD_REQUEST: "The server could not read the contribution.",
@@ -48,7 +47,7 @@ def steps_of_a_visit(membership: Membership, connection: Connection, say: Say) -
         say("Paused, so it does not contribute." if membership.paused else "No query is waiting.")
     else:
         content = connection.download(wire.QUERY, server.query, "the query", wire.MAX_MESSAGE_BYTES)
-        with padded_duration(ANSWER_AFTER_S):
+        with padded_duration(wire.MIN_ANSWER_AFTER_S):
             query = Query.from_bytes(content)
             news.review_library()
             own = labelled_so_far(membership.home, query.checkpoint.spec.inputs)
@@ -109,5 +108,4 @@ def padded_duration(seconds: float) -> Iterator[None]:
     try:
         yield
     finally:
-        if seconds:
-            time.sleep((started - time.monotonic()) % seconds)
+        time.sleep((started - time.monotonic()) % seconds)

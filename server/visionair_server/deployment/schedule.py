@@ -10,9 +10,9 @@ from itertools import takewhile
 from visionair_model.errors import InputError
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.progress import Say
+from visionair_model.protocol import wire
 from visionair_model.protocol.flower import Grid
 from visionair_model.protocol.update import MIN_DEVICES
-from visionair_model.protocol.wire import digest
 from visionair_server.deployment.fleet import Fleet
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.deployment.roster import Kind
@@ -53,7 +53,8 @@ class Schedule(RoundPolicy):
         validation: Validation | None,
         say: Say,
     ) -> None:
-        super().__init__(replace(folder.settings, deadline_s=timetable.deadline_s))
+        deadline_s = max(timetable.deadline_s, 2 * wire.MIN_ANSWER_AFTER_S)  # or all would be late
+        super().__init__(replace(folder.settings, deadline_s=deadline_s))
         self._fleet, self.last_round = fleet, timetable.last_round
         self._store, self._roster, self._host = folder.store, folder.roster, folder.host
         self._every_s, self._validation, self._say = timetable.every_s, validation, say
@@ -77,7 +78,7 @@ class Schedule(RoundPolicy):
             if not self._seen.issuperset(ready):
                 self._seen, self._newcomer_at = self._seen.union(ready), time.monotonic()
             gathering = time.monotonic() - self._newcomer_at < _GATHER_S
-            available = self._available_devices(grid, ready)
+            available = self._available_devices(grid, ready, due)
             if time.time() < due:
                 self._note("waiting for the next round", due)
             elif available < self.least_devices:
@@ -98,7 +99,7 @@ class Schedule(RoundPolicy):
         return not self.settings.private or self._fleet.by_id[node].is_open
 
     def device_of(self, node: int) -> str:
-        return digest(self._fleet.by_id[node].key)
+        return wire.digest(self._fleet.by_id[node].key)
 
     def connected(self, online: Sequence[int]) -> Sequence[int]:
         return [node.id for node in self._fleet.online()]
@@ -122,7 +123,7 @@ class Schedule(RoundPolicy):
     def finished(self, record: RoundRecord) -> None:
         self._say(record.in_words())
 
-    def _available_devices(self, grid: Grid, ready: list[int]) -> float:
+    def _available_devices(self, grid: Grid, ready: list[int], due: float) -> float:
         """Count the devices that a round would have, or return infinity if it needs none.
 
         Meanwhile a query is kept open for those that call in.
@@ -131,6 +132,8 @@ class Schedule(RoundPolicy):
             return len(ready)
         queries, number = Queries(self._store, self), self._store.rounds_run() + 1
         if self._prepared_for != (situation := (number, ready, len(self._store.rollbacks()))):
+            if time.time() >= due:  # A silent helper can hold this up until the deadline.
+                self._note(f"preparing round {number}", due, aloud=False)
             queries.open_if_due(Exchange(grid, number, self.settings.deadline_s), ready)
             self._prepared_for = situation
         if any(map(self.is_open, ready)) or not queries.is_due:

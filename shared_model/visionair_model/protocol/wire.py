@@ -24,6 +24,9 @@ HEARTBEAT = "/v1/fleet/send-node-heartbeat"
 PULL = "/v1/fleet/pull-messages"
 PUSH = "/v1/fleet/push-messages"
 
+MIN_ANSWER_AFTER_S = 4.0
+"""A device holds a contribution for a multiple of this at least, whatever a server asks."""
+
 KEY_HEADER, TIME_HEADER, SIGNATURE_HEADER = "flwr-public-key", "flwr-timestamp", "flwr-signature"
 """A device sends these three, as Flower's node authentication asks."""
 READY_HEADER = "visionair-ready"

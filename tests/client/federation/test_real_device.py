@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
@@ -28,6 +29,15 @@ STARTER = Checkpoint.load()
 def query():
     directions, _ = candidates(STARTER, public_photos(STARTER.spec.inputs), 0).chosen(9, 4, 1)
     return Query(STARTER, directions, 1, 10, (KeyPair().public, KeyPair().public), 1)
+
+
+@pytest.fixture(autouse=True)
+def slept(monkeypatch):
+    """The seconds that a device waits, on a clock by which each answer takes a quarter of one."""
+    seconds = []
+    clock = SimpleNamespace(monotonic=count(100, 0.25).__next__, sleep=seconds.append)
+    monkeypatch.setattr("visionair_client.federation.visit.time", clock)
+    return seconds
 
 
 @pytest.fixture
@@ -80,12 +90,12 @@ def test_its_owner_may_have_it_add_its_own_noise_where_there_are_helpers(device,
     assert Contribution.from_bytes(device.contribution(query, 0)).sender(query) is None
 
 
-def test_it_answers_when_it_was_told_to_however_little_it_had_to_do(device, query, monkeypatch):
-    clock, slept = iter([100, 100.25]), []
-    fake = SimpleNamespace(monotonic=lambda: next(clock), sleep=slept.append)
-    monkeypatch.setattr("visionair_client.federation.visit.time", fake)
-    device.contribution(query, answer_after_s=10)
-    assert slept == [9.75]
+@pytest.mark.parametrize(("asked_s", "held_s"), [(10, 10), (0, 4), (0.001, 4)])
+def test_a_server_can_lengthen_the_wait_that_hides_its_work_but_not_shorten_it(
+    device, query, slept, asked_s, held_s
+):
+    device.contribution(query, asked_s)
+    assert slept == [held_s - 0.25]
 
 
 def test_it_keeps_its_model_if_a_new_one_is_clearly_worse_on_its_days(labelled, private_home):

@@ -125,7 +125,7 @@ def run(
         int | None, typer.Option(min=1, help="End training after this many rounds in all.")
     ] = None,
     deadline: Annotated[
-        timedelta, duration("For a device to answer a message.")
+        timedelta, duration("For a device to answer a message. It gets at least 8s.")
     ] = default_duration("60s"),
     heartbeat: Annotated[
         timedelta, duration("A device is offline after two are missed.")
