@@ -64,7 +64,7 @@ def routes(runs: Runs) -> APIRouter:
             record
             for record in reversed(find(run_id).records())
             if before is None or record.number < before
-            if not troubled or record.dropped or record.rejected or record.held_back
+            if not troubled or record.failures or record.held_back or record.failed_part
         )
         found = list(islice(wanted, limit + 1))
         return RoundsPage(rounds=found[:limit], older=len(found) > limit)

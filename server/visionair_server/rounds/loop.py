@@ -97,6 +97,7 @@ class Round:
             vetted = self._policy.vetted(trained.checkpoint)
         except RoundFailedError as why:
             return self.state, str(why)
+        self._record.failed_part = failure
         return replace(trained, checkpoint=vetted, strategy_state=strategy_state), None
 
     def _task(self, state: State) -> TrainingTask:

@@ -67,6 +67,8 @@ class RoundRecord:
     closed_query: bool = False
     lost_query: bool = False
     """The query that it closed could not be summed."""
+    failed_part: str | None = None
+    """Why the exact or the private step failed, in a round that published the other."""
 
     @property
     def has_published(self) -> bool:
@@ -89,6 +91,7 @@ class RoundRecord:
         error = "" if self.test_rmse is None else f", RMSE {self.test_rmse:.1f}"
         spent = "" if self.epsilon is None else f", ε = {self.epsilon:.2f}"
         outcome = f"held back: {self.held_back}" if self.held_back else "published"
+        outcome += f", but {self.failed_part}" if self.failed_part else ""
         return (
             f"Round {self.number}: {self.answered} of {self.asked} devices{causes}, "
             f"{self.seconds:.1f} s{error}{spent}; {outcome}."

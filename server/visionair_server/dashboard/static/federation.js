@@ -80,6 +80,7 @@ function remarksOn({ status, command: started, validated, training: { latest, fo
     status.warning && notice("warn", `${capitalised(status.warning)}.`),
     validated && worseThanTheMean(validated.rmse, validated.mean_rmse),
     latest?.held_back && notice("warn", `Round ${number(latest.number)} was held back: ${latest.held_back}. Devices keep the model that they have.`),
+    latest?.failed_part && notice("warn", `Round ${number(latest.number)} was published only in part: ${latest.failed_part}.`),
     !validated && notice("plain",
       "No errors are shown, because devices report none. To see them, make a table from labelled photos of your own, ",
       "and add ", h("code", "--validation validation.csv"), " to the server’s command:",

@@ -6,9 +6,15 @@ import { badge, h, note, pager, table, update } from "/static/web/ui.js";
 
 const reasons = (counts) => Object.entries(counts).map(([reason, amount]) => `${amount} ${reason}`).join(", ") || "–";
 
+function outcome({ held_back, failed_part, is_idle }) {
+  const why = held_back ?? failed_part;
+  if (why) return [badge("warn", held_back ? "Held back" : "Partly published"), h("p.note.why", capitalised(why))];
+  return is_idle ? "Nothing due" : "Published";
+}
+
 const COLUMNS = [
   ["Round", (round) => number(round.number)],
-  ["Outcome", ({ held_back, is_idle }) => (held_back ? [badge("warn", "Held back"), h("p.note.why", capitalised(held_back))] : is_idle ? "Nothing due" : "Published")],
+  ["Outcome", outcome],
   ["Answered", (round) => (round.is_idle ? "–" : `${round.answered} of ${round.asked}`)],
   ["Dropped", (round) => reasons(round.dropped)],
   ["Rejected", (round) => reasons(round.rejected)],
