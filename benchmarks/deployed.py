@@ -6,7 +6,7 @@
 
 Every run is from scratch, and scored as `simulate` scores it. The gain is the fall in the error
 from no rounds to exact rounds. The defaults were chosen on other cities:
-0, 201 to 203, 301 to 303, 401 and 402.
+0, 201 to 203, 301 to 303, and 401 to 409.
 """
 
 import argparse
@@ -79,27 +79,30 @@ def shares(found: pd.DataFrame, exact_of: dict[str, str]) -> None:
         }
         none, deployed, best = (part.sum() for part in rows.values())
         kept = (none - deployed) / (none - best)
-        each = (
-            f"{name} {' '.join(f'{one:.2f}' for one in part['rmse'])}"
-            for name, part in rows.items()
+        worst = (rows["deployed"] / rows["no rounds"])["rmse"].max() - 1
+        print(
+            f"\n{network}: keeps {kept['rmse']:.0%} ({kept['log_rmse']:.0%} in logs); "
+            f"the worst run's RMSE is {worst:+.1%} against no rounds"
         )
-        print(f"{network}: keeps {kept['rmse']:.0%} ({kept['log_rmse']:.0%} in logs);", *each)
+        print(pd.concat(rows, axis=1).round(3).to_string())
 
 
-def sizes(cities: list[int], model: str | None, seed: int) -> None:
+def sizes(cities: list[int], model: str | None, seeds: int) -> None:
     runs = {name: options | {"deployed": True} for name, options in NETWORKS.items()}
     runs |= {f"exact {n}": {"devices": n} for n in {one["devices"] for one in NETWORKS.values()}}
     jobs = [
         (
-            {"network": name, "city": city},
-            city_table(city, options["devices"]),
+            {"network": name, "city": city, "seed": seed},
+            table,
             options | {"city": city, "model": model, "seed": seed},
         )
         for name, options in runs.items()
         for city in cities
+        for table in [city_table(city, options["devices"])]
+        for seed in range(seeds)
     ]
     exact_of = {name: f"exact {options['devices']}" for name, options in NETWORKS.items()}
-    shares(errors(jobs, ["network", "city"]), exact_of)
+    shares(errors(jobs, ["network", "city", "seed"]), exact_of)
 
 
 def milan(data: Path) -> None:
@@ -162,15 +165,15 @@ def two_years(city: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["sizes", "second-year", "milan"])
-    parser.add_argument("--cities", type=int, nargs="+", default=[404, 405, 406])
+    parser.add_argument("--cities", type=int, nargs="+", default=[410, 411, 412])
     parser.add_argument("--model", help="to start from, such as starter")
-    parser.add_argument("--seed", type=int, default=0, help="for another draw of the noise")
+    parser.add_argument("--seeds", type=int, default=2, help="draws of the noise and first weights")
     parser.add_argument("--data", type=Path)
     given = parser.parse_args()
     if given.part == "milan":
         milan(given.data)
     elif given.part == "sizes":
-        sizes(given.cities, given.model, given.seed)
+        sizes(given.cities, given.model, given.seeds)
     else:
         for city in given.cities:
             city_table(city, 100)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.progress import OnProgress, no_progress
+from visionair_model.protocol.accounting import DEVICE_EPSILON
 from visionair_model.protocol.flower import Grid, Message
 from visionair_model.protocol.messages import delivery
 from visionair_model.protocol.update import MIN_DEVICES
@@ -18,6 +19,8 @@ _DELIVERIES_AT_ONCE = 500
 class RoundPolicy:
     least_devices = MIN_DEVICES
     """A private sum needs this many contributions."""
+    device_epsilon = DEVICE_EPSILON
+    """Queries are sized for devices with this budget for life."""
     scored_city: int | None = None
     """A simulation is scored on this rendered city, so its photos must not shape a query."""
 

@@ -32,7 +32,7 @@ SHARE_FOR_LENGTH = 0.3
 TOWER_GROUPS = np.array([*[0] * MEMBERS, 1, 2])
 """The members' direct paths move together, and each of the last two towers' by itself."""
 _DIGEST_BYTES, _SERIAL_BYTES = 32, 4
-_MAX_LONGEST = 10.0
+MAX_LONGEST = 10.0
 
 
 def direct_size(spec: ModelSpec) -> int:
@@ -143,7 +143,7 @@ class Query:
         shapes = (count, groups, direct), (count, bases), (bases, MEMBERS, spec.shape[1] - direct)
         if tuple(part.shape for part in self.directions) != shapes:
             raise ValueError("the directions do not fit the network")
-        lengths_fit = 0 < self.longest <= _MAX_LONGEST and 0 < self.clip_norm < math.inf
+        lengths_fit = 0 < self.longest <= MAX_LONGEST and 0 < self.clip_norm < math.inf
         if not (0 < count <= MAX_DIRECTIONS and lengths_fit):
             raise ValueError("out of range")
         _ = self.terms  # which checks the helpers' keys

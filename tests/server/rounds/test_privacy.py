@@ -19,7 +19,7 @@ from visionair_model.model.descent import slopes_along
 from visionair_model.model.inputs import Inputs
 from visionair_model.model.spec import MEMBERS
 from visionair_model.model.trainer import row_gradients
-from visionair_model.protocol.accounting import Account, epsilon_of, rho_of
+from visionair_model.protocol.accounting import MOST_SHARE, Account, epsilon_of, rho_of
 from visionair_model.protocol.masking import packed, unpacked
 from visionair_model.protocol.messages import DeclineReason
 from visionair_model.protocol.noise import NOISE_SD, discrete_gaussian
@@ -31,8 +31,10 @@ from visionair_server.rounds.private.directions import candidates
 from visionair_server.rounds.private.inbox import QueryNotes, Refusal
 from visionair_server.rounds.private.public_photos import PublicPhotos, public_photos
 from visionair_server.rounds.private.queries import Queries
+from visionair_server.rounds.private.smoke_response import keeping_smoke_response
 from visionair_server.rounds.run_store import RoundRecord, RunStore
 from visionair_server.rounds.settings import Settings
+from visionair_sim.engines.grid import FIRST_NODE
 from visionair_sim.engines.phones import Phone, StateNotes
 
 STARTER = Checkpoint.load()
@@ -68,7 +70,9 @@ def dirtier(planted):
 
 @pytest.fixture(scope="module")
 def designed():
-    return candidates(STARTER, public_photos(STARTER.spec.inputs), 0)
+    return candidates(
+        STARTER, public_photos(STARTER.spec.inputs), 0, None, STARTER.seen_inputs.photos
+    )
 
 
 @pytest.fixture(scope="module")
@@ -188,6 +192,23 @@ def test_noise_moves_thick_haze_little_more_than_other_photos(designed):
     assert changes[:, is_thick].std() < 1.25 * changes[:, ~is_thick].std()
 
 
+@pytest.mark.parametrize("change", [-0.2, 0.2])
+def test_a_step_may_steepen_the_answer_to_smoke_but_not_flatten_it(change):
+    start = Checkpoint.untrained(Provenance())
+    public, step = public_photos(start.spec.inputs), np.zeros(start.spec.shape)
+    column = start.spec.design_columns.index("upper_haze")
+    start.spec.split(step)["direct_kernel"][:MEMBERS, column, 0] = change
+    photos = public.examples.where(public.examples.view >= 0)
+
+    def rise(step):
+        level = level_by(replace(start, weights=start.weights + step), photos.inputs)
+        return level[photos.pm25 > 200].mean() - level[photos.pm25 < 20].mean()
+
+    assert abs(rise(step) / rise(0) - 1) > 0.3
+    kept = keeping_smoke_response(step, start, start, public)
+    assert rise(kept) == pytest.approx(max(rise(0), rise(step)), rel=0.1)
+
+
 def test_a_query_asks_again_about_the_last_steps():
     public, step = public_photos(STARTER.spec.inputs), np.zeros(STARTER.spec.shape, np.float32)
     column = STARTER.spec.design_columns.index("far_fading")
@@ -246,6 +267,26 @@ def test_a_year_of_noise_alone_hardly_changes_an_estimate(from_start, planted):
     assert READING_SPREAD < math.hypot(READING_SPREAD, added) < 1.05 * READING_SPREAD
 
 
+def test_three_devices_save_their_budgets_for_when_the_network_has_grown(from_start, dirtier):
+    def spent_with(count):
+        devices = [Phone(dirtier(30, n), n, epsilon=8) for n in range(count)]
+        from_start(devices, private(1))
+        return devices[0].contributor().account().rho_spent / rho_of(8)
+
+    assert 0 < spent_with(3) < 0.01 < 0.05 < spent_with(10)
+
+
+def test_a_larger_budget_is_asked_for_longer_contributions(from_start, dirtier):
+    def spent_with(device_epsilon):
+        policy = RoundPolicy(private(1))
+        policy.device_epsilon = device_epsilon
+        devices = [Phone(dirtier(30, n), n, epsilon=50) for n in range(10)]
+        from_start(devices, policy)
+        return devices[0].contributor().account().rho_spent
+
+    assert spent_with(8) <= MOST_SHARE * rho_of(8) < spent_with(50) / 2
+
+
 def gone_at(stage, devices, rounds):
     def delay_s(device, message):
         asked = message.content.get("helper", {}).get("stage")
@@ -260,6 +301,15 @@ def test_nobody_spends_on_a_sum_whose_helpers_are_away(from_start, dirtier):
     run = from_start(devices, private(1), delay_s=gone_at("noise", range(3), [1]))
     assert run.record.held_back == "2 helpers answered, and a masked sum needs 4"
     assert not any(device.contributor().account().rho_spent for device in devices)
+
+
+def test_a_stalled_sum_is_reported_though_an_open_camera_publishes(from_start, dirtier):
+    policy = RoundPolicy(private(1))
+    policy.is_open = lambda node: node == FIRST_NODE + 4
+    devices = [Phone(dirtier(30, n), n, epsilon=8) for n in range(5)]
+    record = from_start(devices, policy, delay_s=gone_at("noise", range(3), [1])).record
+    assert record.has_published
+    assert record.in_words().endswith("but 2 helpers answered, and a masked sum needs 4.")
 
 
 def test_a_sealed_sum_waits_for_its_helpers_and_comes_out_the_same(from_start, dirtier):

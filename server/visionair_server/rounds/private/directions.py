@@ -15,7 +15,7 @@ import numpy as np
 from visionair_model.arrays import Floats, Ints
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.descent import Factors, output_gradients
-from visionair_model.model.network import design
+from visionair_model.model.network import design, physical_weights
 from visionair_model.model.spec import MEMBERS
 from visionair_model.model.trainer import row_gradients
 from visionair_model.protocol.query import MAX_DIRECTIONS, TOWER_GROUPS, Directions, direct_size
@@ -23,7 +23,7 @@ from visionair_server.rounds.private.denoising import StepPrior
 from visionair_server.rounds.private.public_photos import PublicPhotos
 
 _GROUPS = np.unique(TOWER_GROUPS)
-# These numbers were chosen on the rendered cities 0, 201 to 203 and 301 to 303.
+# These numbers were chosen on the rendered cities that `benchmarks/deployed.py` names.
 _ROWS, _HIDDEN_BASES = 6000, 16
 # Each group of towers adds a ridge to the curvature of its direct weights, and less to its biases.
 _RIDGES, _BIAS_RIDGE_SHARE = np.array([0.03, 0.05, 0.05]), 0.2
@@ -33,11 +33,13 @@ _HIDDEN_RIDGE = 0.5
 _CITY_COVARIANCE_SHARE = 0.15
 # A real city's gradient may also differ in any direction, by this share of one photo's variance.
 _UNFORESEEN_VARIANCE = 0.004
-# These are the prior's standard deviations along the last steps, and of each weather slope.
-_REPEAT_SPREAD, _WEATHER_SLOPE_SPREAD = 1.2, 0.08
+# The prior's standard deviations along the last steps, the physical slopes, and a weather slope.
+_REPEAT_SPREAD, _PHYSICAL_SPREAD, _WEATHER_SLOPE_SPREAD = 1.2, 0.3, 0.08
 # In the haziest tenth of the photos, a change of each tower's output is penalised at these rates.
 _HAZIEST_SHARE = 0.1
 _HAZY_OUTPUT_RATES = np.array([*[0.7 / MEMBERS] * MEMBERS, 0.7, 0.3])
+# A first model adds that penalty to the curvature once for every so many photos that trained it.
+_PHOTOS_A_PENALTY = 400
 # A public device has this many photos. The clip norm leaves this share of such devices unclipped.
 _PHOTOS_A_DEVICE, _UNCLIPPED_SHARE = 10, 0.1
 
@@ -74,7 +76,11 @@ class Candidates:
 
 
 def candidates(
-    checkpoint: Checkpoint, public: PublicPhotos, seed: int, earlier: Checkpoint | None = None
+    checkpoint: Checkpoint,
+    public: PublicPhotos,
+    seed: int,
+    earlier: Checkpoint | None = None,
+    first_model_photos: float = 0,
 ) -> Candidates:
     """Return the best directions in which to move `checkpoint`, judging by the public photos.
 
@@ -99,6 +105,8 @@ def candidates(
     damping = np.linalg.solve(curvature + leverage, curvature)
     extra = _extra_prior_steps(checkpoint, earlier or checkpoint) @ curvature
     covariance = common + extra.T @ extra + damping.T @ own @ damping
+    # A trained model knows more of thick haze than a year's sums can tell, so steps avoid it too.
+    curvature += first_model_photos / _PHOTOS_A_PENALTY * leverage
 
     # Solve the generalised eigenproblem of the gradient's covariance and the curvature.
     whitening = np.linalg.inv(np.linalg.cholesky(curvature)).T
@@ -120,7 +128,7 @@ def _extra_prior_steps(checkpoint: Checkpoint, earlier: Checkpoint) -> Floats:
     """Return steps that a city may call for though no rendered one does, as steps x coordinates.
 
     Each is one standard deviation long. The last steps may have stopped short, or followed noise.
-    And weather acts differently on each city's particles.
+    And each city's particles make more or less haze, and weather acts differently on them.
     """
     spec = checkpoint.spec
     moved = (checkpoint.weights - earlier.weights)[:, -direct_size(spec) :]
@@ -129,7 +137,11 @@ def _extra_prior_steps(checkpoint: Checkpoint, earlier: Checkpoint) -> Floats:
     weather = np.flatnonzero([item.block == "weather" for item in spec.network_inputs])
     # The first two gates are those of known and of unknown views, and the slope is one for both.
     by_weather = sum(np.eye(len(repeated))[weather * len(spec.gates) + gate] for gate in (0, 1))
-    return np.vstack([_REPEAT_SPREAD * repeated, _WEATHER_SLOPE_SPREAD * by_weather])
+    physical = np.zeros(len(repeated))
+    physical[: direct_size(spec)] = physical_weights(spec)[0, -direct_size(spec) :]
+    return np.vstack(
+        [_REPEAT_SPREAD * repeated, _PHYSICAL_SPREAD * physical, _WEATHER_SLOPE_SPREAD * by_weather]
+    )
 
 
 def _hidden_layers(factors: Factors) -> list[tuple[Floats, Floats]]:
@@ -173,12 +185,18 @@ def _by_coordinates(factors: Factors, bases: Floats) -> Floats:
 def _leverage_in_haze(checkpoint: Checkpoint, inputs: Floats, bases: Floats) -> Floats:
     """Return the matrix that turns a step into its mean squared effect on the haziest rows."""
     spec, order = checkpoint.spec, np.argsort(-checkpoint.evidence(inputs).averaged().log_pm25)
-    haziest = inputs[order[: round(_HAZIEST_SHARE * len(order))]]
-    columns = design(spec.inputs, haziest, checkpoint.seen_inputs.unlearned)
-    factors = output_gradients(spec, checkpoint.weights, columns, _HAZY_OUTPUT_RATES)
     group = np.append(np.repeat(_GROUPS, direct_size(spec)), [0] * _HIDDEN_BASES)
+
+    def effects(rows: Floats) -> Floats:
+        columns = design(spec.inputs, rows, checkpoint.seen_inputs.unlearned)
+        factors = output_gradients(spec, checkpoint.weights, columns, _HAZY_OUTPUT_RATES)
+        return _by_coordinates(factors, bases)
+
+    count = round(_HAZIEST_SHARE * len(order))
+    # What moves the members' level in all photos alike is taken up by calibration.
+    effect = effects(inputs[order[:count]]) - effects(inputs[:count]).mean(axis=0) * (group == 0)
     # Each group of towers has an output of its own, so their effects cannot cancel.
-    return np.asarray(_second_moment(_by_coordinates(factors, bases)) * (group[:, None] == group))
+    return np.asarray(_second_moment(effect) * (group[:, None] == group))
 
 
 def _shared_within_cities(gradients: Floats, city: Ints, camera: Ints) -> Floats:

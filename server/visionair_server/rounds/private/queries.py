@@ -8,20 +8,21 @@ import numpy as np
 
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.protocol.accounting import DEVICE_EPSILON, MOST_SHARE, SPENDING_DAYS, rho_of
+from visionair_model.protocol.accounting import MOST_SHARE, SPENDING_DAYS, rho_of
 from visionair_model.protocol.masking import MAX_HELPERS, MIN_HELPERS, MaskingTerms, unpacked
 from visionair_model.protocol.messages import MAX_ANSWER_AFTER_S, query_request, read_answer
 from visionair_model.protocol.noise import NOISE_SD
-from visionair_model.protocol.query import Query
-from visionair_model.protocol.update import MAX_COHORT
+from visionair_model.protocol.query import MAX_LONGEST, Query
+from visionair_model.protocol.update import MAX_COHORT, MIN_DEVICES
 from visionair_server.rounds import helpers
 from visionair_server.rounds.exchange import Exchange, RoundFailedError
 from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.budget import Budget
-from visionair_server.rounds.private.denoising import NoisySum
+from visionair_server.rounds.private.denoising import NoisySum, trust_in
 from visionair_server.rounds.private.directions import Candidates, candidates
 from visionair_server.rounds.private.inbox import QueryNotes
 from visionair_server.rounds.private.public_photos import public_photos
+from visionair_server.rounds.private.smoke_response import keeping_smoke_response
 from visionair_server.rounds.run_store import RunStore
 
 # A round is a day. The gap between sums doubles each time, up to this many rounds.
@@ -32,6 +33,8 @@ _WAIT_FOR_HELPERS_ROUNDS = 14
 # The server guesses what devices can afford from these: the days of new labels at a first query,
 # the share of devices that have new labels, and the least share of their budget that is left.
 _FIRST_NEW_DAYS, _LABELLING_SHARE, _LEAST_BUDGET_SHARE = 30, 0.7, 0.2
+# The sum of fewer devices is mostly discarded, so they save their budgets until others have joined.
+_DEVICES_WORTH_A_BUDGET = 10
 # A device holds its answer for this share of the deadline, so that its speed tells nothing.
 _HOLDING_SHARE = 1 / 6
 _ASKED_AT_ONCE = 500
@@ -76,7 +79,7 @@ class Queries:
         keys = helpers.keys_of(exchange, online, rng) if wants_helpers else {}
         public_keys = tuple(keys.values())
         noise_variance = _helpers_variance(MaskingTerms(public_keys, 1)) if keys else devices
-        longest, usual_length = self._lengths()
+        longest, usual_length = self._lengths(devices)
         directions, prior = self._candidates(checkpoint).chosen(
             devices, devices * usual_length, noise_variance
         )
@@ -112,28 +115,33 @@ class Queries:
                 raise
             raise QueryLostError(f"{error}, so the private query was given up") from None
         along, devices = notes.prior.step(found, notes.usual_length, query.longest)
-        return query.weights_step(along), devices
+        state, step = self._store.latest(), query.weights_step(along)
+        public = public_photos(state.start.spec.inputs, self._policy.scored_city)
+        return keeping_smoke_response(step, state.checkpoint, state.start, public), devices
 
     def _candidates(self, published: Checkpoint) -> Candidates:
         rounds = self._store.kept_rounds()
         for last in self._store.rollbacks()[-1:]:  # The steps that it undid must not come back.
             rounds = [last.to_round, *(one for one in rounds if one > last.after_round)]
         earlier = self._store.checkpoint(rounds[-1 - _REPEATED_STEPS :][0]).to_bytes()
-        return _cached_candidates(published.to_bytes(), earlier, self._policy.scored_city)
+        photos = self._store.checkpoint(0).seen_inputs.photos
+        return _cached_candidates(published.to_bytes(), earlier, photos, self._policy.scored_city)
 
     def _check_enough(self, devices: int) -> None:
         if devices < (least := self._policy.least_devices):
             raise RoundFailedError(f"{devices} devices contribute, and a sum needs {least}")
 
-    def _lengths(self) -> tuple[float, float]:
+    def _lengths(self, devices: int) -> tuple[float, float]:
         """Return the longest contribution allowed, and a guess at what devices can afford."""
         if self._budget:
             return self._budget.longest, self._budget.longest
-        whole = rho_of(DEVICE_EPSILON)
+        whole = rho_of(self._policy.device_epsilon)
         gap = self.due_round - self._last_sum_round if self._last_sum_round else _FIRST_NEW_DAYS
         share = min(-math.expm1(-gap / SPENDING_DAYS), MOST_SHARE)
         left = whole * max(math.exp(-self._round / (2 * SPENDING_DAYS)), _LEAST_BUDGET_SHARE)
-        return math.sqrt(2 * whole * MOST_SHARE), _LABELLING_SHARE * math.sqrt(2 * left * share)
+        worth = min(trust_in(max(devices, MIN_DEVICES)) / trust_in(_DEVICES_WORTH_A_BUDGET), 1)
+        longest = min(math.sqrt(2 * whole * MOST_SHARE * float(worth)), MAX_LONGEST)
+        return longest, _LABELLING_SHARE * min(math.sqrt(2 * left * share), longest)
 
     def _yet_to_answer(self, nodes: Sequence[int]) -> list[int]:
         return [one for one in nodes if not self._inbox.has_answered(self._policy.device_of(one))]
@@ -202,7 +210,9 @@ def _helpers_variance(terms: MaskingTerms) -> float:
 
 
 @lru_cache(1)
-def _cached_candidates(published: bytes, earlier: bytes, scored_city: int | None) -> Candidates:
+def _cached_candidates(
+    published: bytes, earlier: bytes, first_model_photos: float, scored_city: int | None
+) -> Candidates:
     model, before = map(Checkpoint.from_bytes, (published, earlier))
     public = public_photos(model.spec.inputs, scored_city)
-    return candidates(model, public, model.provenance.round, before)
+    return candidates(model, public, model.provenance.round, before, first_model_photos)
