@@ -20,8 +20,8 @@ from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 
 _PHOTOS_COMPARED = 1000
-# These are fitted to `benchmarks/deployed.py`.
-_MOST_SHARE, _HALF_SHARE_SIGNAL = 0.9, 5
+# These are fitted to `benchmarks/deployed.py`, from the starter and from scratch.
+_MOST_SHARE, _HALF_SHARE_SIGNAL = 0.5, 5
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _expected(share: float, private: int, open_cameras: int) -> list[str]:
     if percent:
         words = [
             f"In a year, {private} private devices can expect about {percent}% of what they would "
-            "gain without noise, judging by rendered cities."
+            "gain without noise, judging by rendered cities. Cities differ widely."
         ]
     elif share:
         words = [f"{private} private devices teach the model next to nothing; 20 teach it more."]
