@@ -139,7 +139,8 @@ class Queries:
         gap = self.due_round - self._last_sum_round if self._last_sum_round else _FIRST_NEW_DAYS
         share = min(-math.expm1(-gap / SPENDING_DAYS), MOST_SHARE)
         left = whole * max(math.exp(-self._round / (2 * SPENDING_DAYS)), _LEAST_BUDGET_SHARE)
-        worth = min(trust_in(max(devices, MIN_DEVICES)) / trust_in(_DEVICES_WORTH_A_BUDGET), 1)
+        counted = min(max(devices, MIN_DEVICES), _DEVICES_WORTH_A_BUDGET)
+        worth = trust_in(counted) / trust_in(_DEVICES_WORTH_A_BUDGET)
         longest = min(math.sqrt(2 * whole * MOST_SHARE * float(worth)), MAX_LONGEST)
         return longest, _LABELLING_SHARE * min(math.sqrt(2 * left * share), longest)
 
