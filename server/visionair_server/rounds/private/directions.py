@@ -101,12 +101,12 @@ def candidates(
     own = _CITY_COVARIANCE_SHARE * by_city + _UNFORESEEN_VARIANCE * fisher
     # The few photos of thick haze decide the largest errors, and hardly show in the curvature.
     # So the prior is narrow wherever noise would change what the network says of them.
-    leverage = _leverage_in_haze(checkpoint, public.examples.inputs[rows], bases)
+    leverage, relative_leverage = _leverage_in_haze(checkpoint, public.examples.inputs[rows], bases)
     damping = np.linalg.solve(curvature + leverage, curvature)
     extra = _extra_prior_steps(checkpoint, earlier or checkpoint) @ curvature
     covariance = common + extra.T @ extra + damping.T @ own @ damping
     # A trained model knows more of thick haze than a year's sums can tell, so steps avoid it too.
-    curvature += first_model_photos / _PHOTOS_A_PENALTY * leverage
+    curvature += first_model_photos / _PHOTOS_A_PENALTY * relative_leverage
 
     # Solve the generalised eigenproblem of the gradient's covariance and the curvature.
     whitening = np.linalg.inv(np.linalg.cholesky(curvature)).T
@@ -182,8 +182,11 @@ def _by_coordinates(factors: Factors, bases: Floats) -> Floats:
     return np.hstack([by_direct.reshape(len(columns), -1), by_bases])
 
 
-def _leverage_in_haze(checkpoint: Checkpoint, inputs: Floats, bases: Floats) -> Floats:
-    """Return the matrix that turns a step into its mean squared effect on the haziest rows."""
+def _leverage_in_haze(checkpoint: Checkpoint, inputs: Floats, bases: Floats) -> list[Floats]:
+    """Return two matrices that turn a step into its mean squared effect on the haziest rows.
+
+    The second leaves out what moves the members' level in all rows alike, as calibration does.
+    """
     spec, order = checkpoint.spec, np.argsort(-checkpoint.evidence(inputs).averaged().log_pm25)
     group = np.append(np.repeat(_GROUPS, direct_size(spec)), [0] * _HIDDEN_BASES)
 
@@ -193,10 +196,10 @@ def _leverage_in_haze(checkpoint: Checkpoint, inputs: Floats, bases: Floats) -> 
         return _by_coordinates(factors, bases)
 
     count = round(_HAZIEST_SHARE * len(order))
-    # What moves the members' level in all photos alike is taken up by calibration.
-    effect = effects(inputs[order[:count]]) - effects(inputs[:count]).mean(axis=0) * (group == 0)
+    hazy, usual = effects(inputs[order[:count]]), effects(inputs[:count]).mean(axis=0)
     # Each group of towers has an output of its own, so their effects cannot cancel.
-    return np.asarray(_second_moment(effect) * (group[:, None] == group))
+    in_one_group = group[:, None] == group
+    return [_second_moment(one) * in_one_group for one in (hazy, hazy - usual * (group == 0))]
 
 
 def _shared_within_cities(gradients: Floats, city: Ints, camera: Ints) -> Floats:
