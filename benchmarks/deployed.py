@@ -3,9 +3,10 @@
     python benchmarks/deployed.py sizes
     python benchmarks/deployed.py second-year
     python benchmarks/deployed.py milan --data "$VISIONAIR_TEST_DATA"
+    python benchmarks/deployed.py real-smoke --data "$VISIONAIR_TEST_DATA"
 
-Every run is from scratch, and scored as `simulate` scores it. The gain is the fall in the error
-from no rounds to exact rounds. The defaults were chosen on other cities:
+Runs are from scratch, except in `real-smoke`, and scored as `simulate` scores them. The gain is the
+fall in the error from no rounds to exact rounds. The defaults were chosen on other cities:
 0, 201 to 203, 301 to 303, and 401 to 409.
 """
 
@@ -14,8 +15,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import cameras
 import numpy as np
 import pandas as pd
+from first_days import SITUATIONS, Measured, figures
 
 from visionair_data.workers import in_parallel
 from visionair_model.estimator.scale import from_log, to_log
@@ -48,6 +51,13 @@ MORE_BY_HUMIDITY_GROWTH = 0.4
 def city_table(city: int, devices: int) -> pd.DataFrame:
     tables = rendered_tables(city, devices, [Scenario.STEADY], no_progress)
     return partition(tables[Scenario.STEADY].after, devices, seed=0)
+
+
+def trained(table: pd.DataFrame, **options: Any) -> Checkpoint:
+    plan = Simulation.of(options)
+    with closing(RunStore()) as store:
+        store.begin(first_model(plan))
+        return federate(table.reset_index(drop=True), store, plan)
 
 
 def estimated(job: tuple[dict[str, Any], pd.DataFrame, dict[str, Any]]) -> pd.DataFrame:
@@ -121,6 +131,27 @@ def milan(data: Path) -> None:
     shares(errors(jobs, ["network", "seed"]), {"open cameras": "exact", "private": "exact"})
 
 
+def real_smoke(data: Path, cities: list[int]) -> None:
+    """What a year in a rendered city does to the starter's answers in Chicago's real smoke."""
+    models = {("no rounds", 0): Checkpoint.load()} | {
+        (name, city): trained(table, city=city, model="starter", deployed=True, open_cameras=share)
+        for name, share in (("private", 0), ("open cameras", 1))
+        for city in cities
+        for table in [city_table(city, 100)]
+    }
+    real = cameras.new_cameras(data)
+    found = {
+        (name, situation, *about): figures(
+            camera.estimated(model, situation), camera.table[camera.table["test"]]
+        )
+        for name in ("skyline", "evanston")
+        for camera in [Measured.of(real[name])]
+        for situation in SITUATIONS
+        for about, model in models.items()
+    }
+    print(pd.DataFrame.from_dict(found, "index").astype(float).round(2).to_string())
+
+
 def changed(table: pd.DataFrame) -> pd.DataFrame:
     inputs = CURRENT.inputs
     growth = inputs.unscaled(table[list(inputs.names)].to_numpy(np.float32), "humidity_growth")
@@ -143,14 +174,8 @@ def two_years(city: int) -> dict[str, float]:
     rows = held_out[list(CURRENT.inputs.names)].to_numpy(np.float32)
     change = to_log(held_out["pm25"].to_numpy()) - to_log(first["pm25"][first["test"]].to_numpy())
 
-    def trained(table: pd.DataFrame, **options: Any) -> Checkpoint:
-        plan = Simulation.of({"city": city, **options})
-        with closing(RunStore()) as store:
-            store.begin(first_model(plan))
-            return federate(table.reset_index(drop=True), store, plan)
-
     def compared(name: str, tables: list[pd.DataFrame], **options: Any) -> dict[str, float]:
-        models = [trained(one, **options) for one in tables]
+        models = [trained(one, city=city, **options) for one in tables]
         before, after = (model.evidence(rows).averaged().log_pm25 for model in models)
         errors = zip(("never saw it", "saw it"), map(score, models), strict=True)
         found = {f"{name}, {saw}": rmse for saw, rmse in errors}
@@ -164,7 +189,7 @@ def two_years(city: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["sizes", "second-year", "milan"])
+    parser.add_argument("part", choices=["sizes", "second-year", "milan", "real-smoke"])
     parser.add_argument("--cities", type=int, nargs="+", default=[410, 411, 412])
     parser.add_argument("--model", help="to start from, such as starter")
     parser.add_argument("--seeds", type=int, default=2, help="draws of the noise and first weights")
@@ -172,6 +197,8 @@ def main() -> None:
     given = parser.parse_args()
     if given.part == "milan":
         milan(given.data)
+    elif given.part == "real-smoke":
+        real_smoke(given.data, given.cities)
     elif given.part == "sizes":
         sizes(given.cities, given.model, given.seeds)
     else:

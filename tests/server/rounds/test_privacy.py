@@ -16,7 +16,7 @@ from visionair_model.estimator.assumptions import READING_SPREAD
 from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.descent import slopes_along
-from visionair_model.model.inputs import Inputs
+from visionair_model.model.inputs import OF_A_KNOWN_VIEW, Inputs, without
 from visionair_model.model.spec import MEMBERS
 from visionair_model.model.trainer import row_gradients
 from visionair_model.protocol.accounting import MOST_SHARE, Account, epsilon_of, rho_of
@@ -180,16 +180,41 @@ def test_the_prior_holds_in_cities_that_had_no_part_in_it():
     assert 1 / 3 < designed.city_variances[:16].sum() / found < 3
 
 
+def changes_by_noise(model, designed, rows):
+    """Variances add up, so one standard deviation along each direction stands for all draws."""
+    noise = designed.city_variances[:, None] ** 0.5 * designed.directions.in_full()
+    noisy = (replace(model, weights=model.weights + one.reshape(model.spec.shape)) for one in noise)
+    return np.array([level_by(one, rows) for one in noisy]) - level_by(model, rows)
+
+
 def test_noise_moves_thick_haze_little_more_than_other_photos(designed):
     """Its inputs are several times as large, and a number there is the most costly to get wrong."""
     rows = public_photos(STARTER.spec.inputs).examples.inputs[::10]
-    before = level_by(STARTER, rows)
-    # Variances add up, so one standard deviation along each direction stands for all draws.
-    noise = designed.city_variances[:, None] ** 0.5 * designed.directions.in_full()
-    noisy = (STARTER.weights + one.reshape(STARTER.spec.shape) for one in noise)
-    changes = np.array([level_by(replace(STARTER, weights=one), rows) - before for one in noisy])
+    changes = changes_by_noise(STARTER, designed, rows)
     is_thick = STARTER.spec.inputs.unscaled(rows, "distant_haze") > 1
     assert changes[:, is_thick].std() < 1.25 * changes[:, ~is_thick].std()
+
+
+def test_from_scratch_noise_moves_thick_haze_less_than_in_proportion_to_its_inputs():
+    """An untrained model has its slopes on haze yet to learn, so some change there is needed."""
+    start, inputs = Checkpoint.untrained(Provenance()), STARTER.spec.inputs
+    rows = (public := public_photos(inputs)).examples.inputs[::10]
+    changes = changes_by_noise(start, candidates(start, public, 0), rows)
+    haze = inputs.unscaled(rows, "distant_haze")
+    thick, thin = haze > 1, haze <= 1
+    in_proportion = np.sqrt(np.mean(haze[thick] ** 2) / np.mean(haze[thin] ** 2))
+    assert changes[:, thick].std() < in_proportion * changes[:, thin].std()
+
+
+def test_a_query_leaves_what_a_single_photo_of_smoke_says(designed):
+    """A clean city lowers the level. A known view's calibration undoes that, but nothing else."""
+    photos = public_photos(inputs := STARTER.spec.inputs).examples
+    smoke = photos.inputs[photos.pm25 > 100]
+    known, single = (
+        changes_by_noise(STARTER, designed, rows).std()
+        for rows in (smoke, without(smoke, inputs.in_blocks(*OF_A_KNOWN_VIEW)))
+    )
+    assert single < known / 4
 
 
 @pytest.mark.parametrize("change", [-0.2, 0.2])

@@ -12,9 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visionair_model.arrays import Floats, Ints
+from visionair_model.arrays import Floats, Ints, Mask
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.descent import Factors, output_gradients
+from visionair_model.model.inputs import OF_A_KNOWN_VIEW
 from visionair_model.model.network import design, physical_weights
 from visionair_model.model.spec import MEMBERS
 from visionair_model.model.trainer import row_gradients
@@ -35,8 +36,7 @@ _CITY_COVARIANCE_SHARE = 0.15
 _UNFORESEEN_VARIANCE = 0.004
 # The prior's standard deviations along the last steps, the physical slopes, and a weather slope.
 _REPEAT_SPREAD, _PHYSICAL_SPREAD, _WEATHER_SLOPE_SPREAD = 1.2, 0.3, 0.08
-# In the haziest tenth of the photos, a change of each tower's output is penalised at these rates.
-_HAZIEST_SHARE = 0.1
+# In the haziest photos, a change of each tower's output is penalised at these rates.
 _HAZY_OUTPUT_RATES = np.array([*[0.7 / MEMBERS] * MEMBERS, 0.7, 0.3])
 # A first model adds that penalty to the curvature once for every so many photos that trained it.
 _PHOTOS_A_PENALTY = 400
@@ -101,12 +101,12 @@ def candidates(
     own = _CITY_COVARIANCE_SHARE * by_city + _UNFORESEEN_VARIANCE * fisher
     # The few photos of thick haze decide the largest errors, and hardly show in the curvature.
     # So the prior is narrow wherever noise would change what the network says of them.
-    leverage, relative_leverage = _leverage_in_haze(checkpoint, public.examples.inputs[rows], bases)
+    leverage, leverage_on_answers = _leverage_in_haze(checkpoint, public, bases)
     damping = np.linalg.solve(curvature + leverage, curvature)
     extra = _extra_prior_steps(checkpoint, earlier or checkpoint) @ curvature
     covariance = common + extra.T @ extra + damping.T @ own @ damping
     # A trained model knows more of thick haze than a year's sums can tell, so steps avoid it too.
-    curvature += first_model_photos / _PHOTOS_A_PENALTY * relative_leverage
+    curvature += first_model_photos / _PHOTOS_A_PENALTY * leverage_on_answers
 
     # Solve the generalised eigenproblem of the gradient's covariance and the curvature.
     whitening = np.linalg.inv(np.linalg.cholesky(curvature)).T
@@ -182,24 +182,27 @@ def _by_coordinates(factors: Factors, bases: Floats) -> Floats:
     return np.hstack([by_direct.reshape(len(columns), -1), by_bases])
 
 
-def _leverage_in_haze(checkpoint: Checkpoint, inputs: Floats, bases: Floats) -> list[Floats]:
-    """Return two matrices that turn a step into its mean squared effect on the haziest rows.
+def _leverage_in_haze(checkpoint: Checkpoint, public: PublicPhotos, bases: Floats) -> list[Floats]:
+    """Return two matrices that turn a step into its mean squared effect on the haziest photos.
 
-    The second leaves out what moves the members' level in all rows alike, as calibration does.
+    The second is of the answers. At a known view, calibration takes out what moves the members'
+    level in all photos alike. Nothing does for a single photo, so each counts as one of those too.
     """
-    spec, order = checkpoint.spec, np.argsort(-checkpoint.evidence(inputs).averaged().log_pm25)
+    spec = checkpoint.spec
     group = np.append(np.repeat(_GROUPS, direct_size(spec)), [0] * _HIDDEN_BASES)
 
-    def effects(rows: Floats) -> Floats:
-        columns = design(spec.inputs, rows, checkpoint.seen_inputs.unlearned)
+    def effects(rows: Floats, hidden: Mask | bool = False) -> Floats:
+        columns = design(spec.inputs, rows, checkpoint.seen_inputs.unlearned | hidden)
         factors = output_gradients(spec, checkpoint.weights, columns, _HAZY_OUTPUT_RATES)
         return _by_coordinates(factors, bases)
 
-    count = round(_HAZIEST_SHARE * len(order))
-    hazy, usual = effects(inputs[order[:count]]), effects(inputs[:count]).mean(axis=0)
+    haziest, usual = public.haziest_and_usual(spec)
+    hazy, single = effects(haziest), effects(haziest, spec.inputs.in_blocks(*OF_A_KNOWN_VIEW))
+    calibrated = hazy - effects(usual).mean(axis=0) * (group == 0)
+    on_answers = _second_moment(calibrated) + _second_moment(single)
     # Each group of towers has an output of its own, so their effects cannot cancel.
     in_one_group = group[:, None] == group
-    return [_second_moment(one) * in_one_group for one in (hazy, hazy - usual * (group == 0))]
+    return [_second_moment(hazy) * in_one_group, on_answers * in_one_group]
 
 
 def _shared_within_cities(gradients: Floats, city: Ints, camera: Ints) -> Floats:

@@ -8,14 +8,17 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from visionair_model.arrays import Ints
+from visionair_model.arrays import Floats, Ints
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import LIMIT, Inputs
+from visionair_model.model.network import evidence_of, physical_weights
+from visionair_model.model.spec import ModelSpec
 from visionair_model.storage.files import write_atomically
 
 FILE = Path(__file__).with_name("public_photos.safetensors")
 # An input is stored in one byte.
 _STEP, _UNKNOWN = LIMIT / 127, -128
+_HAZIEST_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,13 @@ class PublicPhotos:
     examples: Examples
     city: Ints
     camera: Ints
+
+    def haziest_and_usual(self, spec: ModelSpec) -> tuple[Floats, Floats]:
+        """Return the inputs of the photos with the thickest haze, and of as many of all kinds."""
+        rows = self.examples.inputs
+        haze = evidence_of(spec, physical_weights(spec), rows).averaged().log_pm25
+        every = round(1 / _HAZIEST_SHARE)
+        return rows[np.argsort(-haze, kind="stable")[: len(rows) // every]], rows[::every]
 
     def save(self, inputs: Inputs, path: Path = FILE) -> None:
         photos = self.examples

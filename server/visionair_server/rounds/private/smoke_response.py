@@ -8,11 +8,9 @@ import numpy as np
 
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.network import evidence_of, is_known_view, physical_weights
+from visionair_model.model.network import design, evidence_of_design, physical_weights
 from visionair_model.model.spec import MEMBERS
 from visionair_server.rounds.private.public_photos import PublicPhotos
-
-_HAZIEST_PHOTOS, _USUAL_PHOTOS = 500, 500
 
 
 def keeping_smoke_response(
@@ -23,19 +21,17 @@ def keeping_smoke_response(
     The response is how much more the members read in the haziest public photos than in the usual
     ones. A step may lower it to the first model's, and no further.
     """
-    spec, physical, rows = current.spec, physical_weights(current.spec), public.examples.inputs
-    rows = rows[is_known_view(spec.inputs, rows)]
-    if not len(rows):
-        return step
-    by_haze = np.argsort(evidence_of(spec, physical, rows).averaged().log_pm25)
-    haziest, usual = rows[by_haze[-_HAZIEST_PHOTOS:]], rows[:: len(rows) // _USUAL_PHOTOS]
+    spec = current.spec
+    designs = [design(spec.inputs, rows) for rows in public.haziest_and_usual(spec)]
 
     def response(weights: Floats) -> float:
-        hazy, plain = (evidence_of(spec, weights, part).log_pm25 for part in (haziest, usual))
-        return float(hazy.mean() - plain.mean())
+        hazy, usual = (evidence_of_design(spec, weights, one).log_pm25.mean() for one in designs)
+        return float(hazy - usual)
 
     least = min(response(first.weights), response(current.weights))
     shortfall = max(least - response(current.weights + step), 0)
-    slopes = np.maximum(physical, 0)
+    slopes = np.maximum(physical_weights(spec), 0)
     slopes[MEMBERS:] = 0
+    if not slopes.any():  # The model has no measure of a known view's haze.
+        return step
     return np.asarray(step + shortfall / response(slopes) * slopes)
