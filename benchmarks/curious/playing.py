@@ -58,9 +58,9 @@ def play(season: Season) -> list[Played]:
     played: dict[bytes, Played] = {}
 
     class Tapped(Phone):
-        def contribution(self, query, answer_after_s):
+        def contribution(self, query):
             played.setdefault(query.digest, Played(self.day, query))
-            return super().contribution(query, answer_after_s)
+            return super().contribution(query)
 
     def phone_of(context, message):
         number, day = context.node_config["partition-id"], int(message.metadata.group_id) - 1

@@ -38,7 +38,6 @@ from visionair_server.deployment.fleet import Fleet
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.rounds.loop import server_app
 from visionair_server.rounds.policy import RoundPolicy
-from visionair_server.rounds.private import queries
 from visionair_server.rounds.settings import Settings
 
 
@@ -110,7 +109,7 @@ def run(request):
     sys.argv = ["visionair", *request["arguments"]]
     instrument(folder)
     # The tests have no secret to keep, and no time to spare.
-    queries.MAX_ANSWER_AFTER_S = wire.MIN_ANSWER_AFTER_S = 0.2
+    wire.ANSWER_AFTER_S = 0.2
     wire.VERSION = request.get("version", wire.VERSION)
     if ahead_s := request.get("clock_ahead_s"):
         now = time.time

@@ -144,7 +144,7 @@ from visionair_server.rounds.loop import server_app
 from visionair_server.rounds.policy import RoundPolicy
 from visionair_sim.engines.grid import InProcessGrid
 
-wire.MIN_ANSWER_AFTER_S = 0.01
+wire.ANSWER_AFTER_S = 0.01
 with Membership() as membership:
     membership.set_paused(False)
 with ServerFolder(Path("server")) as server:

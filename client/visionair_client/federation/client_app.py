@@ -66,7 +66,7 @@ class Participant(ABC):
             raise DeclinedError(DeclineReason.DIVERGED)
         return vector
 
-    def contribution(self, query: Query, answer_after_s: float) -> bytes:
+    def contribution(self, query: Query) -> bytes:
         return self.contributor().contribution(query, self.examples(query.checkpoint.spec.inputs))
 
 
@@ -99,7 +99,7 @@ def _answer_to(content: Any, participant: Participant) -> bytes:
     if stage is not None:
         return _as_helper(content["helper"], participant.contributor())
     if "query" in content:
-        return participant.contribution(*read_query(content))
+        return participant.contribution(read_query(content))
     vector = participant.vector(read_task(content))
     if "masks" not in content:
         return vector.astype("<f4").tobytes()

@@ -131,5 +131,5 @@ def _described(message: Message, membership: Membership) -> str:
     if "helper" in content:
         return _SENT_AS_HELPER[HelperStage(str(content["helper"]["stage"]))]
     if "query" in content:
-        return described(read_query(content)[0], contributor_of(membership))
+        return described(read_query(content), contributor_of(membership))
     return "An unmasked update"

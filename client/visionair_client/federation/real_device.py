@@ -14,7 +14,7 @@ from visionair_model.arrays import Floats
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import Inputs
 from visionair_model.protocol import wire
-from visionair_model.protocol.messages import MAX_ANSWER_AFTER_S, DeclineReason, TrainingTask
+from visionair_model.protocol.messages import DeclineReason, TrainingTask
 from visionair_model.protocol.query import Query
 
 MAX_EPOCHS = 20
@@ -73,10 +73,8 @@ class RealDevice(Participant):
             raise DeclinedError(DeclineReason.TOO_MUCH_WORK)
         return super().vector(task)
 
-    def contribution(self, query: Query, answer_after_s: float) -> bytes:
+    def contribution(self, query: Query) -> bytes:
         """Answer a query. Every reason to decline is judged before the library is opened."""
-        if not 0 <= answer_after_s <= MAX_ANSWER_AFTER_S:
-            raise DeclinedError(DeclineReason.TOO_MUCH_WORK)
-        with padded_duration(max(answer_after_s, wire.MIN_ANSWER_AFTER_S)):
+        with padded_duration(wire.ANSWER_AFTER_S):
             own = labelled_so_far(self._membership.home, query.checkpoint.spec.inputs)
             return self.contributor().contribution(query, own)

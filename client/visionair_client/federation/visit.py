@@ -47,7 +47,7 @@ def steps_of_a_visit(membership: Membership, connection: Connection, say: Say) -
         say("Paused, so it does not contribute." if membership.paused else "No query is waiting.")
     else:
         content = connection.download(wire.QUERY, server.query, "the query", wire.MAX_MESSAGE_BYTES)
-        with padded_duration(wire.MIN_ANSWER_AFTER_S):
+        with padded_duration(wire.ANSWER_AFTER_S):
             query = Query.from_bytes(content)
             news.review_library()
             own = labelled_so_far(membership.home, query.checkpoint.spec.inputs)

@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 from visionair_model.errors import InputError
-from visionair_model.protocol.accounting import DEVICE_EPSILON
 from visionair_model.storage.private_files import is_held
 from visionair_server.dashboard.progress import curve_of, recent_of
 from visionair_server.dashboard.schema import Results, RunDetail, RunSummary, Setting, Stage
@@ -227,7 +226,7 @@ def _summary(
         summary.rounds, summary.synthetic = planned.rounds, not simulation["data"]
         summary.protocol = planned.protocol(is_deployed=bool(simulation.get("deployed")))
         if simulation.get("deployed"):
-            summary.settings["epsilon"] = planned.epsilon or DEVICE_EPSILON
+            summary.settings["epsilon"] = planned.device_epsilon
     if latest.number:
         summary.stage = "scoring" if latest.number == summary.rounds else "training"
     if results:

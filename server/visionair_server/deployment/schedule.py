@@ -53,7 +53,7 @@ class Schedule(RoundPolicy):
         validation: Validation | None,
         say: Say,
     ) -> None:
-        deadline_s = max(timetable.deadline_s, 2 * wire.MIN_ANSWER_AFTER_S)  # or all would be late
+        deadline_s = max(timetable.deadline_s, 2 * wire.ANSWER_AFTER_S)  # or all would be late
         super().__init__(replace(folder.settings, deadline_s=deadline_s))
         self._fleet, self.last_round = fleet, timetable.last_round
         self._store, self._roster, self._host = folder.store, folder.roster, folder.host

@@ -30,16 +30,19 @@ class Exchange:
     round: int
     deadline_s: float
     dropped: Counter[str] = field(default_factory=Counter)
-    absent_helpers: Counter[str] = field(default_factory=Counter)
-    """They are counted apart, since a helper is asked several times in one round."""
     rejected: Counter[str] = field(default_factory=Counter)
     answered: int = 0
     """This many nodes gave a usable reply to the last `ask`."""
     bytes_sent: int = 0
     bytes_received: int = 0
 
-    def replies(self, contents: Mapping[int, RecordDict]) -> dict[int, Message]:
-        """Send each node its content, and return the replies that came in time, errors too."""
+    def replies(
+        self, contents: Mapping[int, RecordDict], missing: Counter[str]
+    ) -> dict[int, Message]:
+        """Send each node its content, and return the replies that came in time, errors too.
+
+        `missing` counts the reasons of those that gave no answer.
+        """
         messages = [
             Message(content, node, "train", group_id=str(self.round))
             for node, content in contents.items()
@@ -50,8 +53,7 @@ class Exchange:
         self.bytes_sent += sum(sizes[id(content)] for content in contents.values())
         replies = self.grid.send_and_receive(messages, timeout=self.deadline_s) if messages else []
         by_node = {reply.metadata.src_node_id: reply for reply in replies}
-        for node, content in contents.items():
-            missing = self.absent_helpers if "helper" in content else self.dropped
+        for node in contents:
             if (reply := by_node.get(node)) is None:
                 missing["late"] += 1
             elif reply.has_error():
@@ -64,11 +66,14 @@ class Exchange:
         return {node: by_node[node] for node in contents if node in by_node}
 
     def ask(
-        self, contents: Mapping[int, RecordDict], read: Callable[[int, RecordDict], Said]
+        self,
+        contents: Mapping[int, RecordDict],
+        read: Callable[[int, RecordDict], Said],
+        missing: Counter[str],
     ) -> dict[int, Said]:
         """Return what `read` makes of each node's reply. If it raises, the reply is rejected."""
         said = {}
-        for node, reply in self.replies(contents).items():
+        for node, reply in self.replies(contents, missing).items():
             if not reply.has_error():
                 try:
                     said[node] = read(node, reply.content)
@@ -80,7 +85,9 @@ class Exchange:
     def unmasked_updates(self, task: TrainingTask, nodes: Sequence[int]) -> dict[int, Floats]:
         """Return each node's update, if an honest device could have sent it."""
         asked = dict.fromkeys(nodes, request(task))
-        vectors = self.ask(asked, lambda _, said: np.frombuffer(read_answer(said), "<f4"))
+        vectors = self.ask(
+            asked, lambda _, said: np.frombuffer(read_answer(said), "<f4"), self.dropped
+        )
         faults = {node: task.fault(vector) for node, vector in vectors.items()}
         self.rejected.update(filter(None, faults.values()))
         return {node: vector for node, vector in vectors.items() if not faults[node]}

@@ -1,6 +1,10 @@
-"""The server's side of secure aggregation: what it asks of the helpers."""
+"""The server's side of secure aggregation: what it asks of the helpers.
+
+A helper is asked several times in a round, so its absence does not count as a dropped device.
+"""
 
 import random
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -25,11 +29,13 @@ class TooFewHelpersError(RoundFailedError):
         super().__init__(f"{answered} helpers answered, and a masked sum needs {needed}")
 
 
-def keys_of(exchange: Exchange, nodes: Sequence[int], rng: random.Random) -> dict[int, bytes]:
+def keys_of(
+    exchange: Exchange, nodes: Sequence[int], rng: random.Random, missing: Counter[str]
+) -> dict[int, bytes]:
     """Return the keys of helpers drawn at random from `nodes`, or none if too few answer."""
     drawn = sorted(rng.sample(nodes, min(len(nodes), MAX_HELPERS)))
     asked = dict.fromkeys(drawn, helper_request(HelperStage.KEY))
-    keys = exchange.ask(asked, lambda _, said: checked_key(read_answer(said)))
+    keys = exchange.ask(asked, lambda _, said: checked_key(read_answer(said)), missing)
     distinct = {node: key for key, node in {key: node for node, key in keys.items()}.items()}
     return distinct if len(distinct) >= MIN_HELPERS else {}
 
@@ -46,7 +52,7 @@ def noise_of(
         return upload
 
     asked = dict.fromkeys(helpers, helper_request(HelperStage.NOISE, terms))
-    uploads = exchange.ask(asked, read)
+    uploads = exchange.ask(asked, read, Counter())
     return {node: uploads[node] for node in _enough(list(uploads), terms)}
 
 
@@ -59,7 +65,7 @@ def opened_sum(
         shares += terms.shares_in(upload)
         senders += upload[:KEY_BYTES]
     asked = dict.fromkeys(helpers, helper_request(HelperStage.RELEASE, terms, bytes(senders)))
-    masks = exchange.ask(asked, lambda _, said: unpacked(read_answer(said), terms.size))
+    masks = exchange.ask(asked, lambda _, said: unpacked(read_answer(said), terms.size), Counter())
     return terms.opened(shares, {helpers[node]: masks[node] for node in _enough([*masks], terms)})
 
 
@@ -67,8 +73,9 @@ def masked_sum(
     exchange: Exchange, task: TrainingTask, nodes: Sequence[int], rng: random.Random
 ) -> tuple[Floats, list[int]]:
     """Return the sum of simulated devices' exact updates, and the nodes whose updates it holds."""
-    if not (helpers := keys_of(exchange, nodes, rng)):
-        exchange.dropped += exchange.absent_helpers
+    missing = Counter[str]()
+    if not (helpers := keys_of(exchange, nodes, rng, missing)):
+        exchange.dropped += missing
         raise TooFewHelpersError(exchange.answered, MIN_HELPERS)
     terms = MaskingTerms(tuple(helpers.values()), Update.size(task.checkpoint.spec), is_noisy=False)
 
@@ -77,7 +84,8 @@ def masked_sum(
         checked_key(upload[:KEY_BYTES])
         return upload
 
-    uploads = exchange.ask(dict.fromkeys(nodes, masked_request(task, terms, len(nodes))), read)
+    asked = dict.fromkeys(nodes, masked_request(task, terms, len(nodes)))
+    uploads = exchange.ask(asked, read, exchange.dropped)
     if len(uploads) < MIN_DEVICES:
         raise RoundFailedError(f"{len(uploads)} devices answered, and a sum needs {MIN_DEVICES}")
     unit = task.quantisation_step(len(nodes))

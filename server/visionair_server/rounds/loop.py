@@ -165,7 +165,7 @@ class Round:
     def _step_by_layer(self, task: TrainingTask) -> Floats:
         nodes = self._online if self._rule.draws_its_own_devices else self._asked
         contents = self._rule.contents(self.state.round, task, nodes)
-        replies = self._exchange.replies(contents)
+        replies = self._exchange.replies(contents, self._exchange.dropped)
         self._asked = list(contents)
         self._answered = [node for node, reply in replies.items() if reply.has_content()]
         return self._rule.step_from_replies(self.state.round, task, replies)

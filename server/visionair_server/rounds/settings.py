@@ -54,6 +54,11 @@ class Settings:
         return self.private or self.epsilon is not None
 
     @property
+    def device_epsilon(self) -> float:
+        """In a simulation of the deployed protocol, this is each device's budget for life."""
+        return self.epsilon or DEVICE_EPSILON
+
+    @property
     def privacy(self) -> str:
         """Describe in words what protects the devices' updates."""
         if self.strategy == ROBUST:
@@ -65,7 +70,7 @@ class Settings:
     def protocol(self, *, is_deployed: bool) -> str:
         """Return a simulation's protocol, in words."""
         if is_deployed:
-            return f"the deployed protocol, ε = {self.epsilon or DEVICE_EPSILON:g} for each device"
+            return f"the deployed protocol, ε = {self.device_epsilon:g} for each device"
         if self.epsilon is not None:
             return f"private rounds, ε = {self.epsilon:g} for the run"
         return f"exact rounds{', masked but' * self.secure} without noise"

@@ -19,8 +19,6 @@ from visionair_model.protocol.masking import PRIME, MaskingTerms
 from visionair_model.protocol.query import Query
 from visionair_model.protocol.update import MAX_PHOTOS, MAX_WEIGHT, ROUNDING, Update
 
-MAX_ANSWER_AFTER_S = 10.0
-
 
 class DeclineReason(StrEnum):
     """All that a device says when it sends no vector: an exception's text could hold its data."""
@@ -96,15 +94,13 @@ def read_task(content: RecordDict) -> TrainingTask:
     return TrainingTask(read_checkpoint(content), recipe, asked["seed"])
 
 
-def query_request(query: Query, answer_after_s: float) -> RecordDict:
-    """Ask for a contribution. A real device waits `answer_after_s`, so its speed tells nothing."""
-    asked = {"safetensors": query.content, "answer_after_s": answer_after_s}
-    return RecordDict({"query": ConfigRecord(asked)})  # type: ignore[arg-type]
+def query_request(query: Query) -> RecordDict:
+    return RecordDict({"query": ConfigRecord({"safetensors": query.content})})
 
 
-def read_query(content: RecordDict) -> tuple[Query, float]:
+def read_query(content: RecordDict) -> Query:
     asked: Any = content["query"]
-    return _parsed_query(asked["safetensors"]), asked["answer_after_s"]
+    return _parsed_query(asked["safetensors"])
 
 
 def helper_request(

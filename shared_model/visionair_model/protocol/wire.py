@@ -24,8 +24,8 @@ HEARTBEAT = "/v1/fleet/send-node-heartbeat"
 PULL = "/v1/fleet/pull-messages"
 PUSH = "/v1/fleet/push-messages"
 
-MIN_ANSWER_AFTER_S = 4.0
-"""A device holds a contribution for a multiple of this at least, whatever a server asks."""
+ANSWER_AFTER_S = 4.0
+"""A device holds a contribution for a multiple of this, so that its speed tells nothing."""
 
 KEY_HEADER, TIME_HEADER, SIGNATURE_HEADER = "flwr-public-key", "flwr-timestamp", "flwr-signature"
 """A device sends these three, as Flower's node authentication asks."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from visionair_model.progress import OnProgress
-from visionair_model.protocol.accounting import DEVICE_EPSILON, epsilon_of
+from visionair_model.protocol.accounting import epsilon_of
 from visionair_model.protocol.flower import (
     ClientApp,
     Context,
@@ -41,7 +41,7 @@ class Deployed(RoundPolicy):
         """Start on the first of the labels' `days`, or later so as to reach the last of them."""
         super().__init__(plan.server_settings, progress, rule=rule)
         self.scored_city = None if plan.data else plan.city
-        phones.epsilon = self.device_epsilon = plan.settings.epsilon or DEVICE_EPSILON
+        phones.epsilon = self.device_epsilon = plan.settings.device_epsilon
         phones.first_day = int(max(days.min(), days.max() - plan.settings.rounds + 1))
         rng = np.random.default_rng([plan.settings.seed, 2])
         ranks = rng.permutation(len(phones)) + 0.5

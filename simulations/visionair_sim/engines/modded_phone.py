@@ -45,7 +45,7 @@ class ModdedPhone(Participant):
         update = Update(task.checkpoint.spec, self.phone.vector(task))
         return np.append(update.weight * self._changed(task, update), update.vector[-2:])
 
-    def contribution(self, query: Query, answer_after_s: float) -> bytes:
+    def contribution(self, query: Query) -> bytes:
         """Show the mods the contribution as a step. What they add off its directions is lost."""
         task = TrainingTask(query.checkpoint, self.settings.recipe, self.settings.seed)
 
@@ -55,7 +55,7 @@ class ModdedPhone(Participant):
             along = NOISE_SD * np.nan_to_num(changed) @ query.projection
             return np.asarray(np.clip(along, -PRIME // 4, PRIME // 4).round())
 
-        return self.phone.contribution(query, answer_after_s, tampered)
+        return self.phone.contribution(query, tampered)
 
     def _changed(self, task: TrainingTask, update: Update) -> Floats:
         spec, start = task.checkpoint.spec, task.checkpoint.weights.astype(float)

@@ -74,7 +74,7 @@ class Phone(Participant):
         return super().step(task, own)
 
     def contribution(
-        self, query: Query, answer_after_s: float, tampered: Callable[[Floats], Floats] = np.asarray
+        self, query: Query, tampered: Callable[[Floats], Floats] = np.asarray
     ) -> bytes:
         return self.contributor().contribution(query, self.own, tampered)
 
@@ -95,7 +95,7 @@ class PoisonedPhone(Phone):
         return Update.of(task.checkpoint.spec, step, MAX_PHOTOS, task.recipe.clip_norm)
 
     def contribution(
-        self, query: Query, answer_after_s: float, tampered: Callable[[Floats], Floats] = np.asarray
+        self, query: Query, tampered: Callable[[Floats], Floats] = np.asarray
     ) -> bytes:
         wrong = replace(self.own, pm25=_POISONED_FACTOR * self.own.pm25)
         return replace(self.contributor(), epsilon=None).contribution(query, wrong, tampered)

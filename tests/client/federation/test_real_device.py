@@ -73,29 +73,26 @@ def test_only_its_owner_can_make_it_send_exact_updates(device, membership):
 def test_a_greedy_server_gets_its_news_once_and_a_repeated_query_nothing(
     labelled, query, membership
 ):
-    first = labelled.contribution(query, 0)
+    first = labelled.contribution(query)
     spent = membership.rho_spent
-    assert (labelled.contribution(query, 0), membership.rho_spent) == (first, spent)
+    assert (labelled.contribution(query), membership.rho_spent) == (first, spent)
     for number in range(2, 20):
-        labelled.contribution(replace(query, round=number), 0)
+        labelled.contribution(replace(query, round=number))
     with Membership(membership.home) as reopened:
         assert 0 < spent < reopened.rho_spent
         assert reopened.standing().epsilon_spent < 6
 
 
 def test_its_owner_may_have_it_add_its_own_noise_where_there_are_helpers(device, query, membership):
-    assert Contribution.from_bytes(device.contribution(query, 0)).sender(query)
+    assert Contribution.from_bytes(device.contribution(query)).sender(query)
     membership.keep_note("adds_own_noise", True)
     query = replace(query, round=2)
-    assert Contribution.from_bytes(device.contribution(query, 0)).sender(query) is None
+    assert Contribution.from_bytes(device.contribution(query)).sender(query) is None
 
 
-@pytest.mark.parametrize(("asked_s", "held_s"), [(10, 10), (0, 4), (0.001, 4)])
-def test_a_server_can_lengthen_the_wait_that_hides_its_work_but_not_shorten_it(
-    device, query, slept, asked_s, held_s
-):
-    device.contribution(query, asked_s)
-    assert slept == [held_s - 0.25]
+def test_it_holds_its_answer_so_that_its_speed_tells_nothing(device, query, slept):
+    device.contribution(query)
+    assert slept == [4 - 0.25]
 
 
 def test_it_keeps_its_model_if_a_new_one_is_clearly_worse_on_its_days(labelled, private_home):

@@ -1,6 +1,7 @@
 """A private query's life: it opens, gathers contributions for some rounds, and is summed."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -10,7 +11,7 @@ from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.protocol.accounting import MOST_SHARE, SPENDING_DAYS, rho_of
 from visionair_model.protocol.masking import MAX_HELPERS, MIN_HELPERS, MaskingTerms, unpacked
-from visionair_model.protocol.messages import MAX_ANSWER_AFTER_S, query_request, read_answer
+from visionair_model.protocol.messages import query_request, read_answer
 from visionair_model.protocol.noise import NOISE_SD
 from visionair_model.protocol.query import MAX_LONGEST, Query
 from visionair_model.protocol.update import MAX_COHORT, MIN_DEVICES
@@ -35,8 +36,6 @@ _WAIT_FOR_HELPERS_ROUNDS = 14
 _FIRST_NEW_DAYS, _LABELLING_SHARE, _LEAST_BUDGET_SHARE = 30, 0.7, 0.2
 # The sum of fewer devices is mostly discarded, so they save their budgets until others have joined.
 _DEVICES_WORTH_A_BUDGET = 10
-# A device holds its answer for this share of the deadline, so that its speed tells nothing.
-_HOLDING_SHARE = 1 / 6
 _ASKED_AT_ONCE = 500
 # A query asks again about the change over this many of the last checkpoints.
 _REPEATED_STEPS = 2
@@ -76,7 +75,7 @@ class Queries:
             if not wants_helpers or len(helpers_online) >= min(len(online), MAX_HELPERS):
                 return
         rng = self._policy.rng(-self._round)
-        keys = helpers.keys_of(exchange, online, rng) if wants_helpers else {}
+        keys = helpers.keys_of(exchange, online, rng, Counter()) if wants_helpers else {}
         public_keys = tuple(keys.values())
         noise_variance = _helpers_variance(MaskingTerms(public_keys, 1)) if keys else devices
         longest, usual_length = self._lengths(devices)
@@ -158,11 +157,11 @@ class Queries:
         """Put the open query, if there is one, to those that have not answered it."""
         if not (query := self._inbox.query()) or self._inbox.is_sealed:
             return
-        nodes, deadline_s = self._yet_to_answer(asked), self._policy.settings.deadline_s
-        content = query_request(query, min(_HOLDING_SHARE * deadline_s, MAX_ANSWER_AFTER_S))
+        nodes, content = self._yet_to_answer(asked), query_request(query)
         for first in range(0, len(nodes), _ASKED_AT_ONCE):
             some = dict.fromkeys(nodes[first : first + _ASKED_AT_ONCE], content)
-            for node, said in exchange.ask(some, lambda _, reply: read_answer(reply)).items():
+            answers = exchange.ask(some, lambda _, reply: read_answer(reply), exchange.dropped)
+            for node, said in answers.items():
                 if refusal := self._inbox.accept(self._policy.device_of(node), said):
                     exchange.rejected[refusal.value] += 1
 
