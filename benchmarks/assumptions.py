@@ -27,7 +27,7 @@ CHOICES = {
     "FAR_SCENERY_CHANCE": (0.1, 0.3, 0.5),
     "FALSE_HAZE_REACH": (2, 4, 8, 1000),
     "GAIN_SPREAD": (0.05, 0.15, 0.3),
-    "HIDING_POWER": (0, 0.5, 1),
+    "FOG_DETECTION_EXPONENT": (0, 0.5, 1),
 }
 Settings = tuple[float, ...]
 

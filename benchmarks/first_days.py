@@ -17,7 +17,7 @@ import pandas as pd
 from visionair_client.estimating.predictor import Predictor
 from visionair_client.estimating.view_calibration import Typical
 from visionair_model.estimator.assumptions import READING_SPREAD
-from visionair_model.estimator.distribution import LEVEL
+from visionair_model.estimator.distribution import COVERAGE
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.examples import Examples
@@ -69,7 +69,7 @@ def log_interval_score(rows: pd.DataFrame) -> float:
     """Gneiting and Raftery's (2007), in log(PM2.5 + 5), so that clean and dirty days both count."""
     truth, low, high = (to_log(rows[name].to_numpy()) for name in ("pm25", "low", "high"))
     missed_by = np.maximum(low - truth, 0) + np.maximum(truth - high, 0)
-    return float(np.mean(high - low + 2 / (1 - LEVEL) * missed_by))
+    return float(np.mean(high - low + 2 / (1 - COVERAGE) * missed_by))
 
 
 def figures(rows: pd.DataFrame, later: pd.DataFrame) -> dict[str, float | None]:

@@ -44,7 +44,7 @@ class Tab:
     """It is called each time that the page is loaded."""
 
 
-class Health(BaseModel):
+class Liveness(BaseModel):
     status: Literal["ok"] = "ok"
 
 
@@ -78,9 +78,9 @@ def new_site(
         return HTMLResponse((_HERE / "docs.html").read_bytes())
 
     @app.get("/health", tags=["Monitoring"])
-    async def health() -> Health:
+    async def health() -> Liveness:
         """Answer while the process serves requests."""
-        return Health()
+        return Liveness()
 
     return app
 

@@ -16,7 +16,7 @@ from visionair_client.device import Device
 from visionair_client.membership import Membership
 from visionair_client.monitor.alerts import Alerts, alert_limits_pm25
 from visionair_client.monitor.history import History
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.settings import MonitorSettings
 from visionair_client.page.place import saved_place
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.manifests.manifest import manifest_sources
@@ -154,7 +154,7 @@ def calibration(folder):
 def monitor(folder):
     with closing(History(folder / "device")) as history:
         alerts, frames = history.note("alerts"), history.frames(0, 2e9)
-        settings = Settings.remembered(folder / "device")
+        settings = MonitorSettings.remembered(folder / "device")
         limits = alert_limits_pm25(settings.scale, settings.alert_above)
         alerts = Alerts.model_validate_json(alerts or "{}")
         alerts.follow_limits(limits, settings.alert_above)

@@ -31,7 +31,7 @@ from visionair_client.federation.watch import Watch
 from visionair_client.membership import Membership
 from visionair_client.monitor.alerts import Alerts, Switch
 from visionair_client.monitor.history import SEEN, FrameRecord, History, Reading
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.settings import MonitorSettings
 from visionair_client.page.place import Place, save_place
 from visionair_data.photos.source import Source
 from visionair_model.protocol.wire import Invitation
@@ -185,7 +185,7 @@ def make_device(kept, watched):
 
 
 def make_monitor(home):
-    Settings(source="0", lat=45.5, lon=9.2, name="Roof", alert_above=(30, 80)).remember(home)
+    MonitorSettings(source="0", lat=45.5, lon=9.2, name="Roof", alert_above=(30, 80)).remember(home)
     history = History(home)
     quantiles = np.array([3, 5, 7, 8, 9.5, 12, 15, 20, 40], "<f4").tobytes()
     history.add_frame(FrameRecord(1.7e9, SEEN, 10, 5, 20, "labels", 1.1, quantiles))

@@ -12,10 +12,10 @@ import numpy as np
 
 from visionair_client.estimating.view_calibration import (
     DAYS_TO_CALIBRATE,
-    Calibration,
     KeptPhotos,
     LabelledPhotos,
     Typical,
+    ViewCalibration,
     calibration,
 )
 from visionair_model.arrays import Floats, Ints, Mask
@@ -42,7 +42,7 @@ _LOG_EPISODE = np.log(assumed.EPISODE_TIMES)
 class Prediction:
     """The posterior of some photos, and what it is computed from. Each array has a row for each."""
 
-    calibration: Calibration
+    calibration: ViewCalibration
     evidence: Evidence
     """The network's evidence, after the view's calibration."""
     detection_limit_pm25: Floats
@@ -176,13 +176,14 @@ class Predictor:
         photo = view.applied(photo)
         own_level = np.maximum(photo.log_pm25, to_log(0))
         level = np.where(view.is_unknown_view, own_level, view.prior.level)
-        proven = np.where(is_known, proven_sensitivity(inputs, self.own, labels.averages, cells), 1)
+        by_labels = proven_sensitivity(inputs, self.own, labels.averages, cells)
+        sensitivity_ratio = np.where(is_known, by_labels, 1)
         is_episode = photo.log_pm25 - view.prior.level > _LOG_EPISODE
         log_past, trust = (inputs.unscaled(rows, name) for name in ("log_past_pm25", "past_trust"))
         return Prediction(
             calibration=view,
             evidence=photo,
-            detection_limit_pm25=detection_limit_pm25(inputs, rows, level) / proven,
+            detection_limit_pm25=detection_limit_pm25(inputs, rows, level) / sensitivity_ratio,
             saturated=(veil_of(inputs, rows) >= assumed.SATURATED_VEIL) & is_episode,
             is_known=is_known,
             is_calibrated=is_calibrated,

@@ -27,7 +27,7 @@ class Typical(NamedTuple):
     sd: Floats
 
 
-class Calibration(NamedTuple):
+class ViewCalibration(NamedTuple):
     """The prior and the correction of the evidence for each of some photos, in log PM2.5."""
 
     prior: Prior
@@ -130,7 +130,7 @@ def _noise_factor(
 
 def calibration(
     labels: LabelledPhotos, kept: KeptPhotos, cells: Ints, is_known: Mask, typical: Typical
-) -> Calibration:
+) -> ViewCalibration:
     """Return each photo's calibration. At an unknown view it holds only the place's prior.
 
     `cells` says where each photo's view lies in the averages of `labels` and of `kept`.
@@ -158,7 +158,7 @@ def calibration(
     unlabelled = Prior(level, any_air.spread, weeks)
     is_known = is_known & (weeks > 0)
     gain, noise_factor = np.where(is_known, [gain[cells], noise_factor[cells]], 1)
-    return Calibration(
+    return ViewCalibration(
         prior=by_labels.where(by_labels.weeks > 0, unlabelled).where(is_known, place),
         level_sd=is_known * sd,
         offset=is_known * (level - baseline),

@@ -53,7 +53,7 @@ class CurrentAir(NamedTuple):
         mean, newest = averages.latest(alike), with_air[-1]
         # A bird and the first sight of smoke look alike until the next frame.
         if outlier := newest if newest.pm25 > mean.high else None:
-            whole = mean.distribution.reaching(mean.low, newest.pm25)
+            whole = mean.distribution.widened(low=mean.low, high=newest.pm25)
             mean = mean._replace(high=newest.pm25, whole=whole)
         return cls(mean, frame, averages.latest_times_usual_haze(alike), outlier)
 

@@ -11,7 +11,7 @@ from visionair_client.library.details import with_derived
 from visionair_client.monitor.history import LONGEST_READING_S, History, Reading
 from visionair_client.monitor.log import Log
 from visionair_client.monitor.readings import ReadingSource
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.settings import MonitorSettings
 from visionair_data.live.open_meteo import fetch_typical_pm25, fetch_weather
 from visionair_data.photos.source import Source
 from visionair_model.conditions import RANGES, Conditions
@@ -26,7 +26,7 @@ class Labeller:
     def __init__(
         self,
         sources: Sequence[ReadingSource],
-        settings: Settings,
+        settings: MonitorSettings,
         device: Device,
         history: History,
         log: Log,

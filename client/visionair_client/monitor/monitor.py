@@ -20,7 +20,7 @@ from visionair_client.monitor.labelling import Labeller
 from visionair_client.monitor.log import Log
 from visionair_client.monitor.readings import ReadingSource
 from visionair_client.monitor.report import Air, Playing, Report, report_of
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.settings import MonitorSettings
 from visionair_client.monitor_files import FORGOTTEN_NOTE, PICTURE_NOTE
 from visionair_data.photos.source import Source
 from visionair_model.storage.database import PASSING_ERRORS
@@ -37,7 +37,7 @@ class Monitor:
     def __init__(
         self,
         home: Path,
-        settings: Settings,
+        settings: MonitorSettings,
         device: Device,
         sources: Sequence[ReadingSource] = (),
         playing: Playing | None = None,

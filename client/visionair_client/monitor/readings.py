@@ -12,7 +12,7 @@ import pandas as pd
 from visionair_client.device import BULLETIN_FILE
 from visionair_client.membership import Membership
 from visionair_client.monitor.history import LONGEST_READING_S, Reading
-from visionair_client.monitor.settings import Place, Settings
+from visionair_client.monitor.settings import MonitorSettings, Place
 from visionair_data.bulletin.bulletin import Bulletin
 from visionair_data.live import openaq
 from visionair_data.live.local_sensor import LocalSensor
@@ -51,7 +51,7 @@ class ReadingFiles(ReadingSource):
     name = "--readings"
     gives_all = True
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: MonitorSettings) -> None:
         self._settings, self._weather, self._problem = settings, no_readings(), ""
         self._stamps: object = None
         self.understood: Sequence[str] = ()
@@ -112,7 +112,7 @@ class OpenAq(ReadingSource):
     name = "--fetch-readings"
     every = timedelta(minutes=30)
 
-    def __init__(self, settings: Settings, api_key: str) -> None:
+    def __init__(self, settings: MonitorSettings, api_key: str) -> None:
         self._place, self._max_km, self._api_key = settings.place, settings.max_km, api_key
 
     def fetch(self, now: datetime) -> list[Reading]:

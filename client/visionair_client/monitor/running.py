@@ -21,7 +21,7 @@ from visionair_client.monitor.page.site import monitor_page
 from visionair_client.monitor.page.static_site import StaticSite
 from visionair_client.monitor.readings import ReadingSource
 from visionair_client.monitor.report import Playing
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.settings import MonitorSettings
 from visionair_client.monitor_files import ID_FILE
 from visionair_model.storage.database import PASSING_ERRORS
 from visionair_model.storage.private_files import held, write_privately
@@ -39,7 +39,7 @@ class RunningMonitor:
     def __init__(
         self,
         home: Path,
-        settings: Settings,
+        settings: MonitorSettings,
         sources: Sequence[ReadingSource] = (),
         playing: Playing | None = None,
         *,

@@ -27,7 +27,7 @@ class Row(NamedTuple):
     at_least: bool = False
 
 
-class Series:
+class ChartSeries:
     """Reads a history by the week, and keeps each week's means until that week changes."""
 
     def __init__(self, history: History, zone: tzinfo) -> None:

@@ -33,7 +33,7 @@ class Place:
         return is_daylight_in_region(time_s, self.lat, self.lon)
 
 
-class Settings(BaseModel):
+class MonitorSettings(BaseModel):
     """Each field is the option of the same name."""
 
     model_config = ConfigDict(frozen=True)

@@ -17,7 +17,7 @@ from visionair_server.deployment.certificates import AUTHORITY_FILE
 from visionair_server.deployment.fleet import Fleet, Node
 from visionair_server.deployment.folder import ServerFolder
 from visionair_server.deployment.roster import Kind
-from visionair_server.rounds.private.inbox import Refusal
+from visionair_server.rounds.private.inbox import RejectionReason
 
 # isort: split
 from flwr.proto.fleet_pb2 import ActivateNodeRequest
@@ -32,7 +32,11 @@ _BODY_TIMEOUT_S = 60
 _NOTE_PRESENCE_EVERY_S = 15
 _BYTES = "application/octet-stream"
 _FOR_A_PROXY = {"Cache-Control": "public, max-age=2592000, immutable"}
-_STATUS_OF = {Refusal.MALFORMED: 400, Refusal.REPLAYED: 409, Refusal.CLOSED: 410}
+_STATUS_OF = {
+    RejectionReason.MALFORMED: 400,
+    RejectionReason.REPLAYED: 409,
+    RejectionReason.CLOSED: 410,
+}
 _OTHER_VERSION = {
     "older": "it runs an older version of VisionAir; ask its owner to upgrade",
     "newer": "it runs a newer version of VisionAir; upgrade this server",

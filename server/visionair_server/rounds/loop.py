@@ -1,7 +1,8 @@
 """The round loop, and the Flower ServerApp that runs it on any Grid.
 
-A round has up to two steps. In the exact step, the open devices train all weights, and the strategy
-combines their updates. In the private step, the other devices' answers to a query are summed.
+A round has up to two steps. In the exact step, which has no noise, devices that are not private
+("open") train all weights, and the strategy combines their updates. In the private step, the other
+devices' answers to a query are summed.
 """
 
 import time
@@ -22,7 +23,7 @@ from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.queries import Queries, QueryLostError
 from visionair_server.rounds.public_counts import bell_counts
 from visionair_server.rounds.run_store import RoundRecord, RunStore
-from visionair_server.rounds.warm_start import tempered
+from visionair_server.rounds.warm_start import shrunk_towards_prior
 
 Scorer = Callable[[Checkpoint], float]
 """A scorer returns the RMSE in µg/m³ on photos that no device trains on."""
@@ -52,7 +53,7 @@ class Round:
         self._store, state = store, store.latest()
         self.state = replace(state, round=state.round + 1)
         self._policy, self._settings, self._online = policy, policy.settings, online
-        self._rule, self._rng = policy.rule, policy.rng(self.state.round)
+        self._adapter, self._rng = policy.adapter, policy.rng(self.state.round)
         self._exchange = Exchange(grid, self.state.round, self._settings.deadline_s)
         self._open = [node for node in online if policy.is_open(node)]
         self._asked: list[int] = []
@@ -61,7 +62,7 @@ class Round:
 
     def run(self) -> tuple[State, RoundRecord]:
         started, exchange = time.perf_counter(), self._exchange
-        self._rule.load_state(self.state.strategy_state)
+        self._adapter.load_state(self.state.strategy_state)
         new, held_back = self._outcome()
         record = self._record
         return new, replace(
@@ -89,7 +90,7 @@ class Round:
                 trained = part(trained)
             except RoundFailedError as why:
                 failure = str(why)
-        strategy_state = self._rule.saved_state()
+        strategy_state = self._adapter.saved_state()
         if trained is self.state:
             self._record.is_idle = not failure
             return replace(self.state, strategy_state=strategy_state), failure
@@ -107,18 +108,20 @@ class Round:
     def _with_exact_step(self, state: State) -> State:
         self._asked = self._policy.cohort(self._open, self._rng)
         task = self._task(state)
-        if self._rule.by_layer:
+        if self._adapter.by_layer:
             return self._stepped(state, self._step_by_layer(task))
-        task = self._rule.adjusted(state.round, task, self._asked)
+        task = self._adapter.adjusted(state.round, task, self._asked)
         vectors, self._answered = self._updates(task)
         updates = [Update(task.checkpoint.spec, one) for one in vectors]
         total = summed(updates)
         by_node = zip(
-            self._answered, [total] if self._rule.needs_only_mean else updates, strict=False
+            self._answered, [total] if self._adapter.needs_only_mean else updates, strict=False
         )
-        step = self._rule.step_from_updates(state.round, task, dict(by_node))
+        step = self._adapter.step_from_updates(state.round, task, dict(by_node))
         photos = total.photos * len(self._open) / len(self._answered)
-        state = self._stepped(state, tempered(step, state, task.recipe, total.photos, photos))
+        state = self._stepped(
+            state, shrunk_towards_prior(step, state, task.recipe, total.photos, photos)
+        )
         if self._settings.private and not state.start.seen_inputs.photos:
             # No device sends input counts, and without any the L2 penalty would never fade.
             counts = bell_counts(state.checkpoint.spec.inputs, photos)
@@ -151,9 +154,9 @@ class Round:
         record.closed_query = True
         # A noisy sum says nothing of the photos behind it, so the strategy gets it as one update.
         node, task = self._online[0] if self._online else 0, self._task(state)
-        task = self._rule.adjusted(state.round, task, [node])
+        task = self._adapter.adjusted(state.round, task, [node])
         mean = Update(task.checkpoint.spec, np.append(step, [1, 1]))
-        chosen = self._rule.step_from_updates(state.round, task, {node: mean})
+        chosen = self._adapter.step_from_updates(state.round, task, {node: mean})
         # A strategy that rescales its steps would undo the shrinking that the noise calls for.
         step = clipped(chosen, length(step) + 1e-12)
         return replace(
@@ -163,15 +166,15 @@ class Round:
         )
 
     def _step_by_layer(self, task: TrainingTask) -> Floats:
-        nodes = self._online if self._rule.draws_its_own_devices else self._asked
-        contents = self._rule.contents(self.state.round, task, nodes)
+        nodes = self._online if self._adapter.draws_its_own_devices else self._asked
+        contents = self._adapter.contents(self.state.round, task, nodes)
         replies = self._exchange.replies(contents, self._exchange.dropped)
         self._asked = list(contents)
         self._answered = [node for node, reply in replies.items() if reply.has_content()]
-        return self._rule.step_from_replies(self.state.round, task, replies)
+        return self._adapter.step_from_replies(self.state.round, task, replies)
 
     def _stepped(self, state: State, step: Floats) -> State:
-        if self._rule.clips_its_step:
+        if self._adapter.clips_its_step:
             step = clipped(step, self._settings.recipe.clip_norm)
         return apply_step(state, step)
 

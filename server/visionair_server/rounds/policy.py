@@ -9,9 +9,9 @@ from visionair_model.protocol.accounting import DEVICE_EPSILON
 from visionair_model.protocol.flower import Grid, Message
 from visionair_model.protocol.messages import delivery
 from visionair_model.protocol.update import MIN_DEVICES
-from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.run_store import RoundRecord, RunStore
 from visionair_server.rounds.settings import Settings
+from visionair_server.rounds.strategy_adapter import StrategyAdapter
 
 _DELIVERIES_AT_ONCE = 500
 
@@ -30,10 +30,10 @@ class RoundPolicy:
         progress: OnProgress = no_progress,
         *,
         pause_after: int | None = None,
-        rule: Rule | None = None,
+        adapter: StrategyAdapter | None = None,
     ) -> None:
         self.settings = settings
-        self.rule = rule or Rule(settings)
+        self.adapter = adapter or StrategyAdapter(settings)
         self.last_round: int | None = settings.rounds
         self._pause_after = pause_after
         self._progress = progress

@@ -12,7 +12,9 @@ from visionair_server.rounds.aggregation import State
 _PRIOR_PHOTOS = 200
 
 
-def tempered(step: Floats, state: State, recipe: Recipe, in_round: float, in_all: float) -> Floats:
+def shrunk_towards_prior(
+    step: Floats, state: State, recipe: Recipe, in_round: float, in_all: float
+) -> Floats:
     """Shrink a step that came from `in_round` photos, of `in_all` in the whole federation.
 
     Shrinking only slows the drift of many rounds on the same few photos. `pull` bounds that drift,

@@ -31,7 +31,7 @@ MODELLED_SPREAD = 0.4
 FAR_SCENERY_CHANCE = 0.3
 """The chance that the haze at an unknown view is only far scenery. From the cameras."""
 FALSE_HAZE_REACH = 4.0
-"""The likelihood's floor is squared at this distance below the evidence. From the cameras."""
+"""The likelihood's floor p becomes p^(1 + excess haze / this). From the cameras."""
 GAIN_SPREAD = 0.15
 """The prior spread of a view's gain, as a share of the network's. From the cameras."""
 
@@ -40,16 +40,16 @@ PAST_FADES_IN_H = 24.0
 """At Beijing's stations, the correlation of log PM2.5 over a day is 0.35, or about 1/e."""
 PAST_FADES_IN_KM = 40.0
 """An episode covers a city, and this is about the width of one."""
-UNSTATED_FADING = 0.25
+UNSTATED_DECAY_LENGTHS = 0.25
 """A reading without its age, or its distance, counts as 6 h old, or 10 km away."""
 
 # What a view can see.
 LEAST_DEPTH_PER_PM25 = 0.0005
 """The optical depth that 1 µg/m³ adds to near scenery: 100 m at 5 m²/g, as for smoke in blue."""
-HIDING_POWER = 0.5
+FOG_DETECTION_EXPONENT = 0.5
 """The detection limit grows with this power of the haze put down to water. From the cameras."""
 DETECTION_NOISES = 3.0
-"""A detection limit is so many times the noise of a blank, over the gain (IUPAC)."""
+"""A detection limit is so many times the noise of a blank, over the sensitivity (IUPAC)."""
 HAZARDOUS_PM25 = band_start_pm25(SCALES["us"].categories.index("Hazardous"), "us")
 """A view that could miss such air is blind, and air beyond it is rare anywhere."""
 SATURATED_VEIL = 0.85

@@ -7,34 +7,34 @@ import numpy as np
 from visionair_model.arrays import Floats
 from visionair_model.estimator.scale import GRID, from_log, to_log
 
-LEVEL = 0.9
+COVERAGE = 0.9
 """The interval holds this share of the distribution."""
-SHARES = np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99])
+PROBABILITIES = np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99])
 """A distribution is stored as its quantiles at these probabilities."""
 LOW, SEVENTIETH, HIGH = 1, -4, -2
-"""These are the indices of the 5th, 70th and 95th percentiles in `SHARES`."""
-_LOGITS = np.log(SHARES / (1 - SHARES))
+"""These are the indices of the 5th, 70th and 95th percentiles in `PROBABILITIES`."""
+_LOGITS = np.log(PROBABILITIES / (1 - PROBABILITIES))
 
 
 class Distribution(NamedTuple):
     """PM2.5 in µg/m³, for one photo or, along a first axis, for several."""
 
     pm25: Floats
-    """The point estimate is the mean of the central 90%."""
+    """The point estimate is the mean of the central 90%. `posterior` caps it at percentile 70."""
     quantiles: Floats
-    """The last axis has a quantile for each of `SHARES`."""
+    """The last axis has a quantile for each of `PROBABILITIES`."""
 
     @classmethod
     def on_grid(cls, density: Floats) -> "Distribution":
         """Summarise densities of the shape photos x `GRID`, which need not be normalised."""
         below = np.cumsum(density, axis=1, dtype=float)
         below = np.pad(below / below[:, -1:], ((0, 0), (1, 0)))
-        central = np.diff(np.clip(below, SHARES[LOW], SHARES[HIGH]))
-        cell = np.column_stack([(below < share).sum(axis=1) - 1 for share in SHARES])
+        central = np.diff(np.clip(below, PROBABILITIES[LOW], PROBABILITIES[HIGH]))
+        cell = np.column_stack([(below < share).sum(axis=1) - 1 for share in PROBABILITIES])
         start, end = (np.take_along_axis(below, cell + step, axis=1) for step in (0, 1))
-        within = (SHARES - start) / (end - start) - 0.5
+        within = (PROBABILITIES - start) / (end - start) - 0.5
         quantiles = from_log(GRID[cell] + within * (GRID[1] - GRID[0]))
-        mean = central @ from_log(GRID) / LEVEL
+        mean = central @ from_log(GRID) / COVERAGE
         return cls(np.clip(mean, quantiles[:, LOW], quantiles[:, HIGH]), quantiles)
 
     @classmethod
@@ -54,7 +54,7 @@ class Distribution(NamedTuple):
     def of_photo(self, row: int) -> "Distribution":
         return Distribution(self.pm25[row], self.quantiles[row])
 
-    def reaching(self, low: Floats | float, high: Floats | float) -> "Distribution":
+    def widened(self, high: Floats | float, low: Floats | float = np.inf) -> "Distribution":
         """Return the distribution with its interval extended down to `low` and up to `high`."""
         quantiles = self.quantiles.copy()
         lowest, highest = quantiles[..., : LOW + 1], quantiles[..., HIGH:]

@@ -22,7 +22,7 @@ class Evidence(NamedTuple):
     """The network's three outputs. The last axis of each has a value for each photo."""
 
     log_pm25: Any
-    """The log PM2.5 that would explain the haze. A first axis may hold each member's value."""
+    """The log PM2.5 that would explain the haze. A first axis may be by ensemble member."""
     noise: Any
     """The standard deviation of `log_pm25`."""
     bound_only: Any

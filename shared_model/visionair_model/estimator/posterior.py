@@ -6,7 +6,7 @@ import numpy as np
 
 from visionair_model.arrays import Floats, Mask
 from visionair_model.estimator import assumptions as assumed
-from visionair_model.estimator.distribution import LEVEL, SEVENTIETH, SHARES, Distribution
+from visionair_model.estimator.distribution import COVERAGE, PROBABILITIES, SEVENTIETH, Distribution
 from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.prior import Prior, normal
 from visionair_model.estimator.scale import GRID, MAX_PM25, from_log, to_log
@@ -47,7 +47,7 @@ def posterior(
         density *= (prior_density * likelihood).sum(axis=1, keepdims=True)
         density *= 1 - still_holds + still_holds * by_reading / prior_density
         # Against a higher reading, the photo may be the one in a hundred that misses the smoke.
-        density += SHARES[0] * still_holds * by_reading * (photo.log_pm25[:, None] < GRID)
+        density += PROBABILITIES[0] * still_holds * by_reading * (photo.log_pm25[:, None] < GRID)
     found = Distribution.on_grid(density)
     ceiling = np.maximum(to_log(assumed.HAZARDOUS_PM25), prior.level + assumed.ANY_AIR_SPREAD)
     found = Distribution(_damped(found.pm25, ceiling), _damped(found.quantiles, ceiling[:, None]))
@@ -56,9 +56,11 @@ def posterior(
     # Particles can hide behind the haze that was put down to water, and the detection limit is no
     # surer than the view's level.
     false_haze = np.maximum(photo.log_pm25 - np.maximum(to_log(found.pm25), prior.level), 0)
-    limit_pm25 = detection_limit_pm25 * np.exp(assumed.HIDING_POWER * false_haze + level_sd)
+    limit_pm25 = detection_limit_pm25 * np.exp(
+        assumed.FOG_DETECTION_EXPONENT * false_haze + level_sd
+    )
     unnoticed_pm25 = np.minimum(found.pm25 + limit_pm25, MAX_PM25)
-    return found.reaching(low=MAX_PM25, high=np.where(saturated, MAX_PM25, unnoticed_pm25))
+    return found.widened(high=np.where(saturated, MAX_PM25, unnoticed_pm25))
 
 
 def unanchored_posterior(photo: Evidence, is_known_view: Mask) -> Distribution:
@@ -94,4 +96,4 @@ def _given_reading(past: PastReading, prior: Prior, level_sd: Floats) -> tuple[F
     expected = prior.level + correlation * (past.log_pm25 - prior.level)
     spread = np.sqrt(variance * (1 - correlation**2) + assumed.READING_SPREAD**2)
     density = normal(GRID - expected[:, None], spread[:, None]) * (GRID[1] - GRID[0])
-    return np.nan_to_num(density), np.nan_to_num(LEVEL * np.sqrt(correlation))[:, None]
+    return np.nan_to_num(density), np.nan_to_num(COVERAGE * np.sqrt(correlation))[:, None]

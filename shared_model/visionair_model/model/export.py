@@ -13,7 +13,7 @@ from scipy.linalg import block_diag
 
 from visionair_model.arrays import Floats
 from visionair_model.estimator.assumptions import ANY_AIR_SPREAD
-from visionair_model.estimator.distribution import HIGH, LEVEL, LOW, SHARES
+from visionair_model.estimator.distribution import COVERAGE, HIGH, LOW, PROBABILITIES
 from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.prior import Prior
 from visionair_model.estimator.scale import GRID, from_log
@@ -53,7 +53,7 @@ def _half_widths(checkpoint: Checkpoint) -> dict[str, dict[str, float]]:
 
     def half_width(hidden: tuple[str, ...], level_sd: float) -> float:
         noise = checkpoint.evidence(median, inputs.in_blocks(*hidden)).noise[0]
-        return round(NormalDist().inv_cdf(SHARES[HIGH]) * math.hypot(noise, level_sd), 3)
+        return round(NormalDist().inv_cdf(PROBABILITIES[HIGH]) * math.hypot(noise, level_sd), 3)
 
     cases = {
         "calibrated": ((), 0.0),
@@ -130,6 +130,6 @@ def keras_model(checkpoint: Checkpoint) -> Any:
     likelihood = photo.likelihood(ops.convert_to_tensor(GRID), ops.exp)
     prior = Prior.of_any_air(1).density(GRID)
     below = chosen("below", np.triu(np.tile(prior.T, len(GRID) + 1), 1), likelihood)
-    central = ops.clip(below / below[:, -1:], *SHARES[[LOW, HIGH]])
-    pm25 = chosen("pm25", from_log(GRID)[:, None] / LEVEL, central[:, 1:] - central[:, :-1])
+    central = ops.clip(below / below[:, -1:], *PROBABILITIES[[LOW, HIGH]])
+    pm25 = chosen("pm25", from_log(GRID)[:, None] / COVERAGE, central[:, 1:] - central[:, :-1])
     return keras.Model(raw, pm25, name="visionair")

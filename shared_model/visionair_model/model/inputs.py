@@ -192,7 +192,7 @@ def _from_conditions(known: Conditions) -> dict[str, float]:
         values["log_precip"] = math.log1p(5 * known.precip_mm)
     if known.past_pm25 is not None:
         faded = sum(
-            assumed.UNSTATED_FADING if apart is None else apart / fades_in
+            assumed.UNSTATED_DECAY_LENGTHS if apart is None else apart / fades_in
             for apart, fades_in in (
                 (known.past_age_h, assumed.PAST_FADES_IN_H),
                 (known.past_km, assumed.PAST_FADES_IN_KM),

@@ -19,8 +19,8 @@ from visionair_model.protocol.flower import (
 from visionair_server.rounds.exchange import Exchange
 from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.queries import Queries
-from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.run_store import RunStore
+from visionair_server.rounds.strategy_adapter import StrategyAdapter
 from visionair_sim.engines.grid import SimulatedGrid
 from visionair_sim.engines.phones import Phones, StateNotes
 from visionair_sim.runs.plan import Simulation
@@ -36,10 +36,10 @@ class Deployed(RoundPolicy):
         phones: Phones,
         days: "pd.Series[int]",
         progress: OnProgress,
-        rule: Rule,
+        adapter: StrategyAdapter,
     ) -> None:
         """Start on the first of the labels' `days`, or later so as to reach the last of them."""
-        super().__init__(plan.server_settings, progress, rule=rule)
+        super().__init__(plan.server_settings, progress, adapter=adapter)
         self.scored_city = None if plan.data else plan.city
         phones.epsilon = self.device_epsilon = plan.settings.device_epsilon
         phones.first_day = int(max(days.min(), days.max() - plan.settings.rounds + 1))

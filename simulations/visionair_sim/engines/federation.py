@@ -21,9 +21,9 @@ from visionair_model.protocol.flower import ClientApp, Context, Message, Mod
 from visionair_model.protocol.messages import read_task
 from visionair_server.rounds.loop import Scorer, server_app
 from visionair_server.rounds.policy import RoundPolicy
-from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.run_store import RoundRecord, RunStore
 from visionair_server.rounds.settings import Settings
+from visionair_server.rounds.strategy_adapter import StrategyAdapter
 from visionair_sim.datasets.table import examples_of
 from visionair_sim.engines.deployed import Deployed, with_spend_report
 from visionair_sim.engines.grid import Delay, InProcessGrid, SimulatedGrid
@@ -32,7 +32,7 @@ from visionair_sim.engines.modded_phone import ModdedPhone
 from visionair_sim.engines.one_thread import one_blas_thread
 from visionair_sim.engines.phones import AppMaker, PhoneOf, Phones, delay_s
 from visionair_sim.engines.ray_engine import RayEngine
-from visionair_sim.runs.method import rule_of
+from visionair_sim.runs.method import adapter_of
 from visionair_sim.runs.plan import EngineName, Simulation
 
 _AT_A_TIME = 100
@@ -88,9 +88,9 @@ class _WithInputCounts(RoundPolicy):
         plan: Simulation,
         progress: OnProgress,
         last_round: int | None,
-        rule: Rule,
+        adapter: StrategyAdapter,
     ) -> None:
-        super().__init__(plan.settings, progress, pause_after=last_round, rule=rule)
+        super().__init__(plan.settings, progress, pause_after=last_round, adapter=adapter)
         self.scored_city = None if plan.data else plan.city
         self._counts, self._has_trained = counts, False
 
@@ -117,20 +117,22 @@ def federate(
     engine: Engine = in_process,
 ) -> Checkpoint:
     """Run the rounds left in `store`, or those to `last_round`, on the table's training rows."""
-    start, settings, rule = store.checkpoint(0), plan.server_settings, rule_of(plan)
+    start, settings, adapter = store.checkpoint(0), plan.server_settings, adapter_of(plan)
     phones = Phones(table, start.spec.inputs, plan.network, settings.seed, extra_devices)
     # Simulated devices remember nothing when their run is resumed. One seed gives the same rounds.
     store.forget_contributions()
     policy: RoundPolicy
     if plan.deployed:
         store.forget_rounds()
-        policy = Deployed(plan, phones, table.loc[~table["test"], "day"], progress, rule)
+        policy = Deployed(plan, phones, table.loc[~table["test"], "day"], progress, adapter)
     else:
         counts = start.input_counts + phones.input_counts
-        policy = _WithInputCounts(counts, plan, progress, last_round, rule)
-    app_of: AppMaker = partial(_device_app, settings=settings, mods=rule.mods)
-    if rule.by_layer:
-        app_of = partial(layer_app, usual=policy.vetted(start), settings=settings, mods=rule.mods)
+        policy = _WithInputCounts(counts, plan, progress, last_round, adapter)
+    app_of: AppMaker = partial(_device_app, settings=settings, mods=adapter.mods)
+    if adapter.by_layer:
+        app_of = partial(
+            layer_app, usual=policy.vetted(start), settings=settings, mods=adapter.mods
+        )
     # Some of Flower's strategies collect garbage at every reply, which takes a third of a second
     # unless TensorFlow's objects are frozen.
     gc.freeze()

@@ -13,7 +13,7 @@ from visionair_client.estimating.predictor import Predictor
 from visionair_client.training.personal import personalised
 from visionair_data.workers import in_threads
 from visionair_model.arrays import Floats, Ints
-from visionair_model.estimator.distribution import LEVEL
+from visionair_model.estimator.distribution import COVERAGE
 from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.model.examples import NO_VIEW, Examples
@@ -184,7 +184,9 @@ def _weather_alone(train: Examples, test: Examples, seed: int) -> Floats:
     held_out = cross_val_predict(model, weather, train.log_pm25, cv=PredefinedSplit(train.fold))
     # Inputs that are each in range can still be a mix that training never saw.
     seen = train.log_pm25.min(), train.log_pm25.max()
-    half_width = np.quantile(np.abs(held_out.clip(*seen) - train.log_pm25), LEVEL, method="higher")
+    half_width = np.quantile(
+        np.abs(held_out.clip(*seen) - train.log_pm25), COVERAGE, method="higher"
+    )
     centre = model.fit(weather, train.log_pm25).predict(asked).clip(*seen)
     return from_log(centre[:, None] + half_width * np.array([0, -1, 1]))
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from visionair_model.aqi import SCALES, band_of, episode_limits
 from visionair_model.arrays import Floats, Mask
-from visionair_model.estimator.distribution import LEVEL
+from visionair_model.estimator.distribution import COVERAGE
 
 Scores = dict[str, float | None]
 # Redraws of a few groups give too narrow a range: five all fall on one side by chance 1 time in 16.
@@ -100,7 +100,7 @@ def _weighted(rows: pd.DataFrame, weights: Floats, aqi_scale: str) -> dict[str, 
             "coverage": mean(covered),
             "width": mean(high - low),
             # Gneiting and Raftery (2007), equation 43: width, and a price for every miss.
-            "interval_score": mean(high - low + 2 / (1 - LEVEL) * outside),
+            "interval_score": mean(high - low + 2 / (1 - COVERAGE) * outside),
             "caught": mean_among(episode, alarm),
             "false_alarms": mean_among(clean, alarm),
             "episode_coverage": mean_among(episode, covered),

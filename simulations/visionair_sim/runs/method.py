@@ -4,16 +4,18 @@ from typing import Any
 
 from visionair_model.errors import InputError
 from visionair_server.rounds.private.budget import check_cohort
-from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.strategies.state_dict import unstorable_key
+from visionair_server.rounds.strategy_adapter import StrategyAdapter
 from visionair_sim.runs.code_digest import digest_of
 from visionair_sim.runs.own_code import FACTORIES
 from visionair_sim.runs.plan import NO_MODS, Simulation
 
 
-def rule_of(plan: Simulation) -> Rule:
-    return Rule(plan.server_settings, _object_of(plan, "strategy"), _object_of(plan, "mods"))
+def adapter_of(plan: Simulation) -> StrategyAdapter:
+    return StrategyAdapter(
+        plan.server_settings, _object_of(plan, "strategy"), _object_of(plan, "mods")
+    )
 
 
 def partition_of(plan: Simulation) -> Any:
@@ -23,7 +25,7 @@ def partition_of(plan: Simulation) -> Any:
 def check_method(plan: Simulation) -> None:
     """Refuse a strategy or a number of devices that cannot work, before any photo is read."""
     check_cohort(plan.settings, min(plan.per_round, plan.devices or plan.per_round))
-    rule_of(plan)
+    adapter_of(plan)
 
 
 def digests_of(plan: Simulation) -> dict[str, str]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from visionair_model.arrays import Floats, Ints, Mask
 from visionair_sim.world.mountains import random_range
 from visionair_sim.world.noise import log_uniform, texture
-from visionair_sim.world.terrain import PLAIN, Outlook, Terrain
+from visionair_sim.world.terrain import PLAIN, Terrain, Vista
 
 # Wider than a photo, so that a shaken camera still sees the scene in every corner.
 WIDTH, HEIGHT = 384, 292
@@ -83,23 +83,23 @@ class Scene:
 
 
 def random_scene(rng: np.random.Generator, terrain: Terrain = PLAIN) -> Scene:
-    outlook = terrain.outlook(rng.spawn(1)[0])
-    painter = _Painter(rng, outlook)
-    farthest_m = max(outlook.reach * log_uniform(rng, 3000, 10_000), 3 * painter.nearest_ground_m)
-    for distance_km in outlook.ranges_km:
-        painter.mountains(distance_km, outlook.relief_m)
+    vista = terrain.vista(rng.spawn(1)[0])
+    painter = _Painter(rng, vista)
+    farthest_m = max(vista.reach * log_uniform(rng, 3000, 10_000), 3 * painter.nearest_ground_m)
+    for distance_km in vista.ranges_km:
+        painter.mountains(distance_km, vista.relief_m)
         farthest_m = min(farthest_m, 900 * distance_km)
-    if rng.random() < 0.35 and not (outlook.ranges_km or outlook.sea):
+    if rng.random() < 0.35 and not (vista.ranges_km or vista.sea):
         painter.hills(farthest_m)
         painter.hills(0.7 * farthest_m)
         farthest_m *= 0.55
 
     shore_m = log_uniform(rng, 500, 2000) if rng.random() < 0.15 else 0
-    edge_m = 1000 * min(outlook.ranges_km, default=_HORIZON_M / 1000)
-    if outlook.sea:
+    edge_m = 1000 * min(vista.ranges_km, default=_HORIZON_M / 1000)
+    if vista.sea:
         shore_m = 0
-    painter.ground(edge_m if outlook.lookout_m or outlook.ranges_km else farthest_m, shore_m)
-    if outlook.sea:
+    painter.ground(edge_m if vista.lookout_m or vista.ranges_km else farthest_m, shore_m)
+    if vista.sea:
         painter.sea(farthest_m, edge_m)
     greenery = rng.uniform(0.15, 0.8)
     downtown_m = farthest_m * rng.uniform(0.35, 1) if rng.random() < 0.8 else 0
@@ -107,14 +107,14 @@ def random_scene(rng: np.random.Generator, terrain: Terrain = PLAIN) -> Scene:
     for distance_m in np.geomspace(farthest_m, nearest_m, 11) * rng.uniform(0.93, 1.07, 11):
         if shore_m / 5 < distance_m < shore_m:
             continue
-        if outlook.built_share < 1 and rng.random() > outlook.built_share:
+        if vista.built_share < 1 and rng.random() > vista.built_share:
             painter.trees(distance_m, greenery=1)
             continue
         painter.buildings(distance_m, towers=downtown_m / 2 < distance_m < downtown_m * 1.2)
         if distance_m < 1500 and rng.random() < greenery:
             painter.trees(0.88 * distance_m, greenery)
     painter.trees(0.7 * nearest_m, greenery)
-    if outlook.lookout_m and rng.random() < 0.6:
+    if vista.lookout_m and rng.random() < 0.6:
         painter.hillside(greenery)
     return painter.scene()
 
@@ -122,13 +122,13 @@ def random_scene(rng: np.random.Generator, terrain: Terrain = PLAIN) -> Scene:
 class _Painter:
     """Paints from far to near, through a level pinhole camera above a plain."""
 
-    def __init__(self, rng: np.random.Generator, outlook: Outlook) -> None:
+    def __init__(self, rng: np.random.Generator, vista: Vista) -> None:
         self._rng = rng
         self._horizon = int(HEIGHT * rng.uniform(0.33, 0.68))
-        self._focal_px = outlook.zoom * log_uniform(rng, 260, 520)
+        self._focal_px = vista.zoom * log_uniform(rng, 260, 520)
         self._heading_deg = rng.uniform(0, 360)
         self._street_deg = rng.uniform(-40, 40)
-        self._eye_m = log_uniform(rng, 20, 90) + outlook.lookout_m
+        self._eye_m = log_uniform(rng, 20, 90) + vista.lookout_m
         self._roof_m = min(rng.uniform(9, 24), 0.65 * self._eye_m)
         self._wall_limits = np.cumsum(rng.dirichlet(_WALL_SHARES))[:-1]
         self._surface = np.zeros((HEIGHT, WIDTH), np.intp)

@@ -11,7 +11,7 @@ from visionair_sim.world.noise import evenly, log_uniform
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Vista:
     """The large features of one view. The defaults are a town on a plain, seen from a roof."""
 
     reach: float = 1.0
@@ -39,7 +39,7 @@ class Terrain:
     reach_limits: tuple[float, float] = (1.0, 1.0)
     zoom_limits: tuple[float, float] = (1.0, 1.0)
 
-    def outlook(self, rng: np.random.Generator) -> Outlook:
+    def vista(self, rng: np.random.Generator) -> Vista:
         mountains, sea, lookout, wooded = rng.random(4) < (
             self.mountain_share,
             self.sea_share,
@@ -48,7 +48,7 @@ class Terrain:
         )
         ranges_km = sorted(log_uniform(rng, 5, 60) for _ in range(mountains * rng.integers(1, 4)))
         reach = log_uniform(rng, *self.reach_limits)
-        return Outlook(
+        return Vista(
             reach=max(reach, 1) if lookout else reach,
             lookout_m=log_uniform(rng, 50, 350) if lookout else 0,
             built_share=rng.uniform(0, 0.5) if wooded else 1,

@@ -20,14 +20,14 @@ from visionair_client.estimating.estimate import Estimate
 from visionair_client.health.state import CameraState, Health
 from visionair_client.monitor.feeds import Tick
 from visionair_client.monitor.running import RunningMonitor
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.settings import MonitorSettings
 from visionair_data.photos.source import Source
 from visionair_model.conditions import Conditions
 from visionair_model.estimator.distribution import Distribution
 
 MINUTE, HOUR, YEAR = 60, 3600, 365 * 86_400
 # The sun does not set there in June, whatever the year.
-SETTINGS = Settings(lat=89, lon=0, port=0, scale="india")
+SETTINGS = MonitorSettings(lat=89, lon=0, port=0, scale="india")
 START_S = datetime(2025, 6, 10, tzinfo=UTC).timestamp()
 
 

@@ -12,7 +12,7 @@ from visionair_client.monitor.feeds import Tick
 from visionair_client.monitor.outputs.mqtt import MqttPublisher
 from visionair_client.monitor.outputs.notifier import Notifier
 from visionair_client.monitor.running import RunningMonitor
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.settings import MonitorSettings
 
 
 @pytest.fixture
@@ -97,7 +97,10 @@ def test_a_damaged_history_is_told_once_and_so_is_its_repair(
 
     monkeypatch.setenv("VISIONAIR_ALERT_URLS", f"json://{home_network.address}/hook")
     monkeypatch.delenv("VISIONAIR_MQTT_URL", raising=False)
-    start, settings = datetime(2025, 6, 1, tzinfo=UTC), Settings(lat=0, lon=0, port=0, name="Roof")
+    start, settings = (
+        datetime(2025, 6, 1, tzinfo=UTC),
+        MonitorSettings(lat=0, lon=0, port=0, name="Roof"),
+    )
     with closing(RunningMonitor(private_home, settings, sends=True)) as running:
         assert titles_after(0) == []
         sound = (file := private_home / "monitor.sqlite").read_bytes()

@@ -16,7 +16,7 @@ from visionair_model.estimator.assumptions import (
     READING_SPREAD,
     TAIL_DEGREES,
 )
-from visionair_model.estimator.distribution import SHARES
+from visionair_model.estimator.distribution import PROBABILITIES
 from visionair_model.estimator.scale import MAX_PM25, to_log
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.examples import Examples
@@ -111,7 +111,7 @@ def test_with_no_anchor_a_view_at_most_halves_the_variance_of_any_air():
     before = any_air.ppf(np.interp([0.05, 0.5, 0.95], [0, 1], possible))
     kept = clean_coast(30)
     free = Predictor(Checkpoint.load(), kept.where(np.arange(0)), kept).predict(photos([0]), VIEW)
-    after = np.interp([0.05, 0.5, 0.95], SHARES, to_log(free.distribution.quantiles[0]))
+    after = np.interp([0.05, 0.5, 0.95], PROBABILITIES, to_log(free.distribution.quantiles[0]))
     assert (np.diff(after) > np.diff(before) / np.sqrt(2)).all()
 
 

@@ -14,7 +14,7 @@ from visionair_client.monitor.camera_watch import CameraWatch
 from visionair_client.monitor.feeds import Tick, camera_feed, folder_feed
 from visionair_client.monitor.history import FrameRecord, History
 from visionair_client.monitor.readings import OpenAq, ReadingFiles
-from visionair_client.monitor.settings import Place, Settings
+from visionair_client.monitor.settings import MonitorSettings, Place
 from visionair_data.photos.source import Source
 from visionair_data.sun import sun_elevation_deg
 from visionair_model.errors import InputError
@@ -48,10 +48,10 @@ def test_openaqs_nearest_station_labels_the_hour_that_it_measured(monkeypatch, p
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("VISIONAIR_OPENAQ_URL", f"http://127.0.0.1:{server.server_port}")
         (history := History(private_home)).add_readings(
-            OpenAq(Settings(lat=45, lon=0), "key").fetch(NOON)
+            OpenAq(MonitorSettings(lat=45, lon=0), "key").fetch(NOON)
         )
         with pytest.raises(InputError, match=r"0\.4 km away"):
-            OpenAq(Settings(lat=45, lon=0, max_km=0.1), "key").fetch(NOON)
+            OpenAq(MonitorSettings(lat=45, lon=0, max_km=0.1), "key").fetch(NOON)
         server.shutdown()
     times = (NOON - HOUR, NOON - MINUTE, NOON, NOON + MINUTE)
     assert [history.label_at(time.timestamp()) for time in times] == [None, 10, 10, None]
@@ -61,7 +61,7 @@ def test_a_readings_file_gives_its_weather_too(tmp_path):
     (path := tmp_path / "readings.csv").write_text(
         "station,lat,lon,time,minutes,pm25,humidity_pct\nA,45,0,2025-06-01T11:00Z,60,9,93\n"
     )
-    source = ReadingFiles(Settings(lat=45, lon=0, readings=[path]))
+    source = ReadingFiles(MonitorSettings(lat=45, lon=0, readings=[path]))
     assert [reading.pm25 for reading in source.fetch(NOON)] == [9]
     assert source.fetch(NOON) == []
     assert source.weather(NOON - MINUTE).humidity_pct == 93

@@ -20,8 +20,8 @@ from visionair_client.monitor.freshness import Sighting, Situation
 from visionair_client.monitor.history import SEEN, FrameRecord, History, Reading
 from visionair_client.monitor.outputs.metrics import metrics_text
 from visionair_client.monitor.report import report_of
-from visionair_client.monitor.series import Series
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.series import ChartSeries
+from visionair_client.monitor.settings import MonitorSettings
 from visionair_client.monitor_files import FORMAT_VERSION, erase_history
 from visionair_model.errors import InputError
 from visionair_model.estimator.distribution import Distribution
@@ -171,7 +171,7 @@ def test_a_newer_releases_history_and_options_are_refused(private_home):
     with closing(sqlite3.connect(private_home / "monitor.sqlite")) as database:
         database.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     (private_home / "monitor.json").write_text('{"format": 99}')
-    for read in (History, Settings.remembered):
+    for read in (History, MonitorSettings.remembered):
         with pytest.raises(InputError, match="upgrade VisionAir"):
             read(private_home)
 
@@ -224,7 +224,7 @@ def test_a_saturated_view_has_no_upper_end_anywhere(day):
     assert 'bound="high"' not in metrics
     for period in ("frame", "hour", "day"):
         today = day.now.date()
-        Series(day.history, UTC).write_csv(table := io.StringIO(), period, today, today)
+        ChartSeries(day.history, UTC).write_csv(table := io.StringIO(), period, today, today)
         rows = list(csv.DictReader(table.getvalue().splitlines()))
         assert (rows[-1]["high"], rows[-1]["at_least"]) == ("", "1")
         assert period == "day" or (rows[0]["high"], rows[0]["at_least"]) == ("30.0", "0")
@@ -309,7 +309,7 @@ def test_an_error_code_is_not_published_as_a_reading(day):
     hours = [(end_s - 3600, 12), (end_s, 985)]
     day.history.add_readings(Reading(at, "station", at - 3600, pm25) for at, pm25 in hours)
     assert day.see(12).reading.pm25 == 12
-    rows = Series(day.history, UTC).rows("hour", day.now.date(), day.now.date())
+    rows = ChartSeries(day.history, UTC).rows("hour", day.now.date(), day.now.date())
     assert [row.reading_pm25 for row in rows] == [12, None]
 
 
@@ -321,7 +321,7 @@ def test_a_table_of_each_day_has_all_that_reaches_or_crosses_midnight(day):
         at = start_s + 3600 * hour
         day.history.add_frame(frame(5, 10, 20)._replace(time_s=at))
         day.history.add_readings([Reading(at + 5400, "station", at + 1800, 10 + hour % 7)])
-    series = Series(day.history, zone)
+    series = ChartSeries(day.history, zone)
     for one in (first + timedelta(days) for days in range(8)):
         assert len(list(series.rows("frame", one, one))) == 24
         assert sum(bool(row.reading_pm25) for row in series.rows("hour", one, one)) == 24
@@ -335,7 +335,7 @@ def test_old_rows_follow_every_change_of_the_history_at_once(day, private_home, 
         found = series.rows("hour", day.now.date() - timedelta(days=365), day.now.date())
         return [(row.pm25, row.reading_pm25) for row in found]
 
-    series, then_s = Series(day.history, UTC), (day.now - timedelta(days=100)).timestamp()
+    series, then_s = ChartSeries(day.history, UTC), (day.now - timedelta(days=100)).timestamp()
     assert rows() == []
     day.history.add_frame(frame(5, 10, 20)._replace(time_s=then_s))
     assert rows() == [(10, None)]

@@ -14,7 +14,7 @@ from visionair_client.device import LIBRARY_FILE, Device
 from visionair_client.monitor.feeds import Tick
 from visionair_client.monitor.monitor import Monitor
 from visionair_client.monitor.readings import ReadingFiles, SensorReadings
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.settings import MonitorSettings
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_model.storage import database
 
@@ -33,7 +33,7 @@ def start(private_home, monkeypatch):
     monkeypatch.setattr(database, "_WAIT_FOR_LOCK_S", 0)
 
     def started(*sources, **settings):
-        return Monitor(private_home, Settings(**MILAN, **settings), device, sources)
+        return Monitor(private_home, MonitorSettings(**MILAN, **settings), device, sources)
 
     with Device() as device:
         yield started
@@ -113,7 +113,9 @@ def test_a_deleted_reading_is_taken_back_and_a_newer_download_keeps_the_old(
         (path := tmp_path / "r.csv").write_text(
             "station,lat,lon,time,minutes,pm25\n" + "".join(rows)
         )
-        step(monitor := start(ReadingFiles(Settings(**MILAN, readings=[path]))), photos, 0, 0)
+        step(
+            monitor := start(ReadingFiles(MonitorSettings(**MILAN, readings=[path]))), photos, 0, 0
+        )
         with Device() as device:
             return [one.pm25 for one in monitor.history.readings(0, 2e9)], device.entries()[0].pm25
 

@@ -12,7 +12,7 @@ from scipy import stats
 
 from visionair_model.conditions import Conditions
 from visionair_model.estimator import assumptions
-from visionair_model.estimator.distribution import SHARES, Distribution
+from visionair_model.estimator.distribution import PROBABILITIES, Distribution
 from visionair_model.estimator.evidence import Evidence
 from visionair_model.estimator.posterior import PastReading, posterior
 from visionair_model.estimator.prior import Prior, student
@@ -65,7 +65,7 @@ def test_a_normal_prior_and_likelihood_give_the_conjugate_posterior(monkeypatch)
     found = answer(seen=90, noise=0.3, usual=30, spread=0.4, weeks=1e6, doubt=0.1)
     mean = np.average(to_log(np.array([90, 30])), weights=[0.3**-2, 0.4**-2])
     expected = stats.norm(mean, np.hypot((0.3**-2 + 0.4**-2) ** -0.5, 0.1))
-    assert found.quantiles == pytest.approx(from_log(expected.ppf(SHARES)), rel=0.01)
+    assert found.quantiles == pytest.approx(from_log(expected.ppf(PROBABILITIES)), rel=0.01)
     central = from_log(expected.ppf(np.linspace(0.05, 0.95, 2001)))
     assert found.pm25 == pytest.approx(central.mean(), rel=0.01)
 

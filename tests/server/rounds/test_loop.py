@@ -14,9 +14,9 @@ from visionair_model.protocol.flower import ConfigRecord, Error, Message, Record
 from visionair_model.protocol.messages import TrainingTask
 from visionair_model.protocol.update import MAX_WEIGHT, Update
 from visionair_server.rounds.aggregation import summed
-from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
+from visionair_server.rounds.strategy_adapter import StrategyAdapter
 from visionair_sim.engines.grid import FIRST_NODE
 
 # isort: split
@@ -59,7 +59,9 @@ def test_fedprox_adds_the_papers_pull_to_each_step(federation, phones, planted):
     """Li et al. 2020: the second step differs by rate x mu x the first."""
     own, settings = planted(32), Settings(strategy="fedprox")
     federation(phones(1), Settings(rounds=1))  # gives messages an identity
-    task = Rule(settings).adjusted(1, TrainingTask(START, settings.recipe_for(1), 0), [FIRST_NODE])
+    task = StrategyAdapter(settings).adjusted(
+        1, TrainingTask(START, settings.recipe_for(1), 0), [FIRST_NODE]
+    )
     pulled = replace(task.recipe, epochs=2, batch_size=32)
     assert pulled.proximal_mu > 0 == Settings().recipe_for(1).proximal_mu
     free, once, twice = (
@@ -81,15 +83,15 @@ def test_fedadam_follows_flowers_without_its_bias_correction(federation, phones)
     settings, rng = Settings(strategy="fedadam"), np.random.default_rng(0)
     theirs = stock.FedAdam(eta=0.005, beta_1=0.9, beta_2=0.99, tau=1e-3)
     correction = np.sqrt(1 - 0.99**2) / (1 - 0.9**2)
-    rule, task = Rule(settings), TrainingTask(START, Recipe(), 0)
+    adapter, task = StrategyAdapter(settings), TrainingTask(START, Recipe(), 0)
     for _ in range(4):
         steps = rng.normal(0, 0.01, (3, *CURRENT.shape))
         updates = [Update.of(CURRENT, step, 5 * n + 5, 1) for n, step in enumerate(steps)]
         before = START.weights
         theirs.current_arrays = {"0": before.astype(float)}
         expected = (by_flower(theirs, before, updates) - before) / correction
-        rule.adjusted(1, task, [FIRST_NODE])
-        step = rule.step_from_updates(1, task, {FIRST_NODE: summed(updates)})
+        adapter.adjusted(1, task, [FIRST_NODE])
+        step = adapter.step_from_updates(1, task, {FIRST_NODE: summed(updates)})
         np.testing.assert_allclose(step, expected, atol=1e-6)
 
 

@@ -17,8 +17,8 @@ from visionair_model.protocol.keys import KEY_BYTES, KeyPair
 from visionair_model.protocol.masking import PRIME, MaskingTerms, unpacked
 from visionair_model.protocol.messages import answer, read_answer
 from visionair_model.protocol.noise import NOISE_SD
-from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.settings import Settings
+from visionair_server.rounds.strategy_adapter import StrategyAdapter
 from visionair_sim.engines.phones import StateNotes
 
 SECURE = Settings(rounds=1, secure=True)
@@ -196,7 +196,7 @@ def test_a_masked_update_looks_like_noise(federation, phones):
 @pytest.mark.parametrize("privacy", [{"secure": True}, {"epsilon": 8}])
 def test_the_robust_rule_is_a_mode_of_its_own(privacy):
     with pytest.raises(InputError, match="needs single updates"):
-        Rule(Settings(strategy="median", **privacy))
+        StrategyAdapter(Settings(strategy="median", **privacy))
 
 
 @pytest.mark.parametrize("helpers", range(2, 10))

@@ -28,7 +28,7 @@ from visionair_server.rounds.aggregation import apply_step
 from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.budget import Budget, check_cohort
 from visionair_server.rounds.private.directions import candidates
-from visionair_server.rounds.private.inbox import QueryNotes, Refusal
+from visionair_server.rounds.private.inbox import QueryNotes, RejectionReason
 from visionair_server.rounds.private.public_photos import PublicPhotos, public_photos
 from visionair_server.rounds.private.queries import Queries
 from visionair_server.rounds.private.smoke_response import keeping_smoke_response
@@ -430,21 +430,21 @@ class TestTheInbox:
 
     def test_takes_one_contribution_from_a_device(self, inbox, query):
         assert inbox.accept("a", self.sound(query)) is None
-        assert inbox.accept("a", self.sound(query)) is Refusal.REPLAYED
-        assert inbox.accept("a", self.sound(query, 2)) is Refusal.REPLAYED
+        assert inbox.accept("a", self.sound(query)) is RejectionReason.REPLAYED
+        assert inbox.accept("a", self.sound(query, 2)) is RejectionReason.REPLAYED
         assert (len(inbox), inbox.serial_of("a")) == (1, 1)
 
     def test_takes_none_for_another_query_or_once_it_is_sealed(self, inbox, query):
-        assert inbox.accept("a", self.sound(replace(query, round=2))) is Refusal.CLOSED
+        assert inbox.accept("a", self.sound(replace(query, round=2))) is RejectionReason.CLOSED
         inbox.seal({})
-        assert inbox.accept("a", self.sound(query)) is Refusal.CLOSED
+        assert inbox.accept("a", self.sound(query)) is RejectionReason.CLOSED
 
     def test_refuses_whatever_is_malformed_and_changes_nothing(self, inbox, query):
         sound, rng = self.sound(query), random.Random(0)
         too_long = sound[:36] + packed(np.full(query.size, 3 * NOISE_SD))
         damaged = [sound[:cut] for cut in range(len(sound))] + [sound + b"\0", too_long]
         damaged += [sound[:36] + rng.randbytes(len(sound) - 36) for _ in range(50)]
-        assert {inbox.accept("a", content) for content in damaged} == {Refusal.MALFORMED}
+        assert {inbox.accept("a", content) for content in damaged} == {RejectionReason.MALFORMED}
         assert (len(inbox), inbox.serial_of("a"), list(inbox.uploads())) == (0, 0, [])
 
 

@@ -9,7 +9,6 @@ from visionair_model.errors import InputError
 from visionair_model.protocol.flower import Array, ArrayRecord, stock
 from visionair_server.rounds.exchange import RoundFailedError
 from visionair_server.rounds.policy import RoundPolicy
-from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.settings import Settings
 from visionair_server.rounds.strategies.catalogue import STRATEGIES
 from visionair_server.rounds.strategies.state_dict import (
@@ -19,6 +18,7 @@ from visionair_server.rounds.strategies.state_dict import (
     state_to_bytes,
     unstorable_key,
 )
+from visionair_server.rounds.strategy_adapter import StrategyAdapter
 
 YOGI = "flwr:FedYogi(eta=0.002)"
 
@@ -35,8 +35,8 @@ class SaysSo(Halved):
 def test_a_rule_that_needs_only_the_mean_takes_its_step_from_a_masked_sum(federation, phones):
     plain = federation(phones(), Settings(rounds=1))
     settings = Settings(rounds=1, strategy="SaysSo", secure=True)
-    rule = Rule(settings, SaysSo(server_learning_rate=0.5))
-    masked = federation(phones(), RoundPolicy(settings, rule=rule))
+    adapter = StrategyAdapter(settings, SaysSo(server_learning_rate=0.5))
+    masked = federation(phones(), RoundPolicy(settings, adapter=adapter))
     assert np.abs(plain.step).max() > 0.01
     np.testing.assert_allclose(masked.step, plain.step / 2, atol=1e-5)
 
@@ -55,7 +55,7 @@ def test_a_rule_that_needs_only_the_mean_takes_its_step_from_a_masked_sum(federa
 )
 def test_any_other_is_refused_by_name(name, strategy, privacy):
     with pytest.raises(InputError, match="neither secure aggregation nor") as refusal:
-        Rule(Settings(strategy=name, **privacy), strategy)
+        StrategyAdapter(Settings(strategy=name, **privacy), strategy)
     assert name in str(refusal.value)
 
 
@@ -75,7 +75,7 @@ class ClipsHarder(stock.FedAvg):
 def test_what_masked_devices_would_not_obey_is_refused(federation, phones, kind, cause):
     settings = Settings(rounds=1, strategy="mine", secure=True)
     with pytest.raises(InputError, match=cause):
-        federation(phones(), RoundPolicy(settings, rule=Rule(settings, kind())))
+        federation(phones(), RoundPolicy(settings, adapter=StrategyAdapter(settings, kind())))
 
 
 def test_fedavgm_goes_on_from_the_published_model_when_its_steps_are_clipped(federation, phones):
@@ -161,7 +161,7 @@ def test_attributes_come_back_as_they_were():
 )
 def test_a_wrong_name_gets_one_line(text, cause):
     with pytest.raises(InputError, match=cause):
-        Rule(Settings(strategy=text))
+        StrategyAdapter(Settings(strategy=text))
 
 
 def test_spellings_of_one_strategy_agree():

@@ -17,8 +17,8 @@ import visionair
 from visionair.flower import FedAdam, Task, flatten, unflatten
 from visionair_model.model.checkpoint import Checkpoint, Provenance
 from visionair_model.protocol.flower import ArrayRecord, ClientApp, Context, Message, stock
-from visionair_server.rounds.rule import Rule
 from visionair_server.rounds.run_store import RunStore
+from visionair_server.rounds.strategy_adapter import StrategyAdapter
 from visionair_sim.datasets.table_file import FILE_NAME, load_table
 from visionair_sim.engines.federation import federate
 from visionair_sim.engines.grid import InProcessGrid
@@ -296,7 +296,7 @@ def test_objects_are_named_as_they_could_be_typed():
     private = stock.DifferentialPrivacyServerSideFixedClipping
     assert named(private(FedAdam(), 1, 1, 5)) != named(private(stock.FedAdam(), 1, 1, 5))
     typed = named(wrapped("DifferentialPrivacyServerSideFixedClipping"))
-    assert Rule(Simulation.of({"strategy": typed}).settings).by_layer
+    assert StrategyAdapter(Simulation.of({"strategy": typed}).settings).by_layer
 
 
 def test_the_command_line_finds_a_module_beside_it(command, album, tmp_path):

@@ -21,7 +21,7 @@ from visionair_client.library.sight import Sight
 from visionair_client.monitor.feeds import Tick
 from visionair_client.monitor.history import SEEN, FrameRecord, History, Reading
 from visionair_client.monitor.running import RunningMonitor
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.settings import MonitorSettings
 from visionair_model.errors import InputError
 from visionair_model.estimator.scale import MAX_PM25
 
@@ -35,7 +35,7 @@ def monitor(cleanup, private_home):
     def make(solar_hour=12, air=(20, 13, 30), anchor="labels", outcome=SEEN, sight=None, **options):
         now = datetime.now(UTC)
         lon = round((15 * (solar_hour - now.hour - now.minute / 60) + 180) % 360 - 180, 3)
-        settings = Settings(lat=0.25, lon=lon, port=0, name="<School> roof", **options)
+        settings = MonitorSettings(lat=0.25, lon=lon, port=0, name="<School> roof", **options)
         made = cleanup.enter_context(closing(RunningMonitor(private_home, settings)))
         for ago in reversed(range(72)):
             time_s = (now - ago * HOUR).timestamp()

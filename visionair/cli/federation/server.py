@@ -79,8 +79,8 @@ def init(
 ) -> None:
     """Make a server's folder: its certificate authority, keys, settings and first model."""
     from visionair_server.deployment.folder import ServerFolder
-    from visionair_server.rounds.rule import Rule
     from visionair_server.rounds.strategies.catalogue import STRATEGIES
+    from visionair_server.rounds.strategy_adapter import StrategyAdapter
 
     strategy = STRATEGIES.normalised(strategy)
     if rounds and epsilon is None:
@@ -97,7 +97,7 @@ def init(
         epsilon=epsilon,
         delta=delta,
     )
-    Rule(settings)  # refuses a strategy that cannot work with them
+    StrategyAdapter(settings)  # refuses a strategy that cannot work with them
     with ServerFolder.create(folder, host, port, settings, Checkpoint.load(model)) as server:
         bind = "" if is_loopback(server.host) else " --bind 0.0.0.0"
         console.out.print(

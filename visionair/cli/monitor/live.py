@@ -21,7 +21,7 @@ from visionair_client.monitor.federating import enrol_device, federate, is_enrol
 from visionair_client.monitor.feeds import Tick, camera_feed, folder_feed
 from visionair_client.monitor.outputs.notifier import ALERT_VARIABLE, notifier_from_environment
 from visionair_client.monitor.running import RunningMonitor
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.settings import MonitorSettings
 from visionair_client.monitor_files import SECRETS_FILE
 from visionair_data.capture.cameras import parse_camera
 from visionair_data.home import device_home
@@ -33,12 +33,14 @@ from visionair_model.protocol.wire import Invitation
 _CAMERA_VARIABLE = "VISIONAIR_CAMERA"
 
 
-def chosen_settings(typed: dict[str, Any], without: list[str], *, reset: bool) -> Settings:
+def chosen_settings(typed: dict[str, Any], without: list[str], *, reset: bool) -> MonitorSettings:
     """Return the remembered options, changed by those that were typed or taken back."""
     for option in without:
-        if (field := option.lstrip("-").replace("-", "_").lower()) not in Settings.model_fields:
+        if (
+            field := option.lstrip("-").replace("-", "_").lower()
+        ) not in MonitorSettings.model_fields:
             raise InputError(f"--without {option}: no remembered option has this name; see --help")
-        typed = {field: Settings.model_fields[field].default} | typed
+        typed = {field: MonitorSettings.model_fields[field].default} | typed
     source = typed.get("source") or ""
     # Unlike Path's, these checks do not raise an error that quotes an over-long URL.
     if not source.isdecimal() and os.path.isdir(source):  # noqa: PTH112
@@ -49,11 +51,16 @@ def chosen_settings(typed: dict[str, Any], without: list[str], *, reset: bool) -
         parse_camera(source, typed.get("fingerprint"))
     if "source" in typed:  # Another camera has another certificate.
         typed = {"fingerprint": None} | typed
-    return (Settings() if reset else Settings.remembered(device_home())).model_copy(update=typed)
+    return (MonitorSettings() if reset else MonitorSettings.remembered(device_home())).model_copy(
+        update=typed
+    )
 
 
 def watch(
-    settings: Settings, typed: dict[str, Any], invitation: Invitation | None, open_browser: bool
+    settings: MonitorSettings,
+    typed: dict[str, Any],
+    invitation: Invitation | None,
+    open_browser: bool,
 ) -> None:
     home, (feed, folder), sources = device_home(), _feed(settings), _local_sources(settings, typed)
     if settings.fetch_readings:
@@ -77,7 +84,7 @@ def watch(
         running.follow(until_stopped(feed))
 
 
-def print_unit(settings: Settings, typed: dict[str, Any]) -> None:
+def print_unit(settings: MonitorSettings, typed: dict[str, Any]) -> None:
     """Check and remember the options, and print the systemd unit that runs the monitor."""
     _feed(settings)
     _local_sources(settings, typed)
@@ -91,7 +98,7 @@ def print_unit(settings: Settings, typed: dict[str, Any]) -> None:
     )
 
 
-def send_test_alert(settings: Settings) -> None:
+def send_test_alert(settings: MonitorSettings) -> None:
     if not (notifier := notifier_from_environment(settings.name)):
         raise InputError(f"{ALERT_VARIABLE} is not set; put Apprise's addresses in it")
     now, body = datetime.now(UTC), "This monitor's alerts will arrive here."
@@ -127,7 +134,7 @@ def until_stopped(feed: Iterable[Tick]) -> Iterator[Tick]:
         yield tick
 
 
-def _feed(settings: Settings) -> tuple[Iterator[Tick], Path | None]:
+def _feed(settings: MonitorSettings) -> tuple[Iterator[Tick], Path | None]:
     """Return the source's feed, and its folder if it is one. A folder that has gone is awaited."""
     if not (source := settings.source or os.environ.get(_CAMERA_VARIABLE)):
         raise InputError("give a camera or a folder with --lat and --lon, or try --demo")
@@ -142,7 +149,9 @@ def _feed(settings: Settings) -> tuple[Iterator[Tick], Path | None]:
     return folder_feed(folder, zone), folder
 
 
-def _local_sources(settings: Settings, typed: dict[str, Any]) -> list[readings.ReadingSource]:
+def _local_sources(
+    settings: MonitorSettings, typed: dict[str, Any]
+) -> list[readings.ReadingSource]:
     """Return the sensor and files. A file just named must be right; a remembered one is awaited."""
     sources: list[readings.ReadingSource] = []
     if settings.sensor:

@@ -16,7 +16,7 @@ from visionair.cli.monitor.live import announce, until_stopped
 from visionair_client.monitor.feeds import Tick, recorded_feed
 from visionair_client.monitor.report import Playing
 from visionair_client.monitor.running import RunningMonitor
-from visionair_client.monitor.settings import Settings
+from visionair_client.monitor.settings import MonitorSettings
 from visionair_data.manifests.manifest import manifest_sources
 from visionair_data.photos.source import with_recorded_conditions
 from visionair_model.conditions import Conditions
@@ -25,7 +25,7 @@ from visionair_model.errors import InputError
 
 class Recording(NamedTuple):
     playing: Playing
-    settings: Settings
+    settings: MonitorSettings
     feed: Iterator[Tick]
 
 
@@ -34,7 +34,9 @@ def demo(typed: dict[str, Any], frames_a_second: float | None) -> Recording:
 
     camera = RenderedCamera()
     defaults = {"name": "The rendered city", "every": timedelta(hours=1), **vars(camera.place)}
-    settings = Settings(show_picture=True, show_readings=True).model_copy(update=defaults | typed)
+    settings = MonitorSettings(show_picture=True, show_readings=True).model_copy(
+        update=defaults | typed
+    )
     return Recording("synthetic", settings, camera.feed(frames_a_second or 1))
 
 
@@ -59,7 +61,7 @@ def replayed(
     # Or an hourly camera would be taken for dead before its second frame.
     gaps = [later - earlier for earlier, later in pairwise(sorted(by_time))]
     pace = {"every": median_low(gaps)} if gaps else {}
-    settings = Settings.model_validate(pace | typed | {"lat": first.lat, "lon": first.lon})
+    settings = MonitorSettings.model_validate(pace | typed | {"lat": first.lat, "lon": first.lon})
     if labels_until and labels_until.tzinfo is None:
         labels_until = labels_until.replace(tzinfo=settings.place.zone)
     return Recording("replay", settings, recorded_feed(frames, labels_until, frames_a_second))

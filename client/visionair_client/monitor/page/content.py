@@ -8,7 +8,7 @@ from typing import IO
 
 from visionair_client.monitor.monitor import Monitor
 from visionair_client.monitor.report import Report
-from visionair_client.monitor.series import Period, Row, Series
+from visionair_client.monitor.series import ChartSeries, Period, Row
 from visionair_client.page.guidance import shown_scale
 from visionair_model.errors import UnavailableError
 
@@ -19,7 +19,7 @@ class StartingError(UnavailableError):
 
 class PageContent:
     def __init__(self, monitor: Monitor) -> None:
-        self.monitor, self._series = monitor, Series(monitor.history, monitor.zone)
+        self.monitor, self._series = monitor, ChartSeries(monitor.history, monitor.zone)
         self._lock = threading.Lock()
         self._document: tuple[object, bytes] = None, b""
 

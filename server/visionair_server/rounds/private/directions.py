@@ -185,8 +185,8 @@ def _by_coordinates(factors: Factors, bases: Floats) -> Floats:
 def _leverage_in_haze(checkpoint: Checkpoint, public: PublicPhotos, bases: Floats) -> list[Floats]:
     """Return two matrices that turn a step into its mean squared effect on the haziest photos.
 
-    The second is of the answers. At a known view, calibration takes out what moves the members'
-    level in all photos alike. Nothing does for a single photo, so each counts as one of those too.
+    The first is of the network's outputs. The second is of what is left after a known view's
+    calibration, which removes a change of level, plus the whole effect at an unknown view.
     """
     spec = checkpoint.spec
     group = np.append(np.repeat(_GROUPS, direct_size(spec)), [0] * _HIDDEN_BASES)

@@ -21,7 +21,7 @@ CREATE TABLE IF NOT EXISTS serials (device TEXT PRIMARY KEY, serial INTEGER NOT 
 """
 
 
-class Refusal(StrEnum):
+class RejectionReason(StrEnum):
     MALFORMED = "malformed"
     REPLAYED = "already received"
     CLOSED = "its query has closed"
@@ -90,21 +90,21 @@ class Inbox:
                 values = query.digest, json.dumps(asdict(notes)), query.content
                 self._db.execute("REPLACE INTO query VALUES (1, ?, 0, 0, ?, ?)", values)
 
-    def accept(self, device: str, content: bytes) -> Refusal | None:
+    def accept(self, device: str, content: bytes) -> RejectionReason | None:
         """Store a contribution, or return why not. A refusal changes nothing."""
         contribution = Contribution.from_bytes(content)
         if not contribution.numbers:
-            return Refusal.MALFORMED
+            return RejectionReason.MALFORMED
         try:
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
                 if contribution.serial <= self.serial_of(device):
-                    return Refusal.REPLAYED
+                    return RejectionReason.REPLAYED
                 query = self.query()
                 if not query or query.digest != contribution.query_digest or self.is_sealed:
-                    return Refusal.CLOSED
+                    return RejectionReason.CLOSED
                 if (sender := contribution.sender(query)) and len(self) >= MAX_SENDERS:
-                    return Refusal.CLOSED
+                    return RejectionReason.CLOSED
                 values = device, sender, contribution.numbers
                 self._db.execute("INSERT INTO uploads VALUES (?, ?, ?)", values)
                 self._db.execute(
@@ -112,9 +112,9 @@ class Inbox:
                 )
                 self._db.execute("UPDATE query SET contributions = contributions + 1")
         except sqlite3.IntegrityError:
-            return Refusal.REPLAYED
+            return RejectionReason.REPLAYED
         except ValueError:
-            return Refusal.MALFORMED
+            return RejectionReason.MALFORMED
         return None
 
     def seal(self, noise: Mapping[int, bytes]) -> None:

@@ -1,4 +1,4 @@
-"""A Flower strategy at work in our rounds.
+"""Adapting a Flower strategy to the round loop.
 
 Devices that send a vector, as real ones do, are shown to it as replies that are made here: one for
 the sum, if it needs only the mean. Simulated devices can also exchange its own messages with it.
@@ -36,7 +36,7 @@ from visionair_server.rounds.strategies.median import Median
 _FLOWERS_LEAST_NODES = 2
 
 
-class Rule:
+class StrategyAdapter:
     """A strategy and its mods. It works on copies, so the same objects can start another run."""
 
     def __init__(
@@ -106,7 +106,7 @@ class Rule:
         if self._is_plain_mean:
             return task
         if isinstance(self._strategy, stock.FedAvgM):
-            # It goes on from its own last result, which the loop may have clipped or tempered.
+            # It goes on from its own last result, which the loop may have clipped or shrunk.
             self._strategy.current_arrays = None
         contents = self.contents(number, task, nodes)
         configs = (config for one in contents.values() for config in one.config_records.values())
