@@ -6,6 +6,8 @@ import ssl
 import httpx
 import pytest
 
+from visionair_client.federation.enrolment import Enrolment
+from visionair_client.federation.visit import steps_of_a_visit
 from visionair_client.membership import Membership
 from visionair_model.protocol import wire
 from visionair_server.deployment.certificates import AUTHORITY_FILE
@@ -51,6 +53,25 @@ def test_phones_alone_train_the_model_though_the_server_is_killed_between_them(n
         return device.checkpoint().id == network.operator.checkpoint().id
 
     assert all(network.until(lambda one=one: has_taken_it(one)) for one in phones)
+
+
+def test_a_visit_hangs_up_before_the_work_whose_length_tells_of_its_labels(network, homes):
+    network.create()
+    network.serve(*HOURLY)
+    device, refusals = phone(network, "phone", homes[0]), []
+    with (
+        Membership(device.home) as membership,
+        Enrolment.stored(membership).connect(membership) as line,
+    ):
+
+        def say(words):
+            if words.startswith("Now using the checkpoint"):
+                with pytest.raises(RuntimeError, match="closed") as refusal:
+                    line.request("POST", wire.CALL_IN, "Called in")
+                refusals.append(refusal)
+
+        list(steps_of_a_visit(membership, line, say))
+    assert len(refusals) == 1
 
 
 def test_cameras_mask_a_phone_and_an_open_one_trains_every_weight(network, homes):

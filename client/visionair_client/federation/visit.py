@@ -57,6 +57,7 @@ def steps_of_a_visit(membership: Membership, connection: Connection, say: Say) -
     # It is sent even if the server has it, since the log may have been cut off before its entry.
     if contributor.unconfirmed() and membership.note(_ABOUT_UNCONFIRMED) and not membership.paused:
         _hand_in(contributor.unconfirmed(), membership, connection, say)
+    connection.close()  # How long the rest takes would tell of the labels.
     news.review_library()
     news.take_checkpoint()
 

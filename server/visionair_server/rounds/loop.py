@@ -62,7 +62,6 @@ class Round:
 
     def run(self) -> tuple[State, RoundRecord]:
         started, exchange = time.perf_counter(), self._exchange
-        self._adapter.load_state(self.state.strategy_state)
         new, held_back = self._outcome()
         record = self._record
         return new, replace(
@@ -82,24 +81,30 @@ class Round:
         )
 
     def _outcome(self) -> tuple[State, str | None]:
-        """Return the new state and, if the round is held back, the reason."""
-        trained, failure = self.state, None
+        """Return the new state and, if the round is held back, the reason.
+
+        Each step is vetted by itself, so that a faulty open camera cannot waste a private sum.
+        """
+        trained, memory, failure = self.state, self.state.strategy_state, None
         parts = [self._with_exact_step] if self._open or not self._settings.noisy else []
         for part in parts + [self._with_private_step] * self._settings.noisy:
+            self._adapter.load_state(memory)
             try:
-                trained = part(trained)
+                stepped = part(trained)
+            except RoundFailedError as why:
+                stepped, failure = trained, str(why)
+            stepped_memory = self._adapter.saved_state()
+            try:
+                if stepped is not trained:
+                    trained = replace(stepped, checkpoint=self._policy.vetted(stepped.checkpoint))
+                memory = stepped_memory
             except RoundFailedError as why:
                 failure = str(why)
-        strategy_state = self._adapter.saved_state()
         if trained is self.state:
             self._record.is_idle = not failure
-            return replace(self.state, strategy_state=strategy_state), failure
-        try:
-            vetted = self._policy.vetted(trained.checkpoint)
-        except RoundFailedError as why:
-            return self.state, str(why)
+            return replace(trained, strategy_state=memory), failure
         self._record.failed_part = failure
-        return replace(trained, checkpoint=vetted, strategy_state=strategy_state), None
+        return replace(trained, strategy_state=memory), None
 
     def _task(self, state: State) -> TrainingTask:
         recipe = self._settings.recipe_for(state.round)

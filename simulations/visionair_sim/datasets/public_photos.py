@@ -4,7 +4,7 @@ import pandas as pd
 
 from visionair_model.model.spec import CURRENT
 from visionair_model.progress import no_progress
-from visionair_server.rounds.private.public_photos import PublicPhotos
+from visionair_server.rounds.private.public_photos import PublicPhotos, haze_of
 from visionair_sim.datasets.builders import rendered_cities
 from visionair_sim.datasets.partition import partition
 from visionair_sim.datasets.table import examples_of
@@ -15,7 +15,8 @@ CITIES = 48
 def public_photos_of(rendered: pd.DataFrame) -> PublicPhotos:
     table = partition(rendered.reset_index(drop=True), 1, seed=0)
     city = table["site"].str.split("-").str[1].astype(int).to_numpy()
-    return PublicPhotos(examples_of(table), city, pd.factorize(table["site"])[0])
+    photos = examples_of(table)
+    return PublicPhotos(photos, city, pd.factorize(table["site"])[0], haze_of(photos.inputs))
 
 
 if __name__ == "__main__":

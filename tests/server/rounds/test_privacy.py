@@ -2,6 +2,8 @@
 
 import math
 import random
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +27,7 @@ from visionair_model.protocol.messages import DeclineReason
 from visionair_model.protocol.noise import NOISE_SD, discrete_gaussian
 from visionair_model.protocol.query import Contribution, Query
 from visionair_server.rounds.aggregation import apply_step
+from visionair_server.rounds.exchange import RoundFailedError
 from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.budget import Budget, check_cohort
 from visionair_server.rounds.private.directions import candidates
@@ -167,7 +170,9 @@ def test_the_prior_holds_in_cities_that_had_no_part_in_it():
     start = Checkpoint.untrained(Provenance())  # The starter was trained on these cities.
     public = public_photos(start.spec.inputs)
     seen, unseen = (
-        PublicPhotos(public.examples.where(rows), public.city[rows], public.camera[rows])
+        PublicPhotos(
+            public.examples.where(rows), public.city[rows], public.camera[rows], public.haze[rows]
+        )
         for rows in (public.city <= 32, public.city > 32)
     )
     designed = candidates(start, seen, 0)
@@ -258,6 +263,29 @@ def test_the_steps_that_a_rollback_undid_are_not_asked_about_again(federation, p
     np.testing.assert_array_equal(directions_after_rollback(4), directions_after_rollback(9))
 
 
+def test_a_query_opens_though_an_upgrade_erased_the_checkpoint_of_a_rollback(
+    federation, phones, tmp_path
+):
+    settings = Settings(rounds=2)
+    with closing(RunStore(tmp_path)) as store:
+        store.begin(STARTER)
+        federation(phones(), settings, store=store)
+        store.roll_back(1)
+        federation(phones(), replace(settings, rounds=3), store=store)
+        with closing(sqlite3.connect(tmp_path / "run.sqlite")) as database, database:
+            database.execute("DELETE FROM checkpoints WHERE round IN (1, 2)")
+        Queries(store, RoundPolicy(private(9))).open_if_due(None, [2])
+        assert store.inbox.query().checkpoint.id == store.checkpoint(3).id
+
+
+def test_the_haziest_public_photos_are_the_same_for_a_model_that_cannot_tell():
+    inputs = STARTER.spec.inputs
+    weather = Inputs(tuple(item for item in inputs if item.block == "weather"))
+    every, few = (public_photos(one).haziest_and_usual()[0] for one in (inputs, weather))
+    np.testing.assert_array_equal(few, every[:, inputs.in_blocks("weather")])
+    assert np.nanmin(inputs.unscaled(every, "distant_haze")) > 0
+
+
 def test_a_model_of_two_inputs_has_fewer_directions_than_a_query_may():
     two = Inputs(tuple(item for item in STARTER.spec.inputs)[:2])
     small = Checkpoint.untrained(Provenance(), replace(STARTER.spec, inputs=two))
@@ -335,6 +363,25 @@ def test_a_stalled_sum_is_reported_though_an_open_camera_publishes(from_start, d
     record = from_start(devices, policy, delay_s=gone_at("noise", range(3), [1])).record
     assert record.has_published
     assert record.in_words().endswith("but 2 helpers answered, and a masked sum needs 4.")
+
+
+def test_an_open_camera_that_is_held_back_does_not_waste_the_private_sum(from_start, dirtier):
+    class VetoingTheHiddenLayers(RoundPolicy):
+        """Only an open camera changes those of the last tower."""
+
+        def is_open(self, node):
+            return node == FIRST_NODE
+
+        def vetted(self, candidate):
+            if STARTER.spec.split(candidate.weights - STARTER.weights)["first_kernel"][-1].any():
+                raise RoundFailedError("it is worse")
+            return candidate
+
+    devices = [Phone(dirtier(30, n), n, epsilon=8) for n in range(13)]
+    run = from_start(devices, VetoingTheHiddenLayers(private(1)))
+    assert (run.record.has_published, run.record.failed_part) == (True, "it is worse")
+    assert run.step.any()
+    np.testing.assert_allclose(run.step, run.store.latest().private_step, atol=1e-6)
 
 
 def test_a_sealed_sum_waits_for_its_helpers_and_comes_out_the_same(from_start, dirtier):

@@ -196,7 +196,7 @@ def _leverage_in_haze(checkpoint: Checkpoint, public: PublicPhotos, bases: Float
         factors = output_gradients(spec, checkpoint.weights, columns, _HAZY_OUTPUT_RATES)
         return _by_coordinates(factors, bases)
 
-    haziest, usual = public.haziest_and_usual(spec)
+    haziest, usual = public.haziest_and_usual()
     hazy, single = effects(haziest), effects(haziest, spec.inputs.in_blocks(*OF_A_KNOWN_VIEW))
     calibrated = hazy - effects(usual).mean(axis=0) * (group == 0)
     on_answers = _second_moment(calibrated) + _second_moment(single)

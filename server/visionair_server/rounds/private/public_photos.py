@@ -12,7 +12,7 @@ from visionair_model.arrays import Floats, Ints
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import LIMIT, Inputs
 from visionair_model.model.network import evidence_of, physical_weights
-from visionair_model.model.spec import ModelSpec
+from visionair_model.model.spec import CURRENT
 from visionair_model.storage.files import write_atomically
 
 FILE = Path(__file__).with_name("public_photos.safetensors")
@@ -26,13 +26,13 @@ class PublicPhotos:
     examples: Examples
     city: Ints
     camera: Ints
+    haze: Floats
+    """This ranks the photos by haze, whichever inputs `examples` has."""
 
-    def haziest_and_usual(self, spec: ModelSpec) -> tuple[Floats, Floats]:
+    def haziest_and_usual(self) -> tuple[Floats, Floats]:
         """Return the inputs of the photos with the thickest haze, and of as many of all kinds."""
-        rows = self.examples.inputs
-        haze = evidence_of(spec, physical_weights(spec), rows).averaged().log_pm25
-        every = round(1 / _HAZIEST_SHARE)
-        return rows[np.argsort(-haze, kind="stable")[: len(rows) // every]], rows[::every]
+        rows, every = self.examples.inputs, round(1 / _HAZIEST_SHARE)
+        return rows[np.argsort(-self.haze, kind="stable")[: len(rows) // every]], rows[::every]
 
     def save(self, inputs: Inputs, path: Path = FILE) -> None:
         photos = self.examples
@@ -55,6 +55,14 @@ def public_photos(inputs: Inputs, without_city: int | None = None) -> PublicPhot
     rows = {name: values[stored["city"] != without_city] for name, values in stored.items()}
     scaled = np.where(rows["inputs"] == _UNKNOWN, np.nan, rows["inputs"] * _STEP)
     padded = np.pad(scaled, ((0, 0), (0, 1)), constant_values=np.nan).astype(np.float32)
-    columns = [names.index(name) if name in names else -1 for name in inputs.names]
+    own, current = (
+        padded[:, [names.index(name) if name in names else -1 for name in wanted.names]]
+        for wanted in (inputs, CURRENT.inputs)
+    )
     about = rows["pm25"].astype(float), rows["day"], rows["fold"], rows["view"]
-    return PublicPhotos(Examples(padded[:, columns], *about), rows["city"], rows["camera"])
+    return PublicPhotos(Examples(own, *about), rows["city"], rows["camera"], haze_of(current))
+
+
+def haze_of(rows: Floats) -> Floats:
+    """Return the log PM2.5 that physics alone reads from rows of the current inputs."""
+    return np.asarray(evidence_of(CURRENT, physical_weights(CURRENT), rows).averaged().log_pm25)

@@ -121,7 +121,7 @@ class Queries:
     def _candidates(self, published: Checkpoint) -> Candidates:
         rounds = self._store.kept_rounds()
         for last in self._store.rollbacks()[-1:]:  # The steps that it undid must not come back.
-            rounds = [last.to_round, *(one for one in rounds if one > last.after_round)]
+            rounds = [one for one in rounds if one == last.to_round or one > last.after_round]
         earlier = self._store.checkpoint(rounds[-1 - _REPEATED_STEPS :][0]).to_bytes()
         photos = self._store.checkpoint(0).seen_inputs.photos
         return _cached_candidates(published.to_bytes(), earlier, photos, self._policy.scored_city)

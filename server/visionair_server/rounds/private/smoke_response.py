@@ -22,7 +22,7 @@ def keeping_smoke_response(
     ones. A step may lower it to the first model's, and no further.
     """
     spec = current.spec
-    designs = [design(spec.inputs, rows) for rows in public.haziest_and_usual(spec)]
+    designs = [design(spec.inputs, rows) for rows in public.haziest_and_usual()]
 
     def response(weights: Floats) -> float:
         hazy, usual = (evidence_of_design(spec, weights, one).log_pm25.mean() for one in designs)
