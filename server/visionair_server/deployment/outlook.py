@@ -20,8 +20,8 @@ from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 
 _PHOTOS_COMPARED = 1000
-# These are fitted to `benchmarks/deployed.py`, from the starter and from scratch.
-_MOST_SHARE, _HALF_SHARE_SIGNAL = 0.5, 5
+# These are fitted to `benchmarks/deployed.py sizes`, from scratch and from the starter.
+_MOST_SHARE_FROM_SCRATCH, _MOST_SHARE_IF_TRAINED, _HALF_SHARE_SIGNAL = 0.67, 0.19, 10
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Outlook:
     in_words: list[str]
 
 
-def expected_share(private_devices: int, helpers: int) -> float:
+def expected_share(private_devices: int, helpers: int, first: Checkpoint) -> float:
     """Return the share of exact rounds' gain in log PM2.5, as `benchmarks/deployed.py` found it.
 
     The noise of n devices adds up to the root of n, unless helpers mask them.
@@ -51,7 +51,8 @@ def expected_share(private_devices: int, helpers: int) -> float:
         return 0
     is_masked = helpers >= MIN_HELPERS and private_devices <= MAX_COHORT
     signal = private_devices if is_masked else math.sqrt(private_devices)
-    return _MOST_SHARE * float(trust_in(private_devices)) * signal / (signal + _HALF_SHARE_SIGNAL)
+    most = _MOST_SHARE_IF_TRAINED if first.seen_inputs.photos else _MOST_SHARE_FROM_SCRATCH
+    return most * float(trust_in(private_devices)) * signal / (signal + _HALF_SHARE_SIGNAL)
 
 
 def outlook_of(store: RunStore, settings: Settings, kinds: Counter[Kind]) -> Outlook:
@@ -64,9 +65,9 @@ def outlook_of(store: RunStore, settings: Settings, kinds: Counter[Kind]) -> Out
     words = []
     if settings.private:
         private = always_on + calling_in
-        share = expected_share(private, always_on + open_cameras)
+        share = expected_share(private, always_on + open_cameras, first)
         next_sum = max(due_round(store, Budget.of(settings)), store.rounds_run() + 1)
-        words = _expected(share, private, open_cameras)
+        words = _expected(share, private, open_cameras, first)
         if share:
             waiting = f"Contributions waiting: {len(store.inbox)}"
             words.append(f"{waiting}; the next private sum is due in round {next_sum}.")
@@ -85,9 +86,9 @@ def outlook_of(store: RunStore, settings: Settings, kinds: Counter[Kind]) -> Out
     return Outlook(*counts, share, len(store.inbox), next_sum, moved_by, first_rmse, rmse, words)
 
 
-def _expected(share: float, private: int, open_cameras: int) -> list[str]:
+def _expected(share: float, private: int, open_cameras: int, first: Checkpoint) -> list[str]:
     percent, with_helpers = (
-        5 * round(20 * one) for one in (share, expected_share(private, MIN_HELPERS))
+        5 * round(20 * one) for one in (share, expected_share(private, MIN_HELPERS, first))
     )
     if percent:
         words = [
@@ -95,7 +96,7 @@ def _expected(share: float, private: int, open_cameras: int) -> list[str]:
             "gain without noise, judging by rendered cities. Cities differ widely."
         ]
     elif share:
-        words = [f"{private} private devices teach the model next to nothing; 20 teach it more."]
+        words = [f"{private} private devices teach the model next to nothing; 30 teach it more."]
     else:
         words = [f"Private learning needs {MIN_DEVICES} private devices, and has {private}."]
     if with_helpers > percent:
