@@ -103,11 +103,12 @@ def test_memory_stays_flat(table):
             held[done] = tracemalloc.get_traced_memory()[0]
 
     try:
-        run(table, progress=progress, rounds=30, per_round=3, **RELIABLE)
+        # Each device's rows are prepared once, so all must have been drawn before the measuring.
+        run(table[table["device"] < 4], progress=progress, rounds=30, per_round=3, **RELIABLE)
     finally:
         tracemalloc.stop()
     # One message kept from each device in each round would be 2 MB.
-    assert held[30] - held[10] < 300_000
+    assert held[30] - held[10] < 100_000
 
 
 def test_a_run_that_learns_nothing_says_why(album, tmp_path):
