@@ -47,9 +47,12 @@ def tuned(checkpoint: Checkpoint, own: Examples) -> Checkpoint:
     input_counts = (
         checkpoint.input_counts + own.input_counts * ~checkpoint.seen_inputs.unlearned[:, None]
     )
-    weights = train_locally(checkpoint, own, tuning, 0, with_numpy)
-    # One camera's ordinary days say nothing of how far to trust a photo of thick smoke.
-    weights[MEMBERS:] = checkpoint.weights[MEMBERS:]
+    trained = checkpoint.spec.split(train_locally(checkpoint, own, tuning, 0, with_numpy))
+    # One camera's ordinary days say nothing of a single photo elsewhere, nor of how far to trust
+    # thick smoke. So only the members' direct path for known views changes.
+    weights = checkpoint.weights.copy()
+    for name in ("direct_kernel", "direct_bias"):
+        checkpoint.spec.split(weights)[name][:MEMBERS, :, 0] = trained[name][:MEMBERS, :, 0]
     return replace(checkpoint, weights=weights, input_counts=input_counts)
 
 

@@ -11,7 +11,7 @@ from visionair_client.estimating.predictor import Predictor
 from visionair_client.training.personal import personalised
 from visionair_model.estimator.scale import to_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.inputs import LIMIT, without
+from visionair_model.model.inputs import LIMIT, OF_A_KNOWN_VIEW, without
 from visionair_model.model.seen_inputs import INPUT_EDGES, quantile
 from visionair_model.model.spec import CURRENT
 
@@ -116,6 +116,13 @@ def test_a_personal_model_is_kept_only_where_it_does_better(planted, planted_mod
         for model in (planted_model, personalised(planted_model, own))
     )
     assert tuned < 0.75 * shared
+
+
+def test_tuning_to_one_camera_leaves_single_photos_from_elsewhere_alone(planted, planted_model):
+    personal = personalised(planted_model, planted(80, seed=4, slope=2.5, offset=-0.5))
+    rows, view = planted(seed=5).inputs, CURRENT.inputs.in_blocks(*OF_A_KNOWN_VIEW)
+    before, after = (model.evidence(rows, view).log_pm25 for model in (planted_model, personal))
+    np.testing.assert_array_equal(after, before)
 
 
 def test_a_device_tuned_to_air_that_never_changed_still_reports_smoke(planted, planted_model):
