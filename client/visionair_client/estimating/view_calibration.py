@@ -175,13 +175,14 @@ def _level_by_labels(
 ) -> Floats:
     """Return the posterior of the air's level in a view's photos, given their labels.
 
-    Its prior is an even mixture: the network's `baseline` is right already, or is off by as much as
-    any air differs.
+    Its prior is a mixture: the network's `baseline` is right already, or is off by as much as any
+    air differs.
     """
     measured = np.clip(baseline + labels.mean_error[cells], GRID[0], GRID[-1])
     likelihood = normal(GRID - measured[:, None], labels.standard_error(noise_factor)[cells, None])
-    off = GRID - baseline[:, None]
-    return likelihood * (normal(off, assumed.READING_SPREAD) + student(off, assumed.ANY_AIR_SPREAD))
+    off, chance = GRID - baseline[:, None], assumed.RIGHT_LEVEL_CHANCE
+    is_right, is_off = normal(off, assumed.READING_SPREAD), student(off, assumed.ANY_AIR_SPREAD)
+    return likelihood * (chance * is_right + (1 - chance) * is_off)
 
 
 def _level_by_place(kept: KeptPhotos, cells: Ints, typical: Typical) -> Floats:

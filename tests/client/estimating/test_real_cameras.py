@@ -19,6 +19,8 @@ from visionair_data.photos.source import Source
 from visionair_data.photos.srgb import to_linear, to_srgb
 from visionair_data.sun import sun_elevation_deg
 from visionair_model.conditions import WEATHER
+from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.spec import MEMBERS
 from visionair_sim.datasets.alterations import filmed, hazed, jpeg_of
 
 FIRE = date(2017, 8, 2), date(2017, 8, 12)
@@ -95,6 +97,22 @@ def test_an_ordinary_roof_sees_severe_smoke(chicago, site):
     assert comforted(labelled) <= 0.03
     assert covered(labelled) >= 0.8
     assert labelled["sight"][0].grade == {"skyline": "good", "evanston": "weak"}[site]
+
+
+@pytest.mark.parametrize("site", ["skyline", "evanston"])
+def test_six_days_of_labels_correct_the_level_that_another_city_taught(chicago, site):
+    """A year of rounds moves the level of known views by up to 1 either way."""
+    first, later = chicago[site]
+    starter = Checkpoint.load()
+    with Device() as device:
+        device.add(first)
+        for by in (-0.6, 0.6):
+            weights = starter.weights.copy()
+            starter.spec.split(weights)["direct_bias"][:MEMBERS, 0, 0] += by
+            device.receive(replace(starter, weights=weights))
+            found = answers(device, later)
+            assert comforted(found) <= 0.03
+            assert (found["pm25"] > 20)[found["truth"] <= 12].mean() <= 0.2
 
 
 def test_a_far_view_that_was_learned_in_smoke_is_not_called_blind(chicago):
