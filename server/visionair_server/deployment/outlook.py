@@ -14,8 +14,8 @@ from visionair_server.deployment.roster import Kind
 from visionair_server.deployment.validation import Validation
 from visionair_server.rounds.private.budget import Budget
 from visionair_server.rounds.private.denoising import trust_in
-from visionair_server.rounds.private.public_photos import public_photos
 from visionair_server.rounds.private.queries import due_round
+from visionair_server.rounds.public_photos import public_photos
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 

@@ -69,11 +69,13 @@ class Exchange:
         self,
         contents: Mapping[int, RecordDict],
         read: Callable[[int, RecordDict], Said],
-        missing: Counter[str],
+        missing: Counter[str] | None = None,
     ) -> dict[int, Said]:
         """Return what `read` makes of each node's reply. If it raises, the reply is rejected."""
         said = {}
-        for node, reply in self.replies(contents, missing).items():
+        for node, reply in self.replies(
+            contents, Counter() if missing is None else missing
+        ).items():
             if not reply.has_error():
                 try:
                     said[node] = read(node, reply.content)

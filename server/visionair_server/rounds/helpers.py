@@ -30,7 +30,10 @@ class TooFewHelpersError(RoundFailedError):
 
 
 def keys_of(
-    exchange: Exchange, nodes: Sequence[int], rng: random.Random, missing: Counter[str]
+    exchange: Exchange,
+    nodes: Sequence[int],
+    rng: random.Random,
+    missing: Counter[str] | None = None,
 ) -> dict[int, bytes]:
     """Return the keys of helpers drawn at random from `nodes`, or none if too few answer."""
     drawn = sorted(rng.sample(nodes, min(len(nodes), MAX_HELPERS)))
@@ -52,7 +55,7 @@ def noise_of(
         return upload
 
     asked = dict.fromkeys(helpers, helper_request(HelperStage.NOISE, terms))
-    uploads = exchange.ask(asked, read, Counter())
+    uploads = exchange.ask(asked, read)
     return {node: uploads[node] for node in _enough(list(uploads), terms)}
 
 
@@ -65,7 +68,7 @@ def opened_sum(
         shares += terms.shares_in(upload)
         senders += upload[:KEY_BYTES]
     asked = dict.fromkeys(helpers, helper_request(HelperStage.RELEASE, terms, bytes(senders)))
-    masks = exchange.ask(asked, lambda _, said: unpacked(read_answer(said), terms.size), Counter())
+    masks = exchange.ask(asked, lambda _, said: unpacked(read_answer(said), terms.size))
     return terms.opened(shares, {helpers[node]: masks[node] for node in _enough([*masks], terms)})
 
 

@@ -23,7 +23,7 @@ from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.queries import Queries, QueryLostError
 from visionair_server.rounds.public_counts import bell_counts
 from visionair_server.rounds.run_store import RoundRecord, RunStore
-from visionair_server.rounds.warm_start import shrunk_towards_prior
+from visionair_server.rounds.warm_start import keeping_thick_haze, shrunk_towards_prior
 
 Scorer = Callable[[Checkpoint], float]
 """A scorer returns the RMSE in µg/m³ on photos that no device trains on."""
@@ -85,26 +85,31 @@ class Round:
 
         Each step is vetted by itself, so that a faulty open camera cannot waste a private sum.
         """
-        trained, memory, failure = self.state, self.state.strategy_state, None
+        state, failure = self.state, None
         parts = [self._with_exact_step] if self._open or not self._settings.noisy else []
         for part in parts + [self._with_private_step] * self._settings.noisy:
-            self._adapter.load_state(memory)
-            try:
-                stepped = part(trained)
-            except RoundFailedError as why:
-                stepped, failure = trained, str(why)
-            stepped_memory = self._adapter.saved_state()
-            try:
-                if stepped is not trained:
-                    trained = replace(stepped, checkpoint=self._policy.vetted(stepped.checkpoint))
-                memory = stepped_memory
-            except RoundFailedError as why:
-                failure = str(why)
-        if trained is self.state:
+            state, why = self._vetted(part, state)
+            failure = why or failure
+        if state.checkpoint is self.state.checkpoint:
             self._record.is_idle = not failure
-            return replace(trained, strategy_state=memory), failure
+            return state, failure
         self._record.failed_part = failure
-        return replace(trained, strategy_state=memory), None
+        return state, None
+
+    def _vetted(self, part: Callable[[State], State], state: State) -> tuple[State, str | None]:
+        """Take one step, and say why if it failed. A step that is held back leaves no trace."""
+        self._adapter.load_state(state.strategy_state)
+        try:
+            stepped, failure = part(state), None
+        except RoundFailedError as why:
+            stepped, failure = state, str(why)
+        stepped = replace(stepped, strategy_state=self._adapter.saved_state())
+        if stepped.checkpoint is state.checkpoint:
+            return stepped, failure
+        try:
+            return replace(stepped, checkpoint=self._policy.vetted(stepped.checkpoint)), None
+        except RoundFailedError as why:
+            return state, str(why)
 
     def _task(self, state: State) -> TrainingTask:
         recipe = self._settings.recipe_for(state.round)
@@ -124,9 +129,8 @@ class Round:
         )
         step = self._adapter.step_from_updates(state.round, task, dict(by_node))
         photos = total.photos * len(self._open) / len(self._answered)
-        state = self._stepped(
-            state, shrunk_towards_prior(step, state, task.recipe, total.photos, photos)
-        )
+        step = shrunk_towards_prior(step, state, task.recipe, total.photos, photos)
+        state = self._stepped(state, keeping_thick_haze(step, state, self._policy.scored_city))
         if self._settings.private and not state.start.seen_inputs.photos:
             # No device sends input counts, and without any the L2 penalty would never fade.
             counts = bell_counts(state.checkpoint.spec.inputs, photos)

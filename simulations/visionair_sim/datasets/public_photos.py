@@ -4,7 +4,7 @@ import pandas as pd
 
 from visionair_model.model.spec import CURRENT
 from visionair_model.progress import no_progress
-from visionair_server.rounds.private.public_photos import PublicPhotos, haze_of
+from visionair_server.rounds.public_photos import PublicPhotos, haze_of
 from visionair_sim.datasets.builders import rendered_cities
 from visionair_sim.datasets.partition import partition
 from visionair_sim.datasets.table import examples_of

@@ -20,7 +20,7 @@ from visionair_model.protocol.keys import KeyPair
 from visionair_model.protocol.messages import DeclineReason
 from visionair_model.protocol.query import Contribution, Query
 from visionair_server.rounds.private.directions import candidates
-from visionair_server.rounds.private.public_photos import public_photos
+from visionair_server.rounds.public_photos import public_photos
 
 STARTER = Checkpoint.load()
 

@@ -32,9 +32,9 @@ from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.budget import Budget, check_cohort
 from visionair_server.rounds.private.directions import candidates
 from visionair_server.rounds.private.inbox import QueryNotes, RejectionReason
-from visionair_server.rounds.private.public_photos import PublicPhotos, public_photos
 from visionair_server.rounds.private.queries import Queries
 from visionair_server.rounds.private.smoke_response import keeping_smoke_response
+from visionair_server.rounds.public_photos import PublicPhotos, public_photos
 from visionair_server.rounds.run_store import RoundRecord, RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.engines.grid import FIRST_NODE

@@ -8,11 +8,13 @@ import pytest
 from visionair_client.device import Device
 from visionair_client.estimating.predictor import Predictor
 from visionair_data.manifests.manifest import manifest_sources
+from visionair_model.estimator.scale import from_log
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.inputs import without
+from visionair_model.model.inputs import OF_A_KNOWN_VIEW, without
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.messages import TrainingTask
+from visionair_server.rounds.public_photos import public_photos
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
 from visionair_sim.engines.phones import Phone
@@ -78,6 +80,48 @@ def test_many_photos_outvote_the_start(from_start, planted, planted_model):
         for model in (planted_model, run.checkpoint)
     )
     assert after < 0.6 * before
+
+
+@pytest.fixture
+def after_calm_days(from_start):
+    """The starter, trained on rendered photos of clean, clear days with their labels moved."""
+
+    def run(by):
+        public = public_photos(CURRENT.inputs)
+        is_calm = (public.examples.pm25 < 15) & (public.haze < 3.6)
+        calm = public.examples.where(is_calm & (public.city <= 8))
+        return from_start(STARTER, replace(calm, pm25=from_log(calm.log_pm25 + by)), 60).checkpoint
+
+    return run
+
+
+def in_smoke(model, *hidden):
+    photos = public_photos(CURRENT.inputs).examples
+    return model.evidence(photos.inputs[photos.pm25 > 100], CURRENT.inputs.in_blocks(*hidden))
+
+
+@pytest.mark.parametrize("hidden", [OF_A_KNOWN_VIEW, (*OF_A_KNOWN_VIEW, "weather")])
+def test_a_clean_city_does_not_teach_that_a_single_photo_of_smoke_is_clean(after_calm_days, hidden):
+    trained = after_calm_days(-0.3)
+    before, after = (in_smoke(model, *hidden).log_pm25.mean() for model in (STARTER, trained))
+    assert after > before - 0.1
+    _, usual = public_photos(CURRENT.inputs).haziest_and_usual()
+    assert np.mean(trained.evidence(usual).log_pm25 - STARTER.evidence(usual).log_pm25) < -0.2
+
+
+def test_a_dirty_city_does_teach_that_it_is_worse(after_calm_days):
+    models = STARTER, after_calm_days(2)
+    before, after = (in_smoke(model, *OF_A_KNOWN_VIEW).log_pm25.mean() for model in models)
+    assert after > before + 0.3
+
+
+def test_clear_days_do_not_teach_that_fog_is_smoke(after_calm_days):
+    public, no_weather = public_photos(CURRENT.inputs), CURRENT.inputs.in_blocks("weather")
+    fog = public.examples.inputs[(public.examples.pm25 < 25) & (public.haze > 4.5)]
+    before, after = (
+        model.evidence(fog, no_weather).bound_only.mean() for model in (STARTER, after_calm_days(0))
+    )
+    assert after > before - 0.05
 
 
 def test_an_unseen_input_is_not_trained_on(planted):

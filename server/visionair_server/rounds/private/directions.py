@@ -21,7 +21,7 @@ from visionair_model.model.spec import MEMBERS
 from visionair_model.model.trainer import row_gradients
 from visionair_model.protocol.query import MAX_DIRECTIONS, TOWER_GROUPS, Directions, direct_size
 from visionair_server.rounds.private.denoising import StepPrior
-from visionair_server.rounds.private.public_photos import PublicPhotos
+from visionair_server.rounds.public_photos import PublicPhotos
 
 _GROUPS = np.unique(TOWER_GROUPS)
 # These numbers were chosen on the rendered cities that `benchmarks/deployed.py` names.

@@ -1,7 +1,6 @@
 """A private query's life: it opens, gathers contributions for some rounds, and is summed."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -22,8 +21,8 @@ from visionair_server.rounds.private.budget import Budget
 from visionair_server.rounds.private.denoising import NoisySum, trust_in
 from visionair_server.rounds.private.directions import Candidates, candidates
 from visionair_server.rounds.private.inbox import QueryNotes
-from visionair_server.rounds.private.public_photos import public_photos
 from visionair_server.rounds.private.smoke_response import keeping_smoke_response
+from visionair_server.rounds.public_photos import public_photos
 from visionair_server.rounds.run_store import RunStore
 
 # A round is a day. The gap between sums doubles each time, up to this many rounds.
@@ -75,7 +74,7 @@ class Queries:
             if not wants_helpers or len(helpers_online) >= min(len(online), MAX_HELPERS):
                 return
         rng = self._policy.rng(-self._round)
-        keys = helpers.keys_of(exchange, online, rng, Counter()) if wants_helpers else {}
+        keys = helpers.keys_of(exchange, online, rng) if wants_helpers else {}
         public_keys = tuple(keys.values())
         noise_variance = _helpers_variance(MaskingTerms(public_keys, 1)) if keys else devices
         longest, usual_length = self._lengths(devices)

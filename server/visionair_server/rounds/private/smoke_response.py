@@ -10,7 +10,7 @@ from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.network import design, evidence_of_design, physical_weights
 from visionair_model.model.spec import MEMBERS
-from visionair_server.rounds.private.public_photos import PublicPhotos
+from visionair_server.rounds.public_photos import PublicPhotos
 
 
 def keeping_smoke_response(
@@ -22,6 +22,10 @@ def keeping_smoke_response(
     ones. A step may lower it to the first model's, and no further.
     """
     spec = current.spec
+    slopes = np.maximum(physical_weights(spec), 0)
+    slopes[MEMBERS:] = 0
+    if not slopes.any():  # The model has no measure of a known view's haze.
+        return step
     designs = [design(spec.inputs, rows) for rows in public.haziest_and_usual()]
 
     def response(weights: Floats) -> float:
@@ -30,8 +34,4 @@ def keeping_smoke_response(
 
     least = min(response(first.weights), response(current.weights))
     shortfall = max(least - response(current.weights + step), 0)
-    slopes = np.maximum(physical_weights(spec), 0)
-    slopes[MEMBERS:] = 0
-    if not slopes.any():  # The model has no measure of a known view's haze.
-        return step
     return np.asarray(step + shortfall / response(slopes) * slopes)

@@ -1,4 +1,4 @@
-"""The measures of rendered photos, which are public. Queries are designed on them."""
+"""The measures of rendered photos, which are public. They guide queries and guard steps."""
 
 import json
 from dataclasses import dataclass
