@@ -12,17 +12,21 @@ fall in the error from no rounds to exact rounds. The defaults were chosen on ot
 
 import argparse
 from contextlib import closing
+from dataclasses import replace
+from datetime import date
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import cameras
 import numpy as np
 import pandas as pd
-from first_days import SITUATIONS, Measured, figures
+from first_days import SITUATIONS, UNHEALTHY_PM25, Measured, figures
 
 from visionair_data.workers import in_parallel
 from visionair_model.estimator.scale import from_log, to_log
 from visionair_model.model.checkpoint import Checkpoint
+from visionair_model.model.inputs import without
 from visionair_model.model.spec import CURRENT
 from visionair_model.progress import no_progress
 from visionair_server.rounds.run_store import RunStore
@@ -43,6 +47,8 @@ NETWORKS = {
     "10 always on": {"devices": 10},
     "3 always on": {"devices": 3},
 }
+LACKING = {"all": (), "no weather": ("weather",), "pixels": ("weather", "time")}
+FIRST_SMOKE = date(2017, 8, 1)
 CHANGE_DAY, DAYS = 426, 730
 # From then on the particles no longer swell, as when dust takes the place of sulphate.
 MORE_BY_HUMIDITY_GROWTH = 0.4
@@ -64,9 +70,7 @@ def estimated(job: tuple[dict[str, Any], pd.DataFrame, dict[str, Any]]) -> pd.Da
     """The held-out estimates with and without the rounds, labelled by the first of `job`."""
     about, table, options = job
     plan = Simulation.of(options)
-    with closing(RunStore()) as store:
-        store.begin(start := first_model(plan))
-        found = estimates(table, federate(table, store, plan), start, plan.settings.recipe)
+    found = estimates(table, trained(table, **options), first_model(plan), plan.settings.recipe)
     return found[found["method"].isin([FEDERATED, NO_ROUNDS])].assign(**about)
 
 
@@ -131,25 +135,53 @@ def milan(data: Path) -> None:
     shares(errors(jobs, ["network", "seed"]), {"open cameras": "exact", "private": "exact"})
 
 
+def after_a_year(job: tuple[pd.DataFrame, dict[str, Any]]) -> bytes:
+    table, options = job
+    return trained(table, model="starter", deployed=True, **options).to_bytes()
+
+
+def lacking(camera: Measured, blocks: tuple[str, ...]) -> Measured:
+    hidden = CURRENT.inputs.in_blocks(*blocks)
+    first, later, single = (
+        replace(photos, inputs=without(photos.inputs, hidden))
+        for photos in (camera.first, camera.later, camera.single)
+    )
+    return camera._replace(first=first, later=later, single=single)
+
+
 def real_smoke(data: Path, cities: list[int]) -> None:
-    """What a year in a rendered city does to the starter's answers in Chicago's real smoke."""
-    models = {("no rounds", 0): Checkpoint.load()} | {
-        (name, city): trained(table, city=city, model="starter", deployed=True, open_cameras=share)
-        for name, share in (("private", 0), ("open cameras", 1))
-        for city in cities
-        for table in [city_table(city, 100)]
-    }
+    """What a year elsewhere does to the starter's answers in real smoke and fog, at its worst.
+
+    The year is that of each rendered city, or Vancouver's real photos before its first smoke.
+    """
     real = cameras.new_cameras(data)
-    found = {
-        (name, situation, *about): figures(
-            camera.estimated(model, situation), camera.table[camera.table["test"]]
-        )
-        for name in ("skyline", "evanston")
-        for camera in [Measured.of(real[name])]
-        for situation in SITUATIONS
-        for about, model in models.items()
+    calm = [s for s in real["vancouver"].first + real["vancouver"].later if s.day < FIRST_SMOKE]
+    tables = {city: city_table(city, 100) for city in cities}
+    tables["vancouver"] = partition(measured(calm, []), None, seed=0)
+    jobs = {
+        (name, city): (table, {"open_cameras": share} | ({"city": city} if city in cities else {}))
+        for name, share in (("private", 0), ("open cameras", 1))
+        for city, table in tables.items()
     }
-    print(pd.DataFrame.from_dict(found, "index").astype(float).round(2).to_string())
+    stored = in_parallel(after_a_year, [*jobs.values()], "Runs", no_progress)
+    models = {("no rounds", 0): Checkpoint.load()}
+    models |= zip(jobs, map(Checkpoint.from_bytes, stored), strict=True)
+    found = {}
+    for name in ("skyline", "evanston", "vancouver"):
+        told = Measured.of(real[name])
+        for given, blocks in LACKING.items():
+            camera = lacking(told, blocks)
+            for situation, (rounds, city) in product(SITUATIONS, models):
+                if city != name:
+                    rows = camera.estimated(models[rounds, city], situation)
+                    scored = figures(rows, camera.table[camera.table["test"]])
+                    is_sure = (rows["low"] > UNHEALTHY_PM25) & (rows["pm25"] < rows["low"] / 2)
+                    scored["sure_false_alarms"] = is_sure.sum()
+                    found[name, given, situation, rounds, city] = scored
+    runs = pd.DataFrame.from_dict(found, "index").astype(float)
+    worst = dict.fromkeys(["score", "comfort", "false_alarms", "sure_false_alarms"], "max")
+    by_kind = runs.groupby(level=[0, 1, 2, 3], sort=False)
+    print(by_kind.agg(worst | {"severe": "min"}).round(2).to_string())
 
 
 def changed(table: pd.DataFrame) -> pd.DataFrame:

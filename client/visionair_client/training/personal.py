@@ -11,7 +11,7 @@ from visionair_model.model.descent import with_numpy
 from visionair_model.model.examples import Examples
 from visionair_model.model.inputs import ZONES
 from visionair_model.model.recipe import Recipe
-from visionair_model.model.spec import MEMBERS
+from visionair_model.model.spec import GATES, MEMBERS
 from visionair_model.model.trainer import train_locally
 
 DAYS_TO_PERSONALISE = 10
@@ -50,9 +50,9 @@ def tuned(checkpoint: Checkpoint, own: Examples) -> Checkpoint:
     trained = checkpoint.spec.split(train_locally(checkpoint, own, tuning, 0, with_numpy))
     # One camera's ordinary days say nothing of a single photo elsewhere, nor of how far to trust
     # thick smoke. So only the members' direct path for known views changes.
-    weights = checkpoint.weights.copy()
+    weights, changed = checkpoint.weights.copy(), np.s_[:MEMBERS, :, GATES.index("known view")]
     for name in ("direct_kernel", "direct_bias"):
-        checkpoint.spec.split(weights)[name][:MEMBERS, :, 0] = trained[name][:MEMBERS, :, 0]
+        checkpoint.spec.split(weights)[name][changed] = trained[name][changed]
     return replace(checkpoint, weights=weights, input_counts=input_counts)
 
 

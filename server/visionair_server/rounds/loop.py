@@ -23,7 +23,7 @@ from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.queries import Queries, QueryLostError
 from visionair_server.rounds.public_counts import bell_counts
 from visionair_server.rounds.run_store import RoundRecord, RunStore
-from visionair_server.rounds.warm_start import keeping_thick_haze, shrunk_towards_prior
+from visionair_server.rounds.warm_start import keeping_single_photos_of_haze, shrunk_towards_prior
 
 Scorer = Callable[[Checkpoint], float]
 """A scorer returns the RMSE in µg/m³ on photos that no device trains on."""
@@ -88,7 +88,7 @@ class Round:
         state, failure = self.state, None
         parts = [self._with_exact_step] if self._open or not self._settings.noisy else []
         for part in parts + [self._with_private_step] * self._settings.noisy:
-            state, why = self._vetted(part, state)
+            state, why = self._after_vetted_step(part, state)
             failure = why or failure
         if state.checkpoint is self.state.checkpoint:
             self._record.is_idle = not failure
@@ -96,8 +96,10 @@ class Round:
         self._record.failed_part = failure
         return state, None
 
-    def _vetted(self, part: Callable[[State], State], state: State) -> tuple[State, str | None]:
-        """Take one step, and say why if it failed. A step that is held back leaves no trace."""
+    def _after_vetted_step(
+        self, part: Callable[[State], State], state: State
+    ) -> tuple[State, str | None]:
+        """Take one step, and say why if it failed. The strategy forgets one that is rejected."""
         self._adapter.load_state(state.strategy_state)
         try:
             stepped, failure = part(state), None
@@ -130,7 +132,8 @@ class Round:
         step = self._adapter.step_from_updates(state.round, task, dict(by_node))
         photos = total.photos * len(self._open) / len(self._answered)
         step = shrunk_towards_prior(step, state, task.recipe, total.photos, photos)
-        state = self._stepped(state, keeping_thick_haze(step, state, self._policy.scored_city))
+        step = keeping_single_photos_of_haze(step, state, self._policy.scored_city)
+        state = self._stepped(state, step)
         if self._settings.private and not state.start.seen_inputs.photos:
             # No device sends input counts, and without any the L2 penalty would never fade.
             counts = bell_counts(state.checkpoint.spec.inputs, photos)

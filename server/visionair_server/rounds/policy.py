@@ -22,7 +22,7 @@ class RoundPolicy:
     device_epsilon = DEVICE_EPSILON
     """Queries are sized for devices with this budget for life."""
     scored_city: int | None = None
-    """A simulation is scored on this rendered city, so its photos must not shape a query."""
+    """A simulation is scored on this rendered city, so its photos must not shape a step."""
 
     def __init__(
         self,

@@ -9,9 +9,10 @@ import numpy as np
 import safetensors.numpy
 
 from visionair_model.arrays import Floats, Ints
+from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.examples import Examples
-from visionair_model.model.inputs import LIMIT, Inputs
-from visionair_model.model.network import evidence_of, physical_weights
+from visionair_model.model.inputs import LIMIT, OF_A_KNOWN_VIEW, Inputs
+from visionair_model.model.network import design, evidence_of, physical_weights
 from visionair_model.model.spec import CURRENT
 from visionair_model.storage.files import write_atomically
 
@@ -61,6 +62,14 @@ def public_photos(inputs: Inputs, without_city: int | None = None) -> PublicPhot
     )
     about = rows["pm25"].astype(float), rows["day"], rows["fold"], rows["view"]
     return PublicPhotos(Examples(own, *about), rows["city"], rows["camera"], haze_of(current))
+
+
+def as_single_photos(model: Checkpoint, rows: Floats) -> Floats:
+    """Return the design matrix of `rows` at an unknown view, with and without weather and time."""
+    inputs, unlearned = model.spec.inputs, model.seen_inputs.unlearned
+    lacking = (), ("weather",), ("time",), ("weather", "time")
+    hidden = (unlearned | inputs.in_blocks(*OF_A_KNOWN_VIEW, *blocks) for blocks in lacking)
+    return np.vstack([design(inputs, rows, one) for one in hidden])
 
 
 def haze_of(rows: Floats) -> Floats:

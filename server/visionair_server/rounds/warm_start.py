@@ -1,27 +1,29 @@
 """Keeping exact rounds near the first model and the private steps, which act as their prior.
 
 The prior weighs as much as the photos behind it. With none, it leaves a round's step unchanged.
+It holds all weights a little, and far more firmly what a calm year cannot teach: how far thick haze
+can be trusted, and how much smoke a single photo of it shows.
 """
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from visionair_model.arrays import Floats
 from visionair_model.model.checkpoint import Checkpoint
-from visionair_model.model.inputs import OF_A_KNOWN_VIEW
-from visionair_model.model.network import design, forward, gate_layer, numpy_relu
+from visionair_model.model.network import evidence_of_design
 from visionair_model.model.recipe import Recipe
-from visionair_model.model.spec import BOUND_ONLY, GATES, ModelSpec
-from visionair_model.protocol.query import direct_size
+from visionair_model.model.spec import GATES, MEMBERS
 from visionair_server.rounds.aggregation import State
-from visionair_server.rounds.public_photos import public_photos
+from visionair_server.rounds.public_photos import as_single_photos, public_photos
 
-_PRIOR_PHOTOS = 200
-# The haziest photos weigh as much as the usual ones if so many photos trained the first model.
+# For the members, the prior counts as no more than this many photos.
+_MOST_PRIOR_PHOTOS = 200
+# The haziest public photos weigh as much as the usual ones if this many trained the first model.
 _PHOTOS_FOR_EQUAL_WEIGHT = 1300
+# This keeps a correction short along inputs in which the public photos hardly differ.
 _RIDGE = 0.02
+_UNKNOWN_VIEW = GATES.index("unknown view")
 
 
 def shrunk_towards_prior(
@@ -32,70 +34,47 @@ def shrunk_towards_prior(
     Shrinking only slows the drift of many rounds on the same few photos. `pull` bounds that drift,
     as the gradient of an L2 penalty on the distance from the prior.
     """
-    prior = min(_PRIOR_PHOTOS, state.start.seen_inputs.photos + state.private_contributions)
+    first_photos = state.start.seen_inputs.photos
+    for_members = min(_MOST_PRIOR_PHOTOS, first_photos + state.private_contributions)
+    # In a calm year the towers of noise and fog drift until they doubt real smoke, or believe fog.
+    is_member = np.arange(len(step))[:, None] < MEMBERS
+    prior = np.where(is_member, for_members, max(for_members, first_photos))
     drift = state.checkpoint.weights - state.start.weights - state.private_step
     pull = min(recipe.epochs * recipe.learning_rate, 1) * prior / max(in_all, in_round)
     return np.asarray(in_round / (in_round + prior) * (step - pull * drift))
 
 
-def keeping_thick_haze(step: Floats, state: State, scored_city: int | None) -> Floats:
-    """Return `step`, corrected where it would unlearn what the first model knows of thick haze.
+def keeping_single_photos_of_haze(step: Floats, state: State, scored_city: int | None) -> Floats:
+    """Return `step`, raised where the haziest public photos would read lower than by the prior.
 
-    A calm year has little of it, and would teach that fog is smoke and that a hazy single photo is
-    clean. So in the haziest public photos the chance of fog stays the first model's, and a single
-    photo's level and noise may only rise. A known view has its calibration and made-up episodes.
+    A clean city lowers the level of all photos. A known view's calibration undoes that, so only the
+    members' direct weights for unknown views are corrected.
     """
     if not state.start.seen_inputs.photos:
         return step
-    spec, bounds = state.start.spec, _haze_bounds(state.start.to_bytes(), scored_city)
-    layers = spec.split((state.checkpoint.weights + step).astype(np.float32))
-    outputs = forward(spec, layers, bounds.columns, numpy_relu).outputs
-    correction = (outputs.clip(bounds.lowest, bounds.highest) - outputs) @ bounds.to_direct_weights
-    corrected = step.copy()
-    corrected[:, -direct_size(spec) :] += correction
-    return corrected
-
-
-class _HazeBounds(NamedTuple):
-    columns: Floats
-    """The design matrix of the haziest photos, each with and without its view and its weather."""
-    lowest: Floats
-    highest: Floats
-    """The bounds of the outputs, as towers x rows."""
-    to_direct_weights: Floats
-    """A ridge regression that fits a change in those rows, and leaves the usual photos alone."""
+    spec, (columns, fit) = state.start.spec, _haze_regression(state.start.to_bytes(), scored_city)
+    by_prior, stepped = (
+        evidence_of_design(spec, weights.astype(np.float32), columns).log_pm25
+        for weights in (state.start.weights + state.private_step, state.checkpoint.weights + step)
+    )
+    correction, step = np.maximum(by_prior - stepped, 0) @ fit, step.copy()
+    layers = spec.split(step)
+    layers["direct_kernel"][:MEMBERS, :, _UNKNOWN_VIEW] += correction[:, :-1]
+    layers["direct_bias"][:MEMBERS, 0, _UNKNOWN_VIEW] += correction[:, -1]
+    return step
 
 
 @lru_cache(1)
-def _haze_bounds(first_model: bytes, scored_city: int | None) -> _HazeBounds:
+def _haze_regression(first_model: bytes, scored_city: int | None) -> tuple[Floats, Floats]:
+    """Return the haziest photos' design matrix, and what turns a change in each into weights.
+
+    That is a ridge regression, with a bias as its last weight, which also asks for no change in the
+    usual photos.
+    """
     first = Checkpoint.from_bytes(first_model)
-    spec, inputs = first.spec, first.spec.inputs
-    view, weather = inputs.in_blocks(*OF_A_KNOWN_VIEW), inputs.in_blocks("weather")
-    each_hidden = [
-        first.seen_inputs.unlearned | one for one in (False, view, weather, view | weather)
-    ]
-    hazy, usual = (
-        np.vstack([design(inputs, rows, hidden) for hidden in each_hidden])
-        for rows in public_photos(inputs, scored_city).haziest_and_usual()
-    )
-    in_haze, in_usual = (_direct_features(spec, columns) for columns in (hazy, usual))
-    weighted = in_haze.T * first.seen_inputs.photos / _PHOTOS_FOR_EQUAL_WEIGHT / len(hazy)
-    curvature = weighted @ in_haze + in_usual.T @ in_usual / len(usual)
-    fit = np.linalg.solve(curvature + _RIDGE * np.eye(len(curvature)), weighted)
-    *_, gates, outputs = forward(spec, spec.split(first.weights), hazy, numpy_relu)
-    is_single = gates[:, GATES.index("unknown view")] > 0
-    is_chance_of_fog = np.arange(spec.towers)[:, None] == BOUND_ONLY
-    return _HazeBounds(
-        hazy,
-        np.where(is_single | is_chance_of_fog, outputs, -np.inf),
-        np.where(is_chance_of_fog, outputs, np.inf),
-        fit.T.astype(np.float32),
-    )
-
-
-def _direct_features(spec: ModelSpec, columns: Floats) -> Floats:
-    """Return what multiplies each of a tower's direct weights, which are its last, in each row."""
-    kernel, bias = gate_layer(spec)
-    with_bias = np.column_stack([columns, np.ones(len(columns))])
-    gated = with_bias[:, :, None] * (columns @ kernel + bias)[:, None]
-    return gated.reshape(len(columns), -1)
+    photos = public_photos(first.spec.inputs, scored_city).haziest_and_usual()
+    columns = [as_single_photos(first, rows) for rows in photos]
+    hazy, usual = (np.column_stack([one, np.ones(len(one))]) for one in columns)
+    weighted = hazy.T * first.seen_inputs.photos / _PHOTOS_FOR_EQUAL_WEIGHT / len(hazy)
+    curvature = weighted @ hazy + usual.T @ usual / len(usual) + _RIDGE * np.eye(len(weighted))
+    return columns[0], np.linalg.solve(curvature, weighted).T

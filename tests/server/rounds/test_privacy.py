@@ -211,13 +211,14 @@ def test_from_scratch_noise_moves_thick_haze_less_than_in_proportion_to_its_inpu
     assert changes[:, thick].std() < in_proportion * changes[:, thin].std()
 
 
-def test_a_query_leaves_what_a_single_photo_of_smoke_says(designed):
+@pytest.mark.parametrize("lacking", [(), ("weather",), ("weather", "time")])
+def test_a_query_leaves_what_a_single_photo_of_smoke_says(designed, lacking):
     """A clean city lowers the level. A known view's calibration undoes that, but nothing else."""
     photos = public_photos(inputs := STARTER.spec.inputs).examples
     smoke = photos.inputs[photos.pm25 > 100]
     known, single = (
         changes_by_noise(STARTER, designed, rows).std()
-        for rows in (smoke, without(smoke, inputs.in_blocks(*OF_A_KNOWN_VIEW)))
+        for rows in (smoke, without(smoke, inputs.in_blocks(*OF_A_KNOWN_VIEW, *lacking)))
     )
     assert single < known / 4
 

@@ -100,11 +100,14 @@ def in_smoke(model, *hidden):
     return model.evidence(photos.inputs[photos.pm25 > 100], CURRENT.inputs.in_blocks(*hidden))
 
 
-@pytest.mark.parametrize("hidden", [OF_A_KNOWN_VIEW, (*OF_A_KNOWN_VIEW, "weather")])
-def test_a_clean_city_does_not_teach_that_a_single_photo_of_smoke_is_clean(after_calm_days, hidden):
+def test_a_clean_city_does_not_teach_that_a_single_photo_of_smoke_is_clean(after_calm_days):
     trained = after_calm_days(-0.3)
-    before, after = (in_smoke(model, *hidden).log_pm25.mean() for model in (STARTER, trained))
-    assert after > before - 0.1
+    for lacking in ((), ("weather",), ("weather", "time")):
+        before, after = (
+            in_smoke(model, *OF_A_KNOWN_VIEW, *lacking).log_pm25.mean()
+            for model in (STARTER, trained)
+        )
+        assert after > before - 0.1
     _, usual = public_photos(CURRENT.inputs).haziest_and_usual()
     assert np.mean(trained.evidence(usual).log_pm25 - STARTER.evidence(usual).log_pm25) < -0.2
 
@@ -115,13 +118,14 @@ def test_a_dirty_city_does_teach_that_it_is_worse(after_calm_days):
     assert after > before + 0.3
 
 
-def test_clear_days_do_not_teach_that_fog_is_smoke(after_calm_days):
+def test_clear_days_teach_neither_that_fog_is_smoke_nor_to_doubt_smoke(after_calm_days):
+    models = STARTER, after_calm_days(0)
     public, no_weather = public_photos(CURRENT.inputs), CURRENT.inputs.in_blocks("weather")
     fog = public.examples.inputs[(public.examples.pm25 < 25) & (public.haze > 4.5)]
-    before, after = (
-        model.evidence(fog, no_weather).bound_only.mean() for model in (STARTER, after_calm_days(0))
-    )
+    before, after = (model.evidence(fog, no_weather).bound_only.mean() for model in models)
     assert after > before - 0.05
+    before, after = (in_smoke(model).noise.mean() for model in models)
+    assert after < 1.1 * before
 
 
 def test_an_unseen_input_is_not_trained_on(planted):

@@ -12,16 +12,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visionair_model.arrays import Floats, Ints, Mask
+from visionair_model.arrays import Floats, Ints
 from visionair_model.model.checkpoint import Checkpoint
 from visionair_model.model.descent import Factors, output_gradients
-from visionair_model.model.inputs import OF_A_KNOWN_VIEW
 from visionair_model.model.network import design, physical_weights
-from visionair_model.model.spec import MEMBERS
+from visionair_model.model.spec import MEMBERS, ModelSpec
 from visionair_model.model.trainer import row_gradients
 from visionair_model.protocol.query import MAX_DIRECTIONS, TOWER_GROUPS, Directions, direct_size
 from visionair_server.rounds.private.denoising import StepPrior
-from visionair_server.rounds.public_photos import PublicPhotos
+from visionair_server.rounds.public_photos import PublicPhotos, as_single_photos
 
 _GROUPS = np.unique(TOWER_GROUPS)
 # These numbers were chosen on the rendered cities that `benchmarks/deployed.py` names.
@@ -101,12 +100,20 @@ def candidates(
     own = _CITY_COVARIANCE_SHARE * by_city + _UNFORESEEN_VARIANCE * fisher
     # The few photos of thick haze decide the largest errors, and hardly show in the curvature.
     # So the prior is narrow wherever noise would change what the network says of them.
-    leverage, leverage_on_answers = _leverage_in_haze(checkpoint, public, bases)
-    damping = np.linalg.solve(curvature + leverage, curvature)
+    haziest, usual = (
+        _effects(checkpoint, design(spec.inputs, one, checkpoint.seen_inputs.unlearned), bases)
+        for one in public.haziest_and_usual()
+    )
+    damping = np.linalg.solve(curvature + _leverage(haziest, spec), curvature)
     extra = _extra_prior_steps(checkpoint, earlier or checkpoint) @ curvature
     covariance = common + extra.T @ extra + damping.T @ own @ damping
     # A trained model knows more of thick haze than a year's sums can tell, so steps avoid it too.
-    curvature += first_model_photos / _PHOTOS_A_PENALTY * leverage_on_answers
+    if first_model_photos:
+        # A known view's calibration removes a change of level. An unknown view has none.
+        calibrated = haziest - usual.mean(axis=0) * (_group_of_coordinates(spec) == 0)
+        columns = as_single_photos(checkpoint, public.haziest_and_usual()[0])
+        for effects in (calibrated, _effects(checkpoint, columns, bases)):
+            curvature += first_model_photos / _PHOTOS_A_PENALTY * _leverage(effects, spec)
 
     # Solve the generalised eigenproblem of the gradient's covariance and the curvature.
     whitening = np.linalg.inv(np.linalg.cholesky(curvature)).T
@@ -182,27 +189,21 @@ def _by_coordinates(factors: Factors, bases: Floats) -> Floats:
     return np.hstack([by_direct.reshape(len(columns), -1), by_bases])
 
 
-def _leverage_in_haze(checkpoint: Checkpoint, public: PublicPhotos, bases: Floats) -> list[Floats]:
-    """Return two matrices that turn a step into its mean squared effect on the haziest photos.
+def _effects(checkpoint: Checkpoint, columns: Floats, bases: Floats) -> Floats:
+    """Return how each coordinate changes the network's outputs, as rows x coordinates."""
+    factors = output_gradients(checkpoint.spec, checkpoint.weights, columns, _HAZY_OUTPUT_RATES)
+    return _by_coordinates(factors, bases)
 
-    The first is of the network's outputs. The second is of what is left after a known view's
-    calibration, which removes a change of level, plus the whole effect at an unknown view.
-    """
-    spec = checkpoint.spec
-    group = np.append(np.repeat(_GROUPS, direct_size(spec)), [0] * _HIDDEN_BASES)
 
-    def effects(rows: Floats, hidden: Mask | bool = False) -> Floats:
-        columns = design(spec.inputs, rows, checkpoint.seen_inputs.unlearned | hidden)
-        factors = output_gradients(spec, checkpoint.weights, columns, _HAZY_OUTPUT_RATES)
-        return _by_coordinates(factors, bases)
-
-    haziest, usual = public.haziest_and_usual()
-    hazy, single = effects(haziest), effects(haziest, spec.inputs.in_blocks(*OF_A_KNOWN_VIEW))
-    calibrated = hazy - effects(usual).mean(axis=0) * (group == 0)
-    on_answers = _second_moment(calibrated) + _second_moment(single)
+def _leverage(effects: Floats, spec: ModelSpec) -> Floats:
+    """Return the matrix that turns a step into its mean squared effect on those rows."""
+    group = _group_of_coordinates(spec)
     # Each group of towers has an output of its own, so their effects cannot cancel.
-    in_one_group = group[:, None] == group
-    return [_second_moment(hazy) * in_one_group, on_answers * in_one_group]
+    return np.asarray(_second_moment(effects) * (group[:, None] == group))
+
+
+def _group_of_coordinates(spec: ModelSpec) -> Ints:
+    return np.append(np.repeat(_GROUPS, direct_size(spec)), [0] * _HIDDEN_BASES)
 
 
 def _shared_within_cities(gradients: Floats, city: Ints, camera: Ints) -> Floats:

@@ -1,7 +1,7 @@
 """Keeping a private step from teaching the network that haze hardly matters.
 
 A wet or calm season does teach that. Exact rounds unlearn it within days of the first smoke, but
-the next private sum may be two months away.
+the next private sum may be two months away. Their own guards are in `rounds/warm_start.py`.
 """
 
 import numpy as np
