@@ -21,7 +21,7 @@ from visionair_server.rounds.settings import Settings
 
 _PHOTOS_COMPARED = 1000
 # These are fitted to `benchmarks/deployed.py sizes`, from scratch and from the starter.
-_MOST_SHARE_FROM_SCRATCH, _MOST_SHARE_IF_TRAINED, _HALF_SHARE_SIGNAL = 0.67, 0.19, 10
+_MOST_SHARE_FROM_SCRATCH, _MOST_SHARE_IF_TRAINED, _HALF_SHARE_SIGNAL = 0.67, 0.44, 10
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,8 @@ FAR_SCENERY_CHANCE = 0.3
 FALSE_HAZE_REACH = 4.0
 """The likelihood's floor p becomes p^(1 + excess haze / this). From the cameras."""
 RIGHT_LEVEL_CHANCE = 0.2
-"""The chance that the network's level, which its own city set, suits a view. From the cameras."""
+"""The chance that the network's level suits a view. From the cameras, and low, since a year in
+another city moves that level by up to 1."""
 GAIN_SPREAD = 0.15
 """The prior spread of a view's gain, as a share of the network's. From the cameras."""
 

@@ -14,9 +14,11 @@ from visionair_model.model.inputs import OF_A_KNOWN_VIEW, without
 from visionair_model.model.recipe import Recipe
 from visionair_model.model.spec import CURRENT
 from visionair_model.protocol.messages import TrainingTask
+from visionair_server.rounds.aggregation import State, apply_step
 from visionair_server.rounds.public_photos import public_photos
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
+from visionair_server.rounds.warm_start import keeping_single_photos_of_haze, shrunk_towards_prior
 from visionair_sim.engines.phones import Phone
 
 STARTER = Checkpoint.load()
@@ -126,6 +128,15 @@ def test_clear_days_teach_neither_that_fog_is_smoke_nor_to_doubt_smoke(after_cal
     assert after > before - 0.05
     before, after = (in_smoke(model).noise.mean() for model in models)
     assert after < 1.1 * before
+
+
+def test_what_a_network_learned_privately_or_before_an_upgrade_is_not_undone():
+    """Undoing it at once could fail the validation table, and then again in every round."""
+    learned, no_step = np.zeros(CURRENT.shape), np.zeros(CURRENT.shape)
+    CURRENT.split(learned)["direct_bias"][:] = -0.5
+    state = apply_step(replace(State.afresh(STARTER, STARTER), private_step=learned), learned)
+    step = shrunk_towards_prior(no_step, state, Recipe(), 100, 100)
+    assert np.abs(keeping_single_photos_of_haze(step, state, None)).max() < 1e-4
 
 
 def test_an_unseen_input_is_not_trained_on(planted):
