@@ -23,7 +23,7 @@ from visionair_server.rounds.policy import RoundPolicy
 from visionair_server.rounds.private.queries import Queries, QueryLostError
 from visionair_server.rounds.public_counts import bell_counts
 from visionair_server.rounds.run_store import RoundRecord, RunStore
-from visionair_server.rounds.warm_start import keeping_single_photos_of_haze, shrunk_towards_prior
+from visionair_server.rounds.warm_start import keeping_haze_at_unknown_views, shrunk_towards_prior
 
 Scorer = Callable[[Checkpoint], float]
 """A scorer returns the RMSE in µg/m³ on photos that no device trains on."""
@@ -132,7 +132,7 @@ class Round:
         step = self._adapter.step_from_updates(state.round, task, dict(by_node))
         photos = total.photos * len(self._open) / len(self._answered)
         step = shrunk_towards_prior(step, state, task.recipe, total.photos, photos)
-        step = keeping_single_photos_of_haze(step, state, self._policy.scored_city)
+        step = keeping_haze_at_unknown_views(step, state, self._policy.scored_city)
         state = self._stepped(state, step)
         if self._settings.private and not state.start.seen_inputs.photos:
             # No device sends input counts, and without any the L2 penalty would never fade.

@@ -65,7 +65,7 @@ def public_photos(inputs: Inputs, without_city: int | None = None) -> PublicPhot
 
 
 def as_single_photos(model: Checkpoint, rows: Floats) -> Floats:
-    """Return the design matrix of `rows` at an unknown view, with and without weather and time."""
+    """Stack four design matrices of `rows` at an unknown view, with and without weather or time."""
     inputs, unlearned = model.spec.inputs, model.seen_inputs.unlearned
     lacking = (), ("weather",), ("time",), ("weather", "time")
     hidden = (unlearned | inputs.in_blocks(*OF_A_KNOWN_VIEW, *blocks) for blocks in lacking)

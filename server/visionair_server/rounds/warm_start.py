@@ -38,26 +38,27 @@ def shrunk_towards_prior(
     for_members = min(_MOST_PRIOR_PHOTOS, first_photos + state.private_contributions)
     # In a calm year the towers of noise and fog drift until they doubt real smoke, or believe fog.
     is_member = np.arange(len(step))[:, None] < MEMBERS
-    prior = np.where(is_member, for_members, max(for_members, first_photos))
+    prior_photos = np.where(is_member, for_members, max(for_members, first_photos))
     drift = state.checkpoint.weights - state.start.weights - state.private_step
-    pull = min(recipe.epochs * recipe.learning_rate, 1) * prior / max(in_all, in_round)
-    return np.asarray(in_round / (in_round + prior) * (step - pull * drift))
+    pull = min(recipe.epochs * recipe.learning_rate, 1) * prior_photos / max(in_all, in_round)
+    return np.asarray(in_round / (in_round + prior_photos) * (step - pull * drift))
 
 
-def keeping_single_photos_of_haze(step: Floats, state: State, scored_city: int | None) -> Floats:
-    """Return `step`, raised where the haziest public photos would read lower than by the prior.
+def keeping_haze_at_unknown_views(step: Floats, state: State, scored_city: int | None) -> Floats:
+    """Return `step`, partly raised where the haziest photos would read lower than by the prior.
 
     A clean city lowers the level of all photos. A known view's calibration undoes that, so only the
     members' direct weights for unknown views are corrected.
     """
     if not state.start.seen_inputs.photos:
         return step
-    spec, (columns, fit) = state.start.spec, _haze_regression(state.start.to_bytes(), scored_city)
+    spec = state.start.spec
+    columns, to_weights = _haze_regression(state.start.to_bytes(), scored_city)
     by_prior, stepped = (
         evidence_of_design(spec, weights.astype(np.float32), columns).log_pm25
         for weights in (state.start.weights + state.private_step, state.checkpoint.weights + step)
     )
-    correction, step = np.maximum(by_prior - stepped, 0) @ fit, step.copy()
+    correction, step = np.maximum(by_prior - stepped, 0) @ to_weights, step.copy()
     layers = spec.split(step)
     layers["direct_kernel"][:MEMBERS, :, _UNKNOWN_VIEW] += correction[:, :-1]
     layers["direct_bias"][:MEMBERS, 0, _UNKNOWN_VIEW] += correction[:, -1]

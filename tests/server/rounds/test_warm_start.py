@@ -18,7 +18,7 @@ from visionair_server.rounds.aggregation import State, apply_step
 from visionair_server.rounds.public_photos import public_photos
 from visionair_server.rounds.run_store import RunStore
 from visionair_server.rounds.settings import Settings
-from visionair_server.rounds.warm_start import keeping_single_photos_of_haze, shrunk_towards_prior
+from visionair_server.rounds.warm_start import keeping_haze_at_unknown_views, shrunk_towards_prior
 from visionair_sim.engines.phones import Phone
 
 STARTER = Checkpoint.load()
@@ -136,7 +136,7 @@ def test_what_a_network_learned_privately_or_before_an_upgrade_is_not_undone():
     CURRENT.split(learned)["direct_bias"][:] = -0.5
     state = apply_step(replace(State.afresh(STARTER, STARTER), private_step=learned), learned)
     step = shrunk_towards_prior(no_step, state, Recipe(), 100, 100)
-    assert np.abs(keeping_single_photos_of_haze(step, state, None)).max() < 1e-4
+    assert np.abs(keeping_haze_at_unknown_views(step, state, None)).max() < 1e-4
 
 
 def test_an_unseen_input_is_not_trained_on(planted):

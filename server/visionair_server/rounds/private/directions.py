@@ -100,17 +100,17 @@ def candidates(
     own = _CITY_COVARIANCE_SHARE * by_city + _UNFORESEEN_VARIANCE * fisher
     # The few photos of thick haze decide the largest errors, and hardly show in the curvature.
     # So the prior is narrow wherever noise would change what the network says of them.
-    haziest, usual = (
+    on_haziest, on_usual = (
         _effects(checkpoint, design(spec.inputs, one, checkpoint.seen_inputs.unlearned), bases)
         for one in public.haziest_and_usual()
     )
-    damping = np.linalg.solve(curvature + _leverage(haziest, spec), curvature)
+    damping = np.linalg.solve(curvature + _leverage(on_haziest, spec), curvature)
     extra = _extra_prior_steps(checkpoint, earlier or checkpoint) @ curvature
     covariance = common + extra.T @ extra + damping.T @ own @ damping
     # A trained model knows more of thick haze than a year's sums can tell, so steps avoid it too.
     if first_model_photos:
-        # A known view's calibration removes a change of level. An unknown view has none.
-        calibrated = haziest - usual.mean(axis=0) * (_group_of_coordinates(spec) == 0)
+        # Calibration removes a change of level at a known view, but not at an unknown one.
+        calibrated = on_haziest - on_usual.mean(axis=0) * (_group_of_coordinates(spec) == 0)
         columns = as_single_photos(checkpoint, public.haziest_and_usual()[0])
         for effects in (calibrated, _effects(checkpoint, columns, bases)):
             curvature += first_model_photos / _PHOTOS_A_PENALTY * _leverage(effects, spec)
