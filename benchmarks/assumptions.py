@@ -28,7 +28,6 @@ CHOICES = {
     "FALSE_HAZE_REACH": (2, 4, 8, 1000),
     "RIGHT_LEVEL_CHANCE": (0, 0.2, 0.5),
     "GAIN_SPREAD": (0.05, 0.15, 0.3),
-    "FOG_DETECTION_EXPONENT": (0, 0.5, 1),
 }
 Settings = tuple[float, ...]
 

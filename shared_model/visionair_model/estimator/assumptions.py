@@ -49,8 +49,6 @@ UNSTATED_DECAY_LENGTHS = 0.25
 # What a view can see.
 LEAST_DEPTH_PER_PM25 = 0.0005
 """The optical depth that 1 µg/m³ adds to near scenery: 100 m at 5 m²/g, as for smoke in blue."""
-FOG_DETECTION_EXPONENT = 0.5
-"""The detection limit grows with this power of the haze put down to water. From the cameras."""
 DETECTION_NOISES = 3.0
 """A detection limit is so many times the noise of a blank, over the sensitivity (IUPAC)."""
 HAZARDOUS_PM25 = band_start_pm25(SCALES["us"].categories.index("Hazardous"), "us")

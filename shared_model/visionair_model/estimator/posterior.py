@@ -53,12 +53,10 @@ def posterior(
     found = Distribution(_damped(found.pm25, ceiling), _damped(found.quantiles, ceiling[:, None]))
     # A small chance of thick smoke must not carry the number far from all the likely values.
     found = found._replace(pm25=np.minimum(found.pm25, found.quantiles[:, SEVENTIETH]))
-    # Particles can hide behind the haze that was put down to water, and the detection limit is no
-    # surer than the view's level.
+    # Particles can hide behind the haze that was put down to water, so the detection limit grows in
+    # proportion to it. The limit is also no surer than the view's level.
     false_haze = np.maximum(photo.log_pm25 - np.maximum(to_log(found.pm25), prior.level), 0)
-    limit_pm25 = detection_limit_pm25 * np.exp(
-        assumed.FOG_DETECTION_EXPONENT * false_haze + level_sd
-    )
+    limit_pm25 = detection_limit_pm25 * np.exp(false_haze + level_sd)
     unnoticed_pm25 = np.minimum(found.pm25 + limit_pm25, MAX_PM25)
     return found.widened(high=np.where(saturated, MAX_PM25, unnoticed_pm25))
 

@@ -100,6 +100,15 @@ def test_an_ordinary_roof_sees_severe_smoke(chicago, site):
 
 
 @pytest.mark.parametrize("site", ["skyline", "evanston"])
+def test_a_single_photo_of_smoke_that_passes_for_fog_gives_no_comfort(chicago, site):
+    _, later = chicago[site]
+    with Device() as device:
+        found = answers(device, later)
+    assert found["pm25"][found["truth"] > 35.5].count() >= 5
+    assert comforted(found) == 0
+
+
+@pytest.mark.parametrize("site", ["skyline", "evanston"])
 def test_six_days_of_labels_correct_the_level_that_another_city_taught(chicago, site):
     """A year of rounds moves the level of known views by up to 1 either way."""
     first, later = chicago[site]
