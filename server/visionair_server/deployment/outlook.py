@@ -21,7 +21,8 @@ from visionair_server.rounds.settings import Settings
 
 _PHOTOS_COMPARED = 1000
 # These are fitted to `benchmarks/deployed.py sizes`, from scratch and from the starter.
-_MOST_SHARE_FROM_SCRATCH, _MOST_SHARE_IF_TRAINED, _HALF_SHARE_SIGNAL = 0.67, 0.44, 10
+_MOST_SHARE_FROM_SCRATCH, _MOST_SHARE_IF_TRAINED, _HALF_SHARE_SIGNAL = 0.67, 0.36, 10
+_TRUST_EXPONENT = 0.7
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ def expected_share(private_devices: int, helpers: int, first: Checkpoint) -> flo
     is_masked = helpers >= MIN_HELPERS and private_devices <= MAX_COHORT
     signal = private_devices if is_masked else math.sqrt(private_devices)
     most = _MOST_SHARE_IF_TRAINED if first.seen_inputs.photos else _MOST_SHARE_FROM_SCRATCH
-    return most * float(trust_in(private_devices)) * signal / (signal + _HALF_SHARE_SIGNAL)
+    trust: float = float(trust_in(private_devices)) ** _TRUST_EXPONENT
+    return most * trust * signal / (signal + _HALF_SHARE_SIGNAL)
 
 
 def outlook_of(store: RunStore, settings: Settings, kinds: Counter[Kind]) -> Outlook:

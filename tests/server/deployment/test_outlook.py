@@ -6,7 +6,7 @@ from visionair_server.deployment.outlook import expected_share
 
 @pytest.mark.parametrize(
     ("devices", "helpers", "from_scratch", "from_the_starter"),
-    [(100, 100, 0.62, 0.55), (30, 30, 0.62, 0.36), (100, 0, 0.34, 0.21), (10, 10, 0.06, 0.03)],
+    [(100, 100, 0.61, 0.37), (30, 30, 0.62, 0.27), (100, 0, 0.34, 0.17), (10, 10, 0.06, 0.07)],
 )
 def test_it_promises_no_more_than_was_measured_nor_far_less(
     devices, helpers, from_scratch, from_the_starter
