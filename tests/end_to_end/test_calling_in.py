@@ -55,6 +55,36 @@ def test_phones_alone_train_the_model_though_the_server_is_killed_between_them(n
     assert all(network.until(lambda one=one: has_taken_it(one)) for one in phones)
 
 
+def test_a_visit_goes_on_when_a_round_replaces_the_checkpoint_that_it_was_told_of(
+    network, homes, monkeypatch
+):
+    network.create()
+    network.serve(*HOURLY)
+    until_a_query_is_open(network)
+    device, _ = (phone(network, f"phone-{number}", homes[number]) for number in range(2))
+    first_id = device.checkpoint().id
+    with (
+        Membership(device.home) as membership,
+        Enrolment.stored(membership).connect(membership) as line,
+    ):
+
+        def is_replaced(edition):
+            line.request("POST", wire.CALL_IN, "Called in")
+            return line.announced.edition != edition
+
+        def download_after_a_round(*arguments):
+            monkeypatch.setattr(line, "download", download)
+            edition = line.announced.edition
+            phone(network, "phone-2", homes[2])
+            network.until(lambda: is_replaced(edition))
+            return download(*arguments)
+
+        download = line.download
+        monkeypatch.setattr(line, "download", download_after_a_round)
+        list(steps_of_a_visit(membership, line, print))
+    assert first_id != device.checkpoint().id == network.operator.checkpoint().id
+
+
 def test_a_visit_hangs_up_before_the_work_whose_length_tells_of_its_labels(network, homes):
     network.create()
     network.serve(*HOURLY)

@@ -35,18 +35,16 @@ def steps_of_a_visit(membership: Membership, connection: Connection, say: Say) -
 
     It yields once a contribution's cost is noted, so that a browser can store that before sending.
     """
-    connection.request("POST", wire.CALL_IN, "Called in")
-    server, news = connection.announced, News(membership, connection, say)
-    membership.keep_note("privacy", server.privacy or None)
-    catch_up(membership, server, say)
+    news = News(membership, connection, say)
+    try:
+        content = _call_in(membership, connection, news, say)
+    except UnreachableError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        # A round or a new bulletin has replaced a file since the server named it.
+        content = _call_in(membership, connection, news, say)
     contributor = contributor_of(membership)
-    news.fetch(server)
-    if server.version_difference:
-        say(f"warning: {OTHER_VERSION[server.version_difference]}")
-    elif membership.paused or not server.query:
-        say("Paused, so it does not contribute." if membership.paused else "No query is waiting.")
-    else:
-        content = connection.download(wire.QUERY, server.query, "the query", wire.MAX_MESSAGE_BYTES)
+    if content is not None:
         with padded_duration(wire.ANSWER_AFTER_S):
             query = Query.from_bytes(content)
             news.review_library()
@@ -60,6 +58,22 @@ def steps_of_a_visit(membership: Membership, connection: Connection, say: Say) -
     connection.close()  # How long the rest takes would tell of the labels.
     news.review_library()
     news.take_checkpoint()
+
+
+def _call_in(membership: Membership, connection: Connection, news: News, say: Say) -> bytes | None:
+    """Fetch the news, and return the query that the device is to answer, if there is one."""
+    connection.request("POST", wire.CALL_IN, "Called in")
+    server = connection.announced
+    membership.keep_note("privacy", server.privacy or None)
+    catch_up(membership, server, say)
+    news.fetch(server)
+    if server.version_difference:
+        say(f"warning: {OTHER_VERSION[server.version_difference]}")
+    elif membership.paused or not server.query:
+        say("Paused, so it does not contribute." if membership.paused else "No query is waiting.")
+    else:
+        return connection.download(wire.QUERY, server.query, "the query", wire.MAX_MESSAGE_BYTES)
+    return None
 
 
 def _hand_in(contribution: bytes, membership: Membership, connection: Connection, say: Say) -> None:
