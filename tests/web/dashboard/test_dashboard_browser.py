@@ -318,8 +318,16 @@ def test_every_link_leads_somewhere_and_every_download_is_its_file(
     page = visit(board.base_url)
     places, files = ["#/"], []
     to_click = {}  # each link's target, and a place that has the link
+    card = page.locator("main .card").first
+
+    def turn_page(act, *arguments):
+        shown = card.element_handle()
+        act(*arguments)
+        shown.wait_for_element_state("hidden")
+        expect(card).to_be_visible()
+
+    expect(card).to_be_visible()
     while True:
-        expect(page.locator("main .card").first).to_be_visible()
         expect(page.locator("main [role=alert]")).to_have_count(0)
         for button in page.get_by_role("button", name="Download").all() * (places[-1] != "#/"):
             with page.expect_download() as download:
@@ -335,11 +343,9 @@ def test_every_link_leads_somewhere_and_every_download_is_its_file(
             break
         target, source = to_click.popitem()
         if source != places[-1]:
-            page.goto(f"{board.base_url}{source}")
-        shown = page.locator("main > *").first.element_handle()
-        page.locator(f'a[href="{target}"]').first.click()
+            turn_page(page.goto, f"{board.base_url}{source}")
+        turn_page(page.locator(f'a[href="{target}"]').first.click)
         expect(page).to_have_url(f"{board.base_url}{target}")
-        shown.wait_for_element_state("hidden")
         places.append(target)
     page.locator('a[href="/docs"]').click()
     expect(page.get_by_text("/api/federation/removals")).to_be_visible()
